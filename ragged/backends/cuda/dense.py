@@ -1,0 +1,112 @@
+"""Dense arrays on the device: strided copies, basic indexing and ranges."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import INT64
+from .array import DeviceArray
+from .launch import THREADS, Kernel, blocks_for, divisor, launch
+
+_STRIDED = Kernel("dense.cu", "copy_strided", ("WORD",))
+_RANGE = Kernel("range.cu", "write_range")
+_MOST_AXES = 8
+_PER_BLOCK = 4 * THREADS
+_NOWHERE = 1 << 40
+
+
+def word_size(*multiples: int) -> int:
+    """The widest access, up to 16 bytes, that divides all these sizes and addresses."""
+    bits = 16
+    for multiple in multiples:
+        bits |= multiple
+    return bits & -bits
+
+
+def arange(count: int, step: int, device: str) -> DeviceArray:
+    out = DeviceArray.empty((count,), INT64, device)
+    launch(out.runtime, _RANGE, (), blocks_for(count, THREADS), out.pointer, count, step)
+    return out
+
+
+def stand_in(array: DeviceArray) -> np.ndarray:
+    """A NumPy array of the same layout and no memory, for NumPy to work out views. Never read it."""
+    layout = {"data": (_NOWHERE, True), "shape": (array.nbytes,), "typestr": "|u1", "version": 3}
+    return np.ndarray(array.shape, array.dtype, np.asarray(SimpleNamespace(__array_interface__=layout)))
+
+
+def copy_strided(out: DeviceArray, pointer: int, strides: Sequence[int]) -> None:
+    """Fill `out` from memory of its shape and dtype that has these `strides`, in bytes."""
+    if not out.nbytes:
+        return
+    axes = [(out.dtype.itemsize, 1)]  # size and stride, innermost first, merged where possible
+    for size, stride in reversed(list(zip(out.shape, strides, strict=True))):
+        if stride == prod(axes[-1]):
+            axes[-1] = (size * axes[-1][0], axes[-1][1])
+        elif size > 1:
+            axes.append((size, stride))
+    if len(axes) == 1:
+        with out.runtime as driver:
+            driver.memcpy_dtod_async(out.pointer, pointer, out.nbytes)
+        return
+    if len(axes) > _MOST_AXES:
+        raise ValueError(
+            f"A strided device array may have at most {_MOST_AXES - 1} separate axes, not "
+            f"{len(axes) - 1}. Make it contiguous first."
+        )
+    word = word_size(out.pointer, pointer, axes[0][0], *(stride for _, stride in axes[1:]))
+    axes[0] = (axes[0][0] // word, word)
+    table = [n for size, stride in axes for n in (*divisor(size), stride)]
+    table += [0] * 3 * (_MOST_AXES - len(axes))
+    words = out.nbytes // word
+    blocks = blocks_for(words, _PER_BLOCK)
+    launch(out.runtime, _STRIDED, (word,), blocks, out.pointer, pointer, words, len(axes), *table)
+
+
+def assign(out: DeviceArray, source: DeviceArray) -> None:
+    if out.nbytes:
+        copy_strided(out, source.pointer, np.broadcast_to(stand_in(source), out.shape).strides)
+
+
+def basic_index(array: DeviceArray, key: Any) -> DeviceArray:
+    """A view if the selection is contiguous, or else a copy."""
+    key = key if isinstance(key, tuple) else (key,)
+    for part in key:
+        basic = part is None or part is ... or isinstance(part, (slice, int, np.integer))
+        if not basic or isinstance(part, bool):
+            raise TypeError(
+                "A DeviceArray takes integers, slices, None and ... as indices, not "
+                f"{type(part).__name__}. For rows by index, use ragged.take."
+            )
+    # With an Ellipsis NumPy returns a view even of one element, rather than read it.
+    view = stand_in(array)[key if any(part is ... for part in key) else (*key, ...)]
+    pointer = array.pointer + view.ctypes.data - _NOWHERE if view.nbytes else 0
+    if view.flags.c_contiguous:
+        return DeviceArray(array.runtime, pointer, view.shape, array.dtype, array.owner)
+    out = DeviceArray.empty(view.shape, array.dtype, array.device)
+    copy_strided(out, pointer, view.strides)
+    return out
+
+
+def shown(array: DeviceArray) -> np.ndarray:
+    """As much of `array` as NumPy prints: its edges, with one more item where the dots go."""
+    options = np.get_printoptions()
+    if array.size <= options["threshold"]:
+        return array.to_host()
+    edge = options["edgeitems"]
+
+    def edges(part: DeviceArray, axis: int) -> np.ndarray:
+        if axis == part.ndim:
+            return part.to_host()
+        if part.shape[axis] <= 2 * edge + 1:
+            return edges(part, axis + 1)
+        cuts = (slice(edge + 1), slice(part.shape[axis] - edge, None))
+        halves = [edges(part[(slice(None),) * axis + (cut,)], axis + 1) for cut in cuts]
+        return np.concatenate(halves, axis)
+
+    return edges(array, 0)

@@ -1,0 +1,114 @@
+// Measures rows and scans their lengths into offsets. Macros: KIND.
+// It runs twice: with no outputs, to total each block's chunk of rows, and then to write.
+
+#include "common.cuh"
+
+enum Kind { LENGTHS, SPANS, ROWS, SLICES, FLAGS };  // FLAGS writes the indices of those set
+
+constexpr int PER_THREAD = 4;
+constexpr i64 GREATEST = 0x7fffffffffffffffll;
+
+struct Summary { i64 total, least, greatest; };
+struct Span { i64 start, length; };  // a negative length marks a row that breaks a rule
+
+struct Arguments {
+    Summary* summaries;
+    i64 *offsets, *starts;
+    i64 rows, chunk;
+    const i64* source;
+    union {
+        struct { const i64* stops; i64 limit; } spans;
+        struct { const i64* indices; i64 count, holes; } picks;
+        struct { const i64* each_start; i64 start; const i64* each_stop; i64 stop, step; } slices;
+    };
+
+    DEVICE Span measure(i64 row) const {
+        if (KIND == LENGTHS) return {0, source[row]};
+        if (KIND == FLAGS) return {row, ((const u8*)source)[row] != 0};
+        if (KIND == SPANS) {
+            const i64 start = source[row], stop = spans.stops[row];
+            return {start, 0 <= start && start <= stop && stop <= spans.limit ? stop - start : -1};
+        }
+        if (KIND == ROWS) {
+            i64 index = picks.indices[row];
+            if (index < 0 && !picks.holes) index += picks.count;
+            if (u64(index) >= picks.count) return {0, picks.holes ? 0 : -1};
+            return {source[index], source[index + 1] - source[index]};
+        }
+        const i64 length = source[row + 1] - source[row], least = slices.step > 0 ? 0 : -1;
+        auto resolve = [&](i64 bound) {
+            return bound >= 0 ? min(bound, length + least) : max(bound + length, least);
+        };
+        const i64 start = resolve(slices.each_start ? slices.each_start[row] : slices.start);
+        const i64 stop = resolve(slices.each_stop ? slices.each_stop[row] : slices.stop);
+        const i64 span = max(slices.step > 0 ? stop - start : start - stop, 0ll), step = abs(slices.step);
+        return {source[row] + start, step == 1 ? span : (span + step - 1) / step};
+    }
+};
+
+template <class Combine> DEVICE i64 block_reduce(i64 x, Combine combine) {
+    __shared__ i64 partial[WARPS];
+    UNROLL for (int distance = 16; distance; distance /= 2) x = combine(x, __shfl_xor_sync(WARP, x, distance));
+    __syncthreads();
+    if (!lane()) partial[warp()] = x;
+    __syncthreads();
+    x = partial[0];
+    UNROLL for (int w = 1; w < WARPS; ++w) x = combine(x, partial[w]);
+    return x;
+}
+
+KERNEL plan(const Arguments arguments) {
+    __shared__ i64 warp_totals[WARPS];
+    const auto add = [](i64 a, i64 b) { return i64(u64(a) + b); };
+    const bool writing = arguments.offsets || arguments.starts;
+    const i64 begin = blockIdx.x * arguments.chunk, end = min(begin + arguments.chunk, arguments.rows);
+
+    i64 before = 0;
+    if (writing && blockIdx.x) {
+        for (int block = threadIdx.x; block < blockIdx.x; block += THREADS)
+            before += arguments.summaries[block].total;
+        before = block_reduce(before, add);
+    }
+    if (arguments.offsets && !blockIdx.x && !threadIdx.x) arguments.offsets[0] = 0;
+
+    Summary mine{0, GREATEST, -GREATEST - 1};
+    for (i64 round = begin; round < end; round += PER_THREAD * THREADS) {
+        const i64 first = round + warp() * 32 * PER_THREAD + lane();
+        Span spans[PER_THREAD] = {};
+        UNROLL for (int i = 0; i < PER_THREAD; ++i) {
+            if (first + 32 * i >= end) break;
+            spans[i] = arguments.measure(first + 32 * i);
+            const i64 length = spans[i].length;
+            mine = {add(mine.total, length), min(mine.least, length), max(mine.greatest, length)};
+        }
+        if (!writing) continue;
+
+        i64 through[PER_THREAD], total = 0;
+        UNROLL for (int i = 0; i < PER_THREAD; ++i) {
+            through[i] = total + warp_inclusive_sum(spans[i].length);
+            total = __shfl_sync(WARP, through[i], 31);
+        }
+        __syncthreads();
+        if (!lane()) warp_totals[warp()] = total;
+        __syncthreads();
+        i64 base = 0;
+        UNROLL for (int w = 0; w < WARPS; ++w) {
+            if (w == warp()) base = before;
+            before += warp_totals[w];
+        }
+        UNROLL for (int i = 0; i < PER_THREAD; ++i) {
+            const i64 row = first + 32 * i;
+            if (row >= end) break;
+            if (KIND == FLAGS) {
+                if (spans[i].length) arguments.starts[base + through[i] - 1] = row;
+            } else {
+                arguments.offsets[row + 1] = base + through[i];
+                if (KIND == ROWS || KIND == SLICES) arguments.starts[row] = spans[i].start;
+            }
+        }
+    }
+    if (writing && gridDim.x > 1) return;  // the first pass wrote the summaries
+    mine = {block_reduce(mine.total, add), block_reduce(mine.least, [](i64 a, i64 b) { return min(a, b); }),
+            block_reduce(mine.greatest, [](i64 a, i64 b) { return max(a, b); })};
+    if (!threadIdx.x) arguments.summaries[blockIdx.x] = mine;
+}

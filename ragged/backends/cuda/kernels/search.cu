@@ -1,0 +1,17 @@
+// For each key, how many of the sorted values are less. Macros: Value.
+
+#include "values.cuh"
+
+KERNEL search_sorted(i64* out, const void* values, i64 count, const void* keys, i64 key_count, i64 dtype) {
+    const i64 i = i64(blockIdx.x) * THREADS + threadIdx.x;
+    if (i >= key_count) return;
+    typed<LOADS<Value>>(values, dtype, [&](auto* sorted) {
+        const Value key = decltype(sorted)(keys)[i];
+        i64 low = 0, high = count;
+        while (low < high) {
+            const i64 middle = (low + high) >> 1;
+            if (Value(sorted[middle]) < key) low = middle + 1; else high = middle;
+        }
+        out[i] = low;
+    });
+}

@@ -1,0 +1,67 @@
+// Loading and storing arithmetic dtypes that are named at run time.
+
+#include "common.cuh"
+
+enum Dtype { BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64 };
+
+template <class T> constexpr bool is_float = is_same<T, float> || is_same<T, double>;
+
+struct Bool {
+    u8 bits;
+    template <class T> DEVICE explicit Bool(T x) : bits(x != 0) {}
+    DEVICE operator int() const { return bits != 0; }
+};
+
+struct Half {
+    u16 bits;
+    DEVICE explicit Half(double x) { asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(x)); }
+    template <class T> DEVICE explicit Half(T x) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(float(x))); }
+    DEVICE operator float() const {
+        float x;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+        return x;
+    }
+};
+
+struct Bfloat {
+    u16 bits;
+    template <class T> DEVICE explicit Bfloat(T value) {
+        const float x = value;
+        const u32 wide = __float_as_uint(x);
+        bits = x != x ? 0x7fc0 : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;  // ties to even
+    }
+    DEVICE operator float() const { return __uint_as_float(u32(bits) << 16); }
+};
+
+template <class To, class From> DEVICE To convert(From x) {
+    if constexpr (is_float<From> && (is_same<To, u8> || is_same<To, u16> || is_same<To, u32> ||
+                                     is_same<To, signed char> || is_same<To, short> || is_same<To, int>))
+        return To(i64(x));  // wraps as the host does, where CUDA would saturate
+    else if constexpr (is_float<From> && is_same<To, u64>)
+        return x < 0 ? u64(i64(x)) : u64(x);
+    else
+        return To(x);
+}
+
+constexpr u32 INTEGERS = (1 << F16) - 1, HALVES = 1 << F16 | 1 << BF16, EVERY_DTYPE = (2 << F64) - 1;
+
+// The dtypes that NumPy converts to T of its own accord.
+template <class T> constexpr u32 LOADS = INTEGERS;
+template <> constexpr u32 LOADS<int> = (1 << U32) - 1;
+template <> constexpr u32 LOADS<float> = (1 << I32) - 1 | HALVES | 1 << F32;
+template <> constexpr u32 LOADS<double> = EVERY_DTYPE;
+
+// Calls `use` with `data` as a pointer to its dtype, which is one of the set DTYPES. Put loops
+// inside `use`, so that the choice is made once.
+template <u32 DTYPES, class Use> DEVICE void typed(const void* data, int dtype, Use use) {
+#define DTYPE(code, T) \
+    case code: if constexpr (DTYPES >> code & 1) use((T*)data); break;
+    switch (dtype) {
+        DTYPE(BOOL, Bool) DTYPE(I8, signed char) DTYPE(U8, u8) DTYPE(I16, short) DTYPE(U16, u16)
+        DTYPE(I32, int) DTYPE(U32, u32) DTYPE(I64, i64) DTYPE(U64, u64)
+        DTYPE(F16, Half) DTYPE(BF16, Bfloat) DTYPE(F32, float) DTYPE(F64, double)
+    }
+#undef DTYPE
+}
+
+template <class T, class From> DEVICE void put(T* to, From x) { *to = convert<T>(x); }

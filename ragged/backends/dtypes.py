@@ -1,0 +1,50 @@
+"""Questions about dtypes that NumPy's ``kind`` gets wrong for bfloat16."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..errors import import_extra
+
+DType: TypeAlias = "np.dtype[Any]"
+
+BOOL = np.dtype(bool)
+INT64 = np.dtype(np.int64)
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
+
+# In the order of `Dtype` in the CUDA kernels.
+ARITHMETIC = (
+    "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
+    "float16", "bfloat16", "float32", "float64",
+)  # fmt: skip
+
+
+@cache
+def name_of(dtype: DType) -> str:
+    """``dtype.name``, which NumPy takes microseconds to work out."""
+    return dtype.name
+
+
+def bfloat16() -> DType:
+    return np.dtype(import_extra("ml_dtypes", "bfloat16").bfloat16)
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind == "f" or name_of(dtype) == "bfloat16"
+
+
+def widened(dtype: DType) -> DType:
+    """The type that arithmetic on `dtype` is done in: float32 for the half types."""
+    return FLOAT32 if dtype.itemsize == 2 and is_float(dtype) else dtype
+
+
+def require_arithmetic(dtype: DType, what: str) -> None:
+    if name_of(dtype) not in ARITHMETIC:
+        raise TypeError(
+            f"{what} needs bool, integer, float16, bfloat16, float32 or float64 items, "
+            f"not {dtype}. Convert or view the data first, with a.with_data(...)."
+        )

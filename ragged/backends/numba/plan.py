@@ -1,0 +1,89 @@
+"""Working out the rows of a result, in Numba."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import host_memory, threads
+from ..dtypes import INT64
+from ..rows import Plan
+from .raw import address, kernel, load
+from .remap import ROW_COST
+
+
+def _plan(offsets: np.ndarray, lengths: np.ndarray, starts: np.ndarray | None) -> Plan:
+    summary = _accumulate(offsets, address(lengths))
+    return Plan(offsets, starts, lambda: summary)
+
+
+def _buffers(rows: int) -> tuple[np.ndarray, np.ndarray]:
+    return host_memory.empty((rows + 1,), INT64), host_memory.empty((rows,), INT64)
+
+
+def plan_lengths(lengths: np.ndarray) -> Plan:
+    return _plan(host_memory.empty((len(lengths) + 1,), INT64), lengths, None)
+
+
+def plan_rows(offsets: np.ndarray, indices: np.ndarray, holes: bool) -> Plan:
+    out, starts = _buffers(len(indices))
+    shares = threads.shares(ROW_COST * len(indices))
+
+    def measure(share: int) -> None:
+        part = slice(len(indices) * share // shares, len(indices) * (share + 1) // shares)
+        rows, picks = len(offsets) - 1, address(indices[part])
+        _measure_rows(out[1:][part], starts[part], address(offsets), rows, picks, holes)
+
+    threads.run(measure, range(shares))
+    return _plan(out, out[1:], starts)
+
+
+def plan_slices(offsets: np.ndarray, start: Any, stop: Any, step: int) -> Plan:
+    out, starts = _buffers(len(offsets) - 1)
+    bounds = [(0, bound) if type(bound) is int else (address(bound), 0) for bound in (start, stop)]
+    _measure_slices(out[1:], starts, address(offsets), *bounds[0], *bounds[1], step)
+    return _plan(out, out[1:], starts)
+
+
+@kernel
+def _accumulate(offsets: np.ndarray, lengths: int) -> tuple[int, int, int]:
+    rows, total = len(offsets) - 1, 0
+    shortest = longest = load(lengths, 0) if rows else 0
+    offsets[0] = 0
+    for row in range(rows):
+        length = load(lengths, row)
+        shortest, longest, total = min(shortest, length), max(longest, length), total + length
+        offsets[row + 1] = total
+    return total, shortest, longest
+
+
+@kernel
+def _measure_rows(
+    lengths: np.ndarray, starts: np.ndarray, offsets: int, rows: int, indices: int, holes: bool
+) -> None:
+    for i in range(len(lengths)):
+        row = load(indices, i)
+        row += rows if row < 0 and not holes else 0
+        if 0 <= row < rows:
+            starts[i] = load(offsets, row)
+            lengths[i] = load(offsets, row + 1) - starts[i]
+        else:
+            starts[i], lengths[i] = 0, 0 if holes else -1
+
+
+@kernel
+def _measure_slices(
+    lengths: np.ndarray, starts: np.ndarray, offsets: int,
+    each_start: int, one_start: int, each_stop: int, one_stop: int, step: int,
+) -> None:  # fmt: skip
+    least = 0 if step > 0 else -1
+    for row in range(len(lengths)):
+        length = load(offsets, row + 1) - load(offsets, row)
+        start = load(each_start, row) if each_start else one_start
+        stop = load(each_stop, row) if each_stop else one_stop
+        start = min(start, length + least) if start >= 0 else max(start + length, least)
+        stop = min(stop, length + least) if stop >= 0 else max(stop + length, least)
+        span = max(stop - start if step > 0 else start - stop, 0)
+        starts[row] = load(offsets, row) + start
+        lengths[row] = span if abs(step) == 1 else (span + abs(step) - 1) // abs(step)

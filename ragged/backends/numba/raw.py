@@ -1,0 +1,176 @@
+"""Memory by address, for the kernels that only move data.
+
+Addresses rather than arrays let one compiled kernel serve every dtype, read-only or not, with no
+index wrap-around. Runs are moved in whole vectors, and may spill past their end into space that
+the next run overwrites: a tiny row then costs one store and no mispredicted branch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+VECTOR = 32  # bytes
+_LIBRARY_COPY_FROM = 2048  # bytes; the C library's copy is slow to start and then quickest
+
+
+def kernel(function: F) -> F:
+    return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+
+
+def inlined(function: F) -> F:
+    return cast(F, numba.njit(forceinline=True, error_model="numpy")(function))
+
+
+def address(array: np.ndarray | None) -> int:
+    return 0 if array is None else array.ctypes.data
+
+
+def _pointer(builder: Any, at: Any, pointee: Any) -> Any:
+    return builder.inttoptr(at, pointee.as_pointer())
+
+
+def _emitted(signature: Any, emit: Callable[..., Any]) -> Any:
+    """A Numba function of one, two or three addresses, whose LLVM code `emit` writes."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        result = emit(builder, *arguments)
+        return context.get_dummy_value() if result is None else result
+
+    typers: list[Any] = [
+        lambda _, a: (signature, generate),
+        lambda _, a, b: (signature, generate),
+        lambda _, a, b, c: (signature, generate),
+    ]
+    return intrinsic(typers[len(signature.args) - 1])
+
+
+def _mover(lane: int, lanes: int, reverse: bool = False) -> Any:
+    vector = ir.VectorType(ir.IntType(8 * lane), lanes)
+
+    def emit(builder: Any, to: Any, source: Any) -> None:
+        value = builder.load(_pointer(builder, source, vector), align=1)
+        if reverse:
+            order = ir.Constant(ir.VectorType(ir.IntType(32), lanes), list(range(lanes))[::-1])
+            value = builder.shuffle_vector(value, value, order)
+        builder.store(value, _pointer(builder, to, vector), align=1)
+
+    return _emitted(types.void(types.int64, types.int64), emit)
+
+
+def _repeater(lane: int) -> Any:
+    word, lanes = ir.IntType(8 * lane), VECTOR // lane
+    vector = ir.VectorType(word, lanes)
+
+    def emit(builder: Any, to: Any, source: Any) -> None:
+        value = builder.load(_pointer(builder, source, word), align=1)
+        value = builder.insert_element(ir.Constant(vector, None), value, ir.IntType(32)(0))
+        order = ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
+        value = builder.shuffle_vector(value, value, order)
+        builder.store(value, _pointer(builder, to, vector), align=1)
+
+    return _emitted(types.void(types.int64, types.int64), emit)
+
+
+def _emit_load(builder: Any, base: Any, index: Any) -> Any:
+    return builder.load(builder.gep(_pointer(builder, base, cgutils.intp_t), [index]))
+
+
+def _emit_store(builder: Any, base: Any, index: Any, value: Any) -> None:
+    builder.store(value, builder.gep(_pointer(builder, base, cgutils.intp_t), [index]))
+
+
+def _emit_memcpy(builder: Any, to: Any, source: Any, size: Any) -> None:
+    to, source = (_pointer(builder, at, cgutils.int8_t) for at in (to, source))
+    cgutils.raw_memcpy(builder, to, source, size, 1)
+
+
+_int64 = types.int64
+load = _emitted(_int64(_int64, _int64), _emit_load)  # int64s[index]
+store = _emitted(types.void(_int64, _int64, _int64), _emit_store)
+memcpy = _emitted(types.void(_int64, _int64, _int64), _emit_memcpy)
+_move_vector = _mover(8, VECTOR // 8)
+_move1, _move2, _move4, _move8 = (_mover(size, 1) for size in (1, 2, 4, 8))
+_flip1, _flip2, _flip4, _flip8 = (_mover(size, VECTOR // size, True) for size in (1, 2, 4, 8))
+_repeat1, _repeat2, _repeat4, _repeat8 = (_repeater(size) for size in (1, 2, 4, 8))
+
+
+@inlined
+def is_lane(size: int) -> bool:
+    return size == 4 or size == 8 or size == 2 or size == 1
+
+
+@inlined
+def copy_item(to: int, source: int, size: int) -> None:
+    if size == 4:
+        _move4(to, source)
+    elif size == 8:
+        _move8(to, source)
+    elif size == 2:
+        _move2(to, source)
+    elif size == 1:
+        _move1(to, source)
+    else:
+        memcpy(to, source, size)
+
+
+@inlined
+def copy_run(to: int, source: int, size: int, to_end: int, source_end: int) -> None:
+    """Copy `size` bytes, and perhaps more, short of the two ends."""
+    if size < _LIBRARY_COPY_FROM and size + VECTOR <= min(to_end - to, source_end - source):
+        _move_vector(to, source)
+        done = VECTOR
+        while done < size:
+            _move_vector(to + done, source + done)
+            done += VECTOR
+    else:
+        memcpy(to, source, size)
+
+
+@inlined
+def flip_run(to: int, source: int, size: int, lane: int) -> None:
+    """Reverse the `size` bytes below `source`, in lanes. Touches up to a vector more."""
+    done = 0
+    while True:
+        source -= VECTOR
+        if lane == 4:
+            _flip4(to + done, source)
+        elif lane == 8:
+            _flip8(to + done, source)
+        elif lane == 2:
+            _flip2(to + done, source)
+        else:
+            _flip1(to + done, source)
+        done += VECTOR
+        if done >= size:
+            return
+
+
+@inlined
+def repeat_run(to: int, source: int, size: int, item: int, to_end: int) -> None:
+    """Fill `size` bytes, and perhaps more short of `to_end`, with the item at `source`."""
+    if not is_lane(item) or to + size + VECTOR > to_end:
+        for done in range(0, size, item):
+            copy_item(to + done, source, item)
+        return
+    if item == 4:
+        _repeat4(to, source)
+    elif item == 8:
+        _repeat8(to, source)
+    elif item == 2:
+        _repeat2(to, source)
+    else:
+        _repeat1(to, source)
+    done = VECTOR
+    while done < size:
+        _move_vector(to + done, to)
+        done += VECTOR

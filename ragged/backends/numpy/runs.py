@@ -1,0 +1,97 @@
+"""Copying runs of items by index arrays, a block at a time so that temporaries stay small."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+BLOCK = 1 << 15  # rows, or items
+_BLOCK_BYTES = 1 << 21
+
+RAMP = np.arange(BLOCK + 1, dtype=np.int64)
+RAMP.flags.writeable = False
+
+
+class Runs(NamedTuple):
+    """One side of a copy. Run i begins at ``starts[i]``; an int means back to back from there."""
+
+    data: np.ndarray
+    starts: Any
+    stride: int = 1
+
+
+def row_blocks(count: int) -> Iterator[tuple[int, int]]:
+    for low in range(0, count, BLOCK):
+        yield low, min(low + BLOCK, count)
+
+
+def block_items(data: np.ndarray) -> int:
+    size = data.nbytes // len(data) if len(data) else 0
+    return BLOCK if size <= _BLOCK_BYTES // BLOCK else max(1, _BLOCK_BYTES // size)
+
+
+def item_blocks(
+    offsets: np.ndarray, size: int
+) -> Iterator[tuple[int, int, slice, np.ndarray]]:
+    """Cut the items into blocks: their range, the rows they touch and how much of each."""
+    for low in range(int(offsets[0]), int(offsets[-1]), size):
+        high = min(low + size, int(offsets[-1]))
+        first = int(offsets.searchsorted(low, "right")) - 1
+        last = int(offsets.searchsorted(high, "left"))
+        bounds = offsets[first : last + 1].clip(low, high)
+        yield low, high, slice(first, last), bounds[1:] - bounds[:-1]
+
+
+def _index(
+    side: Runs, rows: slice | None, before: np.ndarray, counts: np.ndarray, low: int, size: int
+) -> Any:
+    """Where items ``low .. low + size`` of the copy are, given how many precede each run."""
+    _, starts, stride = side
+    if type(starts) is int:
+        return slice(starts + low, starts + low + size)
+    if rows is not None:
+        starts, before = starts[rows], before[rows] - low
+    if stride == 1:
+        index = (starts - before).repeat(counts)
+        index += RAMP[:size]
+    elif stride == -1:
+        index = (starts + before).repeat(counts)
+        index -= RAMP[:size]
+    else:
+        index = (starts - stride * before).repeat(counts)
+        index += stride * RAMP[:size]
+    return index
+
+
+def _copy(out: np.ndarray, to: Any, source: np.ndarray, index: Any) -> None:
+    if type(index) is slice:
+        out[to] = source[index]
+    elif type(to) is slice:
+        source.take(index, 0, out[to], "clip")  # "raise" would copy through a buffer
+    else:
+        out[to] = source.take(index, 0)
+
+
+def copy_runs(out: Runs, source: Runs, lengths: np.ndarray, offsets: np.ndarray) -> None:
+    """Copy runs of these `lengths`, whose running total from 0 is `offsets`."""
+    total, before, size = int(offsets[-1]), offsets[:-1], block_items(out.data)
+    if total <= size:
+        to = _index(out, None, before, lengths, 0, total)
+        _copy(out.data, to, source.data, _index(source, None, before, lengths, 0, total))
+        return
+    for low, high, rows, counts in item_blocks(offsets, size):
+        to = _index(out, rows, before, counts, low, high - low)
+        _copy(out.data, to, source.data, _index(source, rows, before, counts, low, high - low))
+
+
+def running_total(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, out=offsets[1:])
+    return offsets
+
+
+def opaque(data: np.ndarray) -> np.ndarray:
+    """`data` as plain bytes if it has fields, since NumPy does not copy the gaps between them."""
+    return data.view(f"V{data.itemsize}") if data.dtype.names and data.itemsize else data

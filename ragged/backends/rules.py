@@ -1,0 +1,41 @@
+"""Checks that ragged and device arrays share, so that their errors are the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .dtypes import require_arithmetic
+
+
+def require_one_device(devices: Sequence[str]) -> None:
+    for device in devices:
+        if device != devices[0]:
+            low, high = sorted((devices[0], device))
+            raise ValueError(
+                f"All data must be in one place, but some is on {low} and some on {high}. "
+                "Move it with to_device or to_host."
+            )
+
+
+def require_plain_call(ufunc: np.ufunc, method: str, options: dict[str, Any]) -> None:
+    name = f"numpy.{ufunc.__name__}"
+    if "out" in options:
+        raise TypeError(f"{name} cannot take out= here, as arrays never change. Use its result.")
+    if method != "__call__":
+        raise TypeError(f"{name}.{method} is not supported. Use methods such as sum and cumsum.")
+    if ufunc.signature is not None:
+        raise TypeError(
+            f"{name} is not elementwise. Apply it to the flat data, as in "
+            "a.with_data(a.data @ weights); on a GPU, through PyTorch or CuPy."
+        )
+    if options and set(options) != {"dtype"}:
+        raise TypeError(f"{name} takes only dtype= here, not {', '.join(options)}.")
+
+
+def require_arithmetic_operands(name: str, operands: Iterable[Any]) -> None:
+    for x in operands:
+        if type(x) not in (int, float):
+            require_arithmetic(x.dtype, f"numpy.{name}")

@@ -1,0 +1,113 @@
+"""The host's thread pool: for work that releases the GIL, and safe after ``fork``."""
+
+from __future__ import annotations
+
+import operator
+import os
+import threading
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# Waking a thread takes about as long as copying this much.
+_BYTES_PER_THREAD = 1 << 20
+
+_requested: int | None = None
+_jobs: SimpleQueue[_Job] = SimpleQueue()
+_workers: list[threading.Thread] = []
+
+
+def set_num_threads(n: int | None) -> None:
+    """Set how many threads large host operations use. ``None`` restores the default.
+
+    The default is ``RAGGED_NUM_THREADS``, or else the number of CPUs the process may run on.
+    Results do not depend on it.
+
+    >>> ragged.set_num_threads(1)
+    >>> ragged.get_num_threads()
+    1
+    >>> ragged.set_num_threads(None)
+    """
+    global _requested
+    if n is not None and operator.index(n) < 1:
+        raise ValueError(f"The number of threads must be at least 1, not {n}.")
+    _requested = None if n is None else operator.index(n)
+
+
+def get_num_threads() -> int:
+    """How many threads large host operations use.
+
+    >>> ragged.get_num_threads() >= 1
+    True
+    """
+    if _requested is not None:
+        return _requested
+    if setting := os.environ.get("RAGGED_NUM_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"RAGGED_NUM_THREADS must be a positive integer, not {setting!r}.")
+        return int(setting)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def shares(nbytes: int) -> int:
+    """How many threads a pass over `nbytes` is worth."""
+    return max(1, min(get_num_threads(), nbytes // _BYTES_PER_THREAD))
+
+
+class _Job:
+    def __init__(self, function: Callable[[Any], object], tasks: Sequence[Any]) -> None:
+        # Each task holds the function, so that a job left in the queue keeps no arrays alive.
+        self.tasks = [(function, task) for task in reversed(tasks)]
+        self.outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def work(self) -> None:
+        while True:
+            try:
+                function, task = self.tasks.pop()
+            except IndexError:
+                return
+            outcome = None
+            try:
+                function(task)
+            except BaseException as error:
+                outcome = error
+            del function, task
+            self.outcomes.put(outcome)
+
+
+def _serve(jobs: SimpleQueue[_Job]) -> None:
+    while True:
+        jobs.get().work()
+
+
+def run(function: Callable[[T], object], tasks: Sequence[T]) -> None:
+    """Call `function` on every task. The caller works too, so a busy pool cannot stall it."""
+    helpers = min(get_num_threads(), len(tasks)) - 1 if len(tasks) > 1 else 0
+    if not helpers:
+        for task in tasks:
+            function(task)
+        return
+    while len(_workers) < helpers:
+        _workers.append(threading.Thread(target=_serve, args=(_jobs,), name="ragged", daemon=True))
+        _workers[-1].start()
+    job = _Job(function, tasks)
+    for _ in range(helpers):
+        _jobs.put(job)
+    job.work()
+    for outcome in [job.outcomes.get() for _ in tasks]:
+        if outcome is not None:
+            raise outcome
+
+
+def _forget_workers() -> None:
+    global _jobs
+    _jobs = SimpleQueue()
+    _workers.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_workers)

@@ -1,0 +1,1 @@
+"""Showing arrays: as text, in notebooks and as plots."""

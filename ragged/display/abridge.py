@@ -1,0 +1,44 @@
+"""Choosing the part of an array to show, and fetching only that."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..backends import CPU, transfer
+from ..backends.rows import Buffer
+from ..ops.nested import Nested
+
+_MOST_SHOWN = 5000  # deep nesting multiplies the edges; past this many entries the rest is dots
+
+
+def abridge(x: Nested, edge: int | None, row_edge: int | None = None) -> list[Any]:
+    """Nested lists of NumPy scalars, with ``...`` for all but `edge` entries at each end.
+
+    `row_edge`, if given, is used on axis 0. With no `edge`, everything is kept.
+    """
+    if edge is None:
+        x = x.to(CPU)
+    budget = _MOST_SHOWN
+
+    def pieces(start: int, stop: int, edge: int | None) -> list[Any]:
+        if edge is None or stop - start <= 2 * edge:
+            return [range(start, stop)]
+        return [range(start, start + edge), ..., range(stop - edge, stop)]
+
+    def walk(data: Buffer, levels: Any, start: int, stop: int, ends: int | None) -> list[Any]:
+        nonlocal budget
+        shown: list[Any] = []
+        for piece in pieces(start, stop, ends):
+            if piece is ... or (edge is not None and budget < 0 and piece):
+                shown += [] if shown and shown[-1] is ... else [...]
+                continue
+            budget -= len(piece)
+            if levels:
+                shown += [walk(data, levels[1:], *levels[0].bounds(i, i + 1), edge) for i in piece]
+            elif len(data.shape) > 1:
+                shown += [walk(data[i], (), 0, data.shape[1], edge) for i in piece]
+            else:
+                shown += list(transfer(data[piece.start : piece.stop], CPU))
+        return shown
+
+    return walk(x.data, x.levels, 0, x.rows, edge if row_edge is None else row_edge)

@@ -1,0 +1,67 @@
+"""The package's functions on arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .backends import CPU, device_name, transfer
+from .methods.base import unwrap
+from .ops import concat, lists
+from .ops.inputs import as_data
+from .ops.nested import Nested
+from .ragged_array import RaggedArray
+
+
+def array(
+    rows: Any, dtype: Any = None, *, levels: int | None = None, device: Any = None
+) -> RaggedArray:
+    """A :class:`RaggedArray` from nested lists, tuples, generators or arrays.
+
+    Every depth of lists below the first is a ragged level, unless ``levels`` says how many are. A
+    row given as an array is one level, and keeps its item axes. Empty lists have no say in the
+    dtype; with no items and no arrays it is float64.
+
+    >>> ragged.array([[2, 7], [], [5, 1, 8]])
+    RaggedArray([[2, 7], [], [5, 1, 8]], dtype=int64)
+    >>> points = [[[0, 0], [1, 1]], [[2, 2]]]
+    >>> ragged.array(points).shape, ragged.array(points, levels=1).shape
+    ((2, None, None), (2, None, 2))
+    """
+    dtype = None if dtype is None else np.dtype(dtype)
+    if isinstance(rows, RaggedArray) and levels in (None, len(rows.lod)):
+        data = rows.data.astype(rows.dtype if dtype is None else dtype)
+        result = rows._like(Nested(as_data(data), rows._nested.levels))
+    else:
+        result = RaggedArray._of(lists.from_lists(rows, dtype, levels))
+    return result if device is None else result.to_device(device)
+
+
+def concatenate(arrays: Iterable[Any], axis: int = 0) -> RaggedArray:
+    """Join arrays along an axis. All other axes must match, and dtypes promote as in NumPy.
+
+    Axis 0 appends rows. A ragged axis joins row with row; on the innermost, an operand may also
+    be a scalar, or dense with shape ``(rows or 1, width, *item)``. An item axis joins features,
+    and needs equal LoDs.
+
+    >>> a = ragged.array([[2, 7], []])
+    >>> ragged.concatenate([a, a])
+    RaggedArray([[2, 7], [], [2, 7], []], dtype=int64)
+    >>> ragged.concatenate([101, a, 102], axis=1)
+    RaggedArray([[101, 2, 7, 102], [101, 102]], dtype=int64)
+    """
+    return RaggedArray._of(concat.concatenate([unwrap(x) for x in arrays], axis))
+
+
+def to_device(x: Any, device: Any = "cuda") -> Any:
+    """A dense or ragged array on a GPU. Another library's device array is wrapped, not copied.
+
+    >>> ragged.to_device(np.array([2, 7]))
+    DeviceArray([2, 7], dtype=int64, device='cuda:0')
+    """
+    if isinstance(x, RaggedArray):
+        return x.to_device(device)
+    data = as_data(x, 0)
+    return data if str(device) == "cuda" and data.device != CPU else transfer(data, device_name(device))

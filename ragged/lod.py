@@ -1,0 +1,88 @@
+"""`LoD`: the structure of a ragged array, apart from its values."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .backends import CPU
+from .ops.level import Level
+from .ops.structure import from_offset_lists
+
+
+class LoD:
+    """An immutable stack of offsets, outermost first: the *levels of detail* of an array.
+
+    Each level's offsets count the rows of the next, and the last level's count items. A one-level
+    ``LoD`` may be passed wherever lengths are, and is not checked again.
+
+    >>> lod = ragged.LoD([[0, 2, 3], [0, 2, 2, 5]])
+    >>> lod == ragged.array([[[2, 7], []], [[5, 1, 8]]]).lod
+    True
+    >>> len(lod), lod[1]
+    (2, array([0, 2, 2, 5]))
+    """
+
+    __slots__ = ("_levels",)
+    _levels: tuple[Level, ...]
+
+    def __init__(self, offsets: LoD | Sequence[Any]) -> None:
+        known = isinstance(offsets, LoD)
+        self._levels = offsets._levels if known else from_offset_lists(offsets, None, None)  # type: ignore[union-attr, arg-type]
+
+    @classmethod
+    def _of(cls, levels: tuple[Level, ...]) -> LoD:
+        lod = cls.__new__(cls)
+        lod._levels = levels
+        return lod
+
+    def _level(self, level: int) -> Level:
+        if not -len(self) <= operator.index(level) < len(self):
+            raise IndexError(f"Level {level} is out of range for {len(self)} level(s).")
+        return self._levels[level]
+
+    def __len__(self) -> int:
+        return len(self._levels)
+
+    def __getitem__(self, level: int) -> np.ndarray:
+        offsets: np.ndarray = self._level(level).shared(CPU)
+        return offsets
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[level] for level in range(len(self)))
+
+    def lengths(self, level: int = 0) -> np.ndarray:
+        """The lengths of a level's rows, on the host.
+
+        >>> ragged.LoD([[0, 2, 3], [0, 2, 2, 5]]).lengths(1)
+        array([2, 0, 3])
+        """
+        lengths: np.ndarray = self._level(level).lengths(CPU)
+        return lengths
+
+    def tolist(self) -> list[list[int]]:
+        """The offsets as PaddlePaddle writes them.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).lod.tolist()
+        [[0, 2, 2, 5]]
+        """
+        return [offsets.tolist() for offsets in self]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, LoD):
+            return NotImplemented
+        return len(self) == len(other) and all(map(Level.equals, self._levels, other._levels))
+
+    def __hash__(self) -> int:
+        return hash(tuple((level.count, level.total) for level in self._levels))
+
+    def __repr__(self) -> str:
+        from .display.text import format_dense
+
+        return f"LoD([{', '.join(format_dense(x.on(x.home)) for x in self._levels)}])"
+
+    def __reduce__(self) -> Any:
+        return LoD, (list(self),)

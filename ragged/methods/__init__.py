@@ -1,0 +1,1 @@
+"""`RaggedArray`'s methods, by family. They are thin, and carry the docstrings."""

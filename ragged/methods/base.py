@@ -1,0 +1,54 @@
+"""What every family of methods builds on: getting in and out of `Nested`."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from ..backends.cuda.array import Operators
+from ..lod import LoD
+from ..ops.nested import Nested
+
+Self = TypeVar("Self", bound="Base")
+
+
+class Base(Operators):
+    __slots__ = ("__weakref__", "_lod", "_nested")
+    _nested: Nested
+    _lod: LoD | None
+
+    __ragged_dispatch__ = True  # tells a DeviceArray to leave mixed operations to us
+
+    @classmethod
+    def _of(cls: type[Self], nested: Nested, lod: LoD | None = None) -> Self:
+        array = cls.__new__(cls)
+        array._nested, array._lod = nested, lod
+        return array
+
+    @property
+    def lod(self) -> LoD:
+        """The offsets of every level.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).lod
+        LoD([[0, 2, 2, 5]])
+        """
+        if self._lod is None:
+            self._lod = LoD._of(self._nested.levels)
+        return self._lod
+
+    def _like(self: Self, nested: Nested) -> Self:
+        return self._of(nested, self.lod if nested.levels == self._nested.levels else None)
+
+    def _result(self, nested: Nested) -> Any:
+        """A ragged array, or a dense one if no level is left."""
+        return self._like(nested) if nested.levels else nested.data
+
+
+def unwrap(x: Any) -> Any:
+    """A ragged array as `Nested`, a one-level LoD as its `Level`, and anything else as it is."""
+    if isinstance(x, Base):
+        return x._nested
+    if type(x) is LoD:
+        if len(x) != 1:
+            raise ValueError(f"A LoD given as lengths must have one level, not {len(x)}.")
+        return x._levels[0]
+    return x

@@ -1,0 +1,119 @@
+"""The methods that only move data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..ops import concat, move, pad
+from .base import Base, Self, unwrap
+
+
+class Moving(Base):
+    __slots__ = ()
+
+    def reverse(self: Self, *, axis: int | None = None) -> Self:
+        """Each row backwards: ``[row[::-1] for row in self]``.
+
+        As in every sequence method, ``axis`` is a ragged axis, by default the innermost.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).reverse()
+        RaggedArray([[7, 2], [], [8, 1, 5]], dtype=int64)
+        """
+        return self._like(move.reverse(self._nested, axis))
+
+    def concat(self: Self, *others: Any, axis: int | None = None) -> Self:
+        """Join row with row: ``[x + y for x, y in zip(self, other)]``.
+
+        An operand may also be a scalar, or dense with shape ``(rows or 1, width, *item)``. See
+        :func:`ragged.concatenate` for the other axes.
+
+        >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
+        >>> a.concat(ragged.array([[3], [4], []]), 99)
+        RaggedArray([[2, 7, 3, 99], [4, 99], [5, 1, 8, 99]], dtype=int64)
+        """
+        return self._like(concat.concatenate([self._nested, *map(unwrap, others)], axis))
+
+    def shift_left(self: Self, n: Any = 1, fill: Any = 0, *, axis: int | None = None) -> Self:
+        """Move items towards the start: ``row[n:] + [fill] * min(n, len(row))``.
+
+        ``n`` is one integer, or one for each row.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).shift_left(fill=-100)
+        RaggedArray([[7, -100], [], [1, 8, -100]], dtype=int64)
+        """
+        return self._like(move.shift(self._nested, unwrap(n), fill, axis, True))
+
+    def shift_right(self: Self, n: Any = 1, fill: Any = 0, *, axis: int | None = None) -> Self:
+        """Move items towards the end, keeping each row's length.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).shift_right([1, 1, 2])
+        RaggedArray([[0, 2], [], [0, 0, 5]], dtype=int64)
+        """
+        return self._like(move.shift(self._nested, unwrap(n), fill, axis, False))
+
+    def last_valid(self, fill: Any = 0, *, axis: int | None = None) -> Any:
+        """The last item of each row: ``[row[-1] if row else fill for row in self]``.
+
+        Valid means not padding; NaN is an item like any other.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).last_valid(fill=-1)
+        array([ 7, -1,  8])
+        """
+        return self._result(move.end_item(self._nested, fill, axis, True))
+
+    def first_valid(self, fill: Any = 0, *, axis: int | None = None) -> Any:
+        """The first item of each row: ``[row[0] if row else fill for row in self]``.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).first_valid(fill=-1)
+        array([ 2, -1,  5])
+        """
+        return self._result(move.end_item(self._nested, fill, axis, False))
+
+    def to_padded(
+        self,
+        length: int | Sequence[int | None] | None = None,
+        *,
+        fill: Any = 0,
+        padding_side: str | Sequence[str] = "right",
+        truncation_side: str | Sequence[str | None] | None = None,
+        multiple_of: int = 1,
+        time_major: bool = False,
+    ) -> Any:
+        """A dense ``[B, T, ...]`` array, or with ``time_major`` a C-contiguous ``[T, B, ...]``.
+
+        ``T`` is ``length`` or the longest row, rounded up to ``multiple_of``. A row longer than
+        ``length`` is an error unless ``truncation_side`` names the end to drop; it is then cut to
+        ``length``. Every level is padded: ``length`` is then a tuple, with ``None`` for the
+        longest, the sides may be tuples, and ``multiple_of`` applies to the innermost.
+
+        >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
+        >>> a.to_padded()
+        array([[2, 7, 0],
+               [0, 0, 0],
+               [5, 1, 8]])
+        >>> a.to_padded(2, fill=9, padding_side="left", truncation_side="left")
+        array([[2, 7],
+               [9, 9],
+               [1, 8]])
+        """
+        return pad.pad(self._nested, length, fill, padding_side, truncation_side, multiple_of, time_major)
+
+    def to_mask(
+        self,
+        length: int | Sequence[int | None] | None = None,
+        *,
+        padding_side: str | Sequence[str] = "right",
+        truncation_side: str | Sequence[str | None] | None = None,
+        multiple_of: int = 1,
+        time_major: bool = False,
+    ) -> Any:
+        """True where :meth:`to_padded` puts an item. It has no item axes.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).to_mask()
+        array([[ True,  True, False],
+               [False, False, False],
+               [ True,  True,  True]])
+        """
+        sides = padding_side, truncation_side
+        return pad.pad(self._nested, length, 0, *sides, multiple_of, time_major, mask=True)

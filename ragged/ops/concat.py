@@ -1,0 +1,145 @@
+"""Joining arrays: row with row, rows after rows, and feature beside feature."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..backends import CPU, DeviceArray, arange, assign, backend_for, empty, full
+from ..backends.dtypes import INT64, DType
+from ..backends.rows import Buffer, Rows, grid
+from ..backends.rules import require_one_device
+from .fills import as_fill
+from .inputs import as_data
+from .level import Level
+from .nested import Nested, axis_index, require_equal_levels
+from .take import empty_items, take_rows
+
+_PYTHON_SCALARS = (bool, int, float, complex)
+
+
+def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
+    """Operands are `Nested`, dense or scalars. With no axis, the innermost ragged one."""
+    operands = [x if type(x) is Nested or type(x) in _PYTHON_SCALARS else as_data(x, 0) for x in operands]
+    ragged = [x for x in operands if type(x) is Nested]
+    if not ragged:
+        raise ValueError("concatenate needs at least one RaggedArray.")
+    like, depth = ragged[0], len(ragged[0].levels)
+    axis = depth if axis is None else axis_index(axis, like.ndim)
+    for x in ragged[1:]:
+        _require_matching(like, x, axis)
+    if len(ragged) < len(operands) and axis != depth:
+        raise ValueError(
+            f"Scalars and dense arrays can be joined only on the innermost ragged axis, {depth}, "
+            f"not on axis {axis}. Make them ragged first, for example with ragged.expand."
+        )
+    dtype = _promoted(operands)
+    if axis == depth:
+        return _join_rows(like, [_part(x, like, dtype) for x in operands])
+    ragged = [Nested(x.data.astype(dtype, copy=False), x.levels) for x in ragged]
+    if axis == 0:
+        return append(ragged)
+    if axis > depth:
+        return Nested(_join_features([x.data for x in ragged], axis - depth), like.levels)
+    return _join_sub_rows(ragged, axis - 1)
+
+
+def _require_matching(like: Nested, x: Nested, axis: int) -> None:
+    require_one_device([like.data.device, x.data.device])
+    depth = len(like.levels)
+    if len(x.levels) != depth or x.data.shape[1:] != like.data.shape[1:] or x.rows != like.rows:
+        ours, theirs = like.shape, x.shape
+        others_match = ours[:axis] + ours[axis + 1 :] == theirs[:axis] + theirs[axis + 1 :]
+        if len(x.levels) != depth or len(ours) != len(theirs) or not others_match:
+            raise ValueError(
+                f"To join on axis {axis} all other axes must match, but the shapes are {ours} and "
+                f"{theirs}."
+            )
+    if axis > 1:
+        require_equal_levels(like.levels[: axis - 1], x.levels[: axis - 1], "concat")
+
+
+def _promoted(operands: Sequence[Any]) -> DType:
+    scalars = [x for x in operands if type(x) in _PYTHON_SCALARS]
+    arrays = [x.data if type(x) is Nested else x for x in operands if type(x) not in _PYTHON_SCALARS]
+    dtypes = {x.dtype for x in arrays}
+    try:
+        dtype = arrays[0].dtype if len(dtypes) == 1 else np.result_type(*dtypes)
+    except TypeError:
+        names = " and ".join(sorted(map(str, dtypes)))
+        raise TypeError(f"{names} have no common dtype. Convert with astype first.") from None
+    return np.result_type(dtype, *scalars) if scalars and dtype.kind in "biufc" else dtype
+
+
+def _part(x: Any, like: Nested, dtype: DType) -> Rows:
+    rows, item, device = like.levels[-1].count, like.data.shape[1:], like.data.device
+    if type(x) is Nested:
+        return x.levels[-1].rows(x.data.astype(dtype, copy=False))
+    if type(x) in _PYTHON_SCALARS or not x.shape:
+        value = x.astype(dtype) if type(x) is DeviceArray else as_fill(x, dtype)
+        return Rows(full((1, *item), value, device), rows, None, 1, 0)
+    require_one_device([device, x.device])
+    if len(x.shape) != 2 + len(item) or x.shape[0] not in (1, rows) or x.shape[2:] != item:
+        wanted = ", ".join([f"{rows} or 1", "width", *map(str, item)])
+        raise ValueError(f"A dense operand must have shape ({wanted}), not {x.shape}.")
+    width = x.shape[1]
+    data = x.astype(dtype, copy=False).reshape((len(x) * width, *item))
+    return Rows(data, rows, None, width, width if len(x) == rows else 0)
+
+
+def _interleave(parts: Sequence[Rows]) -> tuple[Buffer, Level]:
+    like, rows = parts[0].data, parts[0].count
+    total = sum([rows * part.width if part.offsets is None else len(part.data) for part in parts])
+    out, offsets = empty_items(total, like), empty((rows + 1,), INT64, like.device)
+    backend_for(out, out.size + rows).interleave(out, offsets, parts)
+    return out, Level(offsets, total)
+
+
+def _join_rows(like: Nested, parts: Sequence[Rows]) -> Nested:
+    data, level = _interleave(parts)
+    return Nested(data, (*like.levels[:-1], level))
+
+
+def _join_sub_rows(arrays: Sequence[Nested], k: int) -> Nested:
+    pool = append([x.inside(k) for x in arrays])
+    numbers, parts, start = arange(pool.rows, pool.data.device), [], 0
+    for x in arrays:
+        parts.append(x.levels[k].rows(numbers[start : start + x.levels[k].total]))
+        start += x.levels[k].total
+    order, level = _interleave(parts)
+    return take_rows(pool, order, permutation=True).under((*arrays[0].levels[:k], level))
+
+
+def _join_features(arrays: Sequence[Buffer], axis: int) -> Buffer:
+    like = arrays[0]
+    before, after = like.shape[:axis], like.shape[axis + 1 :]
+    rows, width = prod(before), sum(x.shape[axis] for x in arrays)
+    out = empty((*before, width, *after), like.dtype, like.device)
+    if out.size:
+        parts = [grid(x.reshape((rows * x.shape[axis], *after)), rows, x.shape[axis]) for x in arrays]
+        backend_for(out, out.size).interleave(out.reshape((rows * width, *after)), None, parts)
+    return out
+
+
+def append(arrays: Sequence[Nested]) -> Nested:
+    """The rows of arrays of one dtype, depth and item shape, one after another."""
+    like = arrays[0].data
+    data, start = empty_items(sum(len(x.data) for x in arrays), like), 0
+    for x in arrays:
+        assign(data[start : start + len(x.data)], x.data)
+        start += len(x.data)
+    stacks = zip(*(x.levels for x in arrays), strict=True)
+    return Nested(data, tuple(_append_levels(levels, like.device) for levels in stacks))
+
+
+def _append_levels(levels: Sequence[Level], device: str) -> Level:
+    device = CPU if all(level.home == CPU for level in levels) else device
+    offsets = empty((sum(level.count for level in levels) + 1,), INT64, device)
+    row = total = 0
+    for level in levels:
+        assign(offsets[row : row + level.count + 1], level.on(device) + total)
+        row, total = row + level.count, total + level.total
+    return Level(offsets, total)

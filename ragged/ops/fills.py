@@ -1,0 +1,92 @@
+"""Fills: a scalar or one item, which never changes the dtype."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..backends import CPU, transfer
+from ..backends.dtypes import DType, name_of
+from .inputs import as_buffer
+
+
+def as_fill(fill: Any, dtype: DType, item_shape: tuple[int, ...] = ()) -> np.ndarray:
+    """`fill` as a host array of `dtype` that broadcasts to an item."""
+    if type(fill) is int:
+        if not fill:
+            return np.zeros((), dtype)
+        if dtype.kind in "iu":
+            try:
+                return np.array(fill, dtype)
+            except OverflowError:
+                raise _does_not_fit(fill, dtype) from None
+    if fill is None:
+        raise TypeError("A fill must be a scalar or one item, not None. For floats, try numpy.nan.")
+    try:
+        with np.errstate(all="ignore"):
+            value = _convert(fill, dtype)
+    except (ValueError, TypeError, OverflowError):
+        value = None
+    if value is None:
+        raise _does_not_fit(fill, dtype)
+    pairs = zip(value.shape[::-1], item_shape[::-1], strict=False)
+    if value.ndim > len(item_shape) or any(ours not in (1, theirs) for ours, theirs in pairs):
+        raise ValueError(
+            f"A fill must be a scalar or one item of shape {item_shape}, not of shape {value.shape}."
+        )
+    return value
+
+
+def _does_not_fit(fill: Any, dtype: DType) -> ValueError:
+    return ValueError(
+        f"{fill!r} does not fit in {dtype}, and a fill never changes the dtype. Choose another "
+        "value, or convert the array with astype first."
+    )
+
+
+def _convert(fill: Any, dtype: DType) -> np.ndarray | None:
+    """`fill` as `dtype`, or None if more than a float's rounding would be lost."""
+    if dtype.names:
+        return _convert_fields(fill, dtype)
+    given = transfer(as_buffer(fill), CPU)
+    if given.dtype == dtype:
+        return np.array(given)
+    if dtype.kind in "mM":
+        value = np.array(fill, dtype)
+        exact = np.array(fill, dtype.kind) if given.dtype.kind in "OUS" else given
+        if exact.dtype.kind in "mM":
+            return value if np.all((value == exact) | np.isnat(exact)) else None
+        return value if exact.dtype.kind in "iu" else None
+    if dtype.kind in "SU" or dtype.type is np.void:
+        if given.dtype.kind not in "SU":
+            return None
+        value = given.astype(dtype)
+        return value if np.array_equal(value.astype(given.dtype), given) else None
+    return _convert_number(given, dtype)
+
+
+def _convert_number(given: np.ndarray, dtype: DType) -> np.ndarray | None:
+    if given.dtype.kind in "SUmM" or any(x is None for x in given.flat[:1]):
+        return None
+    if given.dtype.kind == "c" and dtype.kind != "c":
+        if given.imag.any():
+            return None
+        given = given.real
+    if given.dtype.kind == "O" and dtype.kind not in "biu":
+        given = given.astype(float)
+    value = given.astype(dtype)
+    if dtype.kind in "biu" or "int" in name_of(dtype):
+        return value if value.tolist() == given.tolist() else None
+    return value if np.array_equal(np.isfinite(value), np.isfinite(given)) else None
+
+
+def _convert_fields(fill: Any, dtype: DType) -> np.ndarray | None:
+    given = np.array(fill, [(name, object, dtype[name].shape) for name in dtype.names or ()])
+    value = np.zeros(given.shape, dtype)
+    for name in dtype.names or ():
+        field = _convert(given[name].tolist(), dtype[name].base)
+        if field is None:
+            return None
+        value[name] = field
+    return value

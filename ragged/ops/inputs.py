@@ -1,0 +1,125 @@
+"""Turning what callers pass into buffers."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..backends import CPU, DeviceArray, backend_for, transfer
+from ..backends.cuda.foreign import as_device_array
+from ..backends.dtypes import INT64
+from ..backends.rows import HUGE, Buffer
+from ..backends.rules import require_one_device
+from .level import Level
+
+_HOST_TYPES = (list, tuple, int, float, bool, range)
+
+
+def as_buffer(x: Any) -> Buffer:
+    """`x` as a NumPy array of any layout, or a `DeviceArray`."""
+    if type(x) is np.ndarray:
+        return x
+    if type(x) not in _HOST_TYPES:
+        if (array := as_device_array(x)) is not None:
+            return array
+        if isinstance(x, np.ndarray) and np.any(getattr(x, "mask", False)):
+            raise TypeError("Masked arrays are not supported. Call filled() or compressed() first.")
+    return np.asarray(x)
+
+
+def require_fixed_size(dtype: np.dtype[Any]) -> None:
+    if dtype.hasobject:
+        raise TypeError(
+            f"Items must have a fixed-size dtype, not {dtype}. Replace None and other Python "
+            "objects with numbers, or convert with astype."
+        )
+
+
+def as_data(x: Any, least_axes: int = 1) -> Buffer:
+    """`x` as a buffer, copied only if it is strided, misaligned or byte-swapped."""
+    data = as_buffer(x)
+    if len(data.shape) < least_axes:
+        raise ValueError(f"The data must have {least_axes} or more axes, not shape {data.shape}.")
+    if type(data) is DeviceArray:
+        return data
+    dtype, flags = data.dtype, data.flags
+    require_fixed_size(dtype)
+    if flags.c_contiguous and flags.aligned and dtype.isnative:
+        return data
+    return np.array(data, dtype.newbyteorder("="), order="C")
+
+
+def clip(number: int) -> int:
+    return max(-HUGE, min(number, HUGE))
+
+
+def as_integers(x: Any, name: str, device: str | None = None) -> Buffer:
+    """`x` as int64 in any shape, on the host or on `device`. Values beyond int64 are clipped."""
+    values = as_buffer(x)
+    if device is not None and type(values) is DeviceArray:
+        require_one_device([device, values.device])
+    kind = values.dtype.kind
+    if kind in "Of" and type(x) in _HOST_TYPES:
+        exact = np.array(x, object)
+        if all(isinstance(each, (int, np.integer)) for each in exact.flat):
+            return np.array([clip(int(each)) for each in exact.flat], INT64).reshape(exact.shape)
+    if kind not in "iu":
+        raise TypeError(f"{name} must be integers, not {values.dtype}. Convert them with astype.")
+    if kind == "u" and values.dtype.itemsize == 8:
+        values = np.minimum(values, HUGE)
+    if type(values) is DeviceArray:
+        return values.astype(INT64, copy=False)
+    values = np.asarray(values, INT64, order="C")
+    return values if values.flags.aligned else values.copy()
+
+
+def as_vector(x: Any, name: str, device: str | None = None) -> Buffer:
+    values = as_integers(x, name, device)
+    if len(values.shape) != 1:
+        raise ValueError(f"{name} must be one-dimensional, not of shape {values.shape}.")
+    return values
+
+
+def on_host(x: Any) -> np.ndarray:
+    """An argument's own values, for an error message."""
+    values: np.ndarray = transfer(as_buffer(x), CPU)
+    return np.array(x, object) if type(x) in _HOST_TYPES else values
+
+
+def whole_number(x: Any, name: str, least: int = 0) -> int:
+    try:
+        number = operator.index(x)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {x!r}.") from None
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}.")
+    return number
+
+
+def per_row(x: Any, name: str, rows: int, device: str) -> Buffer | int:
+    """One integer for all rows, or a buffer with one for each."""
+    if type(x) is int:
+        return clip(x)
+    values = x.lengths(x.home) if type(x) is Level else as_integers(x, name, device)
+    if not values.shape:
+        return clip(int(values))
+    if values.shape != (rows,):
+        raise ValueError(
+            f"{name} must be one integer, or one for each of the {rows} rows on this axis, "
+            f"not of shape {values.shape}."
+        )
+    return values
+
+
+def per_row_count(x: Any, name: str, rows: int, device: str) -> Buffer | int:
+    counts = per_row(x, name, rows, device)
+    if type(counts) is int:
+        return counts if counts >= 0 else whole_number(x, name)
+    least, greatest = backend_for(counts, 0).extremes(counts) if rows else (0, 0)
+    if least < 0:
+        values = on_host(x)
+        row = np.argmax(values < 0)
+        raise ValueError(f"{name} must not be negative, but {name}[{row}] is {values[row]}.")
+    return np.minimum(counts, HUGE) if greatest > HUGE else counts

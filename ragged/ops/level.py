@@ -1,0 +1,124 @@
+"""One level of offsets: checked once on entry, and trusted afterwards."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..backends import CPU, DeviceArray, arange, backend_for, transfer
+from ..backends.rows import Buffer, Plan, Rows
+
+# With this few rows the host works out a result's rows sooner than a GPU can be waited for.
+_FEW_ROWS = 4096
+
+
+class Level:
+    """Keeps its counts on the host, and its offsets wherever they have been needed."""
+
+    __slots__ = ("_copies", "_extremes", "count", "total")
+
+    def __init__(
+        self, offsets: Buffer, total: int, extremes: tuple[int, int] | None = None
+    ) -> None:
+        """Takes over `offsets`, which nothing else may hold."""
+        self.count: int = len(offsets) - 1
+        self.total = total
+        self._extremes = extremes
+        self._copies: dict[str, Buffer] = {offsets.device: offsets}
+
+    @staticmethod
+    def of(plan: Plan) -> Level:
+        """The rows of a plan, which are unusable if `shortest` is negative."""
+        total, shortest, longest = plan.summary()
+        if longest * (len(plan.offsets) if shortest >= 0 else 0) >= 2**63:
+            total = sum(np.diff(transfer(plan.offsets, CPU)).tolist())  # int64 may have wrapped
+        level = Level(_NO_ROWS if plan.offsets is None else plan.offsets, total)
+        level._extremes = shortest, longest
+        return level
+
+    @staticmethod
+    def uniform(count: int, length: int, device: str) -> Level:
+        length = length if count else 0
+        return Level(arange(count + 1, device, length), count * length, (length, length))
+
+    @property
+    def home(self) -> str:
+        """Where the offsets can be read without waiting, if there is such a place."""
+        return CPU if CPU in self._copies else next(iter(self._copies))
+
+    def on(self, device: str) -> Buffer:
+        offsets = self._copies.get(device)
+        if offsets is None:
+            offsets = self._copies.setdefault(device, transfer(self._copies[self.home], device))
+        return offsets
+
+    def shared(self, device: str) -> Buffer:
+        """The offsets for a caller, who cannot change ours through them."""
+        offsets = self.on(device)
+        if device != CPU:
+            return offsets.copy()
+        return np.frombuffer(offsets.data.toreadonly(), offsets.dtype)
+
+    def rows(self, data: Buffer) -> Rows:
+        return Rows(data, self.count, self.on(data.device))
+
+    def lengths(self, device: str) -> Buffer:
+        offsets = self.on(device)
+        return offsets[1:] - offsets[:-1]
+
+    def _measure(self) -> tuple[int, int]:
+        if self._extremes is None:
+            lengths = self.lengths(self.home)
+            self._extremes = backend_for(lengths, 0).extremes(lengths) if self.count else (0, 0)
+        return self._extremes
+
+    @property
+    def shortest(self) -> int:
+        return self._measure()[0]
+
+    @property
+    def longest(self) -> int:
+        return self._measure()[1]
+
+    def permuted(self, offsets: Buffer) -> Level:
+        """The same rows in another order."""
+        return Level(offsets, self.total, self._extremes)
+
+    def bounds(self, first: int, last: int) -> tuple[int, int]:
+        """The items of rows ``first .. last``. Fetches only those two offsets."""
+        offsets = self._copies[self.home]
+        if type(offsets) is DeviceArray:
+            ends = offsets[first : last + 1 : max(last - first, 1)].tolist()
+            return ends[0], ends[-1]
+        return offsets.item(first), offsets.item(last)
+
+    def cut(self, first: int, last: int) -> tuple[Level, int, int]:
+        """Rows ``first .. last`` as a level of their own, and the range of their items."""
+        if last - first == self.count:
+            return self, 0, self.total
+        start, stop = self.bounds(first, last)
+        return Level(self._copies[self.home][first : last + 1] - start, stop - start), start, stop
+
+    def equals(self, other: Level) -> bool:
+        if self._copies is other._copies:
+            return True
+        if (self.count, self.total) != (other.count, other.total):
+            return False
+        device = self.home if self.home != CPU else other.home
+        differences = self.on(device) != other.on(device)
+        if len(backend_for(differences, 0).nonzero(differences)):
+            return False
+        other._copies = self._copies  # so that the next comparison is free
+        return True
+
+    def planning_device(self, device: str, *arguments: object) -> str:
+        """Where to work out rows that depend on these offsets and `arguments`.
+
+        For data on a GPU it is the host when everything needed is there, which saves a wait.
+        """
+        kinds = set(map(type, arguments))
+        if CPU not in self._copies or DeviceArray in kinds:
+            return device
+        return CPU if np.ndarray in kinds or self.count <= _FEW_ROWS else device
+
+
+_NO_ROWS = np.zeros(1, np.int64)

@@ -1,0 +1,105 @@
+"""What operations take and return: flat data under zero or more levels."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.exceptions import AxisError
+
+from ..backends import CPU, transfer
+from ..backends.rows import Buffer
+from .level import Level
+
+MOST_LEVELS = 32
+
+
+class Nested(NamedTuple):
+    """With no levels, a dense array."""
+
+    data: Buffer
+    levels: tuple[Level, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return self.levels[0].count if self.levels else len(self.data)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.levels) + len(self.data.shape)
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return (self.rows, *[None] * len(self.levels), *self.data.shape[1:])
+
+    def inside(self, level: int) -> Nested:
+        """The items or sub-rows that the rows of `level` hold."""
+        return Nested(self.data, self.levels[level + 1 :])
+
+    def under(self, levels: tuple[Level, ...]) -> Nested:
+        return Nested(self.data, stacked(levels + self.levels))
+
+    def to(self, device: str) -> Nested:
+        """Offsets follow when they are needed; for the host now, so that no GPU is needed later."""
+        if device == CPU and self.data.device != CPU:
+            for level in self.levels:
+                level.on(CPU)
+        return Nested(transfer(self.data, device), self.levels)
+
+
+def stacked(levels: tuple[Level, ...]) -> tuple[Level, ...]:
+    if len(levels) > MOST_LEVELS:
+        raise ValueError(f"An array has at most {MOST_LEVELS} levels. Flatten some first.")
+    return levels
+
+
+def axis_index(axis: int, ndim: int) -> int:
+    axis = operator.index(axis)
+    if not -ndim <= axis < ndim:
+        raise AxisError(axis, ndim)
+    return axis % ndim
+
+
+def level_of(x: Nested, axis: int | None, name: str) -> int:
+    """The level that a sequence method works on."""
+    depth = len(x.levels)
+    if axis is None:
+        return depth - 1
+    index = axis_index(axis, x.ndim)
+    if not 1 <= index <= depth:
+        choices = "axis 1" if depth == 1 else f"an axis from 1 to {depth}"
+        raise ValueError(
+            f"{name} works along a ragged axis, and axis {axis} of shape {x.shape} is not one. "
+            f"Use {choices}."
+        )
+    return index - 1
+
+
+def require_innermost(x: Nested, axis: int | None, name: str) -> None:
+    if level_of(x, axis, name) != len(x.levels) - 1:
+        raise outer_axis_error(x, axis, name)
+
+
+def outer_axis_error(x: Nested, axis: int | None, name: str) -> ValueError:
+    return ValueError(
+        f"{name} cannot work along axis {axis} of shape {x.shape}, which holds rows of different "
+        f"lengths. Use axis {len(x.levels)}, or first merge axes with flatten."
+    )
+
+
+def require_equal_levels(ours: Sequence[Level], theirs: Sequence[Level], name: str) -> None:
+    for axis, (a, b) in enumerate(zip(ours, theirs, strict=True), 1):
+        if a is b or a.equals(b):
+            continue
+        if a.count != b.count:
+            raise ValueError(
+                f"{name} needs the same number of rows in each array, not {a.count} and {b.count}."
+            )
+        lengths, others = a.lengths(CPU), b.lengths(CPU)
+        row = np.argmax(lengths != others)
+        raise ValueError(
+            f"{name} needs equal lengths on axis {axis}, but row {row} has {lengths[row]} in one "
+            f"array and {others[row]} in another. Cut or pad them to match."
+        )

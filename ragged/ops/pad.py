@@ -1,0 +1,145 @@
+"""Between ragged and padded."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..backends import CPU, DeviceArray, backend_for, empty, full, transfer
+from ..backends.dtypes import BOOL
+from ..backends.rows import HUGE, START, Buffer, First, Rows, grid
+from ..backends.rules import require_one_device
+from .fills import as_fill
+from .inputs import as_data, whole_number
+from .level import Level
+from .nested import Nested
+from .slicing import head, tail
+from .structure import kept, padded_lengths
+from .take import empty_items, gather, remap
+
+_TRUE, _FALSE = np.array(True), np.array(False)
+
+
+def _sides(side: Any, depth: int, name: str, allowed: tuple[Any, ...]) -> tuple[Any, ...]:
+    if side in allowed:
+        return (side,) * depth
+    if isinstance(side, (tuple, list)) and len(side) == depth and all(s in allowed for s in side):
+        return tuple(side)
+    raise ValueError(
+        f"{name} must be 'left' or 'right', or one for each of {depth} level(s), not {side!r}."
+    )
+
+
+def _limits(x: Nested, length: Any, cuts: tuple[Any, ...]) -> list[int | None]:
+    depth = len(x.levels)
+    if length is None:
+        return [None] * depth
+    lengths = length if isinstance(length, (tuple, list)) else (length,)
+    if len(lengths) != depth:
+        raise ValueError(
+            f"length must have one entry for each of {depth} level(s), with None for the longest "
+            f"row, not {length!r}."
+        )
+    limits = [None if n is None else whole_number(n, "length") for n in lengths]
+    for axis, (level, limit, cut) in enumerate(zip(x.levels, limits, cuts, strict=True), 1):
+        if limit is not None and cut is None and level.total > limit and level.longest > limit:
+            row = np.argmax(level.lengths(CPU) > limit)
+            raise ValueError(
+                f"Row {row} on axis {axis} is {level.lengths(CPU)[row]} long, more than "
+                f"length={limit}. Pass truncation_side='right' or 'left' to drop that end."
+            )
+    return limits
+
+
+def pad(
+    x: Nested, length: Any, fill: Any, padding_side: Any, truncation_side: Any, multiple_of: int,
+    time_major: bool, mask: bool = False,
+) -> Buffer:  # fmt: skip
+    """`x` padded or, with `mask`, True where its items would be."""
+    depth, device = len(x.levels), x.data.device
+    sides = _sides(padding_side, depth, "padding_side", ("right", "left"))
+    cuts = _sides(truncation_side, depth, "truncation_side", (None, "right", "left"))
+    dtype, item = (BOOL, ()) if mask else (x.data.dtype, x.data.shape[1:])
+    rest = _FALSE if mask else as_fill(fill, dtype, item)
+    limits = _limits(x, length, cuts)
+    widths = [x.levels[k].longest if n is None else n for k, n in enumerate(limits)]
+    if multiple_of != 1:
+        widths[-1] += -widths[-1] % whole_number(multiple_of, "multiple_of", 1)
+    rows = x.levels[0].count
+    outer = (widths[0], rows) if time_major else (rows, widths[0])
+    result = empty((*outer, *widths[1:], *item), dtype, device)
+    if not result.size:
+        return result
+
+    for k in range(depth - 1):  # drop sub-rows first, or they would be padded for nothing
+        if limits[k] is not None and cuts[k] is not None:
+            x = (head if cuts[k] == "right" else tail)(x, limits[k], k + 1)
+    data = full((1,), _TRUE, device) if mask else x.data
+    for k in range(depth - 1, -1, -1):
+        level, width, limit = x.levels[k], widths[k], limits[k]
+        source = level.rows(data)
+        if mask and k == depth - 1:
+            source.pitch = source.stride = 0
+        if limit is not None and cuts[k] is not None:
+            source.limit, source.at_end = min(limit, HUGE), cuts[k] == "left"
+        shape = (level.count * width, *data.shape[1:])
+        out = empty(shape, dtype, device) if k else result.reshape(shape)
+        first = START if sides[k] == "right" else First(1, -width)
+        remap(grid(out, level.count, width, time_major and not k), source, first, 1, rest)
+        if k:
+            data = out.reshape((level.count, width, *shape[1:]))
+    return result
+
+
+def merged(padded: Buffer, axes: int = 2) -> Buffer:
+    """`padded` with its first axes merged into one."""
+    return padded.reshape((prod(padded.shape[:axes]), *padded.shape[axes:]))
+
+
+def unpad(padded: Any, lengths: list[Any], padding_side: Any, time_major: bool) -> Nested:
+    """Invert `pad`, given the lengths of each level; None for full rows."""
+    data = as_data(padded, len(lengths) + 1)
+    levels = []
+    sides = _sides(padding_side, len(lengths), "padding_side", ("right", "left"))
+    for given, side in zip(lengths, sides, strict=True):
+        rows, width = data.shape[1::-1] if time_major else data.shape[:2]
+        if given is None:
+            level = Level.uniform(rows, width, data.device)
+        else:
+            level = padded_lengths(given, rows, width, data.device)
+        source = grid(merged(data), rows, width, time_major)
+        data = source.data
+        if time_major or level.total < rows * width:
+            if side == "left":
+                source.offsets, source.at_end = level.on(data.device), True
+            data = empty_items(level.total, data)
+            remap(level.rows(data), source)
+        levels.append(level)
+        time_major = False
+    return Nested(data, tuple(levels))
+
+
+def unmask(padded: Any, mask: Any, time_major: bool) -> Nested:
+    data, flags = as_data(padded, 2), as_data(mask, 0)
+    if type(flags) is DeviceArray:
+        require_one_device([data.device, flags.device])
+    if flags.shape != data.shape[:2]:
+        raise ValueError(
+            f"mask must have the shape of the first two axes, {data.shape[:2]}, not {flags.shape}."
+        )
+    rows, width = data.shape[1::-1] if time_major else data.shape[:2]
+    flags, backend = merged(flags), backend_for(flags, flags.size)
+    if flags.dtype != BOOL:
+        if len(odd := backend.nonzero((flags != 0) & (flags != 1))):
+            value = transfer(flags[int(odd[0]) :][:1], CPU)[0]
+            raise ValueError(f"mask must be bool, or hold only 0 and 1, but it holds {value}.")
+        flags = flags != 0
+    if time_major:
+        flags = unpad(flags.reshape((width, rows)), [None], "right", True).data
+    indices = backend.nonzero(flags)
+    level = kept(Level.uniform(rows, width, flags.device), indices)
+    if time_major and width:
+        indices = indices % width * rows + indices // width
+    return Nested(gather(merged(data), indices), (level,))

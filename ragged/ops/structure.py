@@ -1,0 +1,162 @@
+"""Checking a caller's offsets, lengths, row ids and spans, and making levels of them.
+
+The check runs where the argument lives. Only when it fails are the values brought to the host, to
+name the offending one; so every back end gives the same message.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..backends import CPU, arange, assign, backend_for, empty, transfer
+from ..backends.dtypes import INT64
+from ..backends.rows import Buffer
+from .inputs import as_vector, on_host, whole_number
+from .level import Level
+from .nested import Nested, stacked
+from .take import take_spans
+
+
+def from_offsets(offsets: Any, total: int | None, device: str | None) -> Level:
+    """With `total` None, the offsets may end anywhere."""
+    values = as_vector(offsets, "offsets", device)
+    backend, rows = backend_for(values, len(values)), len(values) - 1
+    if rows > 0 and total is not None and values.device != CPU:
+        # Rows that lie within the data and add up to all of it start at 0 and end at its end.
+        level = Level.of(backend.plan_spans(values[:-1], values[1:], total))
+        if level.shortest >= 0 and level.total == total:
+            return level
+    elif rows >= 0:
+        values = np.array(transfer(values, CPU))
+        ends_well = values.item(0) == 0 and total in (None, values.item(-1))
+        if ends_well and not (values[1:] < values[:-1]).any():
+            return Level(values, values.item(-1))
+    raise ValueError(_offsets_problem(on_host(offsets), total))
+
+
+def _offsets_problem(offsets: np.ndarray, total: int | None) -> str:
+    lengths = "\nIf these are row lengths, use RaggedArray.from_lengths."
+    spans = "\nFor rows that cover part of the data, use RaggedArray.from_spans."
+    if not len(offsets):
+        return "offsets must have one more entry than there are rows: [0] for no rows." + lengths
+    if (falls := offsets[1:] < offsets[:-1]).any():
+        i = np.argmax(falls)
+        return (
+            f"offsets must not decrease, but offsets[{i}] is {offsets[i]} and offsets[{i + 1}] is "
+            f"{offsets[i + 1]}.{lengths}"
+        )
+    if offsets[0]:
+        return f"offsets must start at 0, not {offsets[0]}.{lengths}{spans}"
+    return f"offsets must end at len(data), which is {total}, not {offsets[-1]}.{lengths}{spans}"
+
+
+def checked_lengths(lengths: Any, device: str, name: str = "lengths") -> Level:
+    """Rows of any lengths that are not negative."""
+    if type(lengths) is Level:
+        return lengths
+    values = as_vector(lengths, name, device)
+    level = Level.of(backend_for(values, len(values)).plan_lengths(values))
+    if level.shortest < 0:
+        given = on_host(lengths)
+        row = np.argmax(given < 0)
+        raise ValueError(f"{name} must not be negative, but {name}[{row}] is {given[row]}.")
+    return level
+
+
+def from_lengths(lengths: Any, total: int, device: str) -> Level:
+    level = checked_lengths(lengths, device)
+    if level.total != total:
+        given = level.total if lengths is level else sum(on_host(lengths).tolist())
+        raise ValueError(
+            f"lengths must add up to len(data), which is {total}, not {given}.\nFor offsets use "
+            "RaggedArray(data, offsets), and for padded rows RaggedArray.from_padded."
+        )
+    return level
+
+
+def padded_lengths(lengths: Any, rows: int, width: int, device: str) -> Level:
+    """One length in ``0 .. width`` for each of `rows`."""
+    level = checked_lengths(lengths, device)
+    if level.count != rows:
+        raise ValueError(
+            f"lengths must have one entry for each of the batch's {rows} rows, not {level.count}. "
+            "Check which axis is the batch and which is time."
+        )
+    if level.longest > width:
+        given = level.lengths(CPU) if lengths is level else on_host(lengths)
+        row = np.argmax(given > width)
+        raise ValueError(
+            f"lengths must be from 0 to the padded length, {width}, but lengths[{row}] is "
+            f"{given[row]}. Check which axis is the batch and which is time."
+        )
+    return level
+
+
+def from_offset_lists(
+    lod: Sequence[Any], total: int | None, device: str | None
+) -> tuple[Level, ...]:
+    lod = stacked(tuple(lod))
+    if not lod or any(isinstance(offsets, (int, np.integer)) for offsets in lod):
+        raise ValueError(
+            "A LoD is a list of one or more lists of offsets, outermost first, like [[0, 2, 5]]."
+        )
+    levels: list[Level] = []
+    for number in reversed(range(len(lod))):
+        try:
+            levels.append(from_offsets(lod[number], total, device))
+        except ValueError as error:
+            below = "" if number == len(lod) - 1 else ", whose data is the next level's rows"
+            raise ValueError(f"In level {number} of the LoD{below}: {error}") from None
+        total = levels[-1].count
+    return tuple(reversed(levels))
+
+
+def from_row_ids(row_ids: Any, n_rows: int | None, total: int, device: str) -> Level:
+    ids = as_vector(row_ids, "row_ids", device)
+    if len(ids) != total:
+        raise ValueError(f"row_ids must have one entry for each of {total} items, not {len(ids)}.")
+    backend, least, greatest = backend_for(ids, total), 0, -1
+    if total:
+        marked = empty((total,), INT64, ids.device)  # -1 where they decrease, for a single check
+        assign(marked[:1], ids[:1])
+        assign(marked[1:], np.where(ids[1:] < ids[:-1], -1, ids[1:]))
+        least, greatest = backend.extremes(marked)
+    if least < 0:
+        given = on_host(row_ids)
+        i = 0 if given[0] < 0 else np.argmax(given[1:] < given[:-1]) + 1
+        raise ValueError(
+            f"row_ids must not be negative or decrease, but row_ids[{i}] is {given[i]}. Sort the "
+            "data by row first, with numpy.argsort(row_ids, kind='stable')."
+        )
+    rows = greatest + 1 if n_rows is None else whole_number(n_rows, "n_rows")
+    if rows <= greatest:
+        raise ValueError(f"n_rows must be more than the last row id, {greatest}, not {rows}.")
+    return Level(backend.searchsorted(ids, arange(rows + 1, ids.device)), total)
+
+
+def from_spans(x: Nested, starts: Any, stops: Any) -> Nested:
+    device, limit = x.data.device, x.rows
+    first, last = as_vector(starts, "starts", device), as_vector(stops, "stops", device)
+    if len(first) != len(last):
+        raise ValueError(f"There must be as many starts as stops, not {len(first)} and {len(last)}.")
+    if first.device != last.device:
+        first, last = transfer(first, device), transfer(last, device)
+    plan = backend_for(first, len(first)).plan_spans(first, last, limit)
+    level = Level.of(plan)
+    if level.shortest < 0:
+        low, high = on_host(starts), on_host(stops)
+        i = np.argmax((low < 0) | (low > high) | (high > limit))
+        raise ValueError(
+            f"Spans need 0 <= start <= stop <= len(data), which is {limit}, but span {i} is "
+            f"{low[i]}:{high[i]}."
+        )
+    return take_spans(x, plan.starts, level)
+
+
+def kept(level: Level, indices: Buffer) -> Level:
+    """The rows that are left when only the items at these increasing indices are."""
+    backend = backend_for(indices, level.count + len(indices))
+    return Level(backend.searchsorted(indices, level.on(indices.device)), len(indices))

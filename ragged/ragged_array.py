@@ -1,0 +1,280 @@
+"""`RaggedArray`: making one, its attributes, and moving it between host and GPU."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .backends import CPU, device_name
+from .display.text import format_array
+from .lod import LoD
+from .methods.base import Self, unwrap
+from .methods.moving import Moving
+from .ops import lists, pad, structure, take
+from .ops.inputs import as_data
+from .ops.nested import Nested
+
+
+def as_nested(data: Any) -> Nested:
+    return data._nested if isinstance(data, RaggedArray) else Nested(as_data(data))
+
+
+class RaggedArray(Moving):
+    """Rows of different lengths, as flat ``data`` and the ``offsets`` where rows begin.
+
+    Row ``i`` is ``data[offsets[i]:offsets[i + 1]]``. Offsets start at 0, never decrease and end
+    at ``len(data)``. ``data`` may be on the host or a GPU, and is not copied if it is contiguous,
+    aligned and in native byte order. If it is itself ragged, the result has one more level.
+
+    >>> a = ragged.RaggedArray(np.array([2, 7, 5, 1, 8]), [0, 2, 2, 5])
+    >>> a
+    RaggedArray([[2, 7], [], [5, 1, 8]], dtype=int64)
+    >>> ragged.RaggedArray(a, [0, 2, 3])
+    RaggedArray([[[2, 7], []], [[5, 1, 8]]], dtype=int64)
+    """
+
+    __slots__ = ()
+    __module__ = "ragged"  # pickles name the class by this
+
+    def __init__(self, data: Any, offsets: Any) -> None:
+        inner = as_nested(data)
+        if isinstance(offsets, LoD):
+            self._nested, self._lod = self.from_lod(data, offsets)._nested, None
+        else:
+            level = structure.from_offsets(offsets, inner.rows, inner.data.device)
+            self._nested, self._lod = inner.under((level,)), None
+
+    @classmethod
+    def from_lengths(cls: type[Self], data: Any, lengths: Any) -> Self:
+        """Cut ``data`` into rows of these lengths.
+
+        >>> ragged.RaggedArray.from_lengths([2, 7, 5, 1, 8], [2, 0, 3])
+        RaggedArray([[2, 7], [], [5, 1, 8]], dtype=int64)
+        """
+        inner = as_nested(data)
+        level = structure.from_lengths(unwrap(lengths), inner.rows, inner.data.device)
+        return cls._of(inner.under((level,)))
+
+    @classmethod
+    def from_lod(cls: type[Self], data: Any, lod: LoD | Sequence[Any]) -> Self:
+        """Give ``data`` a :class:`LoD`, or a list of offset lists, outermost first.
+
+        >>> ragged.RaggedArray.from_lod([2, 7, 5, 1, 8], [[0, 2, 3], [0, 2, 2, 5]])
+        RaggedArray([[[2, 7], []], [[5, 1, 8]]], dtype=int64)
+        """
+        inner = as_nested(data)
+        if not isinstance(lod, LoD):
+            lod = LoD._of(structure.from_offset_lists(lod, inner.rows, inner.data.device))
+        if lod._levels[-1].total != inner.rows:
+            raise ValueError(
+                f"The LoD describes {lod._levels[-1].total} items, but len(data) is {inner.rows}."
+            )
+        return cls._of(inner.under(lod._levels), None if inner.levels else lod)
+
+    @classmethod
+    def from_row_ids(cls: type[Self], data: Any, row_ids: Any, n_rows: int | None = None) -> Self:
+        """Put each item in the row that ``row_ids`` names. They must not decrease.
+
+        >>> ragged.RaggedArray.from_row_ids([2, 7, 5], [0, 0, 2], n_rows=4)
+        RaggedArray([[2, 7], [], [5], []], dtype=int64)
+        """
+        inner = as_nested(data)
+        level = structure.from_row_ids(row_ids, n_rows, inner.rows, inner.data.device)
+        return cls._of(inner.under((level,)))
+
+    @classmethod
+    def from_spans(cls: type[Self], data: Any, starts: Any, stops: Any) -> Self:
+        """Copy ``[data[i:j] for i, j in zip(starts, stops)]``. Spans may overlap or leave gaps.
+
+        >>> ragged.RaggedArray.from_spans([2, 7, 5, 1, 8], [3, 0], [5, 4])
+        RaggedArray([[1, 8], [2, 7, 5, 1]], dtype=int64)
+        """
+        return cls._of(structure.from_spans(as_nested(data), starts, stops))
+
+    @classmethod
+    def from_padded(
+        cls: type[Self],
+        padded: Any,
+        lengths: Any = None,
+        *,
+        mask: Any = None,
+        padding_side: str | Sequence[str] = "right",
+        time_major: bool = False,
+    ) -> Self:
+        """Drop the padding of a ``[B, T, ...]`` array, or with ``time_major`` a ``[T, B, ...]``.
+
+        Give ``lengths`` from 0 to ``T``; or a :class:`LoD`, which inverts :meth:`to_padded` at
+        any depth; or a ``mask`` of bools or 0 and 1, in any pattern; or nothing, for full rows.
+
+        >>> ragged.RaggedArray.from_padded([[2, 7, 0], [5, 1, 8]], [2, 3])
+        RaggedArray([[2, 7], [5, 1, 8]], dtype=int64)
+        >>> ragged.RaggedArray.from_padded([[2, 7, 0], [5, 1, 8]], mask=[[1, 1, 0], [1, 0, 1]])
+        RaggedArray([[2, 7], [5, 8]], dtype=int64)
+        """
+        if mask is not None:
+            if lengths is not None:
+                raise ValueError("Give from_padded lengths or a mask, not both.")
+            return cls._of(pad.unmask(padded, mask, time_major))
+        if isinstance(lengths, LoD):
+            return cls._of(pad.unpad(padded, list(lengths._levels), padding_side, time_major), lengths)
+        return cls._of(pad.unpad(padded, [lengths], padding_side, time_major))
+
+    @property
+    def data(self) -> Any:
+        """The items of all rows, flat: a NumPy array or a :class:`DeviceArray`.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).data
+        array([2, 7, 5, 1, 8])
+        """
+        return self._nested.data
+
+    @property
+    def offsets(self) -> Any:
+        """Where the outermost rows begin, and the last ends. They live where ``data`` does.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).offsets
+        array([0, 2, 2, 5])
+        """
+        return self._nested.levels[0].shared(self.device)
+
+    @property
+    def lengths(self) -> Any:
+        """The lengths of the outermost rows. They live where ``data`` does.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).lengths
+        array([2, 0, 3])
+        """
+        return self._nested.levels[0].lengths(self.device)
+
+    @property
+    def max_length(self) -> int:
+        """The length of the longest outermost row, or 0 if there is none.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).max_length
+        3
+        """
+        return self._nested.levels[0].longest
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        """The number of rows, ``None`` for each ragged axis, then the item's shape.
+
+        >>> ragged.array([np.ones((2, 80)), np.ones((5, 80))]).shape
+        (2, None, 80)
+        """
+        return self._nested.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes.
+
+        >>> ragged.array([[2, 7], []]).ndim
+        2
+        """
+        return self._nested.ndim
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The items' NumPy dtype.
+
+        >>> ragged.array([[2, 7], []], "int32").dtype
+        dtype('int32')
+        """
+        dtype: np.dtype[Any] = self._nested.data.dtype
+        return dtype
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the data and of all offsets.
+
+        >>> ragged.array([[2, 7], []], "int32").nbytes
+        32
+        """
+        return int(self.data.nbytes) + 8 * sum(level.count + 1 for level in self._nested.levels)
+
+    @property
+    def device(self) -> str:
+        """``"cpu"``, or a GPU such as ``"cuda:0"``.
+
+        >>> ragged.array([[2, 7], []]).device
+        'cpu'
+        """
+        device: str = self._nested.data.device
+        return device
+
+    def __len__(self) -> int:
+        return self._nested.levels[0].count
+
+    def __iter__(self) -> Iterator[Any]:
+        for level in self._nested.levels:
+            level.on(CPU)  # one wait, rather than one for each row
+        return (self._result(take.view_row(self._nested, i)) for i in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            start, stop, _ = key.indices(len(self))
+            return self._like(take.view_rows(self._nested, start, max(start, stop)))
+        return self._result(take.view_row(self._nested, operator.index(key)))
+
+    def __repr__(self) -> str:
+        return format_array(self._nested)
+
+    def __bool__(self) -> bool:
+        raise ValueError("A RaggedArray has no truth value. Use a.any(), a.all() or len(a).")
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        remedy = "to_padded()" if self.device == CPU else "to_padded().to_host()"
+        raise TypeError(
+            f"A RaggedArray is not rectangular. Call {remedy} for a NumPy array, or use .data for "
+            "the flat items."
+        )
+
+    def tolist(self) -> list[Any]:
+        """The rows as Python lists.
+
+        >>> ragged.array([[2, 7], []]).tolist()
+        [[2, 7], []]
+        """
+        return lists.to_lists(self._nested)
+
+    def copy(self: Self) -> Self:
+        """The same rows over a copy of the data.
+
+        >>> a = ragged.array([[2, 7], []])
+        >>> np.shares_memory(a.copy().data, a.data)
+        False
+        """
+        return self._like(Nested(self._nested.data.copy(), self._nested.levels))
+
+    def with_data(self: Self, data: Any) -> Self:
+        """The same rows over other data, of any dtype, item shape or place.
+
+        >>> a = ragged.array([[2, 7], [], [5]])
+        >>> a.with_data([0.5, 1.5, 2.5])
+        RaggedArray([[0.5, 1.5], [], [2.5]], dtype=float64)
+        """
+        inner, items = as_nested(data), len(self._nested.data)
+        if inner.rows != items:
+            raise ValueError(f"The new data must have {items} items as well, not {inner.rows}.")
+        return self._like(inner.under(self._nested.levels))
+
+    def to_device(self: Self, device: Any = "cuda") -> Self:
+        """The array on ``"cuda"``, ``"cuda:N"`` or ``"cpu"``. No copy if it is already there.
+
+        >>> ragged.array([[2, 7], []]).to_device()
+        RaggedArray([[2, 7], []], dtype=int64, device='cuda:0')
+        """
+        here = self._nested.data.device
+        target = here if str(device) == "cuda" and here != CPU else device_name(device)
+        return self if target == here else self._like(self._nested.to(target))
+
+    def to_host(self: Self) -> Self:
+        """The array on the host. No copy if it is already there.
+
+        >>> ragged.array([[2, 7], []]).to_host().device
+        'cpu'
+        """
+        return self if self._nested.data.device == CPU else self._like(self._nested.to(CPU))
