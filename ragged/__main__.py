@@ -39,7 +39,9 @@ def main() -> int:
 
     rng = np.random.default_rng(0)
     lengths = rng.integers(0, 256, 20_000)
-    large = ragged.RaggedArray.from_lengths(rng.integers(0, 50_000, lengths.sum(), np.int32), lengths)
+    large = ragged.RaggedArray.from_lengths(
+        rng.integers(0, 50_000, lengths.sum(), np.int32), lengths
+    )
     backend = ragged.host_backend()
     hint = " (the 'fast' extra adds Numba)" if backend == "numpy" else ""
     print(f"\nHost back end: {backend}{hint}, {ragged.get_num_threads()} threads")

@@ -64,4 +64,8 @@ def to_device(x: Any, device: Any = "cuda") -> Any:
     if isinstance(x, RaggedArray):
         return x.to_device(device)
     data = as_data(x, 0)
-    return data if str(device) == "cuda" and data.device != CPU else transfer(data, device_name(device))
+    return (
+        data
+        if str(device) == "cuda" and data.device != CPU
+        else transfer(data, device_name(device))
+    )

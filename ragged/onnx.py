@@ -25,14 +25,18 @@ def run_node(node: Any, *inputs: Any) -> Any:
         name = f"{node.domain}.{node.op_type}".lstrip(".")
         raise ValueError(f"run_node runs only ONNX's ReverseSequence, not {name}.")
     if not 1 <= len(inputs) <= 2:
-        raise ValueError(f"ReverseSequence takes input and sequence_lens, not {len(inputs)} inputs.")
+        raise ValueError(
+            f"ReverseSequence takes input and sequence_lens, not {len(inputs)} inputs."
+        )
     onnx = import_extra("onnx", "onnx")
     attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
     lengths = inputs[1] if len(inputs) == 2 else None
     if lengths is None:
         lengths = attributes.get("sequence_lens")
     if lengths is None:
-        raise ValueError("ReverseSequence needs sequence_lens, as its second input or an attribute.")
+        raise ValueError(
+            "ReverseSequence needs sequence_lens, as its second input or an attribute."
+        )
     if isinstance(lengths, onnx.TensorProto):
         lengths = onnx.numpy_helper.to_array(lengths)
     batch_axis, time_axis = attributes.get("batch_axis", 1), attributes.get("time_axis", 0)

@@ -88,7 +88,9 @@ def shift_output(y: Any, lengths: Any, *, reverse: bool = False) -> Any:
     sources, out = _directions(y, lengths), empty(y.shape, y.dtype, y.device)
     for d, source in enumerate(sources):
         source.at_end = bool(reverse) or d == 1
-        rows = Rows(merged(out, 3), source.count, None, source.width, 1, source.stride, source.origin)
+        rows = Rows(
+            merged(out, 3), source.count, None, source.width, 1, source.stride, source.origin
+        )
         remap(rows, source, START, 1, np.zeros((), y.dtype))
     return out
 

@@ -119,7 +119,9 @@ class RaggedArray(Moving):
                 raise ValueError("Give from_padded lengths or a mask, not both.")
             return cls._of(pad.unmask(padded, mask, time_major))
         if isinstance(lengths, LoD):
-            return cls._of(pad.unpad(padded, list(lengths._levels), padding_side, time_major), lengths)
+            return cls._of(
+                pad.unpad(padded, list(lengths._levels), padding_side, time_major), lengths
+            )
         return cls._of(pad.unpad(padded, [lengths], padding_side, time_major))
 
     @property

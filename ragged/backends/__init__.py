@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import import_extra
 from . import cuda, host_memory
 from . import numpy as numpy_backend
-from .cuda.array import DeviceArray
+from .cuda.array import DeviceArray as DeviceArray
 from .dtypes import INT64, DType
 from .protocol import Backend
 from .rows import Buffer

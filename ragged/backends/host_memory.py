@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from math import prod
 from typing import Any
@@ -13,7 +14,11 @@ from .dtypes import DType
 _SMALLEST_POOLED = 1 << 20
 _MOST_IDLE_BLOCKS = 8
 _MOST_IDLE_BYTES = int(os.environ.get("RAGGED_HOST_POOL_MB", "1024")) << 20
-_CACHE_LINE = 64
+_PAGE = 4096
+
+# Blocks start at different cache lines of a page. A CPU stalls a load that follows a store to the
+# same place in another page, which is what a copy between equally placed arrays does throughout.
+_skews = itertools.cycle([1024, 2560, 1536, 3072, 2048])
 
 # Oldest first. Each use is one atomic dict operation, as a finalizer may not take a lock.
 _idle: dict[int, np.ndarray] = {}
@@ -22,21 +27,24 @@ _idle: dict[int, np.ndarray] = {}
 class _Lease:
     """The base of every view of a block. When the last view goes, the block is idle."""
 
+    _pool = _idle, _MOST_IDLE_BYTES, _MOST_IDLE_BLOCKS  # at exit, globals may go before we do
+
     def __init__(self, block: np.ndarray, size: int) -> None:
         self._block = block
         address = block.ctypes.data
         self.__array_interface__ = {
-            "data": (address + -address % _CACHE_LINE, False),
+            "data": (address + (next(_skews) - address) % _PAGE, False),
             "shape": (size,),
             "typestr": "|u1",
             "version": 3,
         }
 
-    def __del__(self, idle: dict[int, np.ndarray] = _idle, room: int = _MOST_IDLE_BYTES) -> None:
+    def __del__(self) -> None:
+        idle, room, most = self._pool
         idle[id(self._block)] = self._block
         for age, (key, block) in enumerate(reversed(idle.copy().items())):
             room -= block.size
-            if room < 0 or age >= _MOST_IDLE_BLOCKS:
+            if room < 0 or age >= most:
                 idle.pop(key, None)
 
 
@@ -50,9 +58,9 @@ def _block(size: int) -> np.ndarray:
 def empty(shape: tuple[int, ...], dtype: DType) -> Any:
     size = prod(shape) * dtype.itemsize
     try:
-        if not _SMALLEST_POOLED <= size <= _MOST_IDLE_BYTES - _CACHE_LINE:
+        if not _SMALLEST_POOLED <= size <= _MOST_IDLE_BYTES - _PAGE:
             return np.empty(shape, dtype)
-        return np.asarray(_Lease(_block(size + _CACHE_LINE), size)).view(dtype).reshape(shape)
+        return np.asarray(_Lease(_block(size + _PAGE), size)).view(dtype).reshape(shape)
     except (MemoryError, ValueError):
         raise MemoryError(
             f"A {dtype} result of shape {shape} needs {size / 2**30:,.1f} GiB, more than the host "

@@ -58,6 +58,12 @@ def shares(nbytes: int) -> int:
     return max(1, min(get_num_threads(), nbytes // _BYTES_PER_THREAD))
 
 
+def slices(count: int, nbytes: int) -> list[slice]:
+    """`count` things that come to `nbytes`, cut into a share for each thread."""
+    n = max(1, min(shares(nbytes), count))
+    return [slice(count * i // n, count * (i + 1) // n) for i in range(n)]
+
+
 class _Job:
     def __init__(self, function: Callable[[Any], object], tasks: Sequence[Any]) -> None:
         # Each task holds the function, so that a job left in the queue keeps no arrays alive.

@@ -34,7 +34,8 @@ def abridge(x: Nested, edge: int | None, row_edge: int | None = None) -> list[An
                 continue
             budget -= len(piece)
             if levels:
-                shown += [walk(data, levels[1:], *levels[0].bounds(i, i + 1), edge) for i in piece]
+                spans = [levels[0].bounds(i, i + 1) for i in piece]
+                shown += [walk(data, levels[1:], low, high, edge) for low, high in spans]
             elif len(data.shape) > 1:
                 shown += [walk(data[i], (), 0, data.shape[1], edge) for i in piece]
             else:

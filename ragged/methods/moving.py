@@ -97,7 +97,9 @@ class Moving(Base):
                [9, 9],
                [1, 8]])
         """
-        return pad.pad(self._nested, length, fill, padding_side, truncation_side, multiple_of, time_major)
+        return pad.pad(
+            self._nested, length, fill, padding_side, truncation_side, multiple_of, time_major
+        )
 
     def to_mask(
         self,

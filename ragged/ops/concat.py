@@ -23,7 +23,9 @@ _PYTHON_SCALARS = (bool, int, float, complex)
 
 def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
     """Operands are `Nested`, dense or scalars. With no axis, the innermost ragged one."""
-    operands = [x if type(x) is Nested or type(x) in _PYTHON_SCALARS else as_data(x, 0) for x in operands]
+    operands = [
+        x if type(x) is Nested or type(x) in _PYTHON_SCALARS else as_data(x, 0) for x in operands
+    ]
     ragged = [x for x in operands if type(x) is Nested]
     if not ragged:
         raise ValueError("concatenate needs at least one RaggedArray.")
@@ -64,7 +66,9 @@ def _require_matching(like: Nested, x: Nested, axis: int) -> None:
 
 def _promoted(operands: Sequence[Any]) -> DType:
     scalars = [x for x in operands if type(x) in _PYTHON_SCALARS]
-    arrays = [x.data if type(x) is Nested else x for x in operands if type(x) not in _PYTHON_SCALARS]
+    arrays = [
+        x.data if type(x) is Nested else x for x in operands if type(x) not in _PYTHON_SCALARS
+    ]
     dtypes = {x.dtype for x in arrays}
     try:
         dtype = arrays[0].dtype if len(dtypes) == 1 else np.result_type(*dtypes)
@@ -119,7 +123,9 @@ def _join_features(arrays: Sequence[Buffer], axis: int) -> Buffer:
     rows, width = prod(before), sum(x.shape[axis] for x in arrays)
     out = empty((*before, width, *after), like.dtype, like.device)
     if out.size:
-        parts = [grid(x.reshape((rows * x.shape[axis], *after)), rows, x.shape[axis]) for x in arrays]
+        parts = [
+            grid(x.reshape((rows * x.shape[axis], *after)), rows, x.shape[axis]) for x in arrays
+        ]
         backend_for(out, out.size).interleave(out.reshape((rows * width, *after)), None, parts)
     return out
 

@@ -33,7 +33,7 @@ def as_fill(fill: Any, dtype: DType, item_shape: tuple[int, ...] = ()) -> np.nda
     pairs = zip(value.shape[::-1], item_shape[::-1], strict=False)
     if value.ndim > len(item_shape) or any(ours not in (1, theirs) for ours, theirs in pairs):
         raise ValueError(
-            f"A fill must be a scalar or one item of shape {item_shape}, not of shape {value.shape}."
+            f"A fill must be a scalar or one item of shape {item_shape}, not {value.shape}."
         )
     return value
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ def from_lists(rows: Any, dtype: DType | None, depth: int | None) -> Nested:
         raise ValueError(f"An array has at most {MOST_LEVELS} levels, not {depth}.")
     if type(rows) is np.ndarray and rows.ndim > 1 and depth in (None, 1) and rows.dtype != object:
         data = np.array(rows, dtype).reshape((len(rows) * rows.shape[1], *rows.shape[2:]))
-        return Nested(as_data(data), (Level.uniform(*rows.shape[:2], CPU),))
+        return Nested(as_data(data), (Level.uniform(len(rows), rows.shape[1], CPU),))
     current = list(rows)
     levels: tuple[Level, ...] = ()
     while True:
@@ -138,5 +138,5 @@ def to_lists(x: Nested) -> list[Any]:
         rows: list[Any] = x.data.tolist()
         for level in reversed(x.levels):
             offsets = level.on(CPU).tolist()
-            rows = [rows[start:stop] for start, stop in zip(offsets, offsets[1:], strict=False)]
+            rows = [rows[start:stop] for start, stop in pairwise(offsets)]
     return rows

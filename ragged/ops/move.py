@@ -22,7 +22,7 @@ def _items(x: Nested, k: int, fill: Any) -> tuple[Buffer, np.ndarray]:
         return x.data, as_fill(fill, x.data.dtype, x.data.shape[1:])
     if type(fill) is not int or fill:
         raise ValueError(
-            f"On an outer ragged axis the fill is an empty sub-row, so fill={fill!r} cannot be used."
+            f"On an outer ragged axis the fill is an empty sub-row, and cannot be {fill!r}."
         )
     return arange(x.levels[k].total, x.data.device), _EMPTY_SUB_ROW
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backends import CPU, DeviceArray, backend_for, empty, full, transfer
 from ..backends.dtypes import BOOL
-from ..backends.rows import HUGE, START, Buffer, First, Rows, grid
+from ..backends.rows import HUGE, START, Buffer, First, grid
 from ..backends.rules import require_one_device
 from .fills import as_fill
 from .inputs import as_data, whole_number
@@ -81,7 +81,7 @@ def pad(
         level, width, limit = x.levels[k], widths[k], limits[k]
         source = level.rows(data)
         if mask and k == depth - 1:
-            source.pitch = source.stride = 0
+            source.pitch, source.stride, source.width = 0, 0, level.total
         if limit is not None and cuts[k] is not None:
             source.limit, source.at_end = min(limit, HUGE), cuts[k] == "left"
         shape = (level.count * width, *data.shape[1:])

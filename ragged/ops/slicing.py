@@ -18,7 +18,9 @@ from .take import take_spans
 def _slice(x: Nested, k: int, start: Any, stop: Any, step: int) -> Nested:
     source = x.levels[k]
     device = source.planning_device(x.data.device, start, stop)
-    start, stop = (bound if type(bound) is int else transfer(bound, device) for bound in (start, stop))
+    start, stop = (
+        bound if type(bound) is int else transfer(bound, device) for bound in (start, stop)
+    )
     offsets = source.on(device)
     plan = backend_for(offsets, source.count).plan_slices(offsets, start, stop, step)
     level = Level.of(plan)

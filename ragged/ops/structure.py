@@ -141,7 +141,9 @@ def from_spans(x: Nested, starts: Any, stops: Any) -> Nested:
     device, limit = x.data.device, x.rows
     first, last = as_vector(starts, "starts", device), as_vector(stops, "stops", device)
     if len(first) != len(last):
-        raise ValueError(f"There must be as many starts as stops, not {len(first)} and {len(last)}.")
+        raise ValueError(
+            f"There must be as many starts as stops, not {len(first)} and {len(last)}."
+        )
     if first.device != last.device:
         first, last = transfer(first, device), transfer(last, device)
     plan = backend_for(first, len(first)).plan_spans(first, last, limit)

@@ -51,7 +51,9 @@ def take_spans(x: Nested, starts: Buffer, level: Level, stride: int = 1) -> Nest
     return Nested(copy_spans(x.data, starts, level, stride), (level,))
 
 
-def plan_rows(x: Nested, indices: Buffer, holes: bool = False, permutation: bool = False) -> tuple[Buffer, Level]:
+def plan_rows(
+    x: Nested, indices: Buffer, holes: bool = False, permutation: bool = False
+) -> tuple[Buffer, Level]:
     """The starts and the level of `x`'s rows at `indices`."""
     source = x.levels[0]
     device = source.planning_device(x.data.device, indices) if x.data.device != CPU else CPU

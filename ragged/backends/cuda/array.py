@@ -79,7 +79,10 @@ class DeviceArray(Operators):
 
         :meta private:
         """
-        out, array = DeviceArray.empty(array.shape, array.dtype, device), np.asarray(array, order="C")
+        out, array = (
+            DeviceArray.empty(array.shape, array.dtype, device),
+            np.asarray(array, order="C"),
+        )
         if array.nbytes:
             out.runtime.upload(out.pointer, array)
         return out
@@ -142,7 +145,9 @@ class DeviceArray(Operators):
         return float(self._only())
 
     def _view(self, skipped_bytes: int, shape: tuple[int, ...]) -> DeviceArray:
-        return DeviceArray(self.runtime, self.pointer + skipped_bytes, shape, self.dtype, self.owner)
+        return DeviceArray(
+            self.runtime, self.pointer + skipped_bytes, shape, self.dtype, self.owner
+        )
 
     def reshape(self, *shape: Any) -> DeviceArray:
         """A view with another shape. One size may be -1.

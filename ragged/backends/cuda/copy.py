@@ -8,20 +8,28 @@ from functools import lru_cache
 import numpy as np
 
 from ..dtypes import INT64
-from ..rows import KEEP, START, First, Rows, grid, item_bytes
+from ..rows import HUGE, KEEP, START, First, Rows, grid, item_bytes
 from .array import DeviceArray
 from .dense import word_size
 from .launch import THREADS, Kernel, blocks_for, divisor, launch
 
 _REMAP_ROWS = Kernel(
-    "remap_rows.cu", "remap_rows", ("WORD", "WIDE", "SOURCE", "REST", "PACKED_OUT", "DIRECTION")
+    "remap_rows.cu",
+    "remap_rows",
+    ("Index", "WORD", "WIDE", "SOURCE", "REST", "EXTRAS", "PACKED_OUT", "DIRECTION"),
 )
-_REMAP_COLUMNS = Kernel("remap_columns.cu", "remap_columns", ("WORD", "WIDE", "SOURCE", "REST", "STAGED"))
-_INTERLEAVE = Kernel("interleave.cu", "interleave", ("WORD", "PARTS"))
+_REMAP_COLUMNS = Kernel(
+    "remap_columns.cu",
+    "remap_columns",
+    ("Index", "WORD", "WIDE", "SOURCE", "REST", "EXTRAS", "STAGED"),
+)
+_INTERLEAVE = Kernel("interleave.cu", "interleave", ("Index", "WORD", "PARTS"))
+
+# Jobs smaller than this use 32-bit positions. Sums of three of them must not overflow.
+NARROW_BELOW = 1 << 29
 
 _MOST_PARTS = 4
 _STEPS_PER_BLOCK = 128  # of remap_columns.cu
-_LONGEST_PERIOD = 1 << 14  # of remap_rows.cu
 
 
 def _tiles(word: int, words: int, rows: int, parts: int = 1) -> int:
@@ -29,6 +37,12 @@ def _tiles(word: int, words: int, rows: int, parts: int = 1) -> int:
     capacity = min(8192, 32768 // word)
     row_cost = capacity // (1024 if parts <= 2 else 512)
     return blocks_for(words + rows * row_cost, capacity - 32)
+
+
+def _period(size: int) -> tuple[int, int]:
+    """write_tile.cuh's `Period`."""
+    capped = max(1, min(size, 1 << 14))
+    return capped, -(-(1 << 31) // capped)
 
 
 def _pointer(array: DeviceArray | None) -> int:
@@ -76,14 +90,18 @@ def remap(out: Rows, source: Rows, first: First, step: int, rest: np.ndarray | N
     else:
         source_kind = "OWN" if source.offsets is out.offsets else "PACKED"
 
+    reach = max(data.shape[0], source.data.shape[0], source.width) * per_item + 16 * out.count
+    index, limit = ("int", NARROW_BELOW) if reach < NARROW_BELOW else ("i64", HUGE)
     arguments = (
         out.count, per_item, data.pointer + out.origin * item, _pointer(out.offsets), out.width,
         source.data.pointer, _pointer(source.offsets), _pointer(source.starts),
         _pointer(source.picks), source.width, source.pitch or 0, source.stride, source.origin,
-        source.limit, source.at_end, first.lengths, first.constant, _pointer(first.per_row), step,
+        min(source.limit, limit), source.at_end, first.lengths, max(-limit, min(first.constant, limit)), _pointer(first.per_row), step,
         _pointer(fill_item), *fill,
     )  # fmt: skip
-    variant = (word, per_item > 1, source_kind, rest_kind)
+    extras = source.limit != HUGE or source.at_end or source.picks is not None
+    extras = extras or first.per_row is not None
+    variant = (index, word, per_item > 1, source_kind, rest_kind, extras)
     if out.pitch == 1:  # time-major, or one item a row
         staged = source_kind == "PACKED" and per_item == 1 and out.width > 32 and word <= 8
         columns = blocks_for(out.count * per_item, 128 if staged else THREADS)
@@ -94,11 +112,10 @@ def remap(out: Rows, source: Rows, first: First, step: int, rest: np.ndarray | N
     direction = step * source.stride
     if rest_kind == "ITEM_FILL" or not (direction == 1 or (direction == -1 and per_item == 1)):
         direction = 0  # any: the kernel works out each word's item
-    period = min(per_item, _LONGEST_PERIOD)
     launch(
         data.runtime, _REMAP_ROWS, (*variant, out.offsets is not None, direction),
         _tiles(word, data.shape[0] * per_item, out.count),
-        *arguments, period, -(-(1 << 31) // period), *divisor(per_item),
+        *arguments, *_period(per_item), *_period(out.width * per_item), *divisor(per_item),
     )  # fmt: skip
 
 
@@ -111,9 +128,11 @@ def interleave(out: DeviceArray, out_offsets: DeviceArray | None, parts: Sequenc
     table: list[int] = []
     for part in parts:
         table += part.data.pointer, _pointer(part.offsets), part.width, part.pitch or 0
-    blocks = max(1, _tiles(word, out.shape[0] * item // word, rows, len(parts)))
+    words = out.shape[0] * item // word
+    index = "int" if max(words, out.shape[0]) + 16 * rows < NARROW_BELOW else "i64"
+    blocks = max(1, _tiles(word, words, rows, len(parts)))
     launch(
-        out.runtime, _INTERLEAVE, (word, len(parts)), blocks,
+        out.runtime, _INTERLEAVE, (index, word, len(parts)), blocks,
         rows, item // word, out.pointer, _pointer(out_offsets), *table,
     )  # fmt: skip
 

@@ -113,7 +113,7 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: An
             f"numpy.{name} is not available on the GPU. Call to_host() first, or build it from: "
             f"{', '.join(sorted(UFUNCS))}."
         )
-    kinds = tuple(type(x) if type(x) in (int, float) else x.dtype for x in inputs)
+    kinds: Any = tuple(type(x) if type(x) in (int, float) else x.dtype for x in inputs)
     *loop, result = _loop(ufunc, kinds, options.get("dtype"))
     if name in _COMPARISONS and loop[0].kind in "iu":
         return _compare_integers(ufunc, inputs)

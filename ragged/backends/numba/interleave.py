@@ -86,7 +86,7 @@ def _write(
             start = start if parts[p, _OFFSETS] else row * parts[p, _PITCH]
             to, source, size = position * item, parts[p, _DATA] + start * item, length * item
             position += length
-            if row == first_row or row == last_row:  # these may be shared with another thread
+            if row in (first_row, last_row):  # these may be shared with another thread
                 skipped = max(begin - to, 0)
                 size = min(to + size, stop) - to - skipped
                 to, source = to + skipped, source + skipped

@@ -14,8 +14,23 @@ from .remap import ROW_COST
 
 
 def _plan(offsets: np.ndarray, lengths: np.ndarray, starts: np.ndarray | None) -> Plan:
-    summary = _accumulate(offsets, address(lengths))
-    return Plan(offsets, starts, lambda: summary)
+    """Total each thread's rows, then scan them. `lengths` may be ``offsets[1:]``."""
+    parts = threads.slices(len(lengths), 8 * len(lengths))
+    summaries = np.zeros((len(parts), 3), INT64)
+    shares = range(len(parts))
+    threads.run(
+        lambda i: _summarise(address(lengths[parts[i]]), len(lengths[parts[i]]), summaries[i]),
+        shares,
+    )
+    totals, shortest, longest = summaries.T
+    before = totals.cumsum() - totals
+    offsets[0] = 0
+    threads.run(
+        lambda i: _accumulate(offsets[1:][parts[i]], address(lengths[parts[i]]), before[i]), shares
+    )
+    return Plan(
+        offsets, starts, lambda: (int(totals.sum()), int(shortest.min()), int(longest.max()))
+    )
 
 
 def _buffers(rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -28,14 +43,12 @@ def plan_lengths(lengths: np.ndarray) -> Plan:
 
 def plan_rows(offsets: np.ndarray, indices: np.ndarray, holes: bool) -> Plan:
     out, starts = _buffers(len(indices))
-    shares = threads.shares(ROW_COST * len(indices))
 
-    def measure(share: int) -> None:
-        part = slice(len(indices) * share // shares, len(indices) * (share + 1) // shares)
+    def measure(part: slice) -> None:
         rows, picks = len(offsets) - 1, address(indices[part])
         _measure_rows(out[1:][part], starts[part], address(offsets), rows, picks, holes)
 
-    threads.run(measure, range(shares))
+    threads.run(measure, threads.slices(len(indices), ROW_COST * len(indices)))
     return _plan(out, out[1:], starts)
 
 
@@ -47,15 +60,20 @@ def plan_slices(offsets: np.ndarray, start: Any, stop: Any, step: int) -> Plan:
 
 
 @kernel
-def _accumulate(offsets: np.ndarray, lengths: int) -> tuple[int, int, int]:
-    rows, total = len(offsets) - 1, 0
+def _summarise(lengths: int, rows: int, summary: np.ndarray) -> None:
+    total = 0
     shortest = longest = load(lengths, 0) if rows else 0
-    offsets[0] = 0
     for row in range(rows):
         length = load(lengths, row)
-        shortest, longest, total = min(shortest, length), max(longest, length), total + length
-        offsets[row + 1] = total
-    return total, shortest, longest
+        total, shortest, longest = total + length, min(shortest, length), max(longest, length)
+    summary[0], summary[1], summary[2] = total, shortest, longest
+
+
+@kernel
+def _accumulate(stops: np.ndarray, lengths: int, total: int) -> None:
+    for row in range(len(stops)):
+        total += load(lengths, row)
+        stops[row] = total
 
 
 @kernel

@@ -20,7 +20,7 @@ from numba.extending import intrinsic
 F = TypeVar("F", bound=Callable[..., Any])
 
 VECTOR = 32  # bytes
-_LIBRARY_COPY_FROM = 2048  # bytes; the C library's copy is slow to start and then quickest
+LIBRARY_COPY_FROM = 2048  # bytes; the C library's copy is slow to start and then quickest
 
 
 def kernel(function: F) -> F:
@@ -94,8 +94,18 @@ def _emit_memcpy(builder: Any, to: Any, source: Any, size: Any) -> None:
     cgutils.raw_memcpy(builder, to, source, size, 1)
 
 
+def _emit_opaque(builder: Any, value: Any) -> None:
+    call = builder.asm(ir.FunctionType(ir.VoidType(), [value.type]), "", "r", [value], True)
+    call.attributes.add("convergent")
+
+
 _int64 = types.int64
+# Stops LLVM unrolling a loop: the leftover iterations would add mispredicted branches to each row.
+_keep_rolled = _emitted(types.void(_int64), _emit_opaque)
 load = _emitted(_int64(_int64, _int64), _emit_load)  # int64s[index]
+as_int64s = _emitted(
+    types.CPointer(_int64)(_int64), lambda builder, at: _pointer(builder, at, cgutils.intp_t)
+)
 store = _emitted(types.void(_int64, _int64, _int64), _emit_store)
 memcpy = _emitted(types.void(_int64, _int64, _int64), _emit_memcpy)
 _move_vector = _mover(8, VECTOR // 8)
@@ -124,14 +134,33 @@ def copy_item(to: int, source: int, size: int) -> None:
 
 
 @inlined
+def spill_run(to: int, source: int, size: int) -> None:
+    """Copy `size` bytes and up to a vector more."""
+    _move_vector(to, source)
+    done = VECTOR
+    while done < size:
+        _move_vector(to + done, source + done)
+        done += VECTOR
+        _keep_rolled(done)
+
+
+@inlined
+def spill_pattern(to: int, pattern: int, end: int) -> None:
+    """Repeat the vector at `pattern` up to `end`, and up to two vectors more."""
+    while True:
+        _move_vector(to, pattern)
+        _move_vector(to + VECTOR, pattern)
+        to += 2 * VECTOR
+        _keep_rolled(to)
+        if to >= end:
+            return
+
+
+@inlined
 def copy_run(to: int, source: int, size: int, to_end: int, source_end: int) -> None:
     """Copy `size` bytes, and perhaps more, short of the two ends."""
-    if size < _LIBRARY_COPY_FROM and size + VECTOR <= min(to_end - to, source_end - source):
-        _move_vector(to, source)
-        done = VECTOR
-        while done < size:
-            _move_vector(to + done, source + done)
-            done += VECTOR
+    if size < LIBRARY_COPY_FROM and size + VECTOR <= min(to_end - to, source_end - source):
+        spill_run(to, source, size)
     else:
         memcpy(to, source, size)
 
@@ -151,6 +180,7 @@ def flip_run(to: int, source: int, size: int, lane: int) -> None:
         else:
             _flip1(to + done, source)
         done += VECTOR
+        _keep_rolled(done)
         if done >= size:
             return
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numba import carray, int64
 
 from .. import host_memory, threads
 from ..rows import HUGE, KEEP, START, First, Rows, grid, item_bytes
 from .raw import (
+    LIBRARY_COPY_FROM,
     VECTOR,
     address,
+    as_int64s,
     copy_item,
     copy_run,
     flip_run,
@@ -18,11 +21,16 @@ from .raw import (
     is_lane,
     kernel,
     load,
+    memcpy,
     repeat_run,
+    spill_pattern,
+    spill_run,
 )
 
 ROW_COST = 32  # a row takes about as long as this many bytes
 _BATCH = 256  # rows located at a time, by loops simple enough to vectorise
+_ROOM = _BATCH + 8
+_CACHED_BYTES = 1 << 16
 _COLUMN_BYTES = 256  # of one time step, written before moving to the next
 
 
@@ -80,15 +88,30 @@ def remap(out: Rows, source: Rows, first: First, step: int, rest: np.ndarray | N
     )  # fmt: skip
     by_columns = out.pitch == 1  # time-major, or one item a row
     write = _write_columns if by_columns else _write_rows
+    own_rows = source.offsets is out.offsets and source.packed and out.packed
+    if (
+        own_rows
+        and step == 1
+        and not first.lengths
+        and abs(first.constant) == 1
+        and job.fill_size == item
+    ):
+        write = _shift_by_one
     shares = threads.shares(out.data.nbytes + ROW_COST * out.count)
     # The tuple keeps the buffers alive should an interrupt unwind the caller.
     threads.run(lambda share: (write(job, share, shares), out, source, first, fill), range(shares))
 
 
+@inlined
+def _column(table: np.ndarray, k: int) -> np.ndarray:
+    """``table[k]`` at a distance that LLVM knows, so that it can vectorise loops over several."""
+    return carray(as_int64s(table.ctypes.data + 8 * k * _ROOM), _ROOM)
+
+
 @kernel
 def _locate(job: _Job, low: int, count: int, table: np.ndarray) -> None:
     """For each row: the address that output item 0 reads, and the output items in range."""
-    sources, begins, ends = table[0], table[1], table[2]
+    sources, begins, ends = _column(table, 0), _column(table, 1), _column(table, 2)
     lengths = ends
     if job.starts:
         for i in range(count):
@@ -146,62 +169,152 @@ def _share_start(job: _Job, share: int, shares: int) -> tuple[int, int]:
     return low, min((goal - low * ROW_COST) // job.item, _out_start(job, low + 1))
 
 
+@kernel
+def _place(job: _Job, low: int, count: int, begin: int, stop: int, table: np.ndarray) -> bool:
+    """Turn located rows into runs within items ``begin .. stop``: source, target and size.
+
+    True if each may be read a vector past either end.
+    """
+    sources, targets, sizes, starts = (
+        _column(table, 0),
+        _column(table, 1),
+        _column(table, 2),
+        _column(table, 3),
+    )
+    item, jump = job.item, job.step * job.stride * job.item
+    if job.out_offsets:
+        for i in range(count + 1):
+            starts[i] = load(job.out_offsets, low + i)
+    else:
+        for i in range(count + 1):
+            starts[i] = (low + i) * job.out_width
+    safe, middle = True, (job.data + job.data_end) // 2
+    for i in range(count):
+        left, right = max(starts[i], begin), min(starts[i + 1], stop)
+        first = min(max(starts[i] + targets[i], left), right)
+        items = min(max(starts[i] + sizes[i], first), right) - first
+        source = sources[i] + (first - starts[i]) * jump if items else middle
+        far = source + items * jump
+        safe &= (min(source, far) - VECTOR >= job.data) & (
+            max(source, far) + VECTOR <= job.data_end
+        )
+        sources[i], targets[i], sizes[i] = source, job.out + first * item, items * item
+    targets[count] = job.out + min(starts[count], stop) * item
+    return safe
+
+
 @inlined
 def _write_rest(job: _Job, to: int, size: int, end: int) -> None:
     if job.keep:
         copy_run(to, job.data + to - job.out, size, end, job.data_end)
-    else:
+    elif job.fill:
         repeat_run(to, job.fill, size, job.fill_size, end)
 
 
-@inlined
-def _write_run(job: _Job, to: int, source: int, count: int, end: int) -> None:
+@kernel
+def _write_runs(job: _Job, table: np.ndarray, count: int, end: int) -> None:
+    """Any runs, and the gap after each."""
     item, direction = job.item, job.step * job.stride
-    size = count * item
-    if direction == 1:
-        copy_run(to, source, size, end, job.data_end)
-    elif direction == 0:
-        repeat_run(to, source, size, item, end)
-    elif (
-        direction == -1
-        and is_lane(item)
-        and size + VECTOR <= min(end - to, source + item - job.data)
-    ):
-        flip_run(to, source + item, size, item)
-    elif is_lane(item):
-        for t in range(count):
-            copy_item(to + t * item, source + t * direction * item, item)
+    for i in range(count):
+        source, to, size = table[0, i], table[1, i], table[2, i]
+        if direction == 1:
+            copy_run(to, source, size, end, job.data_end)
+        elif direction == 0:
+            repeat_run(to, source, size, item, end)
+        elif is_lane(item):
+            done = size // VECTOR * VECTOR if direction == -1 else 0
+            if done:
+                flip_run(to, source + item, done, item)
+            for at in range(done, size, item):
+                copy_item(to + at, source + at * direction, item)
+        else:
+            for at in range(0, size, item):
+                copy_run(to + at, source + at * direction, item, end, job.data_end)
+        _write_rest(job, to + size, table[1, i + 1] - to - size, end)
+
+
+@inlined
+def _flip_runs(table: np.ndarray, count: int, lane: int) -> None:
+    for i in range(count):
+        flip_run(table[1, i], table[0, i] + lane, table[2, i], lane)
+
+
+@kernel
+def _write_short_runs(job: _Job, table: np.ndarray, count: int, pattern: int) -> None:
+    """Runs that may spill, in loops small enough to keep everything in registers."""
+    direction = job.step * job.stride
+    if direction == 1 and pattern:
+        for i in range(count):
+            to, size = table[1, i], table[2, i]
+            spill_run(to, table[0, i], size)
+            spill_pattern(to + size, pattern, table[1, i + 1])
+    elif direction == 1:
+        for i in range(count):
+            spill_run(table[1, i], table[0, i], table[2, i])
+    elif job.item == 4:
+        _flip_runs(table, count, 4)
+    elif job.item == 8:
+        _flip_runs(table, count, 8)
     else:
-        for t in range(count):
-            copy_run(to + t * item, source + t * direction * item, item, end, job.data_end)
+        _flip_runs(table, count, job.item)
 
 
 @kernel
 def _write_rows(job: _Job, share: int, shares: int) -> None:
     first_row, begin = _share_start(job, share, shares)
     last_row, stop = _share_start(job, share + 1, shares)
-    item, jump = job.item, job.step * job.stride * job.item
-    end = job.out + stop * item
-    table = np.empty((3, _BATCH), np.int64)
+    at, end = job.out + begin * job.item, job.out + stop * job.item
+    table = np.empty((5, _ROOM), np.int64)
+    direction, pattern = job.step * job.stride, 0
+    if is_lane(job.fill_size):
+        pattern = int64(table[4].ctypes.data)
+        repeat_run(pattern, job.fill, VECTOR, job.fill_size, pattern + 2 * VECTOR)
+    if job.fill or job.keep:
+        may_spill = direction == 1 and pattern != 0
+    else:
+        may_spill = direction == 1 or (direction == -1 and is_lane(job.item))
     for low in range(first_row, last_row + 1, _BATCH):
         count = min(_BATCH, last_row + 1 - low)
         _locate(job, low, count, table)
-        for i in range(count):
-            start = _out_start(job, low + i)
-            left, right = max(start, begin), min(_out_start(job, low + i + 1), stop)
-            if job.fill or job.keep:
-                copied = min(max(start + table[1, i], left), right)
-                copied_to = min(max(start + table[2, i], copied), right)
-                if copied > left:
-                    _write_rest(job, job.out + left * item, (copied - left) * item, end)
-            else:
-                copied, copied_to = left, right
-            # A row with nothing to copy has no valid address, and a vector is read regardless.
-            source = table[0, i] + (copied - start) * jump if copied_to > copied else job.data
-            if copied_to > copied or jump:
-                _write_run(job, job.out + copied * item, source, copied_to - copied, end)
-            if job.fill or job.keep:
-                _write_rest(job, job.out + copied_to * item, (right - copied_to) * item, end)
+        safe = _place(job, low, count, begin, stop, table)
+        _write_rest(job, at, table[1, 0] - at, end)
+        size, at = table[1, count] - at, table[1, count]
+        if may_spill and safe and at + 2 * VECTOR <= end and size < count * LIBRARY_COPY_FROM:
+            _write_short_runs(job, table, count, pattern)
+        else:
+            _write_runs(job, table, count, end)
+
+
+@kernel
+def _shift_by_one(job: _Job, share: int, shares: int) -> None:
+    """Copy many rows at once, then fill the one item of each that came from its neighbour."""
+    row, begin = _share_start(job, share, shares)
+    stop, total = _share_start(job, share + 1, shares)[1], _out_start(job, job.rows)
+    item, by = job.item, job.first_constant
+    back = 1 if by > 0 else 0  # the item to fill is just before an offset, or at one
+    while begin < stop:
+        end = min(begin + _CACHED_BYTES // item + 1, stop)
+        first, last = max(begin, -by), min(end, total - by)
+        memcpy(job.out + first * item, job.data + (first + by) * item, (last - first) * item)
+        while row <= job.rows:
+            edge = load(job.offsets, row) - back
+            if edge >= end:
+                break
+            if edge >= begin:
+                copy_item(job.out + edge * item, job.fill, item)
+            row += 1
+        begin = end
+
+
+@inlined
+def _write_step(
+    to: int, table: np.ndarray, count: int, t: int, jump: int, rest: int, item: int, rest_step: int
+) -> None:
+    for i in range(count):
+        inside = -np.int64((table[1, i] <= t) & (t < table[2, i]))
+        otherwise = rest + i * rest_step
+        # A mask, because a branch here would be mispredicted.
+        copy_item(to + i * item, otherwise + ((table[0, i] + t * jump - otherwise) & inside), item)
 
 
 @kernel
@@ -213,20 +326,22 @@ def _write_columns(job: _Job, share: int, shares: int) -> None:
     else:
         first_step, last_step = last_step * share // shares, last_step * (share + 1) // shares
     batch = _BATCH if job.out_width <= 32 else max(4, _COLUMN_BYTES // item)
-    table = np.empty((3, _BATCH), np.int64)
+    table = np.empty((3, _ROOM), np.int64)
     for low in range(first_row, last_row, batch):
         count = min(batch, last_row - low)
         _locate(job, low, count, table)
         for t in range(first_step, last_step):
             to = job.out + (t * job.out_stride + low) * item
-            for i in range(count):
-                inside = (table[1, i] <= t) & (t < table[2, i])
-                if job.fill_size in (0, item):
-                    rest = job.data + to - job.out if job.keep else job.fill
-                    copy_item(to, table[0, i] + t * jump if inside else rest, item)
-                elif inside:
-                    copy_item(to, table[0, i] + t * jump, item)
-                else:
-                    spill = VECTOR if i + 1 < count and item >= VECTOR else 0
-                    repeat_run(to, job.fill, item, job.fill_size, to + item + spill)
-                to += item
+            rest = job.data + to - job.out if job.keep else job.fill
+            if job.fill_size not in (0, item):  # a scalar fill for wide items
+                for i in range(count):
+                    if table[1, i] <= t < table[2, i]:
+                        copy_item(to + i * item, table[0, i] + t * jump, item)
+                    else:
+                        repeat_run(to + i * item, rest, item, job.fill_size, to + count * item)
+            elif item == 4:
+                _write_step(to, table, count, t, jump, rest, 4, 4 * job.keep)
+            elif item == 8:
+                _write_step(to, table, count, t, jump, rest, 8, 8 * job.keep)
+            else:
+                _write_step(to, table, count, t, jump, rest, item, item * job.keep)

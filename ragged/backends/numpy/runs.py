@@ -32,9 +32,7 @@ def block_items(data: np.ndarray) -> int:
     return BLOCK if size <= _BLOCK_BYTES // BLOCK else max(1, _BLOCK_BYTES // size)
 
 
-def item_blocks(
-    offsets: np.ndarray, size: int
-) -> Iterator[tuple[int, int, slice, np.ndarray]]:
+def item_blocks(offsets: np.ndarray, size: int) -> Iterator[tuple[int, int, slice, np.ndarray]]:
     """Cut the items into blocks: their range, the rows they touch and how much of each."""
     for low in range(int(offsets[0]), int(offsets[-1]), size):
         high = min(low + size, int(offsets[-1]))

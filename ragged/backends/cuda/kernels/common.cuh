@@ -6,6 +6,11 @@ typedef unsigned u32;
 typedef unsigned short u16;
 typedef unsigned char u8;
 
+// Positions are 32-bit where a launch has found that they fit, which halves the work on each row.
+#ifndef Index
+#define Index i64
+#endif
+
 constexpr int THREADS = 256;
 constexpr int WARPS = THREADS / 32;
 constexpr u32 WARP = 0xffffffffu;
@@ -28,6 +33,8 @@ DEVICE int lane() { return threadIdx.x & 31; }
 DEVICE int warp() { return threadIdx.x >> 5; }
 
 template <class T> DEVICE T clamp(T x, T low, T high) { return max(low, min(x, high)); }
+
+DEVICE Index offset_at(const i64* offsets, Index row) { return __ldg((const Index*)(offsets + row)); }
 
 // Division by multiplication: a 64-bit divide costs as much as moving several items.
 struct Divisor {

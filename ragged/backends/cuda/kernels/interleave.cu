@@ -1,4 +1,4 @@
-// out[r] = parts[0][r] + parts[1][r] + ..., with the output's offsets. Macros: WORD, PARTS.
+// out[r] = parts[0][r] + parts[1][r] + ..., with the output's offsets. Macros: Index, WORD, PARTS.
 
 #include "write_tile.cuh"
 
@@ -7,7 +7,7 @@ struct Part {
     const i64* offsets;
     i64 width, pitch;  // if there are no offsets
 
-    DEVICE i64 items_before(i64 row) const { return offsets ? __ldg(offsets + row) : row * width; }
+    DEVICE Index items_before(Index row) const { return offsets ? offset_at(offsets, row) : row * Index(width); }
 };
 
 struct Arguments {
@@ -20,33 +20,36 @@ struct Arguments {
 struct Job {
     typedef const Word* Record;  // the source address for position 0
     static constexpr int PIECES = PARTS;
+    static constexpr bool EQUAL_ROWS = false;
 
     const Arguments& arguments;
 
-    DEVICE i64 start(i64 row) const {
-        i64 items = 0;
+    DEVICE Index per_item() const { return arguments.words_per_item; }
+
+    DEVICE Index start(Index row) const {
+        Index items = 0;
         UNROLL for (const Part& part : arguments.parts) items += part.items_before(row);
-        return items * arguments.words_per_item;
+        return items * per_item();
     }
 
     DEVICE void prepare(const Window&) {}
 
-    DEVICE void describe(i64 row, const Window& window, Piece<Record>* pieces) const {
-        i64 firsts[PARTS], item = 0;
+    DEVICE void describe(Index row, const Window& window, Piece<Record>* pieces) const {
+        Index firsts[PARTS], item = 0;
         UNROLL for (int p = 0; p < PARTS; ++p) item += firsts[p] = arguments.parts[p].items_before(row);
-        int position = window.position(item * arguments.words_per_item);
+        int position = window.position(item * per_item());
         UNROLL for (int p = 0; p < PARTS; ++p) {
             const Part& part = arguments.parts[p];
-            const i64 source = part.offsets ? firsts[p] : row * part.pitch;
-            pieces[p].record = (const Word*)part.data + (source - item) * arguments.words_per_item + window.origin;
-            item += part.offsets ? __ldg(part.offsets + row + 1) - firsts[p] : part.width;
+            const Index source = part.offsets ? firsts[p] : row * Index(part.pitch);
+            pieces[p].record = (const Word*)part.data + ((source - item) * per_item() + window.origin);
+            item += part.offsets ? offset_at(part.offsets + 1, row) - firsts[p] : Index(part.width);
             pieces[p].begin = position;
-            pieces[p].end = position = window.position(item * arguments.words_per_item);
+            pieces[p].end = position = window.position(item * per_item());
         }
         if (arguments.out_offsets) arguments.out_offsets[row + 1] = item;
     }
 
-    DEVICE Word fetch(Record source, int first, int skip) const { return __ldg(source + first + skip); }
+    DEVICE Word fetch(Record source, int first, int skip) const { return load_global(source + first, skip); }
 };
 
 KERNEL interleave(const Arguments arguments) {

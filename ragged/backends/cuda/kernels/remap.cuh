@@ -1,5 +1,6 @@
 // What both remap kernels share: their arguments, and where a row's items come from.
-// Macros: WORD (bytes in an access), WIDE (an item is several words), SOURCE and REST.
+// Macros: Index, WORD (bytes in an access), WIDE (an item is several words), SOURCE, REST,
+// and EXTRAS: whether any of picks, limit, at_end and first_per_row is in use.
 
 #include "common.cuh"
 
@@ -7,8 +8,8 @@ enum Source { OWN, PACKED, GRID, SPANS };  // OWN: packed, with the output's off
 enum Rest { NONE, KEEP, WORD_FILL, ITEM_FILL };
 
 struct Reading {
-    i64 first;       // the source item that output item 0 reads
-    i64 begin, end;  // the output items that are in range; not clipped to the row
+    Index first;       // the source item that output item 0 reads
+    Index begin, end;  // the output items that are in range; not clipped to the row
 };
 
 struct Remap {
@@ -18,14 +19,15 @@ struct Remap {
     i64 out_width;
     const char* data;
     const i64 *offsets, *starts, *picks;
-    i64 width, pitch, stride, origin, limit, at_end;
+    i64 width, pitch, stride, origin;
+    i64 limit, at_end;  // the limit fits an Index, and bounds shifts too
     i64 first_lengths, first_constant;
     const i64* first_per_row;
     i64 step;
     const void* fill_item;
     u64 fill_word[2];
 
-    DEVICE i64 per_item() const { return WIDE ? words_per_item : 1; }
+    DEVICE Index per_item() const { return WIDE ? words_per_item : 1; }
 
     template <class Word> DEVICE Word fill() const {
         if constexpr (sizeof(Word) == 16)
@@ -35,25 +37,25 @@ struct Remap {
     }
 
     // For OWN, `start` and `length` are the output row's.
-    DEVICE Reading reading(i64 row, i64 start, i64 length) const {
-        if (SOURCE == SPANS) return {__ldg(starts + row), 0, 1};
+    DEVICE Reading reading(Index row, Index start, Index length, int step) const {
+        if (SOURCE == SPANS) return {offset_at(starts, row), 0, 1};
         if (SOURCE != OWN) {
-            const i64 own = SOURCE == PACKED && picks ? __ldg(picks + row) : row;
+            const Index own = SOURCE == PACKED && EXTRAS && picks ? offset_at(picks, row) : row;
             length = width;
             if (SOURCE == PACKED || offsets) {
-                start = __ldg(offsets + own);
-                length = __ldg(offsets + own + 1) - start;
+                start = offset_at(offsets, own);
+                length = offset_at(offsets + 1, own) - start;
             }
-            const i64 room = SOURCE == GRID ? width : length;
-            if (SOURCE == GRID) start = origin + row * pitch;
-            length = min(length, limit);
-            if (at_end) start += items_to_positions(room - length);
+            const Index room = SOURCE == GRID ? width : length;
+            if (SOURCE == GRID) start = Index(origin) + row * Index(pitch);
+            if (EXTRAS) length = min(length, Index(limit));
+            if (EXTRAS && at_end) start += items_to_positions(room - length);
         }
-        i64 first = first_constant + (first_lengths ? length : 0);
-        if (first_per_row) first += __ldg(first_per_row + row);
-        const i64 begin = step > 0 ? -first : first + 1 - length;
+        Index first = Index(first_constant) + Index(first_lengths) * length;
+        if (EXTRAS && first_per_row) first += clamp(__ldg(first_per_row + row), -limit, limit);
+        const Index begin = step > 0 ? -first : first + 1 - length;
         return {start + items_to_positions(first), begin, begin + length};
     }
 
-    DEVICE i64 items_to_positions(i64 items) const { return SOURCE == GRID ? items * stride : items; }
+    DEVICE Index items_to_positions(Index items) const { return SOURCE == GRID ? items * Index(stride) : items; }
 };

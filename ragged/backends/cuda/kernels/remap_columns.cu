@@ -30,11 +30,11 @@ KERNEL remap_columns(const Arguments arguments) {
     const bool exists = row < remap.rows;
     if (!STAGED && !exists) return;
 
-    const Reading reading = exists ? remap.reading(row, 0, 0) : Reading{0, 0, 0};
+    const Reading reading = exists ? remap.reading(row, 0, 0, remap.step) : Reading{0, 0, 0};
     const int begin = clamp(reading.begin - first_step, 0ll, steps);
     const u32 length = clamp(reading.end - first_step, 0ll, steps) - begin;
     const i64 jump = remap.step * remap.stride * remap.per_item();
-    const Word* source = (const Word*)remap.data + reading.first * remap.per_item() + word + first_step * jump;
+    const Word* source = (const Word*)remap.data + i64(reading.first) * remap.per_item() + word + first_step * jump;
     const i64 at = first_step * arguments.out_pitch + column;
     Word* out = (Word*)remap.out + at;
     const Word fill = REST == ITEM_FILL ? ((const Word*)remap.fill_item)[word] : remap.fill<Word>();

@@ -6,21 +6,21 @@
 
 // Rows first_row .. open_row - 1 end in this tile; open_row ends in a later one, if it exists.
 struct Tile {
-    i64 first_row, open_row;
-    i64 begin, end;  // elements
+    Index first_row, open_row;
+    Index begin, end;  // elements
 };
 
 // `start(r)` is the first element of row r, for r in 0 .. rows. Synchronises the block.
 template <int STEPS, int ROW_COST, class Start>
-DEVICE Tile find_tile(Start start, i64 rows, i64 index) {
-    __shared__ i64 found[4];
+DEVICE Tile find_tile(Start start, Index rows, Index index) {
+    __shared__ Index found[4];
     if (threadIdx.x < 32) {
         // Each half of the warp finds one edge, trying 16 rows at a time.
         const int edge = lane() >> 4, probe = (lane() & 15) + 1;
-        const i64 goal = (index + edge) * STEPS;
-        i64 low = 0, high = min(rows, i64(u64(goal) / ROW_COST));
+        const Index goal = (index + edge) * STEPS;
+        Index low = 0, high = min(rows, goal / ROW_COST);
         while (__any_sync(WARP, low < high)) {
-            const i64 gap = (high - low + 15) >> 4, row = low + probe * gap;
+            const Index gap = (high - low + 15) >> 4, row = low + probe * gap;
             const bool before = gap && row <= high && start(row) + row * ROW_COST <= goal;
             low += gap * __popc(__ballot_sync(WARP, before) >> 16 * edge & 0xffff);
             high = clamp(low + gap - 1, low, high);

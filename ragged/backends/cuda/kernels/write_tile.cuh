@@ -10,28 +10,41 @@ constexpr int IN_FLIGHT = WORD <= 4 ? 8 : 4;  // loads issued before the first s
 
 // Positions count words from `origin`, which is aligned so that each warp writes whole sectors.
 struct Window {
-    i64 origin;
+    Index origin;
     int begin, end;
 
-    DEVICE int position(i64 word) const { return clamp(word - origin, i64(begin), i64(end)); }
+    DEVICE int position(Index word) const { return clamp<Index>(word - origin, begin, end); }
 };
+
+// Unlike __ldg, this lets a constant `skip` become part of the load instruction.
+DEVICE Word load_global(const Word* source, int skip) {
+    __builtin_assume(__isGlobal(source));
+    return source[skip];
+}
 
 template <class Record> struct Piece {
     int begin, end;
     Record record;
 };
 
-// Pieces are marked at their last position, so the marks before a position number its piece.
-template <bool WHOLE, class Job, class Record>
-DEVICE void write_batch(const Job& job, const Window& window, const Marks<CAPACITY>& ends,
-                        const Record* records, Word* out, int first) {
-    const u32 lower_lanes = (1u << lane()) - 1;
-    const uint2* marks = ends.words + (first >> 5);
+// Divides positions in a tile by a size, which may be of any magnitude. The size is capped at just
+// over a tile, and `phase` puts the capped size's one boundary where the real one is.
+struct Period {
+    u64 capped, inverse;  // inverse = 2^31 / capped, rounded up
+
+    DEVICE int phase(Index size, Index position_zero) const {
+        return max(position_zero - (size - Index(capped)), min(position_zero, Index(0)));
+    }
+    DEVICE u32 quotient(u32 position_plus_phase) const { return __umulhi(2 * position_plus_phase, u32(inverse)); }
+};
+
+template <bool WHOLE, class Job, class Find>
+DEVICE void write_batch(const Job& job, const Window& window, Find record_at, Word* out, int first) {
     Word words[IN_FLIGHT];
     UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
         const int position = first + 32 * i;
         if (WHOLE || (position >= window.begin && position < window.end))
-            words[i] = job.fetch(records[marks[i].y + __popc(marks[i].x & lower_lanes)], first, 32 * i);
+            words[i] = job.fetch(record_at(first, i), first, 32 * i);
     }
     UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
         const int position = first + 32 * i;
@@ -40,17 +53,29 @@ DEVICE void write_batch(const Job& job, const Window& window, const Marks<CAPACI
     }
 }
 
-template <class Job> DEVICE void write_tile(Job job, i64 rows, Word* out) {
+// `record_at(first, i)` is the record of position first + 32 * i.
+template <class Job, class Find>
+DEVICE void write_words(const Job& job, const Window& window, Find record_at, Word* out) {
+    constexpr int BATCH = 32 * IN_FLIGHT;
+    for (int first = warp() * BATCH; first < window.end; first += WARPS * BATCH) {
+        if (first >= window.begin && first + BATCH <= window.end)
+            write_batch<true>(job, window, record_at, out + window.origin, first + lane());
+        else
+            write_batch<false>(job, window, record_at, out + window.origin, first + lane());
+    }
+}
+
+template <class Job> DEVICE void write_tile(Job job, Index rows, Word* out) {
     typedef typename Job::Record Record;
     constexpr int PIECES = Job::PIECES, ROWS_PER_THREAD = PIECES <= 2 ? 4 : 2;
     constexpr int MOST_ROWS = ROWS_PER_THREAD * THREADS;
     __shared__ Marks<CAPACITY> ends;
     __shared__ Record records[MOST_ROWS * PIECES];
 
-    ends.clear();
+    if (!Job::EQUAL_ROWS) ends.clear();
     const Tile tile = find_tile<CAPACITY - 32, CAPACITY / MOST_ROWS>(
-        [&](i64 row) { return job.start(row); }, rows, blockIdx.x);
-    const i64 origin = tile.begin & ~31ll;
+        [&](Index row) { return job.start(row); }, rows, blockIdx.x);
+    const Index origin = tile.begin & ~31;
     const Window window{origin, int(tile.begin - origin), int(tile.end - origin)};
     const int count = min(tile.open_row + 1, rows) - tile.first_row;
     job.prepare(window);
@@ -60,22 +85,28 @@ template <class Job> DEVICE void write_tile(Job job, i64 rows, Word* out) {
         const int row = threadIdx.x + i * THREADS;
         if (row >= count) break;
         job.describe(tile.first_row + row, window, pieces[i]);
-        UNROLL for (auto& piece : pieces[i])
+        if (Job::EQUAL_ROWS) records[row] = pieces[i][0].record;
+        else UNROLL for (auto& piece : pieces[i])
             if (piece.begin < piece.end) ends.set(piece.end - 1);
     }
-    ends.count();
-    UNROLL for (int i = 0; i < ROWS_PER_THREAD; ++i) {
-        if (threadIdx.x + i * THREADS >= count) break;
-        UNROLL for (auto& piece : pieces[i])
-            if (piece.begin < piece.end) records[ends.before(piece.begin)] = piece.record;
-    }
-    __syncthreads();
-
-    constexpr int BATCH = 32 * IN_FLIGHT;
-    for (int first = warp() * BATCH; first < window.end; first += WARPS * BATCH) {
-        if (first >= window.begin && first + BATCH <= window.end)
-            write_batch<true>(job, window, ends, records, out + origin, first + lane());
-        else
-            write_batch<false>(job, window, ends, records, out + origin, first + lane());
+    if constexpr (Job::EQUAL_ROWS) {
+        __syncthreads();
+        const Period& period = job.row_period();
+        const int phase = period.phase(job.start(1), origin - job.start(tile.first_row));
+        write_words(job, window, [&](int first, int i) { return records[period.quotient(first + phase + 32 * i)]; }, out);
+    } else {
+        // Pieces are marked at their last position, so the marks before a position number its piece.
+        ends.count();
+        UNROLL for (int i = 0; i < ROWS_PER_THREAD; ++i) {
+            if (threadIdx.x + i * THREADS >= count) break;
+            UNROLL for (auto& piece : pieces[i])
+                if (piece.begin < piece.end) records[ends.before(piece.begin)] = piece.record;
+        }
+        __syncthreads();
+        const u32 lower_lanes = (1u << lane()) - 1;
+        write_words(job, window, [&](int first, int i) {
+            const uint2 marks = (ends.words + (first >> 5))[i];
+            return records[marks.y + __popc(marks.x & lower_lanes)];
+        }, out);
     }
 }

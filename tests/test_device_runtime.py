@@ -1,0 +1,163 @@
+"""The GPU's plumbing: missing pieces, memory, threads, fork and exit."""
+
+import os
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+from helpers import EXAMPLE, assert_same, run_python
+
+import ragged
+from ragged.backends.cuda import runtime
+
+TRY = """
+    import os, sys, ragged
+    {}
+    a = ragged.array([[2, 7], []])
+    try:
+        a.to_device().reverse()
+    except ragged.DeviceError as error:
+        print(ragged.cuda_available(), a.reverse().tolist(), error)
+    """
+
+
+def test_without_pycuda():
+    said = run_python(TRY.format("sys.modules['pycuda'] = None"))
+    assert said.startswith("False [[7, 2], []]") and "'cuda' extra" in said
+
+
+def test_without_a_driver(tmp_path):
+    (tmp_path / "pycuda").mkdir()
+    (tmp_path / "pycuda/__init__.py").touch()
+    (tmp_path / "pycuda/driver.py").write_text("raise ImportError('libcuda.so.1: not found')")
+    said = run_python(TRY.format(f"sys.path.insert(0, {str(tmp_path)!r})"))
+    assert said.startswith("False") and "Install the NVIDIA driver" in said
+
+
+def test_device_names():
+    a = ragged.array(EXAMPLE)
+    assert a.to_device("cpu") is a and a.to_host() is a
+    with pytest.raises(ValueError, match="'cuda:N'"):
+        a.to_device("gpu")
+
+
+@pytest.mark.cuda
+class TestWithADevice:
+    def test_without_a_visible_gpu(self):
+        said = run_python(TRY.format(""), CUDA_VISIBLE_DEVICES="")
+        assert said.startswith("False") and "CUDA_VISIBLE_DEVICES" in said
+
+    def test_without_nvcc(self):
+        said = run_python(TRY.format("os.environ['PATH'] = ''"))
+        assert said.startswith("False") and "nvcc is not on PATH" in said
+
+    def test_a_gpu_that_does_not_exist(self):
+        with pytest.raises(ragged.DeviceError, match="no cuda:99"):
+            ragged.array(EXAMPLE, device="cuda:99")
+
+    def test_transfers(self, gpu):
+        a = gpu.array(EXAMPLE)
+        assert a.to_device() is a and ragged.to_device(a.data) is a.data
+        assert a.to_host().tolist() == a.copy().tolist() == EXAMPLE
+        assert a.copy().data.pointer != a.data.pointer == a[0].pointer
+        assert a.offsets.pointer != a._nested.levels[0].on(a.device).pointer
+
+    def test_host_and_device_do_not_mix(self, gpu):
+        here, there = ragged.array(EXAMPLE), gpu.array(EXAMPLE)
+        for call in (
+            lambda: here.concat(there),
+            lambda: there.concat(np.ones((3, 1), int)),
+            lambda: ragged.concatenate([there, here]),
+            lambda: ragged.RaggedArray(here.data, there.offsets),
+            lambda: here.shift_left(there.lengths),
+            lambda: there.data + here.data,
+        ):
+            with pytest.raises(ValueError, match="to_device"):
+                call()
+
+    def test_device_array(self, gpu):
+        host = np.arange(2400, dtype="i2").reshape(40, 6, 10)
+        x = gpu(host)
+        for key in np.s_[3, -1, 5:2, 1:4, ::-2, (1, 2, 3)] + (
+            np.s_[:, None],
+            np.s_[..., 1],
+            np.s_[2:, ::2, ::-3],
+        ):
+            assert_same(x[key].to_host(), np.asarray(host[key]))
+        assert (len(x), x.reshape(-1, 8).shape, x[1, 2, 3].item()) == (40, (300, 8), 83)
+        assert pickle.loads(pickle.dumps(x)).tolist() == host.tolist()
+        shown = np.array2string(host, separator=", ", prefix="DeviceArray(")
+        assert repr(x) == f"DeviceArray({shown}, dtype=int16, device='cuda:0')"
+        with pytest.raises(IndexError):
+            x[40]
+        with pytest.raises(ValueError, match="reshape"):
+            x.reshape(7)
+        with pytest.raises(TypeError, match="to_host"):
+            np.asarray(x)
+
+    def test_running_out_of_memory_leaves_arrays_usable(self, gpu):
+        a = gpu.array(EXAMPLE)
+        with pytest.raises(MemoryError, match="Delete other arrays"):
+            a.to_padded(a.data.runtime.capacity // 24)
+        assert a.reverse().tolist() == [[7, 2], [], [8, 1, 5]]
+
+    def test_memory_is_reused_or_freed(self, gpu):
+        a = gpu.array(EXAMPLE)
+        a.concat(a).to_padded()
+        ragged.release_memory()
+        before = len(a.data.runtime._blocks)
+        for _ in range(20):
+            a.concat(a).to_padded()
+        assert len(a.data.runtime._blocks) <= before + (8 if runtime.pooling else 0)
+        ragged.release_memory()
+        assert len(a.data.runtime._blocks) <= before
+
+    @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+    def test_after_fork(self):
+        said = run_python("""
+            import os, sys, ragged
+            a, dropped = (ragged.array([[2, 7], []], device="cuda").reverse() for _ in "ab")
+            if not os.fork():
+                del dropped
+                for call in (a.reverse, a.tolist, ragged.array([[1]]).to_device):
+                    try:
+                        call()
+                    except ragged.DeviceError as error:
+                        print("spawn" in str(error), ragged.cuda_available())
+                sys.exit()
+            print(os.wait()[1], a.tolist())
+            """)
+        assert said == "True False\n" * 3 + "0 [[7, 2], []]\n"
+
+    def test_threads_and_exit(self):
+        said = run_python("""
+            import threading, ragged
+            def on_a_thread(work):
+                thread = threading.Thread(target=work)
+                thread.start(), thread.join()
+            made = []
+            for _ in range(3):  # the first also makes the context
+                on_a_thread(lambda: made.append(ragged.array([[2, 7]], device="cuda").reverse()))
+            state = made[0].data.runtime
+            ragged.release_memory()
+            before = len(state._blocks)
+            on_a_thread(made.pop), made.pop()
+            ragged.release_memory()
+            print(before - len(state._blocks), made[0].tolist(), state.driver.Context.get_current())
+            made.append(made)
+            """)
+        assert said == "4 [[7, 2]] None\n"
+
+    def test_a_warm_start_does_not_compile(self, tmp_path):
+        log, wrapper = tmp_path / "log", tmp_path / "nvcc"
+        wrapper.write_text(f'#!/bin/sh\necho "$1" >>{log}\nexec {shutil.which("nvcc")} "$@"\n')
+        wrapper.chmod(0o755)
+        path = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
+        code = "import ragged; print(ragged.array([[2, 7]], device='cuda').reverse().tolist())"
+        for _ in range(2):
+            assert (
+                run_python(code, PATH=path, RAGGED_CACHE_DIR=str(tmp_path / "cache"))
+                == "[[7, 2]]\n"
+            )
+        assert log.read_text().split() == ["--version", "--cubin", "--version"]

@@ -1,0 +1,89 @@
+"""Imports, the choice of back end, threads and memory on the host."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from helpers import run_python
+
+import ragged
+from ragged.backends import threads
+
+
+def test_small_batches_import_only_numpy():
+    loaded = run_python(
+        """
+        import sys, numpy
+        before = set(sys.modules)
+        import ragged
+        a = ragged.array([range(n) for n in range(1, 129, 4)])
+        a.reverse(), a.concat(a), a.shift_left(), a.last_valid()
+        ragged.RaggedArray.from_padded(a.to_padded(), a.lengths)
+        print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+        """,
+        RAGGED_HOST_BACKEND="",
+    )
+    assert set(loaded.split()) - {"numpy"} == {"ragged"}
+
+
+def test_large_arrays_use_numba_if_it_is_there():
+    code = """
+        import sys, numpy, ragged
+        {}
+        a = ragged.RaggedArray(numpy.arange(10**6), [0, 10**6])
+        print(a.reverse().data[0], ragged.host_backend(), "ragged.backends.numba" in sys.modules)
+        """
+    assert run_python(code.format(""), RAGGED_HOST_BACKEND="") == "999999 numba True\n"
+    assert run_python(code.format(""), RAGGED_HOST_BACKEND="numpy") == "999999 numpy False\n"
+    absent = code.format("sys.modules['numba'] = None")
+    assert run_python(absent, RAGGED_HOST_BACKEND="") == "999999 numpy False\n"
+
+
+def test_bad_settings(monkeypatch):
+    monkeypatch.setattr(ragged.backends, "forced_host_backend", "jax")
+    with pytest.raises(ValueError, match="RAGGED_HOST_BACKEND"):
+        ragged.array([[1]]).reverse()
+    monkeypatch.setenv("RAGGED_NUM_THREADS", "many")
+    with pytest.raises(ValueError, match="RAGGED_NUM_THREADS"):
+        ragged.get_num_threads()
+    with pytest.raises(ValueError, match="at least 1"):
+        ragged.set_num_threads(0)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_threads_work_after_fork_and_at_exit():
+    code = """
+        import atexit, os, numpy, ragged
+        a = ragged.RaggedArray(numpy.arange(10**6), [0, 10**6])
+        kept = a.reverse()
+        if not os.fork():
+            os._exit(int(a.reverse().data[0] != 999999))
+        print(os.wait()[1])
+        atexit.register(lambda: print(a.reverse().data[0]))
+        """
+    assert run_python(code, RAGGED_NUM_THREADS="3") == "0\n999999\n"
+
+
+def test_calls_from_many_threads(on):
+    a = on.rows(np.arange(3000, dtype="i4"), [3] * 1000)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda n: on.list(a.shift_left(n % 3).first_valid()), range(24)))
+    assert results == [list(range(n % 3, 3000, 3)) for n in range(24)]
+
+
+def test_an_error_in_a_worker_reaches_the_caller(monkeypatch):
+    monkeypatch.setattr(threads, "_requested", 3)
+    with pytest.raises(ZeroDivisionError):
+        threads.run(lambda n: 1 / n, [3, 2, 1, 0, 4])
+
+
+def test_memory_is_reused_only_once_its_last_view_is_gone():
+    ragged.release_memory()
+    a = ragged.RaggedArray(np.arange(10**6), [0, 10**6])
+    view = a.reverse().data[:3]
+    other = a.shift_left()
+    assert view.tolist() == [999999, 999998, 999997]
+    address = other.data.ctypes.data
+    del other
+    assert abs(a.reverse().data.ctypes.data - address) < 8192
