@@ -32,6 +32,11 @@ BUDGETS = {
     "to_padded": Budget(2, 5, 3, 0),
     "to_padded, time-major": Budget(2, 8, 3, 0),
     "reverse_sequence": Budget(2, 8, 3, 0),
+    "take": Budget(2, 5, 3, 1, ("tokens", "frames")),
+    "slice": Budget(2, 5, 3, 1, ("tokens", "frames")),
+    "sum": Budget(3, 10, 5, 0),
+    "cumsum": Budget(3, 10, 5, 0),
+    "softmax": Budget(3, 16, 5, 0),
 }
 
 

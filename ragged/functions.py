@@ -9,10 +9,10 @@ import numpy as np
 
 from .backends import CPU, device_name, transfer
 from .methods.base import unwrap
-from .ops import concat, lists
+from .ops import concat, layout, lists, select
 from .ops.inputs import as_data
 from .ops.nested import Nested
-from .ragged_array import RaggedArray
+from .ragged_array import RaggedArray, as_nested
 
 
 def array(
@@ -69,3 +69,28 @@ def to_device(x: Any, device: Any = "cuda") -> Any:
         if str(device) == "cuda" and data.device != CPU
         else transfer(data, device_name(device))
     )
+
+
+def take(values: Any, indices: Any) -> Any:
+    """Rows of a dense or ragged array. Negative indices count from the end.
+
+    Ragged ``indices`` add their levels, ``[[values[i] for i in group] for group in indices]``,
+    which applies a batching plan and is also an embedding lookup.
+
+    >>> table = np.array([[0.0, 0.5], [1.0, 1.5], [2.0, 2.5]])
+    >>> ragged.take(table, ragged.array([[2, 0], []])).tolist()
+    [[[2.0, 2.5], [0.0, 0.5]], []]
+    """
+    result = select.take(as_nested(values), unwrap(indices))
+    return RaggedArray._of(result) if result.levels else result.data
+
+
+def expand(values: Any, like: RaggedArray) -> RaggedArray:
+    """Give each item of ``like`` its row's value. Ragged ``values`` name inner rows.
+
+    >>> ragged.expand([10, 20, 30], ragged.array([[2, 7], [], [5]]))
+    RaggedArray([[10, 10], [], [30]], dtype=int64)
+    """
+    if not isinstance(like, RaggedArray):
+        raise TypeError(f"like must be a RaggedArray, not {type(like).__name__}.")
+    return like._like(layout.expand(as_nested(values), like._nested))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,6 +12,10 @@ from .display.text import format_array
 from .lod import LoD
 from .methods.base import Self, unwrap
 from .methods.moving import Moving
+from .methods.numpy_api import NumpyApi
+from .methods.ordering import Ordering
+from .methods.reducing import Reducing
+from .methods.selecting import Selecting
 from .ops import lists, pad, structure, take
 from .ops.inputs import as_data
 from .ops.nested import Nested
@@ -22,7 +25,7 @@ def as_nested(data: Any) -> Nested:
     return data._nested if isinstance(data, RaggedArray) else Nested(as_data(data))
 
 
-class RaggedArray(Moving):
+class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi):
     """Rows of different lengths, as flat ``data`` and the ``offsets`` where rows begin.
 
     Row ``i`` is ``data[offsets[i]:offsets[i + 1]]``. Offsets start at 0, never decrease and end
@@ -214,12 +217,6 @@ class RaggedArray(Moving):
         for level in self._nested.levels:
             level.on(CPU)  # one wait, rather than one for each row
         return (self._result(take.view_row(self._nested, i)) for i in range(len(self)))
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, slice):
-            start, stop, _ = key.indices(len(self))
-            return self._like(take.view_rows(self._nested, start, max(start, stop)))
-        return self._result(take.view_row(self._nested, operator.index(key)))
 
     def __repr__(self) -> str:
         return format_array(self._nested)

@@ -80,3 +80,37 @@ def run_python(code, cwd=None, **environment):
     )
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout
+
+
+ARITHMETIC = [*["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2"], BFLOAT16, "f4", "f8"]
+
+
+def is_float(dtype):
+    return np.dtype(dtype).kind in "fV"
+
+
+def random_values(count, dtype, item=(), seed=0):
+    """Integers over their whole range; floats near 1, so that long products stay finite."""
+    dtype, rng = np.dtype(dtype), np.random.default_rng(seed)
+    if is_float(dtype):
+        return (
+            rng.choice([-1, 1, 1], (count, *item)) * np.exp(rng.normal(0, 0.1, (count, *item)))
+        ).astype(dtype)
+    return (
+        rng.random((count, *item)) < 0.7
+        if dtype.kind == "b"
+        else random_bytes(count, dtype, item, seed)
+    )
+
+
+def assert_close(got, wanted, scale=0.0):
+    """Equal in dtype and shape; floats within the documented tolerance, relative to `scale` too."""
+    got, wanted = np.asarray(got), np.asarray(wanted)
+    assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+    if not is_float(got.dtype):
+        np.testing.assert_array_equal(got, wanted)
+        return
+    tolerance = {2: 1e-2 if got.dtype == BFLOAT16 else 2e-3, 4: 1e-5, 8: 1e-12}[got.itemsize]
+    np.testing.assert_allclose(
+        got.astype(float), wanted.astype(float), tolerance, tolerance * scale
+    )

@@ -34,7 +34,10 @@ def test_the_wheel_holds_every_file(installed):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_the_wheel_runs_outside_the_checkout(installed, device):
-    code = f"import ragged; print(ragged.__file__, ragged.array([[2, 7]], device={device!r}).reverse().tolist())"
+    code = f"""
+        import ragged
+        print(ragged.__file__, ragged.array([[2, 7]], device={device!r}).reverse().tolist())
+        """
     assert run_python(code, cwd=installed) == f"{installed / 'ragged/__init__.py'} [[7, 2]]\n"
 
 

@@ -10,6 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
+from .dtypes import DType
 from .rows import Buffer, First, Plan, Rows
 
 
@@ -50,8 +51,30 @@ class Backend(Protocol):
     def extremes(self, values: Buffer) -> tuple[int, int]:
         """The least and the greatest of one or more int64 values."""
 
-    def nonzero(self, flags: Buffer) -> Buffer:
-        """Indices of the true flags."""
+    def nonzero(self, flags: Buffer, count: int | None = None) -> Buffer:
+        """Indices of the true flags. Knowing their `count` saves a wait."""
 
     def searchsorted(self, values: Buffer, keys: Buffer) -> Buffer:
         """For each key, how many of the sorted `values` are less."""
+
+    def reduce(self, op: str, data: Buffer, offsets: Buffer, dtype: DType) -> Buffer:
+        """One item of `dtype` for each row.
+
+        `op` is sum, prod, logsumexp, min, max, argmin or argmax. The first three give their
+        identity for an empty row, and the rest any value. `dtype` is NumPy's result type for `op`;
+        for sum it may also be float64 for integers, or float32 for the half types.
+        """
+
+    def scan(self, op: str, data: Buffer, offsets: Buffer, dtype: DType, discount: float) -> Buffer:
+        """Running results in each row. `op` is sum, prod or, for floats, discounted."""
+
+    def softmax(self, data: Buffer, offsets: Buffer, log: bool) -> Buffer:
+        """Of each row of floats."""
+
+    def sort(
+        self, data: Buffer, offsets: Buffer, longest: int, descending: bool, indices: bool
+    ) -> Buffer:
+        """Each row of scalars in stable order with NaN last, or the `indices` that make it so."""
+
+    def bincount(self, keys: Buffer, weights: Buffer | None, size: int) -> Buffer:
+        """``numpy.bincount``, for keys in ``0 .. size - 1``."""

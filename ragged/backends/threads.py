@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 
 # Waking a thread takes about as long as copying this much.
@@ -78,7 +80,8 @@ class _Job:
                 return
             outcome = None
             try:
-                function(task)
+                with np.errstate(all="ignore"):  # a caller's own setting stays on its thread
+                    function(task)
             except BaseException as error:
                 outcome = error
             del function, task
@@ -93,10 +96,6 @@ def _serve(jobs: SimpleQueue[_Job]) -> None:
 def run(function: Callable[[T], object], tasks: Sequence[T]) -> None:
     """Call `function` on every task. The caller works too, so a busy pool cannot stall it."""
     helpers = min(get_num_threads(), len(tasks)) - 1 if len(tasks) > 1 else 0
-    if not helpers:
-        for task in tasks:
-            function(task)
-        return
     while len(_workers) < helpers:
         _workers.append(threading.Thread(target=_serve, args=(_jobs,), name="ragged", daemon=True))
         _workers[-1].start()

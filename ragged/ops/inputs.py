@@ -88,7 +88,7 @@ def on_host(x: Any) -> np.ndarray:
     return np.array(x, object) if type(x) in _HOST_TYPES else values
 
 
-def whole_number(x: Any, name: str, least: int = 0) -> int:
+def whole_number(x: Any, name: str, least: float = 0) -> int:
     try:
         number = operator.index(x)
     except TypeError:

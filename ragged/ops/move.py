@@ -16,7 +16,7 @@ from .take import empty_items, remap, take_rows
 _EMPTY_SUB_ROW = np.array(-1, np.int64)
 
 
-def _items(x: Nested, k: int, fill: Any) -> tuple[Buffer, np.ndarray]:
+def movable(x: Nested, k: int, fill: Any) -> tuple[Buffer, np.ndarray]:
     """What moves on level `k`, and its fill. Sub-rows move as their indices."""
     if k == len(x.levels) - 1:
         return x.data, as_fill(fill, x.data.dtype, x.data.shape[1:])
@@ -35,7 +35,7 @@ def _result(x: Nested, k: int, moved: Buffer, levels: Any, permutation: bool = F
 
 def reverse(x: Nested, axis: int | None) -> Nested:
     k = level_of(x, axis, "reverse")
-    items, level = _items(x, k, 0)[0], x.levels[k]
+    items, level = movable(x, k, 0)[0], x.levels[k]
     out = empty_items(level.total, items)
     remap(level.rows(out), level.rows(items), LAST, -1)
     return _result(x, k, out, x.levels[: k + 1], permutation=True)
@@ -47,7 +47,7 @@ def shift(x: Nested, n: Any, fill: Any, axis: int | None, left: bool) -> Nested:
     n = per_row_count(n, "n", level.count, device)
     n = n if left else -n
     first = First(0, n) if type(n) is int else First(per_row=transfer(n, device))
-    items, rest = _items(x, k, fill)
+    items, rest = movable(x, k, fill)
     out = empty_items(level.total, items)
     remap(level.rows(out), level.rows(items), first, 1, rest)
     return _result(x, k, out, x.levels[: k + 1])
@@ -55,7 +55,7 @@ def shift(x: Nested, n: Any, fill: Any, axis: int | None, left: bool) -> Nested:
 
 def end_item(x: Nested, fill: Any, axis: int | None, last: bool) -> Nested:
     k = level_of(x, axis, "last_valid" if last else "first_valid")
-    (items, rest), level = _items(x, k, fill), x.levels[k]
+    (items, rest), level = movable(x, k, fill), x.levels[k]
     out = empty_items(level.count, items)
     remap(grid(out, level.count, 1), level.rows(items), LAST if last else START, 1, rest)
     return _result(x, k, out, x.levels[:k])

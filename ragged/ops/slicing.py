@@ -40,9 +40,9 @@ def slice_rows(x: Nested, start: Any, stop: Any, step: Any, axis: int | None) ->
     return _slice(x, k, start, stop, step)
 
 
-def head(x: Nested, n: Any, axis: int | None) -> Nested:
+def head(x: Nested, n: Any, axis: int | None, name: str = "n") -> Nested:
     k = level_of(x, axis, "head")
-    return _slice(x, k, 0, per_row_count(n, "n", x.levels[k].count, x.data.device), 1)
+    return _slice(x, k, 0, per_row_count(n, name, x.levels[k].count, x.data.device), 1)
 
 
 def tail(x: Nested, n: Any, axis: int | None) -> Nested:

@@ -5,10 +5,13 @@ from .copy import gather, interleave, remap
 from .dense import arange, assign
 from .plan import extremes, nonzero, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
 from .runtime import release_memory
+from .segments import reduce, scan, softmax
+from .sort import bincount, sort
 
 __all__ = [
     "arange",
     "assign",
+    "bincount",
     "extremes",
     "gather",
     "interleave",
@@ -17,7 +20,11 @@ __all__ = [
     "plan_rows",
     "plan_slices",
     "plan_spans",
+    "reduce",
     "release_memory",
     "remap",
+    "scan",
     "searchsorted",
+    "softmax",
+    "sort",
 ]

@@ -92,12 +92,13 @@ def remap(out: Rows, source: Rows, first: First, step: int, rest: np.ndarray | N
 
     reach = max(data.shape[0], source.data.shape[0], source.width) * per_item + 16 * out.count
     index, limit = ("int", NARROW_BELOW) if reach < NARROW_BELOW else ("i64", HUGE)
+    constant = max(-limit, min(first.constant, limit))
     arguments = (
         out.count, per_item, data.pointer + out.origin * item, _pointer(out.offsets), out.width,
         source.data.pointer, _pointer(source.offsets), _pointer(source.starts),
         _pointer(source.picks), source.width, source.pitch or 0, source.stride, source.origin,
-        min(source.limit, limit), source.at_end, first.lengths, max(-limit, min(first.constant, limit)), _pointer(first.per_row), step,
-        _pointer(fill_item), *fill,
+        min(source.limit, limit), source.at_end, first.lengths, constant,
+        _pointer(first.per_row), step, _pointer(fill_item), *fill,
     )  # fmt: skip
     extras = source.limit != HUGE or source.at_end or source.picks is not None
     extras = extras or first.per_row is not None

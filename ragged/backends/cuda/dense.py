@@ -35,7 +35,7 @@ def arange(count: int, step: int, device: str) -> DeviceArray:
 
 
 def stand_in(array: DeviceArray) -> np.ndarray:
-    """A NumPy array of the same layout and no memory, for NumPy to work out views. Never read it."""
+    """An array of the same layout and no memory, for NumPy to work out views. Never read it."""
     layout = {"data": (_NOWHERE, True), "shape": (array.nbytes,), "typestr": "|u1", "version": 3}
     return np.ndarray(
         array.shape, array.dtype, np.asarray(SimpleNamespace(__array_interface__=layout))

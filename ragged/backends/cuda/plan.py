@@ -68,10 +68,12 @@ def extremes(values: DeviceArray) -> tuple[int, int]:
     return scan.summary()[1:]
 
 
-def nonzero(flags: DeviceArray) -> DeviceArray:
+def nonzero(flags: DeviceArray, count: int | None = None) -> DeviceArray:
     scan = _Scan("FLAGS", flags, len(flags))
     scan.run()
-    indices = DeviceArray.empty((scan.summary()[0],), INT64, flags.device)
+    indices = DeviceArray.empty(
+        (scan.summary()[0] if count is None else count,), INT64, flags.device
+    )
     if len(indices):
         scan.run(starts=indices.pointer)
     return indices

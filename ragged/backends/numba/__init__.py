@@ -1,11 +1,15 @@
 """The threaded Numba back end: NumPy's primitives, replaced where that pays."""
 
-from ..numpy import extremes, nonzero, plan_spans, searchsorted
+from ..numpy import bincount, extremes, nonzero, plan_spans, searchsorted
 from .interleave import interleave
 from .plan import plan_lengths, plan_rows, plan_slices
+from .reduce import reduce, softmax
 from .remap import gather, remap
+from .scan import scan
+from .sort import sort
 
 __all__ = [
+    "bincount",
     "extremes",
     "gather",
     "interleave",
@@ -14,6 +18,10 @@ __all__ = [
     "plan_rows",
     "plan_slices",
     "plan_spans",
+    "reduce",
     "remap",
+    "scan",
     "searchsorted",
+    "softmax",
+    "sort",
 ]

@@ -186,21 +186,30 @@ def flip_run(to: int, source: int, size: int, lane: int) -> None:
 
 
 @inlined
+def spill_repeat(to: int, source: int, size: int, lane: int) -> None:
+    """Fill `size` bytes and up to a vector more with the lane at `source`."""
+    done = 0
+    while True:
+        if lane == 4:
+            _repeat4(to + done, source)
+        elif lane == 8:
+            _repeat8(to + done, source)
+        elif lane == 2:
+            _repeat2(to + done, source)
+        else:
+            _repeat1(to + done, source)
+        done += VECTOR
+        _keep_rolled(done)
+        if done >= size:
+            return
+
+
+@inlined
 def repeat_run(to: int, source: int, size: int, item: int, to_end: int) -> None:
     """Fill `size` bytes, and perhaps more short of `to_end`, with the item at `source`."""
-    if not is_lane(item) or to + size + VECTOR > to_end:
-        for done in range(0, size, item):
-            copy_item(to + done, source, item)
-        return
-    if item == 4:
-        _repeat4(to, source)
-    elif item == 8:
-        _repeat8(to, source)
-    elif item == 2:
-        _repeat2(to, source)
-    else:
-        _repeat1(to, source)
-    done = VECTOR
-    while done < size:
-        _move_vector(to + done, to)
-        done += VECTOR
+    bulk = 0
+    if is_lane(item) and to + VECTOR <= to_end:
+        bulk = min(size, (to_end - to) & -VECTOR)
+        spill_repeat(to, source, bulk, item)
+    for done in range(bulk, size, item):
+        copy_item(to + done, source, item)

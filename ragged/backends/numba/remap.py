@@ -24,6 +24,7 @@ from .raw import (
     memcpy,
     repeat_run,
     spill_pattern,
+    spill_repeat,
     spill_run,
 )
 
@@ -220,7 +221,8 @@ def _write_runs(job: _Job, table: np.ndarray, count: int, end: int) -> None:
         if direction == 1:
             copy_run(to, source, size, end, job.data_end)
         elif direction == 0:
-            repeat_run(to, source, size, item, end)
+            if size:  # or there may be no item to read
+                repeat_run(to, source, size, item, end)
         elif is_lane(item):
             done = size // VECTOR * VECTOR if direction == -1 else 0
             if done:
@@ -251,6 +253,9 @@ def _write_short_runs(job: _Job, table: np.ndarray, count: int, pattern: int) ->
     elif direction == 1:
         for i in range(count):
             spill_run(table[1, i], table[0, i], table[2, i])
+    elif direction == 0:
+        for i in range(count):
+            spill_repeat(table[1, i], table[0, i], table[2, i], job.item)
     elif job.item == 4:
         _flip_runs(table, count, 4)
     elif job.item == 8:
@@ -272,7 +277,7 @@ def _write_rows(job: _Job, share: int, shares: int) -> None:
     if job.fill or job.keep:
         may_spill = direction == 1 and pattern != 0
     else:
-        may_spill = direction == 1 or (direction == -1 and is_lane(job.item))
+        may_spill = direction == 1 or (-1 <= direction <= 0 and is_lane(job.item))
     for low in range(first_row, last_row + 1, _BATCH):
         count = min(_BATCH, last_row + 1 - low)
         _locate(job, low, count, table)

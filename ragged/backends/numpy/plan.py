@@ -60,7 +60,7 @@ def plan_slices(offsets: np.ndarray, start: Any, stop: Any, step: int) -> Plan:
     return _plan(spans if abs(step) == 1 else -(-spans // abs(step)), offsets[:-1] + start)
 
 
-def nonzero(flags: np.ndarray) -> np.ndarray:
+def nonzero(flags: np.ndarray, count: int | None = None) -> np.ndarray:
     return flags.nonzero()[0].astype(np.int64, copy=False)
 
 

@@ -1,0 +1,172 @@
+// One tile of a reduction or scan. Macros: those of operators.cuh, and COLUMNS.
+//
+// A block takes COLUMNS elements of each item. Its threads form groups, one thread to a column, and
+// each group takes a run of consecutive items. A run is combined in registers, and the runs' totals
+// by a scan that restarts where rows end.
+
+#include "operators.cuh"
+#include "tiles.cuh"
+
+// Left to itself, the compiler spills a run of 8-byte values to fit more blocks than shared memory does.
+#undef KERNEL
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Total) == 8 ? 2 : 4)
+
+constexpr int RUN = 16, ROW_COST = 4;
+constexpr int ITEMS = THREADS / COLUMNS * RUN, WARP_ITEMS = ITEMS / WARPS;
+constexpr int MOST_ROWS = ITEMS / ROW_COST + 1;
+static_assert(sizeof(State) <= 16, "the host allows 16 bytes");
+
+// The dtypes that are loaded as, or stored from, each type.
+template <class T> constexpr u32 DTYPES = 1 << F64;
+template <> constexpr u32 DTYPES<float> = HALVES | 1 << F32;
+template <> constexpr u32 DTYPES<int> = LOADS<int>;
+template <> constexpr u32 DTYPES<i64> = 1 << U32 | 1 << I64;
+template <> constexpr u32 DTYPES<u64> = 1 << I64 | 1 << U64;
+
+struct Arguments {
+    const void* data;
+    i64 dtype;
+    const i64* offsets;
+    i64 rows, width, chunks, tiles;  // an item has `width` elements, in chunks of COLUMNS
+    State* tails;                    // of each tile's open row; for a scan, then what it carries in
+    State* heads;                    // of each tile's first row
+    i64* closed;                     // each tile's first row, or -1 if that does not end there
+    Operator op;
+    i64 out_dtype;
+    void* results;  // one for each row
+    void* out;      // one for each item
+
+    DEVICE i64 columns() const { return COLUMNS == 1 ? 1 : width; }
+
+    template <class R = Result> DEVICE void write_result(i64 row, i64 column, State state) const {
+        const R result = op.finish(state, offsets + row);
+        const i64 at = row * columns() + column;
+        if constexpr (is_same<R, State> && !is_same<R, Total>) ((R*)results)[at] = result;
+        else typed<DTYPES<R>>(results, out_dtype, [&](auto* to) { put(to + at, result); });
+    }
+};
+
+// What precedes this thread's run in its row, given each run's `tail`: its state after the last row
+// that it `closes`, or all of it. Synchronises the block.
+template <int ACROSS> DEVICE State scan_runs(const Operator& op, State tail, bool closes, State carry) {
+    __shared__ State warp_tails[WARPS][ACROSS];
+    __shared__ bool warp_closes[WARPS];
+    const int column = lane() % ACROSS, group_start = lane() - column;
+    const u32 closers = __ballot_sync(WARP, closes);
+    const int floor = (31 - __clz(closers << (31 - lane()) >> (31 - lane()) | 1)) / ACROSS * ACROSS;
+    UNROLL for (int distance = ACROSS; distance < 32; distance *= 2) {
+        const State other = shuffle_up(tail, distance);
+        if (lane() - floor >= distance) tail = op.combine(other, tail);
+    }
+    if (group_start == 32 - ACROSS) warp_tails[warp()][column] = tail, warp_closes[warp()] = closers;
+    __syncthreads();
+    _Pragma("unroll 1")
+    for (int w = 0; w < warp(); ++w)
+        carry = warp_closes[w] ? warp_tails[w][column] : op.combine(carry, warp_tails[w][column]);
+    if (ACROSS == 32) return carry;
+    const State before = shuffle_up(tail, ACROSS);
+    return !group_start ? carry : closers & (1u << group_start) - 1 ? before : op.combine(carry, before);
+}
+
+// Items move between memory and runs through shared memory, so that every access is coalesced.
+// One padding slot after each run keeps the threads in different banks.
+constexpr int STAGED = 32 * (RUN + 1);
+
+template <class Out> struct Shared {
+    union {
+        Value in[WARPS][STAGED];
+        Out out[WARPS][STAGED];
+        State states[MOST_ROWS + 1][COLUMNS];  // of the rows that have items here
+    };
+    Marks<ITEMS> ends;         // the last item here of each row
+    u16 stops[MOST_ROWS + 1];  // 0, then where each row stops
+};
+
+template <class Out> struct Segments {
+    const Arguments& arguments;
+    Shared<Out>& shared;
+    Tile tile;
+    i64 index, column;
+    int items, rows;
+    bool closes_any;
+    Value run[RUN];
+    u32 ends;  // bit i: run[i] is the last item here of its row
+
+    // Synchronises the block, after which `shared.in` is free.
+    DEVICE Segments(const Arguments& arguments, Shared<Out>& shared, bool only_open_row)
+        : arguments(arguments), shared(shared) {
+        index = COLUMNS == 1 ? blockIdx.x : blockIdx.x / u32(arguments.chunks);
+        column = COLUMNS == 1 ? 0 : (blockIdx.x - index * arguments.chunks) * COLUMNS + lane() % COLUMNS;
+        shared.ends.clear();
+        tile = find_tile<ITEMS, ROW_COST>([&](i64 row) { return __ldg(arguments.offsets + row); }, arguments.rows, index);
+        closes_any = tile.open_row > tile.first_row;
+        if (only_open_row && closes_any) {
+            tile.first_row = tile.open_row;
+            tile.begin = __ldg(arguments.offsets + tile.open_row);
+        }
+        items = tile.end - tile.begin, rows = tile.open_row - tile.first_row + 1;
+
+        if (busy()) {
+            Value* staged = shared.in[warp()];
+            typed<DTYPES<Value>>(arguments.data, arguments.dtype, [&](const auto* data) {
+                for_each_coalesced(data, [&](int i, int, auto* from) { run[i] = *from; });
+            });
+            UNROLL for (int i = 0; i < RUN; ++i) staged[coalesced_slot(i)] = run[i];
+            __syncwarp();
+            UNROLL for (int i = 0; i < RUN; ++i) run[i] = staged[run_slot(i)];
+        }
+        if (!threadIdx.x) shared.stops[0] = 0;
+        _Pragma("unroll 1")
+        for (int row = threadIdx.x; row < rows; row += THREADS) {
+            const int stop = row == rows - 1 ? items : int(__ldg(arguments.offsets + tile.first_row + 1 + row) - tile.begin);
+            shared.stops[row + 1] = stop;
+            if (stop) shared.ends.set(stop - 1);  // an empty row repeats its neighbour's mark
+        }
+        shared.ends.count();
+        ends = shared.ends.words[first_item() >> 5].x >> (first_item() & 31) & (1 << RUN) - 1;
+    }
+
+    DEVICE bool busy() const { return warp() * WARP_ITEMS < items; }
+    DEVICE bool has_column() const { return COLUMNS == 1 || column < arguments.width; }
+    DEVICE static int first_item() { return threadIdx.x / COLUMNS * RUN; }
+    DEVICE static int run_slot(int i) { return (lane() / COLUMNS * (RUN + 1) + i) * COLUMNS + lane() % COLUMNS; }
+    DEVICE static int coalesced_slot(int i) {
+        return lane() + lane() / (RUN * COLUMNS) * COLUMNS + (32 * i + 32 * i / (RUN * COLUMNS) * COLUMNS);
+    }
+    DEVICE State lifted(int i) const { return arguments.op.lift(run[i], tile.begin + first_item() + i); }
+    DEVICE i64 scratch_slot() const { return index * arguments.columns() + column; }
+
+    // Visits the warp's elements of `array` that exist, in coalesced order.
+    template <class T, class Visit> DEVICE void for_each_coalesced(T* array, Visit visit) const {
+        constexpr int STEP = 32 / COLUMNS;
+        const int first = warp() * WARP_ITEMS + lane() / COLUMNS, left = has_column() ? items - first : 0;
+        T* element = array + (tile.begin + first) * arguments.columns() + column;
+        const i64 jump = STEP * arguments.columns();
+        if (left > (RUN - 1) * STEP) {
+            UNROLL for (int i = 0; i < RUN; ++i, element += jump) visit(i, coalesced_slot(i), element);
+        } else {
+            UNROLL for (int i = 0; i < RUN; ++i, element += jump)
+                if (i * STEP < left) visit(i, coalesced_slot(i), element);
+        }
+    }
+
+    // Calls visit(row in the tile, its slot in `states` or -1 if it has no items here).
+    template <class Visit> DEVICE void for_each_row(Visit visit) const {
+        _Pragma("unroll 1")
+        for (int row = threadIdx.x / COLUMNS; row < rows && has_column(); row += THREADS / COLUMNS) {
+            const int start = shared.stops[row];
+            visit(row, shared.stops[row + 1] > start ? int(shared.ends.before(start)) : -1);
+        }
+    }
+
+    // Writes produce(i) for each item of the run. Nothing may be reading `shared.states`.
+    template <class Produce> DEVICE void write_items(Produce produce) const {
+        if (!busy()) return;
+        Out* staged = shared.out[warp()];
+        UNROLL for (int i = 0; i < RUN; ++i) staged[run_slot(i)] = produce(i);
+        __syncwarp();
+        typed<DTYPES<Out>>(arguments.out, arguments.out_dtype, [&](auto* out) {
+            for_each_coalesced(out, [&](int, int slot, auto* to) { put(to, staged[slot]); });
+        });
+    }
+};

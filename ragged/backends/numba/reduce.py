@@ -1,0 +1,146 @@
+"""Reductions and softmax in Numba."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+import numpy as np
+from numba import uint64
+
+from .. import host_memory, threads
+from ..dtypes import FLOAT64, DType
+from ..numpy.reduce import UFUNCS, Steps
+from ..rows import START, Rows
+from .raw import inlined, kernel
+from .remap import remap
+from .schedule import Pieces, as_matrix, long_rows, read_only, row_shares
+
+SUM, PROD, MIN, MAX = range(4)
+SHORT = 8  # rows up to this long take a fixed number of steps, and so no mispredicted branch
+_CACHED_BYTES = 1 << 19
+
+
+@numba.njit(forceinline=True, fastmath={"reassoc"})  # type: ignore[untyped-decorator]
+def _add_in_any_order(total: Any, x: Any) -> Any:
+    return total + x
+
+
+@inlined
+def _combine(op: int, total: Any, x: Any) -> Any:
+    if op == SUM:
+        return type(total)(_add_in_any_order(total, x))
+    if op == PROD:
+        return type(total)(total * x)
+    better = x < total if op == MIN else x > total
+    return type(total)(x) if better | (x != x) else total
+
+
+@inlined
+def _fold_scalars(
+    op: int, out: Any, data: Any, starts: Any, stops: Any, longest: int, identity: Any
+) -> None:
+    for row in range(len(out)):
+        start, length = uint64(starts[row]), stops[row] - starts[row]
+        total = identity
+        if length <= SHORT and starts[row] + SHORT <= len(data):
+            for t in range(SHORT):
+                x = type(identity)(data[start + uint64(t)])
+                total = _combine(op, total, x if t < length else identity)
+        elif length <= longest:
+            for t in range(length):
+                total = _combine(op, total, type(identity)(data[start + uint64(t)]))
+        out[row] = total
+
+
+@inlined
+def _fold_items(
+    op: int, out: Any, data: Any, starts: Any, stops: Any, longest: int, identity: Any
+) -> None:
+    totals = np.full(data.shape[1], identity)
+    for row in range(len(out)):
+        totals[:] = identity
+        if stops[row] - starts[row] <= longest:
+            for t in range(starts[row], stops[row]):
+                for k in range(len(totals)):
+                    totals[k] = _combine(op, totals[k], type(identity)(data[uint64(t), k]))
+        for k in range(len(totals)):
+            out[row, k] = totals[k]
+
+
+def _specialised(op: int) -> Any:
+    """The kernel for one operation, compiled when it is first used."""
+
+    def fold(out: Any, data: Any, starts: Any, stops: Any, longest: int, identity: Any) -> None:
+        if data.ndim == 1:
+            _fold_scalars(op, out, data, starts, stops, longest, identity)
+        else:
+            _fold_items(op, out, data, starts, stops, longest, identity)
+
+    return kernel(fold)
+
+
+_KERNELS = {name: _specialised(op) for op, name in enumerate(UFUNCS)}
+
+
+def _identity(op: str, dtype: DType) -> Any:
+    """Its type is the accumulator's: float64 for sums, which beats summing float32 pairwise."""
+    if op in ("sum", "prod"):
+        return (FLOAT64 if op == "sum" and dtype.kind == "f" else dtype).type(op == "prod")
+    if dtype.kind in "fb":
+        return dtype.type(np.inf if op == "min" else -np.inf if dtype.kind == "f" else False)
+    return dtype.type(np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min)
+
+
+def fold_pieces(op: str, data: np.ndarray, pieces: Pieces, dtype: DType) -> np.ndarray:
+    out, identity = np.empty((len(pieces.starts), *data.shape[1:]), dtype), _identity(op, dtype)
+
+    def fold(part: slice) -> None:
+        _KERNELS[op](
+            out[part], data, pieces.starts[part], pieces.stops[part], pieces.longest, identity
+        )
+
+    threads.run(fold, pieces.shares(data))
+    return out
+
+
+def _fold(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
+    if not data.size:
+        return Steps().fold(op, data, offsets, dtype)
+    result: np.ndarray = host_memory.empty((len(offsets) - 1, *data.shape[1:]), dtype)
+    out, data, offsets = as_matrix(result), read_only(as_matrix(data)), read_only(offsets)
+    pieces, identity = long_rows(data, offsets), _identity(op, dtype)
+
+    def fold(part: slice) -> None:
+        _KERNELS[op](
+            out[part], data, offsets[:-1][part], offsets[1:][part], pieces.longest, identity
+        )
+
+    threads.run(fold, row_shares(data, offsets))
+    if len(pieces.rows):
+        out[pieces.rows] = UFUNCS[op].reduceat(fold_pieces(op, data, pieces, dtype), pieces.firsts)
+    return result
+
+
+def _spread(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    out: np.ndarray = host_memory.empty((offsets.item(-1), *values.shape[1:]), values.dtype)
+    remap(
+        Rows(out, len(values), offsets),
+        Rows(values, len(values), None, len(out), 1, 0),
+        START,
+        1,
+        None,
+    )
+    return out
+
+
+def _apply(ufunc: Any, out: np.ndarray, *inputs: np.ndarray) -> None:
+    step = max(1, _CACHED_BYTES // max(1, out[:1].nbytes))
+    threads.run(
+        lambda i: ufunc(*[x[i : i + step] for x in inputs], out=out[i : i + step]),
+        range(0, len(out), step),
+    )
+
+
+_STEPS = Steps(_fold, _spread, _apply, threads.run)
+reduce, softmax = _STEPS.reduce, _STEPS.softmax

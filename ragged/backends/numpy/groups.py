@@ -1,0 +1,61 @@
+"""Rows of equal length, as matrices, so that NumPy's own functions apply along axis 1.
+
+There are at most ``sqrt(2 * items)`` different lengths, and nothing is padded.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_GROUP_BYTES = 1 << 19  # so that a group stays in cache
+
+Runner = Callable[[Callable[[Any], object], Sequence[Any]], None]
+
+
+def in_turn(function: Callable[[Any], object], tasks: Sequence[Any]) -> None:
+    """The `Runner` that uses no threads."""
+    with np.errstate(all="ignore"):
+        for task in tasks:
+            function(task)
+
+
+class Group(NamedTuple):
+    rows: np.ndarray
+    starts: np.ndarray
+    length: int
+
+    def _every_window(self, data: np.ndarray) -> np.ndarray:
+        shape = (len(data) - self.length + 1, self.length, *data.shape[1:])
+        return np.ndarray(shape, data.dtype, data, 0, (data.nbytes // len(data), *data.strides))
+
+    def read(self, data: np.ndarray) -> np.ndarray:
+        """``[rows, length, *item]``. It may be a view, so do not change it."""
+        if len(self.starts) == 1:
+            return data[None, self.starts[0] : self.starts[0] + self.length]
+        return self._every_window(data)[self.starts]
+
+    def write(self, out: np.ndarray, matrix: np.ndarray) -> None:
+        self._every_window(out)[self.starts] = matrix
+
+
+def by_length(data: np.ndarray, offsets: np.ndarray, longer_than: int = 0) -> list[Group]:
+    """Longest first, so that threads finish together."""
+    lengths = offsets[1:] - offsets[:-1]
+    rows = np.flatnonzero(lengths > longer_than)
+    if not len(rows) or not data.size:
+        return []
+    lengths = lengths[rows]
+    order = lengths.astype(np.min_scalar_type(lengths.max())).argsort(kind="stable")  # by radix
+    rows, lengths = rows[order], lengths[order]
+    starts, item = offsets[rows], data.nbytes // len(data)
+    groups = []
+    for low, high in pairwise([0, *(np.flatnonzero(np.diff(lengths)) + 1).tolist(), len(rows)]):
+        length = lengths.item(low)
+        most = max(1, _GROUP_BYTES // (length * item))
+        parts = [slice(i, min(i + most, high)) for i in range(low, high, most)]
+        groups += [Group(rows[part], starts[part], length) for part in parts]
+    return groups[::-1]

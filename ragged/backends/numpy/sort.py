@@ -1,0 +1,76 @@
+"""Sorting in NumPy. Only its unstable sort uses SIMD, so we use that and put ties in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .. import host_memory
+from ..dtypes import INT64, widened
+from .groups import Group, by_length, in_turn
+from .runs import BLOCK, RAMP
+
+SortInPlace = Callable[[np.ndarray], None]
+
+
+def sort(
+    data: np.ndarray, offsets: np.ndarray, longest: int, descending: bool, indices: bool
+) -> np.ndarray:
+    small = len(data) <= BLOCK and len(offsets) <= BLOCK
+    if small and data.dtype.kind in "iu" and data.itemsize <= 4 and not indices:
+        return _sort_together(data, offsets, descending)
+    keys = data.astype(widened(data.dtype), copy=False)
+    out = host_memory.empty(data.shape, INT64 if indices else keys.dtype)
+    in_turn(
+        lambda group: sort_group(out, keys, group, descending, indices, np.ndarray.sort),
+        by_length(keys, offsets),
+    )
+    return out if indices else out.astype(data.dtype, copy=False)
+
+
+def _sort_together(data: np.ndarray, offsets: np.ndarray, descending: bool) -> np.ndarray:
+    """One sort of every row, with the row's number above the value's 32 bits."""
+    keys = (RAMP[: len(offsets) - 1] << 33).repeat(offsets[1:] - offsets[:-1])
+    keys += ~data if descending else data
+    keys.sort()
+    out = keys.astype(data.dtype)
+    return ~out if descending else out
+
+
+def _mirrored(rows: np.ndarray) -> np.ndarray:
+    """Values in the opposite order, with NaN still NaN."""
+    return -rows if rows.dtype.kind == "f" else ~rows
+
+
+def sort_group(
+    out: np.ndarray, data: np.ndarray, group: Group, descending: bool, indices: bool,
+    in_place: SortInPlace,
+) -> None:  # fmt: skip
+    rows = group.read(data)
+    if indices:
+        group.write(out, _order(_mirrored(rows) if descending else rows, in_place))
+        return
+    values = _mirrored(rows) if descending else rows.copy()
+    in_place(values)
+    values = _mirrored(values) if descending else values
+    if rows.dtype.kind == "f":  # only zeros and NaNs can tie and still differ
+        if (zeros := rows == 0).any():
+            values[values == 0] = rows[zeros]
+        if np.isnan(values[:, -1]).any():
+            values[np.isnan(values)] = rows[np.isnan(rows)]
+    group.write(out, values)
+
+
+def _order(rows: np.ndarray, in_place: SortInPlace) -> np.ndarray:
+    if rows.itemsize > 4 or rows.shape[1] > 1 << 31:
+        return rows.argsort(kind="stable")
+    if rows.dtype.kind == "f":
+        bits = (rows + 0).view(np.int32)  # -0.0 + 0 is +0.0
+        rows = np.where(np.isnan(rows), 0x7FFFFFFF, bits ^ (bits >> 31 & 0x7FFFFFFF))
+    keys = rows.astype(INT64)
+    keys <<= 31
+    keys |= np.arange(rows.shape[1])  # the index breaks ties
+    in_place(keys)
+    keys &= 0x7FFFFFFF
+    return keys

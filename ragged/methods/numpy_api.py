@@ -1,0 +1,154 @@
+"""Operators, ufuncs and NumPy's functions on ragged arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..ops import concat, elementwise, order
+from ..ops.inputs import as_data
+from ..ops.nested import Nested, axis_index
+from .base import Base, Self, unwrap
+
+
+class NumpyApi(Base):
+    __slots__ = ()
+
+    def astype(self: Self, dtype: Any, copy: bool = True) -> Self:
+        """The same rows with items converted as NumPy converts them.
+
+        >>> ragged.array([[2, 7], []]).astype("float32")
+        RaggedArray([[2., 7.], []], dtype=float32)
+        """
+        data, levels = self._nested
+        return self._like(Nested(as_data(data.astype(dtype, copy=copy)), levels))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        results = elementwise.apply_ufunc(ufunc, method, [unwrap(x) for x in inputs], options)
+        return self._like(results[0]) if ufunc.nout == 1 else tuple(map(self._like, results))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function not in FUNCTIONS:
+            raise TypeError(
+                f"numpy.{function.__name__} does not take a RaggedArray. Apply it to a.data and "
+                "call a.with_data, or to a.to_padded()."
+            )
+        if kwargs.get("out") is not None:
+            raise TypeError(f"numpy.{function.__name__} cannot take out=, as arrays never change.")
+        result = FUNCTIONS[function](*args, **{k: v for k, v in kwargs.items() if k != "out"})
+        return self._result(result) if type(result) is Nested else result
+
+
+def _method(name: str) -> Callable[..., Any]:
+    return lambda a, axis=None, **options: getattr(a, name)(axis, **options)
+
+
+def _accumulating(name: str) -> Callable[..., Any]:
+    def call(a: Any, axis: int | None = None, dtype: Any = None, **options: Any) -> Any:
+        if dtype is None:
+            return getattr(a, name)(axis, **options)
+        return getattr(a.astype(dtype), name)(axis, **options).astype(dtype)
+
+    return call
+
+
+def _flip(m: Any, axis: Any = None) -> Any:
+    axes = range(m.ndim) if axis is None else [axis_index(i, m.ndim) for i in np.atleast_1d(axis)]
+    for i in axes:
+        m = (
+            m.reverse(axis=i)
+            if m.shape[i] is None
+            else m[(slice(None),) * i + (slice(None, None, -1),)]
+        )
+    return m
+
+
+def _sorting(name: str) -> Callable[..., Any]:
+    """Every kind of sort may be a stable one."""
+    return lambda a, axis=-1, kind=None, stable=None: getattr(a, name)(axis=_given(axis, name))
+
+
+def _given(axis: int | None, name: str) -> int:
+    if axis is None:
+        raise ValueError(
+            f"numpy.{name} needs an axis for a RaggedArray. For all items, use a.data."
+        )
+    return axis
+
+
+def _along_rows(name: str) -> Callable[..., Any]:
+    def call(a: Any, argument: Any, axis: int | None = None) -> Any:
+        if axis_index(_given(axis, name), a.ndim):
+            raise ValueError(f"numpy.{name} takes only axis=0 for a RaggedArray, not {axis}.")
+        return getattr(a, name)(argument)
+
+    return call
+
+
+def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Nested:
+    return elementwise.full_like(unwrap(a), fill_value, None if dtype is None else np.dtype(dtype))
+
+
+def _where(*operands: Any) -> Nested:
+    if len(operands) != 3:
+        raise TypeError("numpy.where needs x and y here. For indices, use a.positions()[mask].")
+    return elementwise.where(*map(unwrap, operands))
+
+
+def _isin(element: Any, test_elements: Any, invert: bool = False) -> Any:
+    if not isinstance(element, Base):
+        return np.isin(element, test_elements.data, invert=invert)
+    return order.isin(unwrap(element), unwrap(test_elements), invert)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Any:
+    for limit, bound in (
+        (np.maximum, a_min),
+        (np.maximum, min),
+        (np.minimum, a_max),
+        (np.minimum, max),
+    ):
+        a = a if bound is None else limit(a, bound)
+    return a
+
+
+def array_equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
+    """Whether two arrays have the same rows and equal items.
+
+    >>> ragged.array_equal(ragged.array([[2, 7], []]), ragged.array([[2], [7]]))
+    False
+    """
+    x, y = (unwrap(z) if isinstance(z, Base) else Nested(as_data(z, 0)) for z in (a, b))
+    return elementwise.array_equal(x, y, equal_nan)
+
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{
+        getattr(np, n): _accumulating(n)
+        for n in ("sum", "prod", "mean", "var", "std", "cumsum", "cumprod")
+    },
+    **{getattr(np, n): _method(n) for n in ("min", "max", "argmin", "argmax", "any", "all")},
+    np.amin: _method("min"),
+    np.amax: _method("max"),
+    np.sort: _sorting("sort"),
+    np.argsort: _sorting("argsort"),
+    np.take: _along_rows("take"),
+    np.repeat: _along_rows("repeat"),
+    np.concatenate: lambda arrays, axis=0: concat.concatenate(
+        [unwrap(x) for x in arrays], _given(axis, "concatenate")
+    ),
+    np.flip: _flip,
+    np.where: _where,
+    np.isin: _isin,
+    np.clip: _clip,
+    np.full_like: _full_like,
+    np.zeros_like: lambda a, dtype=None: _full_like(a, 0, dtype),
+    np.ones_like: lambda a, dtype=None: _full_like(a, 1, dtype),
+    np.count_nonzero: lambda a, axis=None, **options: (a != 0).sum(axis, **options),
+    np.array_equal: array_equal,
+    np.copy: lambda a: a.copy(),
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
+}

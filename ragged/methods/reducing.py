@@ -1,0 +1,165 @@
+"""Reductions, scans and softmax."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..ops import reduce
+from ..ops.nested import Nested
+from .base import Base, Self
+
+
+class Reducing(Base):
+    __slots__ = ()
+
+    def _reduce(
+        self, name: str, axis: int | None, keepdims: bool, fill: Any, ddof: float = 0
+    ) -> Any:
+        result = reduce.reduce(name, self._nested, axis, keepdims, fill, ddof)
+        return self._result(result) if type(result) is Nested else result
+
+    def sum(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+        """The total of everything, or along the innermost ragged axis or an item axis.
+
+        Every reduction takes these arguments, and gives NumPy's dtype. ``keepdims`` leaves a fixed
+        axis of 1, which broadcasts against the array. ``fill`` is the result for an empty row,
+        here 0 by default.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 9]]).sum(axis=1)
+        array([ 9,  0, 15])
+        """
+        return self._reduce("sum", axis, keepdims, fill)
+
+    def prod(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+        """The product; 1 for an empty row.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 9]]).prod(axis=1)
+        array([14,  1, 45])
+        """
+        return self._reduce("prod", axis, keepdims, fill)
+
+    def mean(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+        """The mean; NaN for an empty row.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 9]]).mean(axis=1)
+        array([4.5, nan, 5. ])
+        """
+        return self._reduce("mean", axis, keepdims, fill)
+
+    def var(
+        self, axis: int | None = None, *, ddof: float = 0, keepdims: bool = False, fill: Any = None
+    ) -> Any:
+        """The variance, dividing by the length less ``ddof``; NaN for an empty row.
+
+        >>> ragged.array([[2, 4], [], [5]]).var(axis=1)
+        array([ 1., nan,  0.])
+        """
+        return self._reduce("var", axis, keepdims, fill, ddof)
+
+    def std(
+        self, axis: int | None = None, *, ddof: float = 0, keepdims: bool = False, fill: Any = None
+    ) -> Any:
+        """The square root of :meth:`var`.
+
+        >>> ragged.array([[2, 6], [], [5]]).std(axis=1, fill=0)
+        array([2., 0., 0.])
+        """
+        return self._reduce("std", axis, keepdims, fill, ddof)
+
+    def min(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+        """The least item. An empty row is an error unless there is a ``fill``.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 9]]).min(axis=1, fill=-1)
+        array([ 2, -1,  1])
+        """
+        return self._reduce("min", axis, keepdims, fill)
+
+    def max(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+        """The greatest item. An empty row is an error unless there is a ``fill``.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 9]]).max(axis=1, fill=-1)
+        array([ 7, -1,  9])
+        """
+        return self._reduce("max", axis, keepdims, fill)
+
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+        """The index in its row of the first least item. An empty row needs a ``fill``.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 9]]).argmin(axis=1, fill=-1)
+        array([ 0, -1,  1])
+        """
+        return self._reduce("argmin", axis, keepdims, fill)
+
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+        """The index in its row of the first greatest item. An empty row needs a ``fill``.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 9]]).argmax(axis=1, fill=-1)
+        array([ 1, -1,  2])
+        """
+        return self._reduce("argmax", axis, keepdims, fill)
+
+    def any(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+        """Whether any item is true; False for an empty row.
+
+        >>> (ragged.array([[2, 7], [], [5, 1, 9]]) > 8).any(axis=1)
+        array([False, False,  True])
+        """
+        return self._reduce("any", axis, keepdims, fill)
+
+    def all(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+        """Whether every item is true; True for an empty row.
+
+        >>> (ragged.array([[2, 7], [], [5, 1, 9]]) > 1).all(axis=1)
+        array([ True,  True, False])
+        """
+        return self._reduce("all", axis, keepdims, fill)
+
+    def logsumexp(
+        self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None
+    ) -> Any:
+        """``log(sum(exp(x)))`` without overflow; -inf for an empty row.
+
+        >>> ragged.array([[900.0, 900.0], []]).logsumexp(axis=1).round(2)
+        array([900.69,   -inf])
+        """
+        return self._reduce("logsumexp", axis, keepdims, fill)
+
+    def cumsum(
+        self, axis: int | None = None, *, reverse: bool = False, discount: float | None = None
+    ) -> Any:
+        """Running totals along an axis or, as in NumPy, of everything flattened.
+
+        With ``discount``, ``y[t] = x[t] + discount * y[t - 1]``. With ``reverse``, totals run from
+        the end. No row's values affect another's.
+
+        >>> rewards = ragged.array([[2, 4], [], [0, 0, 8]])
+        >>> rewards.cumsum(axis=1).tolist()
+        [[2, 6], [], [0, 0, 8]]
+        >>> rewards.cumsum(axis=1, reverse=True, discount=0.5).tolist()
+        [[4.0, 4.0], [], [2.0, 4.0, 8.0]]
+        """
+        return self._result(reduce.scan("sum", self._nested, axis, reverse, discount))
+
+    def cumprod(self, axis: int | None = None, *, reverse: bool = False) -> Any:
+        """Running products.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).cumprod(axis=1)
+        RaggedArray([[2, 14], [], [5, 5, 40]], dtype=int64)
+        """
+        return self._result(reduce.scan("prod", self._nested, axis, reverse))
+
+    def softmax(self: Self, *, axis: int | None = None) -> Self:
+        """The softmax of each row, without overflow. With item axes, ``axis`` must be given.
+
+        >>> ragged.array([[900.0, 900.0], [], [-5.0]]).softmax()
+        RaggedArray([[0.5, 0.5], [], [1.]], dtype=float64)
+        """
+        return self._like(reduce.softmax(self._nested, axis, False))
+
+    def log_softmax(self: Self, *, axis: int | None = None) -> Self:
+        """The logarithm of :meth:`softmax`, without underflow.
+
+        >>> ragged.array([[0.0, -900.0], []]).log_softmax()
+        RaggedArray([[0., -900.], []], dtype=float64)
+        """
+        return self._like(reduce.softmax(self._nested, axis, True))

@@ -1,0 +1,120 @@
+"""The methods that select, cut and number."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..ops import indexing, layout, select, slicing
+from .base import Base, Self, unwrap
+
+
+class Selecting(Base):
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        """Index as NumPy and lists would. ``a[i]`` and ``a[i:j]`` are views of ``data``.
+
+        A ragged mask filters inside rows. Ragged integers pick inside rows:
+        ``[[row[j] for j in js] for row, js in zip(a, key)]``. With fewer levels than the array,
+        either selects whole sub-rows.
+
+        >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
+        >>> a[[2, 0]].tolist(), a[:, 1:].tolist(), a[a > 4].tolist()
+        ([[5, 1, 8], [2, 7]], [[7], [], [1, 8]], [[7], [], [5, 8]])
+        >>> a[[0, 2], [1, -1]]
+        array([7, 8])
+        """
+        key = tuple(map(unwrap, key)) if type(key) is tuple else unwrap(key)
+        return self._result(indexing.index(self._nested, key))
+
+    def take(self, indices: Any) -> Any:
+        """The rows at ``indices``. Ragged indices add their levels; see :func:`ragged.take`.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).take([-1, 0])
+        RaggedArray([[5, 1, 8], [2, 7]], dtype=int64)
+        """
+        return self._result(select.take(self._nested, unwrap(indices)))
+
+    def slice(
+        self: Self,
+        start: Any = None,
+        stop: Any = None,
+        step: int | None = None,
+        *,
+        axis: int | None = None,
+    ) -> Self:
+        """``[row[start:stop:step] for row in self]``. ``start`` and ``stop`` may be per-row.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).slice([0, 0, 1], -1)
+        RaggedArray([[2], [], [1]], dtype=int64)
+        """
+        return self._like(slicing.slice_rows(self._nested, unwrap(start), unwrap(stop), step, axis))
+
+    def head(self: Self, n: Any, *, axis: int | None = None) -> Self:
+        """At most the first ``n`` items of each row. ``n`` may be per-row.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).head(1)
+        RaggedArray([[2], [], [5]], dtype=int64)
+        """
+        return self._like(slicing.head(self._nested, unwrap(n), axis))
+
+    def tail(self: Self, n: Any, *, axis: int | None = None) -> Self:
+        """At most the last ``n`` items of each row. ``n`` may be per-row, and 0 keeps nothing.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).tail([0, 1, 2])
+        RaggedArray([[], [], [1, 8]], dtype=int64)
+        """
+        return self._like(slicing.tail(self._nested, unwrap(n), axis))
+
+    def repeat(self: Self, counts: Any) -> Self:
+        """Repeat each outermost row. ``counts`` is one integer, or one for each row.
+
+        >>> ragged.array([[2, 7], [], [5]]).repeat([2, 1, 0])
+        RaggedArray([[2, 7], [2, 7], []], dtype=int64)
+        """
+        return self._like(layout.repeat(self._nested, unwrap(counts)))
+
+    def flatten(self, axis: int | None = None) -> Any:
+        """Merge a ragged axis into the axis before it, or with no axis give ``data``. No copy.
+
+        >>> a = ragged.array([[[2, 7], []], [[5], [1, 8]]])
+        >>> a.flatten(1).tolist(), a.flatten(2).tolist()
+        ([[2, 7], [], [5], [1, 8]], [[2, 7], [5, 1, 8]])
+        """
+        return self._result(layout.flatten(self._nested, axis))
+
+    def chunk(self: Self, size: int, *, axis: int | None = None) -> Self:
+        """Cut each row into pieces of at most ``size``: one more level, and no copy.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).chunk(2)
+        RaggedArray([[[2, 7]], [], [[5, 1], [8]]], dtype=int64)
+        """
+        return self._like(layout.chunk(self._nested, size, axis))
+
+    def windows(
+        self: Self, size: int, *, start: int = 0, fill: Any = 0, axis: int | None = None
+    ) -> Self:
+        """Item ``t`` becomes ``row[t + start : t + start + size]``, filled outside the row.
+
+        The window is a new first item axis; on an outer ragged axis, a new level.
+
+        >>> ragged.array([[2, 7], [], [5]]).windows(3, start=-1)
+        RaggedArray([[[0, 2, 7], [2, 7, 0]], [], [[0, 5, 0]]], dtype=int64)
+        """
+        return self._like(layout.windows(self._nested, size, start, fill, axis))
+
+    def positions(self: Self, *, axis: int | None = None) -> Self:
+        """Each item's index in its row.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).positions()
+        RaggedArray([[0, 1], [], [0, 1, 2]], dtype=int64)
+        """
+        return self._like(layout.positions(self._nested, axis))
+
+    def row_ids(self: Self, *, axis: int | None = None) -> Self:
+        """The index of each item's row, counted across the whole array.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).row_ids()
+        RaggedArray([[0, 0], [], [2, 2, 2]], dtype=int64)
+        """
+        return self._like(layout.row_ids(self._nested, axis))

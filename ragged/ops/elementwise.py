@@ -1,0 +1,110 @@
+"""Lining operands up against ragged axes, so that a dense function applies to the flat data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..backends import CPU, DeviceArray, backend_for, full
+from ..backends.dtypes import ARITHMETIC, DType, is_float, name_of
+from ..backends.rows import Buffer
+from ..backends.rules import require_arithmetic_operands, require_one_device, require_plain_call
+from .fills import as_fill
+from .inputs import as_data
+from .level import Level
+from .nested import Nested, require_equal_levels
+from .take import spread
+
+
+def as_operand(x: Any) -> Any:
+    """Python's numbers stay as they are, since they do not widen a dtype as arrays do."""
+    return x if type(x) in (Nested, int, float) else as_data(x, 0)
+
+
+def _flat(x: Any, like: Nested, ndim: int, name: str) -> Any:
+    """An operand that broadcasts against `like.data` as it does against `like`."""
+    if type(x) is not Nested:
+        if type(x) in (int, float) or not x.shape:
+            return x
+        x = Nested(x)
+    require_one_device([like.data.device, x.data.device])
+    depth, own = len(like.levels), len(x.levels)
+    shape = (1,) * (ndim - x.ndim) + x.shape
+    rows_match = shape[0] == like.rows or (shape[0] == 1 and not own)
+    items = zip(shape[depth + 1 :], like.data.shape[1:], strict=False)
+    if (
+        ndim != like.ndim
+        or (own and x.ndim != ndim)
+        or not rows_match
+        or any(size != 1 for size in shape[own + 1 : depth + 1])
+        or any(1 != ours != theirs != 1 for ours, theirs in items)
+    ):
+        raise ValueError(
+            f"{name} cannot line up shapes {like.shape} and {x.shape}. Axes match from the right, "
+            "and a ragged axis matches only an equal one or a fixed 1. For one value per row, use "
+            "keepdims=True or values[:, None]."
+        )
+    require_equal_levels(like.levels[:own], x.levels, name)
+    if own == depth:
+        return x.data
+    data = x.data.reshape((len(x.data) if own else shape[0], *shape[depth + 1 :]))
+    if own or shape[0] != 1:
+        for level in like.levels[own:]:
+            data = spread(data, level)
+    return data
+
+
+def _lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level, ...]]:
+    operands = [as_operand(x) for x in inputs]
+    like = max((x for x in operands if type(x) is Nested), key=lambda x: len(x.levels))
+    ndim = max(getattr(x, "ndim", 0) for x in operands)
+    flat = [_flat(x, like, ndim, name) for x in operands]
+    require_arithmetic_operands(name, flat)
+    require_one_device([like.data.device, *(x.device for x in flat if type(x) is DeviceArray)])
+    return flat, like.levels
+
+
+def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Any) -> list[Nested]:
+    require_plain_call(ufunc, method, options)
+    flat, levels = _lined_up(ufunc.__name__, inputs)
+    results = ufunc(*flat, **options)
+    return [Nested(as_data(x), levels) for x in (results if ufunc.nout > 1 else [results])]
+
+
+def where(condition: Any, x: Any, y: Any) -> Nested:
+    (condition, x, y), levels = _lined_up("where", (condition, x, y))
+    dtype = np.result_type(*[z if type(z) in (int, float) else z.dtype for z in (x, y)])
+    x, y = (as_fill(z, dtype) if type(z) in (int, float) else z for z in (x, y))
+    return Nested(as_data(np.where(condition, x, y)), levels)
+
+
+def full_like(x: Nested, fill: Any, dtype: DType | None) -> Nested:
+    data = x.data
+    value = as_fill(fill, data.dtype if dtype is None else dtype, data.shape[1:])
+    return Nested(full(data.shape, value, data.device), x.levels)
+
+
+def _differences(a: Buffer, b: Buffer, equal_nan: bool) -> Buffer:
+    if name_of(a.dtype) not in ARITHMETIC:  # the GPU compares these in parts
+        if a.dtype != b.dtype:
+            raise TypeError(f"The GPU cannot compare {a.dtype} with {b.dtype}. Call to_host first.")
+        part = f"f{a.dtype.itemsize // 2}" if a.dtype.kind == "c" else "u1"
+        a, b = a.view(part), b.view(part)
+    if equal_nan and is_float(a.dtype) and is_float(b.dtype):
+        return (a != b) & ~(np.isnan(a) & np.isnan(b))
+    return a != b
+
+
+def array_equal(x: Nested, y: Nested, equal_nan: bool) -> bool:
+    require_one_device([x.data.device, y.data.device])
+    if x.data.shape != y.data.shape or len(x.levels) != len(y.levels):
+        return False
+    if not all(map(Level.equals, x.levels, y.levels)):
+        return False
+    if x.data.device == CPU:
+        has_nan = all(is_float(z.data.dtype) or z.data.dtype.kind in "cmM" for z in (x, y))
+        return np.array_equal(x.data, y.data, equal_nan and has_nan)
+    flags = _differences(x.data.reshape(x.data.size), y.data.reshape(y.data.size), equal_nan)
+    return not len(backend_for(flags, 0).nonzero(flags))

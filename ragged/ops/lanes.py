@@ -1,0 +1,59 @@
+"""The axis to compute along (innermost ragged, an item axis, or all), as rows of flat data."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import NamedTuple
+
+from ..backends import CPU, backend_for
+from ..backends.protocol import Backend
+from ..backends.rows import Buffer
+from .level import Level
+from .nested import Nested, axis_index, outer_axis_error
+
+
+class Lanes(NamedTuple):
+    data: Buffer
+    level: Level
+    source: Nested
+    axis: int | None  # of the source's flat data
+
+    @property
+    def offsets(self) -> Buffer:
+        return self.level.on(self.data.device)
+
+    @property
+    def backend(self) -> Backend:
+        return backend_for(self.data, self.data.size + self.level.count)
+
+    def per_item(self, result: Buffer) -> Nested:
+        if self.axis is None:
+            return Nested(result)
+        return Nested(
+            result.reshape(self.source.data.shape) if self.axis else result, self.source.levels
+        )
+
+    def per_row(self, result: Buffer, keepdims: bool) -> Nested:
+        x, axis = self.source, self.axis
+        if axis is None:
+            return Nested(result.reshape((1,) * x.ndim if keepdims else ()))
+        if axis == 0:
+            return Nested(result[:, None] if keepdims else result, x.levels[:-1])
+        shape = x.data.shape
+        return Nested(
+            result.reshape((*shape[:axis], *[1] * bool(keepdims), *shape[axis + 1 :])), x.levels
+        )
+
+
+def along(x: Nested, axis: int | None, name: str) -> Lanes:
+    data = x.data
+    if axis is None:
+        return Lanes(data.reshape(data.size), Level.uniform(1, data.size, CPU), x, None)
+    inner = axis_index(axis, x.ndim) - len(x.levels)
+    if inner < 0:
+        raise outer_axis_error(x, axis, name)
+    if inner == 0:
+        return Lanes(data, x.levels[-1], x, 0)
+    rows, length = prod(data.shape[:inner]), data.shape[inner]
+    flat = data.reshape((rows * length, *data.shape[inner + 1 :]))
+    return Lanes(flat, Level.uniform(rows, length, data.device), x, inner)

@@ -1,0 +1,142 @@
+"""Sorting, searching and counting within rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..backends import CPU, arange, backend_for, empty, transfer
+from ..backends.dtypes import BOOL, FLOAT64, INT64, is_float, require_arithmetic
+from ..backends.rows import Buffer
+from ..backends.rules import require_one_device
+from .elementwise import as_operand
+from .inputs import as_integers, whole_number
+from .layout import positions, row_ids
+from .move import shift
+from .nested import Nested, require_equal_levels, require_innermost
+from .reduce import reduce
+from .select import keep_items
+from .slicing import head
+from .take import gather, spread
+
+
+def _require_scalars(x: Nested, axis: int | None, name: str) -> None:
+    require_arithmetic(x.data.dtype, name)
+    require_innermost(x, axis, name)
+    if len(x.data.shape) > 1:
+        raise ValueError(
+            f"{name} needs scalar items, not items of shape {x.data.shape[1:]}. To order them by "
+            "one feature, use a[a[..., 0].argsort()]."
+        )
+
+
+def sort(x: Nested, descending: bool, axis: int | None, indices: bool = False) -> Nested:
+    _require_scalars(x, axis, "argsort" if indices else "sort")
+    level, data = x.levels[-1], x.data
+    backend = backend_for(data, len(data) + level.count)
+    return Nested(
+        backend.sort(data, level.on(data.device), level.longest, bool(descending), indices),
+        x.levels,
+    )
+
+
+def topk(x: Nested, k: Any, axis: int | None) -> tuple[Nested, Nested]:
+    _require_scalars(x, axis, "topk")
+    order = head(sort(x, True, axis, indices=True), k, None, "k")
+    starts = spread(x.levels[-1].on(x.data.device)[:-1], order.levels[-1])
+    return Nested(gather(x.data, starts + order.data), order.levels), order
+
+
+def _each_item(test: str, flags: Buffer) -> Buffer:
+    """Whether `any` or `all` of each item's flags are set."""
+    if len(flags.shape) == 1:
+        return flags
+    flat = flags.reshape((len(flags), flags[:1].size))
+    return reduce(test, Nested(flat), 1, False, None).data
+
+
+def unique_consecutive(x: Nested, axis: int | None) -> Nested:
+    require_arithmetic(x.data.dtype, "unique_consecutive")
+    require_innermost(x, axis, "unique_consecutive")
+    data, before = x.data, shift(x, 1, 0, None, left=False).data
+    changed = data != before
+    if is_float(data.dtype):
+        changed = changed & ~(np.isnan(data) & np.isnan(before))
+    return keep_items(
+        x, len(x.levels) - 1, _each_item("any", changed) | (positions(x, None).data == 0)
+    )
+
+
+def unique(x: Nested, axis: int | None) -> Nested:
+    _require_scalars(x, axis, "unique")
+    return unique_consecutive(sort(x, False, None), None)
+
+
+def find(x: Nested, value: Any, axis: int | None) -> Nested:
+    require_arithmetic(x.data.dtype, "find")
+    require_innermost(x, axis, "find")
+    value, device = as_operand(value), x.data.device
+    if np.shape(value) not in ((), x.data.shape[1:]):
+        raise ValueError(
+            f"find takes a scalar or one item of shape {x.data.shape[1:]}, not {np.shape(value)}."
+        )
+    matches = np.equal(x.data, transfer(value, device) if np.shape(value) else value)
+    level = x.levels[-1]
+    rows = Nested(_each_item("all", matches), (level,))
+    found, first = (
+        reduce("any", rows, 1, False, None).data,
+        reduce("argmax", rows, 1, False, 0).data,
+    )
+    return Nested(np.where(found, first, level.lengths(device)), x.levels[:-1])
+
+
+def bincount(x: Nested, size: int, weights: Any, axis: int | None) -> Nested:
+    _require_scalars(x, axis, "bincount")
+    size, rows = whole_number(size, "size"), x.levels[-1].count
+    values = (
+        x.data.astype(INT64) if x.data.dtype == BOOL else as_integers(x.data, "bincount's items")
+    )
+    if weights is not None:
+        if type(weights) is not Nested or weights.shape != x.shape:
+            raise ValueError(f"weights must be a RaggedArray of shape {x.shape}, like the items.")
+        require_one_device([values.device, weights.data.device])
+        require_equal_levels(x.levels, weights.levels, "bincount")
+        require_arithmetic(weights.data.dtype, "bincount")
+        weights = weights.data.astype(FLOAT64, copy=False)
+    backend = backend_for(values, len(values))
+    least, greatest = backend.extremes(values) if len(values) else (0, -1)
+    if least < 0 or greatest >= size:
+        raise ValueError(
+            f"bincount needs items from 0 to size - 1, which is {size - 1}, but one is "
+            f"{least if least < 0 else greatest}."
+        )
+    empty(
+        (rows, size), INT64, values.device
+    )  # refuses a result that is too large, naming its shape
+    counts = backend.bincount(row_ids(x, None).data * size + values, weights, rows * size)
+    return Nested(counts.reshape((rows, size)), x.levels[:-1])
+
+
+def isin(x: Nested, candidates: Any, invert: bool) -> Nested:
+    data, values = x.data, as_operand(candidates.data if type(candidates) is Nested else candidates)
+    values = np.asarray(values) if type(values) in (int, float) else values
+    for dtype in (data.dtype, values.dtype):
+        require_arithmetic(dtype, "isin")
+    if values.device != CPU:
+        require_one_device([data.device, values.device])
+    if data.device == CPU:
+        return Nested(np.isin(data, values, invert=invert), x.levels)
+    common, count = np.result_type(data.dtype, values.dtype), values.size
+    if common.kind == "f" and data.dtype.kind in "iu" and values.dtype.kind in "iu":
+        common = data.dtype  # float64 would round; the last comparison is by exact value
+    if not count:
+        return Nested(np.logical_and(data, False) ^ bool(invert), x.levels)
+    values, backend = transfer(values, data.device).reshape(count), backend_for(data, 0)
+    keys = values.astype(common, copy=False)
+    order = backend.sort(keys, arange(2, data.device, count), count, False, True)
+    places = backend.searchsorted(
+        gather(keys, order), data.astype(common, copy=False).reshape(data.size)
+    )
+    nearest = gather(gather(values, order), np.minimum(places, count - 1)).reshape(data.shape)
+    return Nested(nearest != data if invert else nearest == data, x.levels)
