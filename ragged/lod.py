@@ -27,6 +27,7 @@ class LoD:
     """
 
     __slots__ = ("_levels",)
+    __module__ = "ragged"  # pickles name the class by this
     _levels: tuple[Level, ...]
 
     def __init__(self, offsets: LoD | Sequence[Any]) -> None:

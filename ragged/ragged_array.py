@@ -11,6 +11,7 @@ from .backends import CPU, device_name
 from .display.text import format_array
 from .lod import LoD
 from .methods.base import Self, unwrap
+from .methods.exporting import Exporting
 from .methods.moving import Moving
 from .methods.numpy_api import NumpyApi
 from .methods.ordering import Ordering
@@ -25,7 +26,7 @@ def as_nested(data: Any) -> Nested:
     return data._nested if isinstance(data, RaggedArray) else Nested(as_data(data))
 
 
-class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi):
+class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
     """Rows of different lengths, as flat ``data`` and the ``offsets`` where rows begin.
 
     Row ``i`` is ``data[offsets[i]:offsets[i + 1]]``. Offsets start at 0, never decrease and end
@@ -212,6 +213,9 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi):
 
     def __len__(self) -> int:
         return self._nested.levels[0].count
+
+    def __sizeof__(self) -> int:
+        return object.__sizeof__(self) + self.nbytes  # Dask weighs results by this
 
     def __iter__(self) -> Iterator[Any]:
         for level in self._nested.levels:

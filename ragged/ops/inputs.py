@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU, DeviceArray, backend_for, transfer
+from ..backends import CPU, DeviceArray, backend_for, dlpack, transfer
 from ..backends.cuda.foreign import as_device_array
 from ..backends.dtypes import INT64
 from ..backends.rows import HUGE, Buffer
@@ -26,7 +26,21 @@ def as_buffer(x: Any) -> Buffer:
             return array
         if isinstance(x, np.ndarray) and np.any(getattr(x, "mask", False)):
             raise TypeError("Masked arrays are not supported. Call filled() or compressed() first.")
+        if hasattr(x, "__dlpack__") and (not hasattr(x, "__array__") or _is_foreign_bfloat16(x)):
+            return _from_dlpack(x)
     return np.asarray(x)
+
+
+def _is_foreign_bfloat16(x: Any) -> bool:
+    return str(getattr(x, "dtype", "")).endswith(".bfloat16")
+
+
+def _from_dlpack(x: Any) -> np.ndarray:
+    if x.__dlpack_device__()[0] not in (dlpack.CPU, dlpack.CUDA_HOST):
+        raise TypeError(
+            "Only host and CUDA memory are supported. Move the tensor to the CPU first."
+        )
+    return dlpack.host_array(x)
 
 
 def require_fixed_size(dtype: np.dtype[Any]) -> None:

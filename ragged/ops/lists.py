@@ -22,7 +22,9 @@ _NOT_ROWS = (str, bytes, np.generic, Mapping, Set)
 
 
 def _is_array(kind: type) -> bool:
-    dense = hasattr(kind, "__array__") or hasattr(kind, "__cuda_array_interface__")
+    dense = any(
+        hasattr(kind, name) for name in ("__array__", "__cuda_array_interface__", "__dlpack__")
+    )
     return dense and not issubclass(kind, np.generic) and not hasattr(kind, "__ragged_dispatch__")
 
 

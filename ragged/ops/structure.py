@@ -53,7 +53,7 @@ def _offsets_problem(offsets: np.ndarray, total: int | None) -> str:
     return f"offsets must end at len(data), which is {total}, not {offsets[-1]}.{lengths}{spans}"
 
 
-def checked_lengths(lengths: Any, device: str, name: str = "lengths") -> Level:
+def checked_lengths(lengths: Any, device: str | None, name: str = "lengths") -> Level:
     """Rows of any lengths that are not negative."""
     if type(lengths) is Level:
         return lengths

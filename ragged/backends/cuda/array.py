@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .. import host_memory
+from .. import dlpack, host_memory
 from ..dtypes import DType
 from . import driver_api
 from .runtime import Allocation, Runtime, runtime_of
@@ -49,6 +49,7 @@ class DeviceArray(Operators):
     """
 
     __slots__ = ("__weakref__", "device", "dtype", "owner", "pointer", "runtime", "shape")
+    __module__ = "ragged"  # pickles name the class by this
 
     def __init__(
         self, runtime: Runtime, pointer: int, shape: tuple[int, ...], dtype: DType, owner: Any
@@ -236,6 +237,31 @@ class DeviceArray(Operators):
             "stream": driver_api.LEGACY_STREAM,
             "version": 3,
         }
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CUDA, int(self.device[5:])
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any:
+        here = self.__dlpack_device__()
+        if dl_device is not None and tuple(dl_device) != here:
+            if copy is False or tuple(dl_device) != (dlpack.CPU, 0):
+                raise BufferError(f"This array is on {self.device}. Move it with to_device first.")
+            host = self.to_host()
+            return dlpack.export(host, host.ctypes.data, (dlpack.CPU, 0), max_version)
+        array = self.copy() if copy else self
+        capsule = dlpack.export(array, array.pointer, here, max_version)
+        array._lend()
+        with self.runtime:
+            if stream is not None and stream > driver_api.LEGACY_STREAM:
+                driver_api.order_streams(driver_api.LEGACY_STREAM, stream)
+        return capsule
 
 
 # These need the class above.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from ..dlpack import array_at
 from ..dtypes import INT64
 from .array import DeviceArray
 from .launch import THREADS, Kernel, blocks_for, divisor, launch
@@ -36,10 +36,7 @@ def arange(count: int, step: int, device: str) -> DeviceArray:
 
 def stand_in(array: DeviceArray) -> np.ndarray:
     """An array of the same layout and no memory, for NumPy to work out views. Never read it."""
-    layout = {"data": (_NOWHERE, True), "shape": (array.nbytes,), "typestr": "|u1", "version": 3}
-    return np.ndarray(
-        array.shape, array.dtype, np.asarray(SimpleNamespace(__array_interface__=layout))
-    )
+    return np.ndarray(array.shape, array.dtype, array_at(None, _NOWHERE, (array.nbytes,), "u1"))
 
 
 def copy_strided(out: DeviceArray, pointer: int, strides: Sequence[int]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import dlpack
 from ..dtypes import DType
 from . import dense, driver_api
 from .array import DeviceArray
@@ -65,9 +66,29 @@ def as_device_array(x: Any) -> DeviceArray | None:
     """`x` as a `DeviceArray` if it is on a GPU, or else None."""
     if type(x) is DeviceArray:
         return x
-    interface = getattr(x, "__cuda_array_interface__", None)
-    if interface is None:
-        return None
+    if getattr(x, "requires_grad", False):
+        raise ValueError("The tensor requires grad, which would be lost. Call detach() first.")
+    # PyTorch names its stream, and bfloat16, only through DLPack. Libraries with NumPy's dtypes
+    # can say more through the array interface.
+    numpy_like = isinstance(getattr(x, "dtype", None), np.dtype)
+    interface = getattr(x, "__cuda_array_interface__", None) if numpy_like else None
+    if (
+        interface is None
+        and hasattr(x, "__dlpack_device__")
+        and not hasattr(x, "__arrow_c_array__")
+    ):
+        kind, ordinal = x.__dlpack_device__()
+        if kind not in (dlpack.CUDA, dlpack.CUDA_MANAGED):
+            return None
+        runtime = runtime_of(f"cuda:{ordinal}")
+        with runtime:
+            tensor = dlpack.read(x, stream=driver_api.LEGACY_STREAM)
+        return borrow(runtime, *tensor)
+    interface = interface or getattr(x, "__cuda_array_interface__", None)
+    return None if interface is None else _from_interface(x, interface)
+
+
+def _from_interface(x: Any, interface: dict[str, Any]) -> DeviceArray:
     if interface.get("mask") is not None:
         raise TypeError("Masked device arrays are not supported. Fill the masked values first.")
     dtype = np.dtype(interface["typestr"])

@@ -1,0 +1,218 @@
+"""Plans for batches. A plan is a ragged array of row indices, made on the host.
+
+Plans are deterministic and hold every row exactly once, so ``ragged.take(field, plan)`` applies one
+to any field, and `ungroup` undoes it.
+"""
+
+from __future__ import annotations
+
+import heapq
+from typing import Any
+
+import numpy as np
+
+from .backends import CPU, transfer
+from .backends.dtypes import INT64
+from .methods.base import unwrap
+from .ops.inputs import as_data, clip, whole_number
+from .ops.level import Level
+from .ops.nested import Nested, require_equal_levels
+from .ops.structure import checked_lengths
+from .ops.take import take_rows
+from .ragged_array import RaggedArray
+
+_MOST_BUNDLES = 1 << 15
+
+
+def _lengths(lengths: Any, most: int, name: str) -> np.ndarray:
+    if isinstance(lengths, RaggedArray):
+        raise TypeError("A plan is made from the rows' lengths. Pass a.lengths.")
+    level = checked_lengths(unwrap(lengths), None)
+    values: np.ndarray = level.lengths(CPU)
+    if level.longest > most:
+        row = np.argmax(values > most)
+        raise ValueError(
+            f"Row {row} is {values[row]} long, more than {name}={most}. Truncate rows with "
+            f"a.head({most}), or split them with a.chunk({most}).flatten(1)."
+        )
+    return values
+
+
+def _longest_first(lengths: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    """A stable order, and each distinct length in it with its count."""
+    top = lengths.max(initial=0)
+    order = (top - lengths).astype(np.min_scalar_type(top)).argsort(kind="stable")  # by radix
+    ordered = lengths[order]
+    firsts = np.flatnonzero(np.diff(ordered, prepend=-1))
+    counts = np.diff(firsts, append=len(order))
+    return order, list(zip(ordered[firsts].tolist(), counts.tolist(), strict=True))
+
+
+def _plan(rows: np.ndarray, group_of: np.ndarray, groups: int) -> RaggedArray:
+    order = group_of.astype(np.min_scalar_type(groups)).argsort(kind="stable")
+    return RaggedArray.from_lengths(
+        rows[order].astype(INT64), np.bincount(group_of, minlength=groups)
+    )
+
+
+def pack(lengths: Any, capacity: int, *, strategy: str = "best_fit") -> RaggedArray:
+    """Group rows so that each group's lengths add up to at most ``capacity``.
+
+    ``"best_fit"`` takes the longest rows first, and puts each in the fullest group with room.
+    ``"in_order"`` keeps the order, and starts a group when the next row does not fit.
+
+    >>> ragged.pack([3, 5, 1, 3, 4], 8).tolist()
+    [[1, 0], [4, 3, 2]]
+    >>> ragged.pack([3, 5, 1, 3, 4], 8, strategy="in_order").tolist()
+    [[0, 1], [2, 3, 4]]
+    """
+    capacity = clip(whole_number(capacity, "capacity", 1))
+    if strategy not in ("best_fit", "in_order"):
+        raise ValueError(f"strategy must be 'best_fit' or 'in_order', not {strategy!r}.")
+    values = _lengths(lengths, capacity, "capacity")
+    return _best_fit(values, capacity) if strategy == "best_fit" else _next_fit(values, capacity)
+
+
+def _next_fit(lengths: np.ndarray, capacity: int) -> RaggedArray:
+    stops = lengths.cumsum()
+    following = stops.searchsorted(stops - lengths + capacity, "right")
+    offsets = [0]
+    while offsets[-1] < len(lengths):
+        offsets.append(following.item(offsets[-1]))
+    return RaggedArray(np.arange(len(lengths), dtype=INT64), offsets)
+
+
+def _best_fit(lengths: np.ndarray, capacity: int) -> RaggedArray:
+    """Places all rows of one length at once, in runs of groups that have equal room.
+
+    The fullest group with room for a row stays so until it has no room for another. So the work
+    follows the number of distinct lengths, not of rows.
+    """
+    order, runs = _longest_first(lengths)
+    roomy: list[tuple[int, int, int]] = []  # room, first group, groups: least room on top
+    tight: list[tuple[int, int, int]] = []  # too tight so far; room is negated, so most on top
+    steps: list[tuple[int, int, int]] = []  # first group, groups, rows for each
+    opened = 0
+    for length, count in runs:
+        if not length:
+            opened = max(opened, 1)
+            steps.append((opened - 1, 1, count))
+            break
+        while tight and -tight[0][0] >= length:
+            room, first, groups = heapq.heappop(tight)
+            heapq.heappush(roomy, (-room, first, groups))
+        while count:
+            room, first, groups = heapq.heappop(roomy) if roomy else (capacity, opened, 0)
+            each = min(room // length, count)
+            used = min(count // each, groups or count)
+            if used < groups:
+                heapq.heappush(roomy, (room, first + used, groups - used))
+            opened += 0 if groups else used
+            steps.append((first, used, each))
+            count, room = count - used * each, room - each * length
+            if room >= length:
+                heapq.heappush(roomy, (room, first, used))
+            elif room:
+                heapq.heappush(tight, (-room, first, used))
+    firsts, spans, sizes = np.array(steps, INT64).reshape(-1, 3).T
+    visited = (firsts - spans.cumsum() + spans).repeat(spans) + np.arange(spans.sum())
+    return _plan(order, visited.repeat(sizes.repeat(spans)), opened)
+
+
+def bucket(lengths: Any, max_items: int, *, seed: int | None = None) -> RaggedArray:
+    """Group rows of similar length, so that rows × longest is at most ``max_items`` in each.
+
+    Groups come longest first. With a ``seed``, they and rows of equal length are shuffled.
+
+    >>> ragged.bucket([3, 8, 1, 3, 4], 9).tolist()
+    [[1], [4, 0], [3, 2]]
+    """
+    max_items = clip(whole_number(max_items, "max_items", 1))
+    values = _lengths(lengths, max_items, "max_items")
+    random = None if seed is None else np.random.default_rng(seed)
+    rows = (
+        np.arange(len(values), dtype=INT64) if random is None else random.permutation(len(values))
+    )
+    order, runs = _longest_first(values[rows])
+    starts: list[int] = []
+    start = stop = 0
+    for length, count in runs:
+        stop += count
+        if start < stop:
+            size = max_items // length if length else count
+            starts += range(start, stop, size)
+            start = starts[-1] + size
+    plan = RaggedArray(rows[order], [*starts, len(values)])
+    return plan if random is None else plan.take(random.permutation(len(plan)))
+
+
+def balance(costs: Any, parts: int, *, equal_counts: bool = False) -> RaggedArray:
+    """Share rows between ``parts`` groups of near-equal total cost, such as one for each GPU.
+
+    The costliest rows go first, each to the group with the least so far. With ``equal_counts``,
+    the groups' sizes differ by at most one.
+
+    >>> ragged.balance([9, 1, 4, 4], 2).tolist()
+    [[0], [1, 2, 3]]
+    >>> ragged.balance([9, 1, 4, 4], 2, equal_counts=True).tolist()
+    [[0, 1], [2, 3]]
+    """
+    parts, costs = whole_number(parts, "parts", 1), unwrap(costs)
+    values = costs.lengths(CPU) if type(costs) is Level else transfer(as_data(costs), CPU)
+    if values.ndim != 1 or values.dtype.kind not in "biuf":
+        raise ValueError(
+            f"costs must be one number for each row, not {values.dtype} of shape {values.shape}."
+        )
+    values = values.astype(float)
+    if (bad := ~np.isfinite(values) | (values < 0)).any():
+        row = bad.argmax()
+        raise ValueError(
+            f"costs must be finite and not negative, but costs[{row}] is {values[row]}."
+        )
+    order = (-values).argsort(kind="stable")
+    # Very many rows are first dealt into bundles, each with its share of costly and cheap ones.
+    bundles = parts * max(1, _MOST_BUNDLES // parts)
+    rounds = len(order) // bundles if len(order) >= 2 * bundles else 0
+    dealt, rest = order[: rounds * bundles].reshape(rounds, bundles), order[rounds * bundles :]
+    group_of, loads = np.empty(len(order), INT64), [0.0] * parts
+    if rounds:
+        totals = values[dealt].sum(0)
+        by_total = (-totals).argsort(kind="stable")
+        group_of[dealt[:, by_total]] = _to_the_lightest(totals[by_total], loads, equal_counts)
+    group_of[rest] = _to_the_lightest(values[rest], loads, equal_counts)
+    return _plan(np.arange(len(order)), group_of, parts)
+
+
+def _to_the_lightest(costs: np.ndarray, loads: list[float], equal_counts: bool) -> list[int]:
+    """The group for each cost. Adds them to `loads`."""
+    quota, extras = divmod(len(costs), len(loads)) if equal_counts else (len(costs), 0)
+    heap, groups = sorted((load, 0, group) for group, load in enumerate(loads)), []
+    for cost in costs.tolist():
+        _, count, group = heapq.heappop(heap)
+        while count >= quota + (extras > 0):
+            _, count, group = heapq.heappop(heap)
+        extras -= count == quota
+        loads[group] += cost
+        heapq.heappush(heap, (loads[group], count + 1, group))
+        groups.append(group)
+    return groups
+
+
+def ungroup(grouped: RaggedArray, plan: RaggedArray) -> Any:
+    """Put the rows of ``ragged.take(field, plan)``, or results for them, back in their order.
+
+    >>> plan = ragged.pack([3, 5, 1, 3, 4], 8)
+    >>> ragged.ungroup(ragged.take(np.array([10, 11, 12, 13, 14]), plan), plan)
+    array([10, 11, 12, 13, 14])
+    """
+    if not isinstance(grouped, RaggedArray) or not isinstance(plan, RaggedArray):
+        raise TypeError("ungroup takes two RaggedArrays. For flat results, use plan.with_data.")
+    rows = transfer(plan.data, CPU)
+    inverse = np.full(len(rows), -1, INT64)
+    if plan.ndim == 2 and rows.dtype.kind in "iu" and ((rows >= 0) & (rows < len(rows))).all():
+        inverse[rows] = np.arange(len(rows))
+    if (inverse < 0).any():
+        raise ValueError("A plan must hold every row's index exactly once. Use the whole plan.")
+    x: Nested = grouped._nested
+    require_equal_levels(x.levels[:1], plan._nested.levels, "ungroup")
+    return grouped._result(take_rows(x.inside(0), inverse, permutation=True))

@@ -1,0 +1,139 @@
+"""The functions that read other libraries' arrays, and files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .errors import import_extra
+from .interop import arrow, awkward, storage, torch
+from .ops.inputs import whole_number
+from .ops.nested import Nested
+from .ragged_array import RaggedArray, as_nested
+
+
+def _public(x: Nested) -> Any:
+    return RaggedArray._of(x) if x.levels else x.data
+
+
+def from_arrow(x: Any, *, nulls: str = "raise", fill: Any = None) -> RaggedArray:
+    """A column of lists from pyarrow, Polars, pandas or Hugging Face datasets.
+
+    It may be sliced or chunked; one chunk without nulls is not copied. Fixed-size lists inside
+    the last ragged one become item axes. Null rows need ``nulls="empty"``, and null items a
+    ``fill``.
+
+    >>> import pyarrow as pa
+    >>> ragged.from_arrow(pa.array([[2, None], None, [5]]), nulls="empty", fill=-1)
+    RaggedArray([[2, -1], [], [5]], dtype=int64)
+    """
+    return RaggedArray._of(arrow.from_column(*arrow.as_chunks(x), nulls, fill, dense=False))
+
+
+def from_torch(x: Any) -> RaggedArray:
+    """A nested tensor, a ``PackedSequence`` or a list of tensors, on the device where it is.
+
+    A jagged tensor without holes is not copied.
+
+    >>> import torch
+    >>> ragged.from_torch([torch.tensor([2, 7]), torch.tensor([5])])
+    RaggedArray([[2, 7], [5]], dtype=int64)
+    """
+    return RaggedArray._of(torch.from_torch(x))
+
+
+def from_awkward(x: Any) -> RaggedArray:
+    """An Awkward array of lists of numbers. Contiguous lists are not copied.
+
+    >>> import awkward as ak
+    >>> ragged.from_awkward(ak.Array([[2, 7], []]))
+    RaggedArray([[2, 7], []], dtype=int64)
+    """
+    return RaggedArray._of(awkward.from_awkward(x))
+
+
+def save(path: Any, arrays: Any) -> None:
+    """Write an array, or a dict of ragged or dense columns of one length, as an Arrow IPC file.
+
+    The file takes the place of an older one only when it is complete.
+
+    >>> ragged.save("batch.arrow", {"ids": ragged.array([[2, 7], []]), "label": np.array([1, 0])})
+    >>> ragged.load("batch.arrow")
+    {'ids': RaggedArray([[2, 7], []], dtype=int64), 'label': array([1, 0])}
+    """
+    single = not isinstance(arrays, Mapping)
+    columns = {storage.SINGLE_COLUMN: arrays} if single else arrays
+    storage.save(path, {name: as_nested(column) for name, column in columns.items()}, single)
+
+
+def load(path: Any, *, mmap: bool = False) -> Any:
+    """Read what :func:`save` wrote. A damaged or newer file is a ``ValueError``.
+
+    With ``mmap``, only the offsets are read and checked now, and rows when they are used.
+
+    >>> ragged.save("rows.arrow", ragged.array([[2, 7], [], [5]]))
+    >>> ragged.load("rows.arrow", mmap=True)[[2, 0]]
+    RaggedArray([[5], [2, 7]], dtype=int64)
+    """
+    columns, single = storage.load(path, mmap)
+    arrays = {name: _public(column) for name, column in columns.items()}
+    return arrays[storage.SINGLE_COLUMN] if single else arrays
+
+
+def _column_names(columns: str | Sequence[str], schema: Any, path: Any) -> list[str]:
+    names = [columns] if isinstance(columns, str) else list(dict.fromkeys(columns))
+    for name in names:
+        if name not in schema.names:
+            raise ValueError(f"{path} has no column {name!r}. Its columns are {schema.names}.")
+    return names
+
+
+def _from_table(table: Any, columns: str | Sequence[str], nulls: str, fill: Any) -> Any:
+    arrays = {
+        name: _public(arrow.from_column(table[name], name, nulls, fill, dense=True))
+        for name in table.column_names
+    }
+    return arrays[columns] if isinstance(columns, str) else arrays
+
+
+def read_parquet(
+    path: Any, columns: str | Sequence[str], *, nulls: str = "raise", fill: Any = None
+) -> Any:
+    """Read a Parquet file or folder: one column's array, or a dict for a list of names.
+
+    A column with no lists of varying length is a NumPy array. ``nulls`` and ``fill`` are as in
+    :func:`from_arrow`.
+
+    >>> import pyarrow as pa, pyarrow.parquet as pq
+    >>> pq.write_table(pa.table({"ids": [[2, 7], []], "label": [1, 0]}), "rows.parquet")
+    >>> ragged.read_parquet("rows.parquet", "ids")
+    RaggedArray([[2, 7], []], dtype=int64)
+    """
+    dataset = import_extra("pyarrow.parquet", "arrow").ParquetDataset(path)
+    return _from_table(
+        dataset.read(_column_names(columns, dataset.schema, path)), columns, nulls, fill
+    )
+
+
+def iter_parquet(
+    path: Any,
+    columns: str | Sequence[str],
+    batch_rows: int,
+    *,
+    nulls: str = "raise",
+    fill: Any = None,
+) -> Iterator[Any]:
+    """Read one Parquet file ``batch_rows`` at a time, in memory that does not grow with the file.
+
+    >>> import pyarrow as pa, pyarrow.parquet as pq
+    >>> pq.write_table(pa.table({"ids": [[2, 7], [], [5]]}), "rows.parquet")
+    >>> [batch.tolist() for batch in ragged.iter_parquet("rows.parquet", "ids", 2)]
+    [[[2, 7], []], [[5]]]
+    """
+    size = whole_number(batch_rows, "batch_rows", 1)
+    # By default pyarrow reads whole column chunks ahead, and keeps them.
+    file = import_extra("pyarrow.parquet", "arrow").ParquetFile(
+        path, pre_buffer=False, buffer_size=1 << 20
+    )
+    batches = file.iter_batches(size, columns=_column_names(columns, file.schema_arrow, path))
+    return (_from_table(arrow.pyarrow().table(batch), columns, nulls, fill) for batch in batches)

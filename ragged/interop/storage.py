@@ -1,0 +1,192 @@
+"""Saving and loading. docs/storage.md defines the format."""
+
+from __future__ import annotations
+
+import json
+import mmap
+import os
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from math import prod
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ..backends import CPU
+from ..backends.dtypes import INT64, DType
+from ..backends.rows import item_bytes
+from ..ops.inputs import as_data, require_fixed_size
+from ..ops.nested import Nested
+from ..ops.structure import from_offset_lists
+from . import dtype_json
+from .arrow import nest, over_bytes, pyarrow
+
+VERSION = 1
+SINGLE_COLUMN = "data"
+_KEY = b"ragged"
+
+
+def _stored_type(dtype: DType) -> Any:
+    """Always the dtype's own bytes, so that a file can be mapped."""
+    pa = pyarrow()
+    if dtype.kind in "iuf" and dtype.itemsize <= 8 and dtype.type.__module__ == "numpy":
+        return pa.from_numpy_dtype(dtype.newbyteorder("="))
+    return {"b": pa.uint8(), "m": pa.int64(), "M": pa.int64()}.get(
+        dtype.kind, pa.binary(dtype.itemsize)
+    )
+
+
+def _checksum(array: np.ndarray) -> int:
+    return zlib.crc32(array.reshape(-1).view(np.uint8).data) if array.nbytes else 0
+
+
+def unfinished(path: Path) -> str:
+    """How the temporary files of saves to `path` begin."""
+    return f".{path.name[:100]}.saving-"
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` only once all of it is on disk."""
+    path = path.resolve()
+    temporary = path.with_name(unfinished(path) + os.urandom(6).hex())
+    try:
+        with open(temporary, "xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, temporary)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def save(path: Any, columns: dict[str, Nested], single: bool) -> None:
+    pa = pyarrow()
+    if not all(isinstance(name, str) for name in columns):
+        raise TypeError(f"Column names must be strings, not {list(columns)}.")
+    if len({x.rows for x in columns.values()}) > 1:
+        rows = ", ".join(f"{name!r} has {x.rows}" for name, x in columns.items())
+        raise ValueError(f"All columns must have the same number of rows, but {rows}.")
+    arrays, entries = {}, {}
+    for name, column in columns.items():
+        data, levels = column.to(CPU)
+        # Polars cannot read lists of size 0, so an item with no bytes is stored as one zero.
+        stored = data if item_bytes(data) else np.zeros(len(data), np.uint8)
+        arrays[name] = nest(over_bytes(_stored_type(stored.dtype), stored), stored.shape, levels)
+        entries[name] = {
+            "dtype": dtype_json.encode(data.dtype),
+            "shape": list(data.shape),
+            "offsets_crc32": [_checksum(level.on(CPU)) for level in levels],
+            "data_crc32": _checksum(data),
+        }
+    contents = json.dumps({"single": single, "columns": entries})
+    header = {
+        "version": VERSION,
+        "contents": contents,
+        "contents_crc32": zlib.crc32(contents.encode()),
+    }
+    batch = pa.record_batch(arrays, metadata={_KEY: json.dumps(header)})
+    options = pa.ipc.IpcWriteOptions(allow_64bit=True)
+    with (
+        _replacing(Path(path)) as file,
+        pa.ipc.new_file(file, batch.schema, options=options) as writer,
+    ):
+        writer.write_batch(batch)
+
+
+class _Refused(ValueError):
+    """The file is sound, but not one that this release reads."""
+
+
+def load(path: Any, mapped: bool) -> tuple[dict[str, Nested], bool]:
+    pa = pyarrow()
+    with open(path, "rb") as file:
+        empty = not os.fstat(file.fileno()).st_size  # which cannot be mapped
+        raw: Any = (
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            if mapped and not empty
+            else np.fromfile(file, np.uint8)
+        )
+    if isinstance(raw, mmap.mmap) and hasattr(mmap, "MADV_RANDOM"):
+        raw.madvise(mmap.MADV_RANDOM)  # or each row that is read brings megabytes of others
+    try:
+        reader = pa.ipc.open_file(pa.py_buffer(raw))
+        contents = _contents(reader.schema.metadata or {})
+        batch = reader.get_batch(0)
+        batch.validate()
+        if reader.num_record_batches != 1 or batch.schema.names != list(contents["columns"]):
+            raise ValueError("its columns are not the ones listed")
+        entries = contents["columns"].items()
+        return {name: _column(batch[name], entry, raw) for name, entry in entries}, contents[
+            "single"
+        ]
+    except _Refused as error:
+        raise ValueError(f"{path} {error}") from None
+    except (
+        pa.ArrowException,
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+    ) as error:
+        raise ValueError(
+            f"{path} is damaged, or was not written by ragged.save ({error}). Use a backup."
+        ) from error
+
+
+def _contents(metadata: dict[bytes, bytes]) -> Any:
+    if _KEY not in metadata:
+        raise _Refused("was not written by ragged.save. Open it with pyarrow, and use from_arrow.")
+    header = json.loads(metadata[_KEY])
+    if header["version"] > VERSION:
+        raise _Refused(
+            f"has format version {header['version']}, and this release reads up to {VERSION}. "
+            "Upgrade ragged-lod."
+        )
+    if header["version"] < 1 or zlib.crc32(header["contents"].encode()) != header["contents_crc32"]:
+        raise ValueError("its header fails its checksum")
+    return json.loads(header["contents"])
+
+
+def _view(array: Any, dtype: DType, count: int) -> np.ndarray:
+    if not count * dtype.itemsize:
+        return np.empty(count, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, count)
+
+
+def _column(array: Any, entry: Any, raw: Any) -> Nested:
+    dtype, shape, lod = dtype_json.decode(entry["dtype"]), entry["shape"], []
+    require_fixed_size(dtype)
+    for checksum in entry["offsets_crc32"]:
+        lod.append(_view(array, INT64, len(array) + 1) if len(array) else np.zeros(1, INT64))
+        _read_ahead(raw, lod[-1])
+        if _checksum(lod[-1]) != checksum:
+            raise ValueError("its offsets fail their checksum")
+        array = array.values
+    if dtype.itemsize * prod(shape[1:]):
+        for _ in shape[1:]:
+            array = array.values
+        if array.type != _stored_type(dtype) or len(array) != prod(shape):
+            raise ValueError("its items are not the ones listed")
+    data = _view(array, dtype, prod(shape)).reshape(shape)
+    if not isinstance(raw, mmap.mmap) and _checksum(data) != entry["data_crc32"]:
+        raise ValueError("its data fails its checksum")
+    return Nested(as_data(data), from_offset_lists(lod, len(data), CPU) if lod else ())
+
+
+def _read_ahead(raw: Any, part: np.ndarray) -> None:
+    """Ask for all of `part` of a mapped file at once, rather than a page at a time."""
+    if (
+        isinstance(raw, mmap.mmap)
+        and hasattr(mmap, "MADV_WILLNEED")
+        and part.nbytes > mmap.PAGESIZE
+    ):
+        start = part.ctypes.data - np.frombuffer(raw, np.uint8).ctypes.data
+        for at in range(start - start % mmap.PAGESIZE, start + part.nbytes, 1 << 17):
+            raw.madvise(mmap.MADV_WILLNEED, at, 1 << 17)  # the kernel caps each request

@@ -1,0 +1,113 @@
+"""PyTorch's jagged nested tensors and packed sequences."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..backends import CPU, dlpack, transfer
+from ..backends.rows import Buffer
+from ..errors import import_extra
+from ..ops.inputs import as_data
+from ..ops.layout import positions
+from ..ops.level import Level
+from ..ops.lists import from_lists
+from ..ops.nested import Nested
+from ..ops.structure import checked_lengths, from_offsets, from_spans
+from ..ops.take import gather, spread
+
+
+def _torch() -> Any:
+    return import_extra("torch", "torch")
+
+
+def _tensor(data: Buffer) -> Any:
+    torch = _torch()
+    try:
+        if data.device != CPU:
+            return torch.from_dlpack(data)
+        data = data if data.flags.writeable else data.copy()  # PyTorch has no read-only tensors
+        return torch.from_dlpack(dlpack.export(data, data.ctypes.data, (dlpack.CPU, 0)))
+    except BufferError:
+        raise ValueError(f"PyTorch cannot hold {data.dtype}. Convert with astype first.") from None
+
+
+def from_torch(x: Any) -> Nested:
+    torch = _torch()
+    if isinstance(x, torch.nn.utils.rnn.PackedSequence):
+        return _from_packed(x)
+    if isinstance(x, (list, tuple)):
+        return from_lists(x, None, 1)
+    if not getattr(x, "is_nested", False):
+        raise TypeError(
+            "from_torch takes a nested tensor, a PackedSequence or a list of tensors, not "
+            f"{type(x).__name__}. For a padded tensor, use RaggedArray.from_padded."
+        )
+    if x.requires_grad:
+        raise ValueError("The tensor requires grad, which would be lost. Call detach() first.")
+    if x.layout != torch.jagged:
+        return from_lists(x.unbind(), None, 1)
+    if isinstance(x.shape[1], int):
+        raise ValueError(
+            f"The ragged axis must be axis 1, but the shape is {x.shape}. Transpose it."
+        )
+    values, offsets = x.values(), x.offsets()
+    if x.lengths() is not None:  # there are holes between the rows
+        return from_spans(Nested(as_data(values)), offsets[:-1], offsets[:-1] + x.lengths())
+    first, last = offsets[[0, -1]].tolist()
+    data = as_data(values[first:last])
+    return Nested(data, (from_offsets(offsets - first, len(data), data.device),))
+
+
+def _packed_order(level: Level, steps: np.ndarray, ranks: np.ndarray, device: str) -> Buffer:
+    """Where each item is in a packed sequence with `steps` rows at each time step."""
+    times = positions(Nested(transfer(steps, device), (level,)), None).data
+    return gather(transfer(steps.cumsum() - steps, device), times) + spread(
+        transfer(ranks, device), level
+    )
+
+
+def _from_packed(x: Any) -> Nested:
+    data, steps = as_data(x.data), x.batch_sizes.numpy()
+    ranks = np.arange(steps[0]) if x.unsorted_indices is None else x.unsorted_indices.cpu().numpy()
+    level = checked_lengths((-steps).searchsorted(-ranks), None)
+    if level.total != len(data) or (np.diff(steps) > 0).any():
+        raise ValueError(f"The PackedSequence's batch_sizes do not describe its {len(data)} items.")
+    return Nested(gather(data, _packed_order(level, steps, ranks, data.device)), (level,))
+
+
+def _only_level(x: Nested) -> Level:
+    if len(x.levels) != 1:
+        raise ValueError(
+            f"PyTorch holds one ragged axis, but the shape is {x.shape}. Merge axes with flatten, "
+            "or use to_padded."
+        )
+    return x.levels[0]
+
+
+def to_torch(x: Nested) -> Any:
+    level = _only_level(x)
+    values, offsets = _tensor(x.data), _tensor(level.shared(x.data.device))
+    # Without these PyTorch pads to the total length, or waits for the GPU to find them.
+    lengths = {"min_seqlen": level.shortest, "max_seqlen": level.longest}
+    return _torch().nested.nested_tensor_from_jagged(values, offsets, **lengths)
+
+
+def to_packed_sequence(x: Nested) -> Any:
+    level, device = _only_level(x), x.data.device
+    lengths = level.lengths(CPU)
+    if not level.shortest:
+        what = f"row {lengths.argmin()} is empty" if level.count else "there are no rows"
+        raise ValueError(
+            f"A PackedSequence cannot hold empty rows, and {what}. Use a[a.lengths > 0]."
+        )
+    order = (-lengths).argsort(kind="stable")
+    steps = np.bincount(lengths)[:0:-1].cumsum()[::-1].copy()
+    by_step = checked_lengths(steps, None)
+    first_items = gather(
+        transfer(level.on(CPU)[order], device), positions(Nested(x.data, (by_step,)), None).data
+    )
+    data = gather(x.data, first_items + spread(transfer(np.arange(len(steps)), device), by_step))
+    indices = [_tensor(transfer(each, device)) for each in (order, order.argsort())]
+    return _torch().nn.utils.rnn.PackedSequence(_tensor(data), _tensor(steps), *indices)

@@ -1,0 +1,95 @@
+"""The methods that hand an array to another library, or another process."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends import CPU, transfer
+from ..interop import arrow, awkward, torch
+from ..ops.inputs import as_data
+from ..ops.nested import Nested
+from ..ops.structure import from_offset_lists
+from ..ops.varlen import cumulative_lengths
+from .base import Base, Self
+
+
+class Varlen(NamedTuple):
+    """What :meth:`RaggedArray.varlen` returns.
+
+    >>> ragged.array([[2, 7], [5]]).varlen().max_seqlen
+    2
+    """
+
+    data: Any
+    """The flat items."""
+    cu_seqlens: Any
+    """The int32 offsets of the sequences."""
+    max_seqlen: int
+    """The longest sequence's length."""
+
+
+class Exporting(Base):
+    __slots__ = ()
+
+    def varlen(self, max_rows: int | None = None) -> Varlen:
+        """The innermost rows as FlashAttention takes them, padded with empty rows to ``max_rows``.
+
+        >>> ragged.array([[2, 7], [5]]).varlen(max_rows=3)
+        Varlen(data=array([2, 7, 5]), cu_seqlens=array([0, 2, 3, 3], dtype=int32), max_seqlen=2)
+        """
+        data, levels = self._nested
+        return Varlen(
+            data, cumulative_lengths(levels[-1], max_rows, data.device), levels[-1].longest
+        )
+
+    def to_arrow(self) -> Any:
+        """A ``pyarrow.LargeListArray`` on the same memory. Item axes are fixed-size lists.
+
+        >>> ragged.array([[2, 7], []]).to_arrow().type
+        LargeListType(large_list<item: int64>)
+        """
+        return arrow.to_arrow(self._nested)
+
+    def __arrow_c_array__(self, requested_schema: Any = None) -> Any:
+        return self.to_arrow().__arrow_c_array__(requested_schema)
+
+    def to_torch(self) -> Any:
+        """A jagged nested tensor on the same memory. Read-only data is copied.
+
+        >>> ragged.array([[2, 7], [5]]).to_torch().unbind()
+        (tensor([2, 7]), tensor([5]))
+        """
+        return torch.to_torch(self._nested)
+
+    def to_packed_sequence(self) -> Any:
+        """A ``PackedSequence`` for PyTorch's RNNs. No row may be empty.
+
+        >>> ragged.array([[5], [2, 7]]).to_packed_sequence().data
+        tensor([2, 5, 7])
+        """
+        return torch.to_packed_sequence(self._nested)
+
+    def to_awkward(self) -> Any:
+        """An Awkward array on the same memory.
+
+        >>> ragged.array([[2, 7], []]).to_awkward()
+        <Array [[2, 7], []] type='2 * var * int64'>
+        """
+        return awkward.to_awkward(self._nested)
+
+    def __reduce__(self) -> Any:
+        data, levels = self._nested.to(CPU)
+        # As bytes, because NumPy sends only the dtypes of Python's buffer protocol out of band.
+        raw = data.reshape(-1).view(np.uint8) if data.nbytes else np.empty(0, np.uint8)
+        offsets = [level.shared(CPU) for level in levels]
+        return self._restore, (raw, data.dtype, data.shape, offsets, self._nested.data.device)
+
+    @classmethod
+    def _restore(
+        cls: type[Self], raw: Any, dtype: Any, shape: Any, offsets: Any, device: str
+    ) -> Self:
+        """Stored pickles call this by name, with these arguments."""
+        data = as_data(np.ndarray(shape, dtype, raw))
+        return cls._of(Nested(transfer(data, device), from_offset_lists(offsets, len(data), None)))

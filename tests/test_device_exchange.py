@@ -1,0 +1,142 @@
+"""Sharing device memory: without a copy, in stream order, and alive for as long as it is used."""
+
+import gc
+import weakref
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from helpers import BFLOAT16, EXAMPLE
+
+import ragged
+
+pytestmark = pytest.mark.cuda
+NON_BLOCKING = 1  # such a stream is not ordered with the legacy one
+
+
+@pytest.fixture
+def driver(gpu):
+    with gpu([0]).runtime as module:
+        yield module
+        ragged.release_memory()
+        gc.collect()
+
+
+class OnlyDLPack:
+    def __init__(self, x):
+        self.__dlpack__, self.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__
+
+
+class Described:
+    def __init__(self, x, **changes):
+        self.x, self.__cuda_array_interface__ = x, {**x.__cuda_array_interface__, **changes}
+
+
+def test_gpuarray_in_and_out(driver):
+    from pycuda import gpuarray
+
+    theirs = gpuarray.to_gpu(np.int32([2, 7, 5, 1, 8]))
+    a = ragged.RaggedArray(theirs, gpuarray.to_gpu(np.int32([0, 2, 2, 5])))
+    assert a.data.pointer == theirs.ptr and a.tolist() == EXAMPLE
+    flipped = a.reverse().data
+    interface = flipped.__cuda_array_interface__
+    view = gpuarray.GPUArray(interface["shape"], interface["typestr"], gpudata=interface["data"][0])
+    assert view.get().tolist() == [7, 2, 8, 1, 5]
+    assert ragged.RaggedArray(theirs[::-2], [0, 3]).tolist() == [[8, 5, 2]]
+    assert ragged.RaggedArray(gpuarray.empty(0, "f4"), [0, 0]).tolist() == [[]]
+
+
+def test_misaligned_and_bad_interfaces(gpu):
+    raw = gpu(np.frombuffer(b"\0" + np.int32([2, 7]).tobytes(), "u1"))
+    odd = Described(raw[1:], shape=(2,), typestr="<i4")
+    assert (ragged.to_device(odd) + 1).tolist() == [3, 8]
+    with pytest.raises(TypeError, match="byte order"):
+        ragged.to_device(Described(raw, typestr=">i2"))
+    with pytest.raises(ValueError, match="does not know"):
+        ragged.to_device(Described(raw, data=(8, False)))
+
+
+def test_the_producers_stream_is_honoured(gpu, driver):
+    data, stream = gpu(np.zeros(5, "i4")), driver.Stream(NON_BLOCKING)
+    data.to_host()
+    driver.memset_d32_async(data.pointer, 7, 5, stream)
+    padded = ragged.RaggedArray(Described(data, stream=stream.handle), [0, 2, 5]).to_padded()
+    driver.memset_d32_async(data.pointer, 9, 5, stream)  # must not overtake to_padded
+    stream.synchronize()
+    assert padded.tolist() == [[7, 7, 0], [7, 7, 7]]
+
+
+def test_the_consumers_stream_is_honoured(gpu, driver):
+    result, stream = gpu.array(EXAMPLE, "i4").reverse().data, driver.Stream(NON_BLOCKING)
+    seen = driver.pagelocked_zeros(5, "i4")
+    result.__dlpack__(stream=stream.handle)
+    driver.memcpy_dtoh_async(seen, result.pointer, stream)
+    stream.synchronize()
+    assert seen.tolist() == [7, 2, 8, 1, 5]
+
+
+def test_a_lent_block_is_not_reused_under_its_reader(gpu, driver):
+    a, stream = gpu.array(EXAMPLE, "i4"), driver.Stream(NON_BLOCKING)
+    result, seen = a.reverse().data, driver.pagelocked_zeros(5, "i4")
+    result.__dlpack__(stream=stream.handle)
+    driver.memcpy_dtoh_async(seen, result.pointer, stream)
+    del result
+    a.shift_left().tolist()
+    stream.synchronize()
+    assert seen.tolist() == [7, 2, 8, 1, 5]
+
+
+def test_pinned_memory_may_be_reused_after_an_upload(gpu, driver):
+    pinned = driver.pagelocked_zeros(3, "i4")
+    uploaded = ragged.to_device(pinned)
+    pinned[:] = 5
+    assert uploaded.tolist() == [0, 0, 0]
+
+
+def test_foreign_memory_lives_until_queued_work_is_done(gpu):
+    owner = Described(gpu([2, 7]))
+    alive, result = weakref.ref(owner), ragged.RaggedArray(owner, [0, 2]).reverse()
+    del owner
+    assert alive() is not None
+    assert result.tolist() == [[7, 2]] and alive() is None
+
+
+def test_a_capsule_keeps_our_memory_alive(gpu):
+    x = gpu([2, 7])
+    alive, capsule = weakref.ref(x), x.__dlpack__()
+    del x
+    assert alive() is not None
+    del capsule
+    assert alive() is None
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i8", "f2", BFLOAT16, "f4", "c8"], ids=str)
+def test_dlpack_with_cuda_core(gpu, driver, dtype):
+    utils = pytest.importorskip("cuda.core.utils")
+    x = gpu(np.ones((3, 2)), dtype)[1:]
+    view = utils.StridedMemoryView.from_dlpack(x, stream_ptr=1)
+    assert (view.ptr, view.shape, view.dtype, view.device_id) == (x.pointer, (2, 2), x.dtype, 0)
+    back = ragged.to_device(OnlyDLPack(view))
+    assert (back.pointer, back.dtype, back.tolist()) == (x.pointer, x.dtype, x.tolist())
+
+
+def test_dlpack_options(gpu):
+    x = gpu([2, 7])
+    assert np.from_dlpack(x, device="cpu").tolist() == [2, 7]
+    copying = SimpleNamespace(
+        __dlpack_device__=x.__dlpack_device__, __dlpack__=lambda stream: x.__dlpack__(copy=True)
+    )
+    copied = ragged.to_device(copying)
+    assert copied.pointer != x.pointer and copied.tolist() == [2, 7]
+    with pytest.raises(BufferError):
+        gpu(["a"]).__dlpack__()
+
+
+def test_cupy(gpu):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True):
+        theirs = cupy.arange(5_000_000) + 1
+        a = ragged.RaggedArray(theirs, [0, len(theirs)])
+        assert a.data.pointer == theirs.data.ptr
+        for convert in (cupy.asarray, cupy.from_dlpack):
+            assert bool((convert(a.reverse().data) == theirs[::-1]).all())

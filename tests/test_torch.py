@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from helpers import BFLOAT16, EXAMPLE, NESTED, run_python
+
+import ragged
+
+torch = pytest.importorskip("torch")
+rnn = torch.nn.utils.rnn
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])
+def device(request):
+    if request.param != "cpu" and not torch.cuda.is_available():
+        pytest.skip("PyTorch has no GPU")
+    return request.param
+
+
+@pytest.mark.parametrize("dtype", ["?", "i2", "f2", BFLOAT16, "f4", "c8"], ids=str)
+def test_jagged_round_trip_shares_memory(device, dtype):
+    a = ragged.array([np.ones((2, 3)), np.ones((0, 3)), np.zeros((1, 3))], dtype, device=device)
+    nested = a.to_torch()
+    assert [row.tolist() for row in nested.unbind()] == a.tolist()
+    back = ragged.from_torch(nested)
+    assert back.dtype == a.dtype and back.device == device and back.tolist() == a.tolist()
+    nested.values()[0] = 0
+    nested.offsets()[1] = 0
+    assert a.tolist()[0] == back.tolist()[0] == [[0] * 3, [1] * 3]
+
+
+def test_pytorch_pads_to_the_longest_row(device):
+    nested = ragged.array(EXAMPLE, "f4", device=device).to_torch()
+    assert nested.to_padded_tensor(0).shape == (3, 3)
+
+
+def test_holes_and_offsets_that_start_late(device):
+    values, make = torch.arange(8, device=device), torch.nested.nested_tensor_from_jagged
+    offsets, lengths = (
+        torch.tensor([1, 3, 3, 7], device=device),
+        torch.tensor([1, 0, 2], device=device),
+    )
+    assert ragged.from_torch(make(values, offsets, lengths)).tolist() == [[1], [], [3, 4]]
+    assert ragged.from_torch(make(values, offsets.int())).tolist() == [[1, 2], [], [3, 4, 5, 6]]
+
+
+@pytest.mark.parametrize("lengths", [[2, 5, 1, 5], [3, 2, 2], [1]])
+def test_packed_sequences(device, lengths):
+    rows = [torch.randn(n, 2, device=device) for n in lengths]
+    a, theirs = ragged.from_torch(rows), rnn.pack_sequence(rows, lengths == sorted(lengths)[::-1])
+    assert ragged.from_torch(theirs).tolist() == [row.tolist() for row in rows]
+    ours = a.to_packed_sequence()
+    assert ours.batch_sizes.tolist() == theirs.batch_sizes.tolist()
+    assert [row.tolist() for row in rnn.unpack_sequence(ours)] == a.tolist()
+
+
+def test_tensors_as_data(device):
+    strided = torch.arange(12, dtype=torch.bfloat16, device=device).reshape(3, 4).T
+    a = ragged.RaggedArray.from_lengths(strided, torch.tensor([1, 3], device=device))
+    assert a.dtype == BFLOAT16 and a.tolist() == [strided[:1].tolist(), strided[1:].tolist()]
+
+
+def test_read_only_data_is_not_handed_over():
+    data = np.frombuffer(bytes(16), "i8")
+    ragged.RaggedArray(data, [0, 2]).to_torch().values()[0] = 5
+    assert data.tolist() == [0, 0]
+
+
+def test_what_pytorch_cannot_hold():
+    learning = torch.ones(2, 3, requires_grad=True)
+    jagged = torch.nested.nested_tensor_from_jagged(learning, torch.tensor([0, 2]))
+    for call, message in [
+        (ragged.array(NESTED).to_torch, "one ragged axis"),
+        (ragged.array(EXAMPLE).to_packed_sequence, "row 1 is empty"),
+        (ragged.array([["a"]]).to_torch, "cannot hold"),
+        (lambda: ragged.from_torch([learning]), "detach"),
+        (lambda: ragged.from_torch(jagged), "detach"),
+        (lambda: ragged.RaggedArray(learning, [0, 2]), "detach"),
+        (lambda: ragged.from_torch(jagged.detach().transpose(1, 2)), "axis 1"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+    with pytest.raises(TypeError, match="from_padded"):
+        ragged.from_torch(torch.ones(2, 2))
+
+
+LOADER = """
+import numpy as np, torch, ragged
+
+def collate(rows):
+    large = ragged.RaggedArray(np.arange(10**6), [0, 10**6]).reverse()
+    return ragged.array(rows, "int16"), int(large.data[0])
+
+if __name__ == "__main__":
+    collate([])  # the parent's threads are running before the workers start
+    rows = ragged.array([[1], [], [2, 3]], "int16")
+    loader = torch.utils.data.DataLoader(
+        rows, 3, num_workers=1, collate_fn=collate, multiprocessing_context={!r}, timeout=120
+    )
+    print(list(loader))
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_data_loader_workers(tmp_path, method):
+    (tmp_path / "main.py").write_text(LOADER.format(method))
+    said = run_python(
+        "import runpy; runpy.run_path('main.py', run_name='__main__')",
+        tmp_path,
+        RAGGED_NUM_THREADS="2",
+    )
+    assert said == "[(RaggedArray([[1], [], [2, 3]], dtype=int16), 999999)]\n"
