@@ -19,6 +19,7 @@ OPERATIONS = (
 
 # Data, and offsets if it is ragged.
 Answer = tuple[np.ndarray, np.ndarray | None]
+Idioms = dict[str, list[Callable[[], Any]]]
 
 
 class Case:
@@ -33,7 +34,7 @@ class Case:
     def has(self, operation: str) -> bool:
         if "padded" in operation or operation == "reverse_sequence":
             return self.name != "skewed"  # terabytes
-        return self.data.ndim == 1 or operation not in ("sort", "argsort", "filter")
+        return self.data.ndim == 1 or operation != "sort"
 
     @cached_property
     def other(self) -> Answer:
@@ -141,7 +142,3 @@ def disagreement(operation: str, got: Answer, wanted: Answer) -> str | None:
     else:
         same = np.array_equal(ours, right)
     return None if same else "other values"
-
-
-def output_bytes(answer: Answer) -> int:
-    return answer[0].nbytes

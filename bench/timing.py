@@ -6,6 +6,7 @@ import importlib.metadata
 import os
 import platform
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,15 +15,15 @@ from typing import Any
 
 import ragged
 
+_STARTED = time.monotonic()
 _PACKAGES = (
     "numpy", "numba", "polars", "awkward", "pyarrow", "tensorflow-cpu", "tensorflow", "torch",
     "fbgemm-gpu-cpu", "trl", "pycuda", "cupy-cuda12x", "cupy-cuda13x",
 )  # fmt: skip
 
 
-def seconds(call: Callable[[], Any], budget: float = 0.3) -> float:
-    """The median of warm calls: as many as fit the budget, and at least three."""
-    call()
+def seconds(call: Callable[[], Any], budget: float = 0.15) -> float:
+    """The median of as many calls as fit the budget, and at least three."""
     times: list[float] = []
     deadline = time.perf_counter() + budget
     while len(times) < 3 or time.perf_counter() < deadline:
@@ -32,7 +33,13 @@ def seconds(call: Callable[[], Any], budget: float = 0.3) -> float:
     return statistics.median(times)
 
 
+def progress(text: str) -> None:
+    print(f"[{time.monotonic() - _STARTED:4.0f} s] {text}", file=sys.stderr, flush=True)
+
+
 def duration(value: float) -> str:
+    if value >= 1:
+        return f"{value:.1f} s"
     return f"{value * 1e6:.1f} µs" if value < 1e-3 else f"{value * 1e3:.1f} ms"
 
 

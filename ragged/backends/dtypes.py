@@ -42,6 +42,14 @@ def widened(dtype: DType) -> DType:
     return FLOAT32 if dtype.itemsize == 2 and is_float(dtype) else dtype
 
 
+@cache
+def sort_key_masks(dtype: DType, descending: bool) -> tuple[int, int]:
+    """For sorting items as unsigned words: the bits to flip, and infinity's bits, or 0."""
+    bits = 8 * dtype.itemsize
+    flip = ((1 << bits) - 1 if descending else 0) ^ (1 << bits - 1 if dtype.kind == "i" else 0)
+    return flip, np.array(np.inf, dtype).view(f"u{dtype.itemsize}").item() if is_float(dtype) else 0
+
+
 def require_arithmetic(dtype: DType, what: str) -> None:
     if name_of(dtype) not in ARITHMETIC:
         raise TypeError(

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
-
-import numpy as np
-
-from ..dtypes import INT64, DType, is_float
+from ..dtypes import INT64, DType, sort_key_masks
 from .array import DeviceArray
 from .copy import gather
 from .dense import arange
@@ -18,16 +14,6 @@ _SORT = Kernel("sort.cu", "sort_pieces", ("WORD",))
 _MERGE = Kernel("sort.cu", "merge_pieces", ("WORD",))
 _COUNT = Kernel("count.cu", "count_keys")
 _PIECE = 1024
-
-
-@cache
-def _ordering(dtype: DType, descending: bool) -> tuple[int, int]:
-    """sort.cu's `flip` and `infinity`."""
-    bits = 8 * dtype.itemsize
-    flip = ((1 << bits) - 1 if descending else 0) ^ (1 << bits - 1 if dtype.kind == "i" else 0)
-    return int64(flip), np.array(np.inf, dtype).view(f"i{dtype.itemsize}").item() if is_float(
-        dtype
-    ) else 0
 
 
 def sort(
@@ -47,7 +33,7 @@ def sort(
         offsets.pointer,
         rows,
         *[x.pointer for x in values + order],
-        *_ordering(data.dtype, descending),
+        *map(int64, sort_key_masks(data.dtype, descending)),
     )
     blocks = blocks_for(len(data) + rows, _PIECE) if len(data) else 0
     launch(data.runtime, _SORT, word, blocks, *arguments, 0)

@@ -40,13 +40,16 @@ def _combine(op: int, total: Any, x: Any) -> Any:
 def _fold_scalars(
     op: int, out: Any, data: Any, starts: Any, stops: Any, longest: int, identity: Any
 ) -> None:
+    prefixes = np.full(SHORT + 1, identity)
     for row in range(len(out)):
         start, length = uint64(starts[row]), stops[row] - starts[row]
         total = identity
         if length <= SHORT and starts[row] + SHORT <= len(data):
-            for t in range(SHORT):
-                x = type(identity)(data[start + uint64(t)])
-                total = _combine(op, total, x if t < length else identity)
+            for t in range(SHORT):  # every prefix, of which the length picks one
+                prefixes[t] = total
+                total = _combine(op, total, type(identity)(data[start + uint64(t)]))
+            prefixes[SHORT] = total
+            total = prefixes[uint64(length)]
         elif length <= longest:
             for t in range(length):
                 total = _combine(op, total, type(identity)(data[start + uint64(t)]))

@@ -33,7 +33,7 @@ def as_matrix(array: np.ndarray) -> np.ndarray:
 def row_shares(data: np.ndarray, offsets: np.ndarray) -> list[slice]:
     """Stretches of whole rows. There are more than threads, as some may hold only long rows."""
     rows, item = len(offsets) - 1, data.nbytes // len(data)
-    work = data.nbytes + ROW_COST * rows
+    work = offsets.item(-1) * item + ROW_COST * rows
     count = threads.shares(work)
     count *= 4 if count > 1 else 1
     cuts = [

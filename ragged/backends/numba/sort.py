@@ -1,4 +1,4 @@
-"""Sorting: short rows in Numba, and the rest by NumPy's SIMD sort on our threads."""
+"""Sorting: short rows by rank, medium ones by NumPy's SIMD networks, long ones by radix."""
 
 from __future__ import annotations
 
@@ -10,11 +10,14 @@ from numba import uint64
 from .. import host_memory, threads
 from ..dtypes import INT64, widened
 from ..numpy.groups import by_length
+from ..numpy.runs import running_total
 from ..numpy.sort import sort_group
+from . import radix
 from .raw import kernel
 from .schedule import read_only, row_shares
 
 _SHORT = 16
+_MEDIUM = 256
 GIANT = 1 << 19  # a row this long is shared between threads
 
 
@@ -31,23 +34,29 @@ def sort(
             row_shares(keys, offsets),
         )
     if longest > _SHORT:
-        threads.run(
-            lambda group: sort_group(out, keys, group, descending, indices, _sort_in_place),
-            by_length(keys, offsets, _SHORT),
-        )
+        groups = by_length(keys, offsets, _SHORT, _MEDIUM)
+        threads.run(lambda group: sort_group(out, keys, group, descending, indices), groups)
+    if longest > _MEDIUM:
+        _sort_long(out, keys, offsets, descending, indices)
     return out if indices else out.astype(data.dtype, copy=False)
 
 
-def _sort_in_place(rows: np.ndarray) -> None:
-    """A giant row is split about medians until every thread has a part."""
-    if rows.shape[1] < GIANT:
-        rows.sort()
-        return
-    parts = list(rows)
-    while len(parts) < threads.get_num_threads() and len(parts[0]) >= GIANT:
-        threads.run(lambda part: part.partition(len(part) // 2), parts)
-        parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
-    threads.run(np.ndarray.sort, parts)
+def _sort_long(
+    out: np.ndarray, data: np.ndarray, offsets: np.ndarray, descending: bool, indices: bool
+) -> None:
+    words, order = radix.as_words(data, descending)
+    out = out if indices else out.view(words.dtype)
+    outputs = (np.empty(0, words.dtype), out) if indices else (out, np.empty(0, INT64))
+    rows = np.flatnonzero(offsets[1:] - offsets[:-1] > _MEDIUM)
+    starts, stops = offsets[rows], offsets[rows + 1]
+    giant = stops - starts >= GIANT
+    for start, stop in zip(starts[giant], stops[giant], strict=True):
+        out[start:stop] = radix.sort_giant(words[start:stop], order, indices)
+    starts, stops = starts[~giant], stops[~giant]
+    shares = row_shares(words, running_total(stops - starts))
+    threads.run(
+        lambda part: radix.sort_rows(*outputs, words, starts[part], stops[part], order), shares
+    )
 
 
 @kernel

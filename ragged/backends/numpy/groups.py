@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..rows import HUGE
+
 _GROUP_BYTES = 1 << 19  # so that a group stays in cache
 
 Runner = Callable[[Callable[[Any], object], Sequence[Any]], None]
@@ -42,10 +44,12 @@ class Group(NamedTuple):
         self._every_window(out)[self.starts] = matrix
 
 
-def by_length(data: np.ndarray, offsets: np.ndarray, longer_than: int = 0) -> list[Group]:
+def by_length(
+    data: np.ndarray, offsets: np.ndarray, longer_than: int = 0, at_most: int = HUGE
+) -> list[Group]:
     """Longest first, so that threads finish together."""
     lengths = offsets[1:] - offsets[:-1]
-    rows = np.flatnonzero(lengths > longer_than)
+    rows = np.flatnonzero((lengths > longer_than) & (lengths <= at_most))
     if not len(rows) or not data.size:
         return []
     lengths = lengths[rows]

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..rows import Rows
+from . import small
 from .runs import RAMP, Runs, copy_runs, opaque, row_blocks
 
 
 def interleave(out: np.ndarray, out_offsets: np.ndarray | None, parts: Sequence[Rows]) -> None:
+    if small.interleave(out, out_offsets, parts):
+        return
     out = opaque(out)
     if out_offsets is not None:
         out_offsets[0] = 0

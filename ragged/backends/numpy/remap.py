@@ -9,7 +9,8 @@ import numpy as np
 
 from .. import host_memory
 from ..rows import HUGE, KEEP, START, First, Rows
-from .runs import BLOCK, RAMP, Runs, copy_runs, opaque, row_blocks, running_total
+from . import small
+from .runs import RAMP, Runs, copy_runs, opaque, row_blocks, running_total
 
 
 def gather(data: np.ndarray, indices: np.ndarray) -> np.ndarray:
@@ -26,15 +27,15 @@ def remap(out: Rows, source: Rows, first: First, step: int, rest: np.ndarray | N
     if data.dtype.names:
         out, source = replace(out, data=opaque(data)), replace(source, data=opaque(source.data))
         rest = rest if rest is None or rest is KEEP else opaque(rest)
-    if source.offsets is out.offsets and out.packed and source.packed:
-        if step == 1 and not first.lengths and first.per_row is None and rest is not None:
-            _shift(out, source.data, first.constant, rest)
-            return
-    elif out.count <= BLOCK and source.packed and _remap_small(out, source, first, rest):
-        return
-    if out.count <= BLOCK:
-        _remap_rows(out, source, first, step, rest, 0, out.count)
-    else:
+    if (
+        step == 1
+        and rest is not None
+        and first.per_row is None
+        and not first.lengths
+        and _same_rows(out, source)
+    ):
+        _shift(out, source.data, first.constant, rest)
+    elif not small.remap(out, source, first, step, rest):
         for low, high in row_blocks(out.count):
             _remap_rows(out, source, first, step, rest, low, high)
 
@@ -56,28 +57,6 @@ def _shift(out: Rows, source: np.ndarray, by: int, fill: np.ndarray) -> None:
         item = np.broadcast_to(fill, (1, *data.shape[1:]))
         edges = Runs(data, stops - lengths if by > 0 else starts)
         copy_runs(edges, Runs(item, np.zeros_like(starts), 0), lengths, running_total(lengths))
-
-
-def _remap_small(out: Rows, source: Rows, first: First, rest: Any) -> bool:
-    """The commonest calls on one batch, in the fewest NumPy calls. False if this is not one."""
-    offsets = source.offsets
-    if offsets is None or rest is None or source.picks is not None or out.pitch != out.width:
-        return False
-    if out.stride != 1 or len(source.data) > BLOCK or not len(source.data):
-        return False
-    starts, stops = offsets[:-1], offsets[1:]
-    if first is START and source.limit == HUGE and out.width > 1:
-        # Rows that a limit has not cut all fit.
-        index = (RAMP[: out.count] * out.width - starts).repeat(stops - starts)
-        index += RAMP[: len(index)]
-        out.data[...] = rest
-        out.data[index] = source.data
-        return True
-    if out.width == 1 and first.per_row is None and first[:2] == (1, -1) and source.limit == HUGE:
-        source.data.take(stops - 1, 0, out.data, "clip")
-        out.data[starts == stops] = rest
-        return True
-    return False
 
 
 def _locate(source: Rows, low: int, high: int) -> tuple[np.ndarray, Any]:

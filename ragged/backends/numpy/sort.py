@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .. import host_memory
 from ..dtypes import INT64, widened
 from .groups import Group, by_length, in_turn
 from .runs import BLOCK, RAMP
-
-SortInPlace = Callable[[np.ndarray], None]
 
 
 def sort(
@@ -23,7 +19,7 @@ def sort(
     keys = data.astype(widened(data.dtype), copy=False)
     out = host_memory.empty(data.shape, INT64 if indices else keys.dtype)
     in_turn(
-        lambda group: sort_group(out, keys, group, descending, indices, np.ndarray.sort),
+        lambda group: sort_group(out, keys, group, descending, indices),
         by_length(keys, offsets),
     )
     return out if indices else out.astype(data.dtype, copy=False)
@@ -44,15 +40,18 @@ def _mirrored(rows: np.ndarray) -> np.ndarray:
 
 
 def sort_group(
-    out: np.ndarray, data: np.ndarray, group: Group, descending: bool, indices: bool,
-    in_place: SortInPlace,
-) -> None:  # fmt: skip
+    out: np.ndarray,
+    data: np.ndarray,
+    group: Group,
+    descending: bool,
+    indices: bool,
+) -> None:
     rows = group.read(data)
     if indices:
-        group.write(out, _order(_mirrored(rows) if descending else rows, in_place))
+        group.write(out, _order(_mirrored(rows) if descending else rows))
         return
     values = _mirrored(rows) if descending else rows.copy()
-    in_place(values)
+    values.sort()
     values = _mirrored(values) if descending else values
     if rows.dtype.kind == "f":  # only zeros and NaNs can tie and still differ
         if (zeros := rows == 0).any():
@@ -62,7 +61,7 @@ def sort_group(
     group.write(out, values)
 
 
-def _order(rows: np.ndarray, in_place: SortInPlace) -> np.ndarray:
+def _order(rows: np.ndarray) -> np.ndarray:
     if rows.itemsize > 4 or rows.shape[1] > 1 << 31:
         return rows.argsort(kind="stable")
     if rows.dtype.kind == "f":
@@ -71,6 +70,6 @@ def _order(rows: np.ndarray, in_place: SortInPlace) -> np.ndarray:
     keys = rows.astype(INT64)
     keys <<= 31
     keys |= np.arange(rows.shape[1])  # the index breaks ties
-    in_place(keys)
+    keys.sort()
     keys &= 0x7FFFFFFF
     return keys

@@ -1,0 +1,131 @@
+"""The host contest: every operation and workload, beside a plain copy and every peer."""
+
+from __future__ import annotations
+
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+import ragged
+
+from .cases import OPERATIONS, Answer, Case, Idioms, disagreement, expected, our_answer, our_call
+from .timing import duration, progress, seconds
+from .workloads import LARGE, NAMES
+
+Timer = Callable[[Callable[[], Any]], float]
+
+
+@contextmanager
+def _numpy_only() -> Iterator[None]:
+    before, ragged.backends.forced_host_backend = ragged.backends.forced_host_backend, "numpy"
+    try:
+        yield
+    finally:
+        ragged.backends.forced_host_backend = before
+
+
+def checked(operation: str, call: Callable[[], Any], wanted: Answer) -> Callable[[], Any]:
+    if problem := disagreement(operation, our_answer(call()), wanted):
+        raise AssertionError(f"ragged's {operation} gave {problem}")
+    return call
+
+
+def _first_call(operation: str, call: Any, peer: ModuleType, wanted: Answer) -> float | str:
+    try:
+        start = time.perf_counter()
+        result = call()
+        elapsed = time.perf_counter() - start
+        return disagreement(operation, peer.answer(result), wanted) or elapsed
+    except Exception as error:  # a peer may refuse a dtype or shape in any way it likes
+        return f"{type(error).__name__}: {str(error).strip()[:80]}"
+
+
+def race(
+    operation: str,
+    peers: dict[str, ModuleType],
+    idioms: dict[str, Idioms],
+    wanted: Answer,
+    timer: Timer,
+) -> dict[str, float | str]:
+    """For each peer, the time of its quickest idiom that is right, or else what went wrong."""
+    tried = [
+        (name, call, _first_call(operation, call, peer, wanted))
+        for name, peer in peers.items()
+        for call in idioms[name].get(operation, [])
+    ]
+    right = [(name, call, first) for name, call, first in tried if not isinstance(first, str)]
+    # An idiom that is slow, and far behind another, is not run again.
+    hopeless = max(0.5, 3 * min((first for _, _, first in right), default=0))
+    times = [(first if first > hopeless else timer(call), name) for name, call, first in right]
+    return {name: first for name, _, first in tried} | {
+        name: t for t, name in sorted(times, reverse=True)
+    }
+
+
+def _peak_bytes(call: Callable[[], Any]) -> int:
+    ragged.release_memory()
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def _entry(
+    operation: str, case: Case, peers: dict[str, ModuleType], idioms: dict[str, Any]
+) -> dict[str, Any]:
+    wanted = expected(operation, case)
+    call = checked(operation, our_call(operation, case), wanted)
+    data, offsets = our_answer(call())
+    new_offsets = offsets.nbytes if operation in ("concat", "take", "from_padded") else 0
+    size = case.data.nbytes if operation == "sum" else data.nbytes + new_offsets
+    floor = np.ones(size, "u1")
+    time.sleep(0.05)  # for the last peer's threads to stop spinning
+    entry = {
+        "workload": case.name,
+        "operation": operation,
+        "ours": seconds(call),
+        "copy": seconds(floor.copy),
+        "output_bytes": data.nbytes + new_offsets,
+        "peak_bytes": _peak_bytes(call),
+    }
+    with _numpy_only():
+        entry["numpy"] = seconds(checked(operation, call, wanted))
+    entry["peers"] = race(operation, peers, idioms, wanted, seconds)
+    return entry
+
+
+def run(peers: dict[str, ModuleType], scale: float) -> list[dict[str, Any]]:
+    entries = []
+    for name in NAMES:
+        case = Case(name, scale)
+        idioms = {peer: module.idioms(case) for peer, module in peers.items()}
+        ours = []
+        for operation in filter(case.has, OPERATIONS):
+            ours.append(_entry(operation, case, peers, idioms))
+            progress(f"{name} {operation}: {duration(ours[-1]['ours'])}")
+        del idioms
+        if name in LARGE:
+            _add_tenfold(ours, case, Case(name, 10 * scale))
+        entries += ours
+    return entries
+
+
+def _add_tenfold(entries: list[dict[str, Any]], case: Case, large: Case) -> None:
+    progress(f"{case.name} at ten times the size")
+    for entry in entries:
+        call = our_call(entry["operation"], large)
+        data, offsets = our_answer(call())
+        size = large.data.nbytes if entry["operation"] == "sum" else data.nbytes
+        del data, offsets
+        entry["tenfold"] = {
+            "growth": len(large.data) / len(case.data),
+            "ours": seconds(call),
+            "copy": seconds(np.ones(size, "u1").copy),
+            "peak_bytes": _peak_bytes(call),
+        }

@@ -1,0 +1,159 @@
+"""The speed goals, and whether a run met them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from statistics import geometric_mean
+from typing import Any, NamedTuple
+
+from .workloads import LARGE
+
+MOVES = ("reverse", "concat", "shift_left", "to_padded", "from_padded")
+LONG_ROWS = ("tokens", "frames", "skewed")
+Entry = dict[str, Any]
+
+
+class Goal(NamedTuple):
+    text: str
+    limit: float
+    at_least: bool
+    values: dict[str, float]  # by case
+
+    @property
+    def misses(self) -> dict[str, float]:
+        sign = 1 if self.at_least else -1
+        return {case: x for case, x in self.values.items() if sign * x < sign * self.limit}
+
+    @property
+    def worst(self) -> float:
+        return (min if self.at_least else max)(self.values.values())
+
+
+def best_peer(entry: Entry) -> tuple[float, str] | None:
+    return min(
+        ((t, name) for name, t in entry["peers"].items() if not isinstance(t, str)), default=None
+    )
+
+
+def speedup(entry: Entry) -> float | None:
+    peer, ours = best_peer(entry), entry["ours"]
+    return peer[0] / (ours["wall"] if isinstance(ours, dict) else ours) if peer else None
+
+
+def _each(
+    entries: list[Entry], value: Any, workloads: Any, operations: Any = None
+) -> dict[str, float]:
+    chosen = [
+        e
+        for e in entries
+        if e["workload"] in workloads and e["operation"] in (operations or [e["operation"]])
+    ]
+    return {f"{e['workload']} {e['operation']}": x for e in chosen if (x := value(e)) is not None}
+
+
+def host(entries: list[Entry]) -> Iterator[Goal]:
+    def copies(e: Entry) -> float:
+        return e["ours"] / e["copy"]
+
+    def growth(field: str) -> Any:  # scaled to exactly ten times, as random lengths are not
+        return lambda e: e["tenfold"][field] / e[field] * 10 / e["tenfold"]["growth"]
+
+    def over_awkward(e: Entry) -> float | None:
+        theirs = e["peers"].get("Awkward")
+        return theirs / e["ours"] if isinstance(theirs, float) else None
+
+    for name, workloads, limit in (("large workloads", LARGE, 4), ("small batch", ["batch"], 3)):
+        if speedups := _each(entries, speedup, workloads):
+            yield Goal(
+                f"Speed-up over the best peer, geometric mean, {name}",
+                limit,
+                True,
+                {"all": geometric_mean(speedups.values())},
+            )
+    yield Goal(
+        "Speed-up over the best peer, each large case", 0.9, True, _each(entries, speedup, LARGE)
+    )
+    yield Goal(
+        "Speed-up of sort over Awkward, tokens",
+        3,
+        True,
+        _each(entries, over_awkward, ["tokens"], ["sort"]),
+    )
+    for operations, on_long_rows, on_events in (
+        (MOVES, 2, 4),
+        (["sum"], 1, 5),
+        (["cumsum"], 3, 6),
+        (["take"], 3, None),
+    ):
+        name = "moving data" if operations is MOVES else operations[0]
+        yield Goal(
+            f"Time over a copy's: {name}",
+            on_long_rows,
+            False,
+            _each(entries, copies, LONG_ROWS, operations),
+        )
+        if on_events:
+            yield Goal(
+                f"Time over a copy's: {name}, events",
+                on_events,
+                False,
+                _each(entries, copies, ["events"], operations),
+            )
+    yield Goal(
+        "µs to move the small batch",
+        25,
+        False,
+        _each(entries, lambda e: e["ours"] * 1e6, ["batch"], [*MOVES, "last_valid"]),
+    )
+    yield Goal("Time for ten times the data", 12, False, _each(entries, growth("ours"), LARGE))
+    yield Goal(
+        "Peak memory for ten times the data", 12, False, _each(entries, growth("peak_bytes"), LARGE)
+    )
+
+
+def device(entries: list[Entry]) -> Iterator[Goal]:
+    def share(e: Entry) -> float:
+        return e["copy"]["events"] / e["ours"]["events"]
+
+    yield Goal(
+        "Share of a copy's bandwidth: moving data",
+        0.8,
+        True,
+        _each(entries, share, LONG_ROWS, [*MOVES, "take"]),
+    )
+    yield Goal(
+        "Share of a copy's bandwidth: moving data, events",
+        0.5,
+        True,
+        _each(entries, share, ["events"], [*MOVES, "take"]),
+    )
+    yield Goal(
+        "Share of a copy's bandwidth: sum and cumsum",
+        0.6,
+        True,
+        _each(entries, share, LARGE, ["sum", "cumsum"]),
+    )
+    yield Goal("Speed-up over PyTorch and CuPy", 1, True, _each(entries, speedup, LARGE))
+    yield Goal(
+        "µs of host time on the small batch",
+        25,
+        False,
+        _each(entries, lambda e: e["ours"]["host"] * 1e6, ["batch"]),
+    )
+
+
+def datasets(results: dict[str, Any]) -> Iterator[Goal]:
+    lists, packing = results["lists"], results["packing"]
+    ratios = {
+        name: lists[f"awkward_{name}"] / lists[name]
+        for name in ("array", "tolist")
+        if f"awkward_{name}" in lists
+    }
+    yield Goal("Speed-up over Awkward, to and from lists", 1, True, ratios)
+    yield Goal(
+        "Time of pack over a stable argsort's",
+        5,
+        False,
+        {"pack": packing["pack"] / packing["argsort"]},
+    )
+    yield Goal("Per cent of the packs filled", 99, True, {"pack": 100 * packing["fill"]})

@@ -1,0 +1,61 @@
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from ..cases import Answer, Case, Idioms
+from . import by_index
+
+
+def _spread(values: Any, lengths: Any, total: int) -> Any:
+    return values.repeat_interleave(lengths, 0, output_size=total)
+
+
+def idioms(case: Case, device: str = "cpu") -> Idioms:
+    def place(x: Any) -> Any:
+        return torch.from_numpy(x).to(device)
+
+    calls = by_index.idioms(case, torch, place, _spread, lambda x: x.argsort(stable=True))
+    data, x, offsets, lengths = map(place, (case.data, case.floats, case.offsets, case.lengths))
+
+    def per_row(values: Any, how: str) -> Any:
+        return torch.segment_reduce(values, how, offsets=offsets, unsafe=True)
+
+    def softmax() -> Any:
+        powers = (x - _spread(per_row(x, "max"), lengths, len(x))).exp_()
+        return powers.div_(_spread(per_row(powers, "sum"), lengths, len(x))), offsets
+
+    calls["softmax"] = [softmax]
+    if data.is_floating_point():
+        calls["sum"].append(lambda: per_row(data, "sum"))
+    if case.has("to_padded"):  # jagged tensors pad to reduce
+        a, floats = (
+            torch.nested.nested_tensor_from_jagged(
+                values, offsets, min_seqlen=0, max_seqlen=case.longest
+            )
+            for values in (data, x)
+        )
+        padded = place(case.padded)
+
+        def from_padded() -> Any:
+            new = torch.cat([offsets[:1], lengths.cumsum(0)])
+            wide = padded if padded.ndim > 2 else padded[..., None]
+            return torch.ops.aten._padded_dense_to_jagged_forward(wide, [new]), new
+
+        calls["to_padded"].append(lambda: a.to_padded_tensor(0))
+        calls["from_padded"].append(from_padded)
+        calls["sum"].append(lambda: a.sum(1))
+        calls["softmax"].append(lambda: (floats.softmax(1).values(), offsets))
+        if case.rows < 100_000:  # beyond that, a tensor for each row takes seconds to make
+            rows = data.split(case.lengths.tolist())
+            calls["to_padded"].append(
+                lambda: torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
+            )
+    return calls
+
+
+def answer(result: Any) -> Answer:
+    if isinstance(result, tuple):
+        return result[0].cpu().numpy(), result[1].cpu().numpy()
+    return result.cpu().numpy(), None

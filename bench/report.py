@@ -1,0 +1,183 @@
+"""Results as Markdown, for the terminal and the docs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from . import goals
+from .timing import duration
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    cells = [list(map(str, row)) for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
+
+
+def _megabytes(size: float) -> str:
+    return f"{size / 1e6:,.1f} MB"
+
+
+def _machine(results: dict[str, Any]) -> str:
+    machine = results["machine"]
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    return (
+        f"Measured on {results['date']} on {machine['cpu']} ({machine['cores']} cores, "
+        f"{machine['system']}), with {machine['threads']} threads for every library. {versions}."
+    )
+
+
+def _goals(listed: Iterable[goals.Goal]) -> str:
+    rows = []
+    for goal in (goal for goal in listed if goal.values):
+        misses = goal.misses
+        named = ", ".join(f"{case} {x:.3g}" for case, x in misses.items())
+        missed = (
+            f"missed: {named}"
+            if len(misses) <= 6
+            else f"missed in {len(misses)} of {len(goal.values)} cases"
+        )
+        rows.append(
+            (
+                goal.text,
+                f"{'≥' if goal.at_least else '≤'} {goal.limit}",
+                f"{goal.worst:.4g}",
+                missed if misses else "met",
+            )
+        )
+    return _table(("Goal", "Limit", "Worst case", "Outcome"), rows)
+
+
+def _rival(entry: dict[str, Any]) -> tuple[str, str]:
+    peer = goals.best_peer(entry)
+    return (
+        (f"{duration(peer[0])} {peer[1]}", f"{goals.speedup(entry):.1f}") if peer else ("none", "")
+    )
+
+
+def _peer_notes(results: dict[str, Any]) -> list[str]:
+    missing = [f"{name} was missing ({why})." for name, why in results["missing"].items()]
+    failed = [
+        f"{name}, {entry['workload']} {entry['operation']}"
+        for entry in results["entries"]
+        for name, outcome in entry["peers"].items()
+        if isinstance(outcome, str)
+    ]
+    return missing + (
+        [f"Left out for an error or a wrong answer: {'; '.join(failed)}."] if failed else []
+    )
+
+
+def _startup(times: dict[str, dict[str, float]]) -> list[str]:
+    rows = [
+        (name, duration(cold), duration(times["warm"][name]))
+        for name, cold in times["cold"].items()
+    ]
+    return [
+        "### First calls",
+        "In one new process, in this order, on a tenth of tokens. Operations share kernels, so "
+        "the first pays for several.",
+        _table(("Operation", "Empty cache", "Later runs"), rows),
+    ]
+
+
+def host(results: dict[str, Any]) -> list[str]:
+    def tenfold(e: dict[str, Any]) -> str:
+        return f"{duration(e['tenfold']['ours'])}" if "tenfold" in e else ""
+
+    rows = [
+        (e["workload"], e["operation"], duration(e["ours"]), duration(e["copy"]), *_rival(e),
+         duration(e["numpy"]), tenfold(e), f"{e['peak_bytes'] / e['output_bytes']:.1f}")
+        for e in results["entries"]
+    ]  # fmt: skip
+    header = (
+        "Workload",
+        "Operation",
+        "ragged",
+        "Copy",
+        "Best peer",
+        "Speed-up",
+        "NumPy only",
+        "10 × data",
+        "Peak ÷ output",
+    )
+    return [
+        _goals(goals.host(results["entries"])),
+        "### Every case",
+        _table(header, rows),
+        *_peer_notes(results),
+        *_startup(results["startup"]),
+    ]
+
+
+def device(results: dict[str, Any]) -> list[str]:
+    rows = [
+        (e["workload"], e["operation"],
+         *(duration(e["ours"][clock]) for clock in ("events", "wall", "host")),
+         duration(e["copy"]["events"]), *_rival(e))
+        for e in results["entries"]
+    ]  # fmt: skip
+    header = ("Workload", "Operation", "Events", "Wall", "Host", "Copy", "Best peer", "Speed-up")
+    return [
+        f"The GPU is {results['gpu']}.",
+        _goals(goals.device(results["entries"])),
+        _table(header, rows),
+        *_peer_notes(results),
+        *_startup(results["startup"]),
+    ]
+
+
+def datasets(results: dict[str, Any]) -> list[str]:
+    def beside(name: str, where: dict[str, Any], key: str) -> str:
+        return f"{name}: {duration(where[key]) if key in where else 'missing'}"
+
+    lists, packing = results["lists"], results["packing"]
+    rows = [
+        (
+            f"`ragged.array` of {lists['rows']:,} lists",
+            duration(lists["array"]),
+            beside("Awkward", lists, "awkward_array"),
+        ),
+        (
+            "`tolist` of the same",
+            duration(lists["tolist"]),
+            beside("Awkward", lists, "awkward_tolist"),
+        ),
+        (
+            f"`pack` of {packing['rows']:,} token lengths into 4,096",
+            duration(packing["pack"]),
+            beside("stable argsort", packing, "argsort"),
+        ),
+    ]
+    if "trl" in packing:
+        theirs = f"{beside('TRL', packing, 'trl')}, {packing['trl_fill']:.2%} full"
+        rows.append(("The same, and moving the tokens", duration(packing["pack_and_take"]), theirs))
+    if mapped := results.get("mapped"):
+        rows += [
+            (
+                f"Read from disk to map a file of {_megabytes(mapped['file'])}",
+                _megabytes(mapped["read_opening"]),
+                f"its offsets: {_megabytes(mapped['offsets'])}",
+            ),
+            (
+                "Read from disk to take 256 random rows",
+                _megabytes(mapped["read_taking"]),
+                f"those rows: {_megabytes(mapped['rows'])}, in whole pages",
+            ),
+        ]
+    rows += [
+        (
+            f"Peak process memory of `iter_parquet` over {each['rows']:,} rows",
+            _megabytes(each["peak"]),
+            f"the file: {_megabytes(each['file'])}",
+        )
+        for each in results.get("parquet", [])
+    ]
+    return [_goals(goals.datasets(results)), _table(("Job", "ragged", "Beside"), rows)]
+
+
+def markdown(section: str, results: dict[str, Any]) -> str:
+    parts = {"host": host, "device": device, "datasets": datasets}[section](results)
+    return "\n\n".join([_machine(results), *parts]) + "\n"
