@@ -173,6 +173,13 @@ def test_long_float32_rows_are_accurate(on, item):
     assert_same(on.host(a.sum(1)), on.host(a.sum(1)))
 
 
+@pytest.mark.parametrize("odd", [NAN, INF, -INF])
+def test_softmax_of_long_rows_that_are_not_finite(on, odd):
+    data = random_values(9000, "f4")
+    data[:2500] = odd
+    check(on, ["softmax"], data, [2100, 3900, 3000])
+
+
 def test_variance_does_not_cancel(on):
     a = on.array([[1e6 + 1, 1e6 + 2, 1e6 + 3], [4]], "f4")
     assert_close(on.host(a.var(1)), np.float32([2 / 3, 0]))

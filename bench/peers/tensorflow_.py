@@ -20,10 +20,9 @@ def idioms(case: Case) -> Idioms:
         "to_padded": a.to_tensor,
         "from_padded": lambda: tf.RaggedTensor.from_tensor(padded, lengths),
         "take": lambda: tf.gather(a, shuffle),
-        # What reduce_sum comes to, without the rows × longest mask that it builds on the way.
-        "sum": lambda: tf.math.unsorted_segment_sum(a.values, a.value_rowids(), case.rows),
     }
     if case.has("to_padded"):  # these need memory for rows × longest
+        calls["sum"] = lambda: tf.reduce_sum(a, 1)
         calls["cumsum"] = lambda: tf.cumsum(a, 1)
         if case.data.ndim == 1:
             calls["softmax"] = lambda: tf.nn.softmax(x, 1)

@@ -87,10 +87,15 @@ def _unboxed(x: Any) -> Any:
 def _items(items: list[Any], kinds: set[type], dtype: DType | None) -> np.ndarray:
     if not items:
         dtype = FLOAT64 if dtype is None else dtype
+    if kinds == {float} and dtype is None:
+        dtype = FLOAT64
+    plain = kinds == {float} and dtype == FLOAT64  # saves NumPy a pass to find the shape and dtype
     try:
         if dtype is not None and any(_is_row(kind, dtype) for kind in kinds) and not dtype.names:
             require_fixed_size(np.array(items).dtype)  # or a None among floats would become NaN
-        data: np.ndarray = as_data(np.array(items, dtype))
+        data: np.ndarray = as_data(
+            np.fromiter(items, dtype, len(items)) if plain else np.array(items, dtype)
+        )
     except OverflowError as error:
         raise ValueError(f"{error}. Choose a wider dtype.") from None
     except ValueError as error:

@@ -3,9 +3,10 @@
 from ..numpy import bincount, extremes, nonzero, plan_spans, searchsorted
 from .interleave import interleave
 from .plan import plan_lengths, plan_rows, plan_slices
-from .reduce import reduce, softmax
+from .reduce import reduce
 from .remap import gather, remap
 from .scan import scan
+from .softmax import softmax
 from .sort import sort
 
 __all__ = [

@@ -9,7 +9,7 @@ import numpy as np
 from .. import host_memory, threads
 from ..dtypes import INT64
 from ..rows import Plan
-from .raw import address, kernel, load
+from .raw import address, kernel, load, prefetch
 from .remap import ROW_COST
 
 
@@ -81,6 +81,7 @@ def _measure_rows(
     lengths: np.ndarray, starts: np.ndarray, offsets: int, rows: int, indices: int, holes: bool
 ) -> None:
     for i in range(len(lengths)):
+        prefetch(offsets + 8 * load(indices, min(i + 32, len(lengths) - 1)))
         row = load(indices, i)
         row += rows if row < 0 and not holes else 0
         if 0 <= row < rows:

@@ -15,7 +15,12 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+
+# Numba fills its tables of types on the first call of any kernel, and a thread that reads them
+# meanwhile fails. So they are filled now, before there are threads.
+cpu_target.target_context.refresh()
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -99,7 +104,17 @@ def _emit_opaque(builder: Any, value: Any) -> None:
     call.attributes.add("convergent")
 
 
+def _emit_prefetch(builder: Any, at: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for_reading, keep_in_cache, of_data = map(cgutils.int32_t, (0, 3, 1))
+    builder.call(
+        function, [_pointer(builder, at, cgutils.int8_t), for_reading, keep_in_cache, of_data]
+    )
+
+
 _int64 = types.int64
+prefetch = _emitted(types.void(_int64), _emit_prefetch)
 # Stops LLVM unrolling a loop: the leftover iterations would add mispredicted branches to each row.
 _keep_rolled = _emitted(types.void(_int64), _emit_opaque)
 load = _emitted(_int64(_int64, _int64), _emit_load)  # int64s[index]

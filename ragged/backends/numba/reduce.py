@@ -1,4 +1,4 @@
-"""Reductions and softmax in Numba."""
+"""Reductions in Numba."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ _CACHED_BYTES = 1 << 19
 
 
 @numba.njit(forceinline=True, fastmath={"reassoc"})  # type: ignore[untyped-decorator]
-def _add_in_any_order(total: Any, x: Any) -> Any:
+def add_in_any_order(total: Any, x: Any) -> Any:
     return total + x
 
 
 @inlined
 def _combine(op: int, total: Any, x: Any) -> Any:
     if op == SUM:
-        return type(total)(_add_in_any_order(total, x))
+        return type(total)(add_in_any_order(total, x))
     if op == PROD:
         return type(total)(total * x)
     better = x < total if op == MIN else x > total
@@ -145,5 +145,5 @@ def _apply(ufunc: Any, out: np.ndarray, *inputs: np.ndarray) -> None:
     )
 
 
-_STEPS = Steps(_fold, _spread, _apply, threads.run)
-reduce, softmax = _STEPS.reduce, _STEPS.softmax
+STEPS = Steps(_fold, _spread, _apply, threads.run)
+reduce = STEPS.reduce

@@ -30,12 +30,12 @@ def as_matrix(array: np.ndarray) -> np.ndarray:
     return array.reshape(-1) if array.size == len(array) else array.reshape(len(array), -1)
 
 
-def row_shares(data: np.ndarray, offsets: np.ndarray) -> list[slice]:
+def row_shares(data: np.ndarray, offsets: np.ndarray, at_least: int = 1) -> list[slice]:
     """Stretches of whole rows. There are more than threads, as some may hold only long rows."""
     rows, item = len(offsets) - 1, data.nbytes // len(data)
     work = offsets.item(-1) * item + ROW_COST * rows
     count = threads.shares(work)
-    count *= 4 if count > 1 else 1
+    count = max(4 * count if count > 1 else 1, at_least)
     cuts = [
         bisect_left(
             range(rows), work * i // count, key=lambda r: offsets.item(r) * item + ROW_COST * r

@@ -13,9 +13,10 @@ from ..numpy.groups import by_length
 from ..numpy.runs import running_total
 from ..numpy.sort import sort_group
 from . import radix
-from .raw import kernel
+from .raw import inlined, kernel
 from .schedule import read_only, row_shares
 
+_TINY = 5
 _SHORT = 16
 _MEDIUM = 256
 GIANT = 1 << 19  # a row this long is shared between threads
@@ -46,7 +47,7 @@ def _sort_long(
 ) -> None:
     words, order = radix.as_words(data, descending)
     out = out if indices else out.view(words.dtype)
-    outputs = (np.empty(0, words.dtype), out) if indices else (out, np.empty(0, INT64))
+    values, places = (np.empty(0, words.dtype), out) if indices else (out, np.empty(0, INT64))
     rows = np.flatnonzero(offsets[1:] - offsets[:-1] > _MEDIUM)
     starts, stops = offsets[rows], offsets[rows + 1]
     giant = stops - starts >= GIANT
@@ -55,25 +56,50 @@ def _sort_long(
     starts, stops = starts[~giant], stops[~giant]
     shares = row_shares(words, running_total(stops - starts))
     threads.run(
-        lambda part: radix.sort_rows(*outputs, words, starts[part], stops[part], order), shares
+        lambda part: radix.sort_rows(values, places, words, starts[part], stops[part], order),
+        shares,
     )
+
+
+@inlined
+def _ahead(y: Any, x: Any, descending: bool) -> Any:
+    return (y > x if descending else y < x) | ((x != x) & (y == y))
 
 
 @kernel
 def _sort_short(out: Any, data: Any, offsets: np.ndarray, descending: bool, indices: bool) -> None:
     """Each item goes to its rank, which is counted without a branch on any value."""
+    ranks = np.empty(_SHORT, np.int32)
     for row in range(len(offsets) - 1):
         start, length = uint64(offsets[row]), offsets[row + 1] - offsets[row]
         if length > _SHORT:
             continue
-        for i in range(length):
-            x, rank = data[start + uint64(i)], 0
-            for j in range(length):
-                y = data[start + uint64(j)]
-                ahead = (y > x if descending else y < x) | ((x != x) & (y == y))
-                tied = (y == x) | ((x != x) & (y != y))
-                rank += ahead | (tied & (j < i))
-            if indices:
-                out[start + uint64(rank)] = i
-            else:
-                out[start + uint64(rank)] = x
+        # The tiniest rows take a fixed number of steps too, spilling into the rows after them.
+        if length <= _TINY and offsets[row] + _TINY <= offsets[-1]:
+            _rank(ranks, data, start, length, _TINY, descending)
+            _place(out, ranks, data, start, _TINY, indices)
+        else:
+            _rank(ranks, data, start, length, length, descending)
+            _place(out, ranks, data, start, length, indices)
+
+
+@inlined
+def _rank(ranks: Any, data: Any, start: Any, length: int, steps: int, descending: bool) -> None:
+    for i in range(steps):
+        rank = i
+        for j in range(i):
+            swapped = _ahead(data[start + uint64(i)], data[start + uint64(j)], descending) & (
+                i < length
+            )
+            rank -= swapped
+            ranks[j] += swapped
+        ranks[i] = rank
+
+
+@inlined
+def _place(out: Any, ranks: Any, data: Any, start: Any, steps: int, indices: bool) -> None:
+    for i in range(steps):
+        if indices:
+            out[start + uint64(ranks[i])] = i
+        else:
+            out[start + uint64(ranks[i])] = data[start + uint64(i)]
