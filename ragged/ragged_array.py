@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from .backends import CPU, device_name
+from .display.html import to_html
+from .display.plot import plot
 from .display.text import format_array
 from .lod import LoD
 from .methods.base import Self, unwrap
@@ -224,6 +226,21 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
 
     def __repr__(self) -> str:
         return format_array(self._nested)
+
+    def _repr_html_(self) -> str:
+        return to_html(self._nested)
+
+    def plot(self, ax: Any = None, *, kind: str | None = None) -> Any:
+        """Draw the array with Matplotlib, on ``ax`` or a new figure, and return the axes.
+
+        ``kind`` is ``"layout"``, the default for up to 40 rows, or ``"lengths"``, a histogram.
+        The title gives the share of a padded batch that would be padding. With several levels,
+        a row's length is all its items, and its sub-rows alternate in colour.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).plot().get_title()
+        '3 rows, 5 items; padding to 3 would waste 44%'
+        """
+        return plot(self._nested, ax, kind)
 
     def __bool__(self) -> bool:
         raise ValueError("A RaggedArray has no truth value. Use a.any(), a.all() or len(a).")

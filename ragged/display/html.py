@@ -1,0 +1,60 @@
+"""An array in a notebook: each row as a line of cells."""
+
+from __future__ import annotations
+
+from html import escape
+from typing import Any
+
+from ..ops.nested import Nested
+from .abridge import abridge
+from .text import format_scalar
+
+_EDGE, _ROW_EDGE, _DEEP_EDGE = 6, 5, 2
+_LONGEST_TEXT = 24
+
+# Inline and translucent, so as to need no style sheet and to suit light and dark themes.
+_CELL = (
+    "padding:1px 6px;min-width:1.2em;text-align:right;border-radius:3px;white-space:pre;"
+    "background:rgba(70,130,200,.22)"
+)
+_LINE = "display:flex;flex-wrap:wrap;gap:2px;align-items:center"
+_GROUP = (
+    f"{_LINE};padding:2px;min-width:.6em;min-height:1.2em;border-radius:4px;"
+    "border:1px solid rgba(128,128,128,.6)"
+)
+_GRID = "display:grid;grid-template-columns:max-content 1fr;gap:3px;margin-top:4px"
+_FAINT = "opacity:.6"
+_NUMBER = f"{_FAINT};text-align:right;padding-right:6px"
+
+
+def _span(style: str, content: str) -> str:
+    return f'<span style="{style}">{content}</span>'
+
+
+def _cells(entry: Any) -> str:
+    if isinstance(entry, list):
+        return _span(_GROUP, "".join(map(_cells, entry)))
+    if entry is ...:
+        return _span(_FAINT, "…")
+    text = format_scalar(entry)
+    return _span(_CELL, escape(text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"))
+
+
+def to_html(x: Nested) -> str:
+    rows = abridge(x, _EDGE if x.ndim == 2 else _DEEP_EDGE, _ROW_EDGE)
+    lines, number = [], 0
+    for i, row in enumerate(rows):
+        if row is ...:
+            lines += [_span(_NUMBER, "⋮"), "<span></span>"]
+            number = x.rows - (len(rows) - 1 - i)
+            continue
+        lines += [
+            _span(_NUMBER, str(number)),
+            _span(_LINE, "".join(map(_cells, row)) or _span(_FAINT, "empty")),
+        ]
+        number += 1
+    title = f"RaggedArray {x.shape}, {x.data.dtype}, {len(x.data):,} items, {x.data.device}"
+    return (
+        f'<div style="font-family:monospace;font-size:.9em">{escape(title)}'
+        f'<div style="{_GRID}">{"".join(lines)}</div></div>'
+    )
