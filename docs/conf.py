@@ -1,22 +1,34 @@
 import doctest
-import os
+import sys
+from pathlib import Path
 
 import ragged
+
+sys.path.insert(0, str(Path(__file__).parent / "_ext"))
 
 project = "ragged"
 release = ragged.__version__
 html_title = "ragged"
 html_theme = "furo"
 html_show_copyright = False
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.doctest"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.doctest", "examples"]
 exclude_patterns = ["_build"]
 myst_heading_anchors = 3
 
-autodoc_member_order = "groupwise"
 autodoc_typehints = "none"
+toc_object_entries_show_parents = "hide"
 
+gpu_pages = ["tutorials/gpu"]
 doctest_default_flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-doctest_global_setup = "import numpy as np\nimport ragged"
-
-if os.environ.get("RAGGED_DOCS_REQUIRE_CUDA") and not ragged.cuda_available():
-    raise RuntimeError("RAGGED_DOCS_REQUIRE_CUDA is set, and CUDA is not available.")
+# Each page's examples write their files in a folder of their own.
+doctest_global_setup = """
+import os, tempfile
+import numpy as np
+import ragged
+_home, _scratch = os.getcwd(), tempfile.TemporaryDirectory()
+os.chdir(_scratch.name)
+"""
+doctest_global_cleanup = """
+os.chdir(_home)
+_scratch.cleanup()
+"""
