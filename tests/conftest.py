@@ -58,12 +58,15 @@ class Place:
         return self.host(result).tolist()
 
 
-@pytest.fixture(params=["numpy", "numba", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.fixture(
+    params=["numpy", "numba", "numba-small", pytest.param("cuda", marks=pytest.mark.cuda)]
+)
 def on(request, monkeypatch):
-    if request.param == "numba":
-        pytest.importorskip("numba")
-    monkeypatch.setattr(backends, "forced_host_backend", request.param.replace("cuda", "numpy"))
-    if request.param == "numba":  # so that small inputs are cut between threads too
+    host = "numba" if "numba" in request.param else "numpy"
+    pytest.importorskip(host)
+    monkeypatch.setattr(backends, "forced_host_backend", host)
+    if request.param == "numba":  # small inputs take the large ones' path, and its threads
+        monkeypatch.setattr(backends, "NUMBA_FROM", 0)
         monkeypatch.setattr(backends.threads, "_BYTES_PER_THREAD", 64)
         monkeypatch.setattr(backends.threads, "_requested", 3)
     return Place(request.param)

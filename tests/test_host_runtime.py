@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import run_python
+from helpers import ARITHMETIC, assert_same, random_values, run_python
 
 import ragged
 from ragged.backends import threads
@@ -38,6 +38,34 @@ def test_large_arrays_use_numba_if_it_is_there():
     assert run_python(code.format(""), RAGGED_HOST_BACKEND="numpy") == "999999 numpy False\n"
     absent = code.format("sys.modules['numba'] = None")
     assert run_python(absent, RAGGED_HOST_BACKEND="") == "999999 numpy False\n"
+
+
+def test_small_arrays_use_numba_once_a_large_one_has_loaded_it():
+    code = """
+        import numpy, ragged
+        def backend():
+            return type(ragged.backends.backend_for(numpy.zeros(1), 1)).__name__
+        before = backend()
+        ragged.RaggedArray(numpy.arange(10**6), [0, 10**6]).reverse()
+        print(before, backend())
+        """
+    assert run_python(code, RAGGED_HOST_BACKEND="") == "module Small\n"
+
+
+@pytest.mark.parametrize("dtype", ARITHMETIC, ids=str)
+def test_loading_numba_changes_no_bit_of_a_small_result(dtype, monkeypatch):
+    from ragged.backends.numba import Small
+
+    lengths = [0, 1, 7, 300, 0, 40, 2]
+    data = random_values(sum(lengths), dtype)
+    data[0] = -0.0
+    a, results = ragged.RaggedArray.from_lengths(data, lengths), []
+    monkeypatch.setattr(ragged.backends, "forced_host_backend", "")
+    for backend in (ragged.backends.numpy_backend, Small(ragged.backends.numpy_backend)):
+        monkeypatch.setattr(ragged.backends, "_for_small_arrays", backend)
+        results.append([a.sum(axis=1), a.cumsum(axis=1).data, a.softmax().data])
+    for without, with_numba in zip(*results, strict=True):
+        assert_same(with_numba, without)
 
 
 def test_bad_settings(monkeypatch):

@@ -24,6 +24,9 @@ NUMBA_FROM = 1 << 17
 
 forced_host_backend = os.environ.get("RAGGED_HOST_BACKEND", "")
 
+# Numba's kernels for small arrays replace this once something else has paid for loading Numba.
+_for_small_arrays: Backend = numpy_backend
+
 
 @cache
 def _host_backend(name: str) -> Backend:
@@ -40,16 +43,26 @@ def _host_backend(name: str) -> Backend:
         return numpy_backend
     from . import numba as numba_backend
 
+    global _for_small_arrays
+    _for_small_arrays = numba_backend.Small(numpy_backend)
     return numba_backend
+
+
+@cache
+def _forced_for_small_arrays(name: str) -> Backend:
+    backend: Any = _host_backend(name)
+    return backend if backend is numpy_backend else backend.Small(backend)
 
 
 def backend_for(buffer: Buffer, elements: int) -> Backend:
     """The back end for a job of about `elements` where `buffer` lives."""
     if type(buffer) is DeviceArray:
         return cuda
-    if elements < NUMBA_FROM and not forced_host_backend:
-        return numpy_backend
-    return _host_backend(forced_host_backend)
+    if elements >= NUMBA_FROM:
+        return _host_backend(forced_host_backend)
+    if forced_host_backend:
+        return _forced_for_small_arrays(forced_host_backend)
+    return _for_small_arrays
 
 
 def host_backend() -> str:

@@ -50,6 +50,7 @@ def sort_key_masks(dtype: DType, descending: bool) -> tuple[int, int]:
     return flip, np.array(np.inf, dtype).view(f"u{dtype.itemsize}").item() if is_float(dtype) else 0
 
 
+@cache
 def require_arithmetic(dtype: DType, what: str) -> None:
     if name_of(dtype) not in ARITHMETIC:
         raise TypeError(

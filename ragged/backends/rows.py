@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 Buffer: TypeAlias = Any
 """A C-contiguous ``numpy.ndarray`` or ``DeviceArray``. Axis 0 counts items."""
@@ -46,7 +46,8 @@ def grid(data: Buffer, count: int, width: int, time_major: bool = False) -> Rows
     return Rows(data, count, None, width, width)
 
 
-class First(NamedTuple):
+@dataclass(slots=True)
+class First:
     """Where reading starts in a row of L items: ``lengths * L + constant + per_row[r]``."""
 
     lengths: int = 0
@@ -61,7 +62,8 @@ KEEP: Any = object()
 """As `rest`: keep the source's own item. Both sides must have the same dense layout."""
 
 
-class Plan(NamedTuple):
+@dataclass(slots=True)
+class Plan:
     """The rows of a result."""
 
     offsets: Buffer

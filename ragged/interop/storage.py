@@ -74,7 +74,7 @@ def save(path: Any, columns: dict[str, Nested], single: bool) -> None:
         raise ValueError(f"All columns must have the same number of rows, but {rows}.")
     arrays, entries = {}, {}
     for name, column in columns.items():
-        data, levels = column.to(CPU)
+        data, levels = column.to(CPU).data, column.levels
         # Polars cannot read lists of size 0, so an item with no bytes is stored as one zero.
         stored = data if item_bytes(data) else np.zeros(len(data), np.uint8)
         arrays[name] = nest(over_bytes(_stored_type(stored.dtype), stored), stored.shape, levels)

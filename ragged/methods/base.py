@@ -36,7 +36,10 @@ class Base(Operators):
         return self._lod
 
     def _like(self: Self, nested: Nested) -> Self:
-        return self._of(nested, self.lod if nested.levels == self._nested.levels else None)
+        array = object.__new__(type(self))
+        array._nested = nested
+        array._lod = self.lod if nested.levels == self._nested.levels else None
+        return array
 
     def _result(self, nested: Nested) -> Any:
         """A ragged array, or a dense one if no level is left."""

@@ -39,7 +39,7 @@ class Exporting(Base):
         >>> ragged.array([[2, 7], [5]]).varlen(max_rows=3)
         Varlen(data=array([2, 7, 5]), cu_seqlens=array([0, 2, 3, 3], dtype=int32), max_seqlen=2)
         """
-        data, levels = self._nested
+        data, levels = self._nested.data, self._nested.levels
         return Varlen(
             data, cumulative_lengths(levels[-1], max_rows, data.device), levels[-1].longest
         )
@@ -80,7 +80,7 @@ class Exporting(Base):
         return awkward.to_awkward(self._nested)
 
     def __reduce__(self) -> Any:
-        data, levels = self._nested.to(CPU)
+        data, levels = self._nested.to(CPU).data, self._nested.levels
         # As bytes, because NumPy sends only the dtypes of Python's buffer protocol out of band.
         raw = data.reshape(-1).view(np.uint8) if data.nbytes else np.empty(0, np.uint8)
         offsets = [level.shared(CPU) for level in levels]

@@ -22,7 +22,7 @@ class NumpyApi(Base):
         >>> ragged.array([[2, 7], []]).astype("float32")
         RaggedArray([[2., 7.], []], dtype=float32)
         """
-        data, levels = self._nested
+        data, levels = self._nested.data, self._nested.levels
         return self._like(Nested(as_data(data.astype(dtype, copy=copy)), levels))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:

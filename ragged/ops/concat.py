@@ -23,6 +23,8 @@ _PYTHON_SCALARS = (bool, int, float, complex)
 
 def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
     """Operands are `Nested`, dense or scalars. With no axis, the innermost ragged one."""
+    if axis is None and _are_alike(operands):  # the usual call needs no other check
+        return _join_rows(operands[0], [x.levels[0].rows(x.data) for x in operands])
     operands = [
         x if type(x) is Nested or type(x) in _PYTHON_SCALARS else as_data(x, 0) for x in operands
     ]
@@ -47,6 +49,19 @@ def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
     if axis > depth:
         return Nested(_join_features([x.data for x in ragged], axis - depth), like.levels)
     return _join_sub_rows(ragged, axis - 1)
+
+
+def _are_alike(operands: Sequence[Any]) -> bool:
+    """Whether all have one level, and the same rows, items and place."""
+    first = None
+    for x in operands:
+        if type(x) is not Nested or len(x.levels) != 1:
+            return False
+        form = x.levels[0].count, x.data.dtype, x.data.shape[1:], x.data.device
+        if first is not None and form != first:
+            return False
+        first = form
+    return first is not None
 
 
 def _require_matching(like: Nested, x: Nested, axis: int) -> None:
@@ -95,8 +110,9 @@ def _part(x: Any, like: Nested, dtype: DType) -> Rows:
 
 
 def _interleave(parts: Sequence[Rows]) -> tuple[Buffer, Level]:
-    like, rows = parts[0].data, parts[0].count
-    total = sum([rows * part.width if part.offsets is None else len(part.data) for part in parts])
+    like, rows, total = parts[0].data, parts[0].count, 0
+    for part in parts:
+        total += rows * part.width if part.offsets is None else len(part.data)
     out, offsets = empty_items(total, like), empty((rows + 1,), INT64, like.device)
     backend_for(out, out.size + rows).interleave(out, offsets, parts)
     return out, Level(offsets, total)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ def as_fill(fill: Any, dtype: DType, item_shape: tuple[int, ...] = ()) -> np.nda
     """`fill` as a host array of `dtype` that broadcasts to an item."""
     if type(fill) is int:
         if not fill:
-            return np.zeros((), dtype)
+            return _zero(dtype)
         if dtype.kind in "iu":
             try:
                 return np.array(fill, dtype)
@@ -36,6 +37,13 @@ def as_fill(fill: Any, dtype: DType, item_shape: tuple[int, ...] = ()) -> np.nda
             f"A fill must be a scalar or one item of shape {item_shape}, not {value.shape}."
         )
     return value
+
+
+@lru_cache(maxsize=64)
+def _zero(dtype: DType) -> np.ndarray:
+    zero = np.zeros((), dtype)
+    zero.flags.writeable = False
+    return zero
 
 
 def _does_not_fit(fill: Any, dtype: DType) -> ValueError:

@@ -54,7 +54,7 @@ def require_fixed_size(dtype: np.dtype[Any]) -> None:
 def as_data(x: Any, least_axes: int = 1) -> Buffer:
     """`x` as a buffer, copied only if it is strided, misaligned or byte-swapped."""
     data = as_buffer(x)
-    if len(data.shape) < least_axes:
+    if data.ndim < least_axes:
         raise ValueError(f"The data must have {least_axes} or more axes, not shape {data.shape}.")
     if type(data) is DeviceArray:
         return data
@@ -66,11 +66,13 @@ def as_data(x: Any, least_axes: int = 1) -> Buffer:
 
 
 def clip(number: int) -> int:
-    return max(-HUGE, min(number, HUGE))
+    return HUGE if number > HUGE else -HUGE if number < -HUGE else number
 
 
 def as_integers(x: Any, name: str, device: str | None = None) -> Buffer:
     """`x` as int64 in any shape, on the host or on `device`. Values beyond int64 are clipped."""
+    if type(x) is np.ndarray and x.dtype is INT64 and x.flags.carray:
+        return x
     values = as_buffer(x)
     if device is not None and type(values) is DeviceArray:
         require_one_device([device, values.device])
@@ -128,7 +130,7 @@ def per_row(x: Any, name: str, rows: int, device: str) -> Buffer | int:
 
 
 def per_row_count(x: Any, name: str, rows: int, device: str) -> Buffer | int:
-    counts = per_row(x, name, rows, device)
+    counts = clip(x) if type(x) is int else per_row(x, name, rows, device)
     if type(counts) is int:
         return counts if counts >= 0 else whole_number(x, name)
     least, greatest = backend_for(counts, 0).extremes(counts) if rows else (0, 0)

@@ -3,28 +3,21 @@
 from __future__ import annotations
 
 from math import prod
-from typing import NamedTuple
 
 from ..backends import CPU, backend_for
-from ..backends.protocol import Backend
 from ..backends.rows import Buffer
 from .level import Level
 from .nested import Nested, axis_index, outer_axis_error
 
 
-class Lanes(NamedTuple):
-    data: Buffer
-    level: Level
-    source: Nested
-    axis: int | None  # of the source's flat data
+class Lanes:
+    __slots__ = ("axis", "backend", "data", "level", "offsets", "source")
 
-    @property
-    def offsets(self) -> Buffer:
-        return self.level.on(self.data.device)
-
-    @property
-    def backend(self) -> Backend:
-        return backend_for(self.data, self.data.size + self.level.count)
+    def __init__(self, data: Buffer, level: Level, source: Nested, axis: int | None) -> None:
+        self.data, self.level, self.source = data, level, source
+        self.axis = axis  # of the source's flat data
+        self.offsets = level.on(data.device)
+        self.backend = backend_for(data, data.size + level.count)
 
     def per_item(self, result: Buffer) -> Nested:
         if self.axis is None:
@@ -47,6 +40,8 @@ class Lanes(NamedTuple):
 
 def along(x: Nested, axis: int | None, name: str) -> Lanes:
     data = x.data
+    if type(axis) is int and x.levels and axis == len(x.levels):
+        return Lanes(data, x.levels[-1], x, 0)
     if axis is None:
         return Lanes(data.reshape(data.size), Level.uniform(1, data.size, CPU), x, None)
     inner = axis_index(axis, x.ndim) - len(x.levels)

@@ -29,11 +29,10 @@ class Level:
     def of(plan: Plan) -> Level:
         """The rows of a plan, which are unusable if `shortest` is negative."""
         total, shortest, longest = plan.summary()
-        if longest * (len(plan.offsets) if shortest >= 0 else 0) >= 2**63:
-            total = sum(np.diff(transfer(plan.offsets, CPU)).tolist())  # int64 may have wrapped
-        level = Level(_NO_ROWS if plan.offsets is None else plan.offsets, total)
-        level._extremes = shortest, longest
-        return level
+        offsets = _NO_ROWS if plan.offsets is None else plan.offsets
+        if shortest >= 0 and longest * len(offsets) >= 2**63:
+            total = sum(np.diff(transfer(offsets, CPU)).tolist())  # int64 may have wrapped
+        return Level(offsets, total, (shortest, longest))
 
     @staticmethod
     def uniform(count: int, length: int, device: str) -> Level:
@@ -59,25 +58,25 @@ class Level:
         return np.frombuffer(offsets.data.toreadonly(), offsets.dtype)
 
     def rows(self, data: Buffer) -> Rows:
-        return Rows(data, self.count, self.on(data.device))
+        offsets = self._copies.get(data.device)
+        return Rows(data, self.count, self.on(data.device) if offsets is None else offsets)
 
     def lengths(self, device: str) -> Buffer:
         offsets = self.on(device)
         return offsets[1:] - offsets[:-1]
 
     def _measure(self) -> tuple[int, int]:
-        if self._extremes is None:
-            lengths = self.lengths(self.home)
-            self._extremes = backend_for(lengths, 0).extremes(lengths) if self.count else (0, 0)
+        lengths = self.lengths(self.home)
+        self._extremes = backend_for(lengths, 0).extremes(lengths) if self.count else (0, 0)
         return self._extremes
 
     @property
     def shortest(self) -> int:
-        return self._measure()[0]
+        return (self._extremes or self._measure())[0]
 
     @property
     def longest(self) -> int:
-        return self._measure()[1]
+        return (self._extremes or self._measure())[1]
 
     def permuted(self, offsets: Buffer) -> Level:
         """The same rows in another order."""

@@ -35,7 +35,8 @@ def _result(x: Nested, k: int, moved: Buffer, levels: Any, permutation: bool = F
 
 def reverse(x: Nested, axis: int | None) -> Nested:
     k = level_of(x, axis, "reverse")
-    items, level = movable(x, k, 0)[0], x.levels[k]
+    level = x.levels[k]
+    items = x.data if k == len(x.levels) - 1 else arange(level.total, x.data.device)
     out = empty_items(level.total, items)
     remap(level.rows(out), level.rows(items), LAST, -1)
     return _result(x, k, out, x.levels[: k + 1], permutation=True)

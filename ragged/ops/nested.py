@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.exceptions import AxisError
@@ -16,7 +16,8 @@ from .level import Level
 MOST_LEVELS = 32
 
 
-class Nested(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Nested:
     """With no levels, a dense array."""
 
     data: Buffer

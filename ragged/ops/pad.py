@@ -95,7 +95,8 @@ def pad(
 
 def merged(padded: Buffer, axes: int = 2) -> Buffer:
     """`padded` with its first axes merged into one."""
-    return padded.reshape((prod(padded.shape[:axes]), *padded.shape[axes:]))
+    shape = padded.shape
+    return padded.reshape((prod(shape[:axes]), *shape[axes:]))
 
 
 def unpad(padded: Any, lengths: list[Any], padding_side: Any, time_major: bool) -> Nested:
@@ -103,7 +104,7 @@ def unpad(padded: Any, lengths: list[Any], padding_side: Any, time_major: bool) 
     data = as_data(padded, len(lengths) + 1)
     levels = []
     sides = _sides(padding_side, len(lengths), "padding_side", ("right", "left"))
-    for given, side in zip(lengths, sides, strict=True):
+    for k, given in enumerate(lengths):
         rows, width = data.shape[1::-1] if time_major else data.shape[:2]
         if given is None:
             level = Level.uniform(rows, width, data.device)
@@ -112,7 +113,7 @@ def unpad(padded: Any, lengths: list[Any], padding_side: Any, time_major: bool) 
         source = grid(merged(data), rows, width, time_major)
         data = source.data
         if time_major or level.total < rows * width:
-            if side == "left":
+            if sides[k] == "left":
                 source.offsets, source.at_end = level.on(data.device), True
             data = empty_items(level.total, data)
             remap(level.rows(data), source)

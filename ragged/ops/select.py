@@ -34,7 +34,7 @@ def wrapped(flat: Buffer, rows: int, given: Any) -> Buffer:
 
 def take(x: Nested, indices: Any) -> Nested:
     """Rows of `x`, arranged as `indices` are: ragged, or dense of any shape."""
-    indices, levels = indices if type(indices) is Nested else (indices, ())
+    indices, levels = (indices.data, indices.levels) if type(indices) is Nested else (indices, ())
     numbers = as_integers(indices, "indices", x.data.device)
     shape = numbers.shape
     flat = numbers if len(shape) == 1 else numbers.reshape(numbers.size)

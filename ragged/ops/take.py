@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..backends import CPU, arange, backend_for, empty, transfer
+from ..backends import CPU, DeviceArray, arange, backend_for, host_memory, transfer
 from ..backends.rows import START, Buffer, First, Rows
 from .level import Level
 from .nested import Nested
@@ -15,7 +15,10 @@ def remap(
 
 
 def empty_items(count: int, like: Buffer) -> Buffer:
-    return empty((count, *like.shape[1:]), like.dtype, like.device)
+    shape = (count,) if like.ndim == 1 else (count, *like.shape[1:])
+    if type(like) is DeviceArray:
+        return DeviceArray.empty(shape, like.dtype, like.device)
+    return host_memory.empty(shape, like.dtype)
 
 
 def gather(data: Buffer, indices: Buffer) -> Buffer:

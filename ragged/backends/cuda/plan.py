@@ -50,7 +50,8 @@ def plan_lengths(lengths: DeviceArray) -> Plan:
 
 
 def plan_spans(starts: DeviceArray, stops: DeviceArray, limit: int) -> Plan:
-    return _plan("SPANS", starts, len(starts), stops.pointer, limit)._replace(starts=starts)
+    plan = _plan("SPANS", starts, len(starts), stops.pointer, limit)
+    return Plan(plan.offsets, starts, plan.summary)
 
 
 def plan_rows(offsets: DeviceArray, indices: DeviceArray, holes: bool) -> Plan:

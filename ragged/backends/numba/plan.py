@@ -9,7 +9,7 @@ import numpy as np
 from .. import host_memory, threads
 from ..dtypes import INT64
 from ..rows import Plan
-from .raw import address, kernel, load, prefetch
+from .raw import address, kernel, load, prefetch, store
 from .remap import ROW_COST
 
 
@@ -45,8 +45,8 @@ def plan_rows(offsets: np.ndarray, indices: np.ndarray, holes: bool) -> Plan:
     out, starts = _buffers(len(indices))
 
     def measure(part: slice) -> None:
-        rows, picks = len(offsets) - 1, address(indices[part])
-        _measure_rows(out[1:][part], starts[part], address(offsets), rows, picks, holes)
+        to, picks = (address(out[1:][part]), address(starts[part])), indices[part]
+        measure_rows(*to, address(offsets), len(offsets) - 1, address(picks), len(picks), holes)
 
     threads.run(measure, threads.slices(len(indices), ROW_COST * len(indices)))
     return _plan(out, out[1:], starts)
@@ -77,18 +77,17 @@ def _accumulate(stops: np.ndarray, lengths: int, total: int) -> None:
 
 
 @kernel
-def _measure_rows(
-    lengths: np.ndarray, starts: np.ndarray, offsets: int, rows: int, indices: int, holes: bool
+def measure_rows(
+    lengths: int, starts: int, offsets: int, rows: int, indices: int, count: int, holes: bool
 ) -> None:
-    for i in range(len(lengths)):
-        prefetch(offsets + 8 * load(indices, min(i + 32, len(lengths) - 1)))
-        row = load(indices, i)
+    for i in range(count):
+        prefetch(offsets + 8 * load(indices, min(i + 32, count - 1)))
+        row, start, length = load(indices, i), 0, 0 if holes else -1
         row += rows if row < 0 and not holes else 0
         if 0 <= row < rows:
-            starts[i] = load(offsets, row)
-            lengths[i] = load(offsets, row + 1) - starts[i]
-        else:
-            starts[i], lengths[i] = 0, 0 if holes else -1
+            start, length = load(offsets, row), load(offsets, row + 1) - load(offsets, row)
+        store(starts, i, start)
+        store(lengths, i, length)
 
 
 @kernel

@@ -26,6 +26,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 VECTOR = 32  # bytes
 LIBRARY_COPY_FROM = 2048  # bytes; the C library's copy is slow to start and then quickest
+_OBJECT_HEADER = object.__basicsize__
 
 
 def kernel(function: F) -> F:
@@ -127,6 +128,15 @@ _move_vector = _mover(8, VECTOR // 8)
 _move1, _move2, _move4, _move8 = (_mover(size, 1) for size in (1, 2, 4, 8))
 _flip1, _flip2, _flip4, _flip8 = (_mover(size, VECTOR // size, True) for size in (1, 2, 4, 8))
 _repeat1, _repeat2, _repeat4, _repeat8 = (_repeater(size) for size in (1, 2, 4, 8))
+
+
+@inlined
+def data_of(array: int) -> int:
+    """The address of the array whose ``id`` this is, as NumPy's C macro PyArray_DATA finds it.
+
+    Asking in Python takes a microsecond.
+    """
+    return load(array + _OBJECT_HEADER, 0)
 
 
 @inlined

@@ -9,7 +9,7 @@ import numpy as np
 from numba import uint64
 
 from .. import host_memory, threads
-from ..dtypes import FLOAT64, DType
+from ..dtypes import FLOAT64, DType, widened
 from ..numpy.reduce import UFUNCS, Steps
 from ..rows import START, Rows
 from .raw import inlined, kernel
@@ -146,4 +146,34 @@ def _apply(ufunc: Any, out: np.ndarray, *inputs: np.ndarray) -> None:
 
 
 STEPS = Steps(_fold, _spread, _apply, threads.run)
-reduce = STEPS.reduce
+
+
+def reduce(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
+    if op not in ("argmin", "argmax") or data.ndim > 1 or not len(data):
+        return STEPS.reduce(op, data, offsets, dtype)
+    data, offsets = read_only(data.astype(widened(data.dtype), copy=False)), read_only(offsets)
+    best = _fold(op[3:], data, offsets, data.dtype)
+    out: np.ndarray = host_memory.empty(best.shape, dtype)
+    threads.run(
+        lambda part: _find(out[part], data, offsets[part.start : part.stop + 1], best[part]),
+        row_shares(data, offsets),
+    )
+    return out
+
+
+@kernel
+def _find(out: np.ndarray, data: Any, offsets: np.ndarray, wanted: Any) -> None:
+    """Where each row first holds its `wanted` value, or NaN."""
+    for row in range(len(out)):
+        start, length, found = uint64(offsets[row]), offsets[row + 1] - offsets[row], 0
+        if length <= SHORT and offsets[row] + SHORT <= len(data):
+            for t in range(SHORT - 1, -1, -1):  # the next row's matches give way to this one's
+                x = data[start + uint64(t)]
+                found = t if (x == wanted[row]) | (x != x) else found
+        else:
+            for t in range(length):
+                x = data[start + uint64(t)]
+                if x == wanted[row] or x != x:
+                    found = t
+                    break
+        out[row] = found

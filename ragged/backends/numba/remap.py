@@ -1,4 +1,4 @@
-"""`remap` and `gather` in Numba."""
+"""`remap` in Numba."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import carray, int64
 
-from .. import host_memory, threads
-from ..rows import HUGE, KEEP, START, First, Rows, grid, item_bytes
+from .. import threads
+from ..rows import HUGE, KEEP, First, Rows, item_bytes
 from .raw import (
     LIBRARY_COPY_FROM,
     VECTOR,
@@ -63,13 +63,6 @@ class _Job(NamedTuple):
     fill: int
     fill_size: int
     keep: int
-
-
-def gather(data: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    count = len(indices)
-    out: np.ndarray = host_memory.empty((count, *data.shape[1:]), data.dtype)
-    remap(grid(out, count, 1), Rows(data, count, starts=indices), START, 1, None)
-    return out
 
 
 def remap(out: Rows, source: Rows, first: First, step: int, rest: np.ndarray | None) -> None:
