@@ -10,15 +10,21 @@ from typing import Any
 
 import ragged
 
-from . import contest, datasets, device, peers, report, startup
-from .timing import machine, progress
+from . import contest, datasets, device, operations, peers, report, startup
+from .timing import machine, progress, seconds
 
-SECTIONS = ("device", "host", "datasets")
+SECTIONS = ("device", "host", "operations", "datasets")
 
 
 def _measure(section: str, scale: float) -> dict[str, Any] | None:
     if section == "datasets":
         return datasets.run(scale)
+    if section == "operations":
+        times = {"the host": operations.run(scale, "cpu", seconds)}
+        if not device.refusal():
+            clock = device.Clock(10)
+            times[clock.runtime.name] = operations.run(scale, "cuda", clock)
+        return {"times": times}
     if section == "device":
         if reason := device.refusal():
             print(f"The GPU was not timed: {reason}.")

@@ -14,7 +14,7 @@ import numpy as np
 import ragged
 
 from .cases import OPERATIONS, Answer, Case, Idioms, disagreement, expected, our_answer, our_call
-from .timing import duration, progress, seconds
+from .timing import duration, progress, seconds, side_by_side, uncached
 from .workloads import LARGE, NAMES
 
 Timer = Callable[[Callable[[], Any]], float]
@@ -51,8 +51,8 @@ def race(
     idioms: dict[str, Idioms],
     wanted: Answer,
     timer: Timer,
-) -> dict[str, float | str]:
-    """For each peer, the time of its quickest idiom that is right, or else what went wrong."""
+) -> tuple[dict[str, float | str], dict[str, Callable[[], Any]]]:
+    """For each peer, the time of its quickest right idiom, or what went wrong; and the winner."""
     tried = [
         (name, call, _first_call(operation, call, peer, wanted))
         for name, peer in peers.items()
@@ -61,10 +61,12 @@ def race(
     right = [(name, call, first) for name, call, first in tried if not isinstance(first, str)]
     # An idiom that is slow, and far behind another, is not run again.
     hopeless = max(0.5, 3 * min((first for _, _, first in right), default=0))
-    times = [(first if first > hopeless else timer(call), name) for name, call, first in right]
-    return {name: first for name, _, first in tried} | {
-        name: t for t, name in sorted(times, reverse=True)
-    }
+    times = [
+        (first if first > hopeless else timer(call), name, call) for name, call, first in right
+    ]
+    times.sort(key=lambda each: each[0], reverse=True)
+    outcomes = {name: first for name, _, first in tried} | {name: t for t, name, _ in times}
+    return outcomes, {name: call for _, name, call in times[-1:]}
 
 
 def _peak_bytes(call: Callable[[], Any]) -> int:
@@ -85,22 +87,26 @@ def _entry(
     new_offsets = offsets.nbytes if operation in ("concat", "take", "from_padded") else 0
     size = case.data.nbytes if operation == "sum" else data.nbytes + new_offsets
     floor = np.ones(size, "u1")
-    time.sleep(0.05)  # for the last peer's threads to stop spinning
-    entry = {
+    outcomes, winner = race(operation, peers, idioms, wanted, seconds)
+    ours, copy, *theirs = side_by_side(call, floor.copy, *winner.values())
+    for name, final in zip(winner, theirs, strict=True):
+        outcomes[name] = min(final, outcomes[name])
+    with _numpy_only():
+        (plain,) = side_by_side(checked(operation, call, wanted))
+    return {
         "workload": case.name,
         "operation": operation,
-        "ours": seconds(call),
-        "copy": seconds(floor.copy),
+        "ours": ours,
+        "copy": copy,
         "output_bytes": data.nbytes + new_offsets,
         "peak_bytes": _peak_bytes(call),
+        "numpy": plain,
+        "peers": outcomes,
     }
-    with _numpy_only():
-        entry["numpy"] = seconds(checked(operation, call, wanted))
-    entry["peers"] = race(operation, peers, idioms, wanted, seconds)
-    return entry
 
 
 def run(peers: dict[str, ModuleType], scale: float) -> list[dict[str, Any]]:
+    ragged.host_backend()  # loads Numba, as the large workloads would, whatever the scale
     entries = []
     for name in NAMES:
         case = Case(name, scale)
@@ -119,13 +125,11 @@ def run(peers: dict[str, ModuleType], scale: float) -> list[dict[str, Any]]:
 def _add_tenfold(entries: list[dict[str, Any]], case: Case, large: Case) -> None:
     progress(f"{case.name} at ten times the size")
     for entry in entries:
-        call = our_call(entry["operation"], large)
-        data, offsets = our_answer(call())
-        size = large.data.nbytes if entry["operation"] == "sum" else data.nbytes
-        del data, offsets
+        call, larger = our_call(entry["operation"], case), our_call(entry["operation"], large)
+        larger()
         entry["tenfold"] = {
             "growth": len(large.data) / len(case.data),
-            "ours": seconds(call),
-            "copy": seconds(np.ones(size, "u1").copy),
-            "peak_bytes": _peak_bytes(call),
+            "cached": side_by_side(call, larger),
+            "uncached": uncached(call, larger),
+            "peak_bytes": _peak_bytes(larger),
         }

@@ -88,7 +88,7 @@ def contest(case: Case, peers: dict[str, Any], clock: Clock) -> list[dict[str, A
         block = ragged.DeviceArray.empty((moved // 2,), np.dtype("u1"), "cuda:0")
         entry = {"workload": case.name, "operation": operation, "scale": case.scale, "bytes": moved}
         entry |= {"ours": clock.measure(call), "copy": clock.measure(block.copy)}
-        entry["peers"] = race(operation, peers, idioms, wanted, clock)
+        entry["peers"] = race(operation, peers, idioms, wanted, clock)[0]
         entries.append(entry)
     ragged.release_memory()
     return entries

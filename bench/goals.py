@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
@@ -40,6 +41,13 @@ def speedup(entry: Entry) -> float | None:
     return peer[0] / (ours["wall"] if isinstance(ours, dict) else ours) if peer else None
 
 
+def growth(entry: Entry, field: str) -> float:
+    """Scaled to exactly ten times the data, as random lengths are not."""
+    tenfold = entry["tenfold"]
+    small, large = (entry[field], tenfold[field]) if field in entry else tenfold[field]
+    return large / small * 10 / tenfold["growth"]
+
+
 def _each(
     entries: list[Entry], value: Any, workloads: Any, operations: Any = None
 ) -> dict[str, float]:
@@ -54,9 +62,6 @@ def _each(
 def host(entries: list[Entry]) -> Iterator[Goal]:
     def copies(e: Entry) -> float:
         return e["ours"] / e["copy"]
-
-    def growth(field: str) -> Any:  # scaled to exactly ten times, as random lengths are not
-        return lambda e: e["tenfold"][field] / e[field] * 10 / e["tenfold"]["growth"]
 
     def over_awkward(e: Entry) -> float | None:
         theirs = e["peers"].get("Awkward")
@@ -100,15 +105,17 @@ def host(entries: list[Entry]) -> Iterator[Goal]:
                 _each(entries, copies, ["events"], operations),
             )
     yield Goal(
-        "µs to move the small batch",
+        "µs to move the small batch, with NumPy only",
         25,
         False,
-        _each(entries, lambda e: e["ours"] * 1e6, ["batch"], [*MOVES, "last_valid"]),
+        _each(entries, lambda e: e["numpy"] * 1e6, ["batch"], [*MOVES, "last_valid"]),
     )
-    yield Goal("Time for ten times the data", 12, False, _each(entries, growth("ours"), LARGE))
-    yield Goal(
-        "Peak memory for ten times the data", 12, False, _each(entries, growth("peak_bytes"), LARGE)
-    )
+    for text, field in (
+        ("Time for ten times the data", "cached"),
+        ("The same, from empty CPU caches", "uncached"),
+        ("Peak memory for ten times the data", "peak_bytes"),
+    ):
+        yield Goal(text, 12, False, _each(entries, partial(growth, field=field), LARGE))
 
 
 def device(entries: list[Entry]) -> Iterator[Goal]:

@@ -85,7 +85,7 @@ def _startup(times: dict[str, dict[str, float]]) -> list[str]:
 
 def host(results: dict[str, Any]) -> list[str]:
     def tenfold(e: dict[str, Any]) -> str:
-        return f"{duration(e['tenfold']['ours'])}" if "tenfold" in e else ""
+        return f"{goals.growth(e, 'cached'):.1f}" if "tenfold" in e else ""
 
     rows = [
         (e["workload"], e["operation"], duration(e["ours"]), duration(e["copy"]), *_rival(e),
@@ -100,7 +100,7 @@ def host(results: dict[str, Any]) -> list[str]:
         "Best peer",
         "Speed-up",
         "NumPy only",
-        "10 × data",
+        "Growth",
         "Peak ÷ output",
     )
     return [
@@ -127,6 +127,18 @@ def device(results: dict[str, Any]) -> list[str]:
         *_peer_notes(results),
         *_startup(results["startup"]),
     ]
+
+
+def operations(results: dict[str, Any]) -> list[str]:
+    tables = []
+    for place, times in results["times"].items():
+        names = dict.fromkeys(name for each in times.values() for name in each)
+        rows = [
+            (name, *(duration(each[name]) if name in each else "" for each in times.values()))
+            for name in names
+        ]
+        tables.append(_table((f"On {place}", *times), rows))
+    return tables
 
 
 def datasets(results: dict[str, Any]) -> list[str]:
@@ -179,5 +191,6 @@ def datasets(results: dict[str, Any]) -> list[str]:
 
 
 def markdown(section: str, results: dict[str, Any]) -> str:
-    parts = {"host": host, "device": device, "datasets": datasets}[section](results)
+    sections = {"host": host, "device": device, "operations": operations, "datasets": datasets}
+    parts = sections[section](results)
     return "\n\n".join([_machine(results), *parts]) + "\n"

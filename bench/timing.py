@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import ragged
 
 _STARTED = time.monotonic()
@@ -22,7 +24,7 @@ _PACKAGES = (
 )  # fmt: skip
 
 
-def seconds(call: Callable[[], Any], budget: float = 0.15) -> float:
+def seconds(call: Callable[[], Any], budget: float = 0.05) -> float:
     """The median of as many calls as fit the budget, and at least three."""
     times: list[float] = []
     deadline = time.perf_counter() + budget
@@ -31,6 +33,33 @@ def seconds(call: Callable[[], Any], budget: float = 0.15) -> float:
         call()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def uncached(*calls: Callable[[], Any]) -> list[float]:
+    """Each call's best time of five, after other data has filled the CPU's caches."""
+    other = np.ones(256 << 20, np.uint8)
+
+    def once(call: Callable[[], Any]) -> float:
+        other.max()
+        start = time.perf_counter()
+        call()
+        return time.perf_counter() - start
+
+    rounds = [[once(call) for call in calls] for _ in range(5)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def side_by_side(*calls: Callable[[], Any]) -> list[float]:
+    """Each call's best `seconds` over rounds in which they take turns.
+
+    A shared machine changes speed from one second to the next, and this way all see the same.
+    """
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + 1.5
+    while not rounds or (len(rounds) < 7 and time.perf_counter() < deadline):
+        time.sleep(0.03)  # for the last call's threads to stop spinning
+        rounds.append([seconds(call, 0.02) for call in calls])
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def progress(text: str) -> None:

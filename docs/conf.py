@@ -1,10 +1,12 @@
 import doctest
+import logging
 import sys
 from pathlib import Path
 
 import ragged
 
 sys.path.insert(0, str(Path(__file__).parent / "_ext"))
+logging.basicConfig(level=logging.WARNING)  # or the theme's highlighter turns on Dask's chatter
 
 project = "ragged"
 release = ragged.__version__

@@ -7,7 +7,7 @@ import pytest
 from helpers import ROOT
 
 import ragged
-from bench import contest, device, goals, report
+from bench import contest, device, goals, operations, report
 from bench.cases import OPERATIONS, Case, disagreement, expected, our_answer, our_call
 from bench.peers import by_index
 from bench.workloads import NAMES
@@ -20,6 +20,16 @@ def test_our_answers_pass_and_wrong_ones_do_not(name):
         (data, offsets), wanted = our_answer(our_call(operation, case)()), expected(operation, case)
         assert disagreement(operation, (data, offsets), wanted) is None
         assert disagreement(operation, (data * 2, offsets), wanted) == "other values"
+
+
+@pytest.mark.parametrize("name", ["tokens", "frames"])
+def test_the_other_operations_are_checked_before_they_are_timed(name, monkeypatch):
+    case = Case(name, 0.01)
+    assert operations.measure(case, "cpu", lambda _: 7.0)["tail(64)"] == 7.0
+    wrong = operations.Operation(lambda a: a.reverse(), lambda row: row)
+    monkeypatch.setattr(operations, "OPERATIONS", {"reverse": wrong})
+    with pytest.raises(AssertionError, match=f"{name} reverse"):
+        operations.measure(case, "cpu", lambda _: 7.0)
 
 
 def test_the_idioms_for_cupy_are_right_in_numpy():
@@ -45,10 +55,11 @@ def test_a_peers_wrong_answer_is_not_timed():
         "wrong": {"sum": [lambda: np.int64([2])]},
         "right": {"sum": [lambda: 1 / 0, lambda: np.int64([1])]},
     }
-    outcome = contest.race(
+    outcome, winner = contest.race(
         "sum", dict.fromkeys(idioms, Peer), idioms, (np.int64([1]), None), lambda _: 7.0
     )
     assert outcome == {"wrong": "other values", "right": 7.0}
+    assert winner == {"right": idioms["right"]["sum"][1]}
 
 
 def test_goals_name_their_misses():

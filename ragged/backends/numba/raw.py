@@ -26,6 +26,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 VECTOR = 32  # bytes
 LIBRARY_COPY_FROM = 2048  # bytes; the C library's copy is slow to start and then quickest
+_AHEAD = 4096  # bytes
 _OBJECT_HEADER = object.__basicsize__
 
 
@@ -196,6 +197,7 @@ def flip_run(to: int, source: int, size: int, lane: int) -> None:
     done = 0
     while True:
         source -= VECTOR
+        prefetch(source + _AHEAD)  # the rows run forwards, which the CPU cannot see from within one
         if lane == 4:
             _flip4(to + done, source)
         elif lane == 8:
