@@ -34,16 +34,14 @@ def _goals(listed: Iterable[goals.Goal]) -> str:
     for goal in (goal for goal in listed if goal.values):
         misses = goal.misses
         named = ", ".join(f"{case} {x:.3g}" for case, x in misses.items())
-        missed = (
-            f"missed: {named}"
-            if len(misses) <= 6
-            else f"missed in {len(misses)} of {len(goal.values)} cases"
-        )
+        missed = f"missed in {len(misses)} of {len(goal.values)} cases"
+        if len(misses) <= 6:
+            missed = f"missed: {named}" if len(goal.values) > 1 else "missed"
         rows.append(
             (
                 goal.text,
                 f"{'≥' if goal.at_least else '≤'} {goal.limit}",
-                f"{goal.worst:.4g}",
+                f"{goal.worst:.2f}",
                 missed if misses else "met",
             )
         )

@@ -6,12 +6,15 @@ from pathlib import Path
 import ragged
 
 sys.path.insert(0, str(Path(__file__).parent / "_ext"))
-logging.basicConfig(level=logging.WARNING)  # or the theme's highlighter turns on Dask's chatter
+# Or the theme's highlighter sets up logging, and prints Dask's chatter.
+logging.basicConfig(handlers=[logging.lastResort])
 
 project = "ragged"
 release = ragged.__version__
 html_title = "ragged"
 html_theme = "furo"
+html_static_path = ["_static"]
+html_css_files = ["tables.css"]
 html_show_copyright = False
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.doctest", "examples"]
 exclude_patterns = ["_build"]

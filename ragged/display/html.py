@@ -19,8 +19,8 @@ _CELL = (
 )
 _LINE = "display:flex;flex-wrap:wrap;gap:2px;align-items:center"
 _GROUP = (
-    f"{_LINE};padding:2px;min-width:.6em;min-height:1.2em;border-radius:4px;"
-    "border:1px solid rgba(128,128,128,.6)"
+    f"{_LINE};padding:2px;margin-right:6px;min-width:.6em;min-height:1.2em;border-radius:4px;"
+    "border:1px solid rgb(128,128,128)"
 )
 _GRID = "display:grid;grid-template-columns:max-content 1fr;gap:3px;margin-top:4px"
 _FAINT = "opacity:.6"
@@ -55,6 +55,6 @@ def to_html(x: Nested) -> str:
         number += 1
     title = f"RaggedArray {x.shape}, {x.data.dtype}, {len(x.data):,} items, {x.data.device}"
     return (
-        f'<div style="font-family:monospace;font-size:.9em">{escape(title)}'
+        f'<div style="font-family:monospace;font-size:.9em;margin:.6em 0">{escape(title)}'
         f'<div style="{_GRID}">{"".join(lines)}</div></div>'
     )
