@@ -105,6 +105,12 @@ def test_shift_by_row(on, data, lengths):
     assert_rows(on.host(right), [shifted(r, -k, -1) for r, k in pairs], values)
 
 
+@pytest.mark.parametrize("n", [10**9, 10**12, 10**15])
+def test_a_shift_far_past_the_data_reads_nothing_there(on, n):
+    a = on.array([range(50)] * 3, "i4")
+    assert a.shift_right(n, 9).tolist() == a.shift_left(n, 9).tolist() == [[9] * 50] * 3
+
+
 def test_shift_extremes(on):
     a = on.array(EXAMPLE, "i4")
     assert a.shift_left(0).tolist() == EXAMPLE

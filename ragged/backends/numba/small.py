@@ -150,7 +150,7 @@ def _remap(
             repeat_run(to, fill, begin * item, fill_size, to_end)
         source, size = data + (start + first + begin * step) * item, (end - begin) * item
         to += begin * item
-        if step > 0:
+        if step > 0 and size:  # with nothing to copy, the source may be anywhere
             copy_run(to, source, size, to_end, data + data_size)
         elif is_lane(item) and size and size + VECTOR <= min(to_end - to, source + item - data):
             flip_run(to, source + item, size, item)
