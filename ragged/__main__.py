@@ -45,7 +45,8 @@ def main() -> int:
     backend = ragged.host_backend()
     hint = " (the 'fast' extra adds Numba)" if backend == "numpy" else ""
     print(f"\nHost back end: {backend}{hint}, {ragged.get_num_threads()} threads")
-    print(f"{len(large):,} rows of {len(large.data):,} int32 items; the first run compiles kernels")
+    compiling = "; the first run compiles kernels" if backend == "numba" else ""
+    print(f"{len(large):,} rows, {len(large.data):,} int32 items{compiling}")
     for name, method in METHODS.items():
         print(f"  {name:15} {1e3 * min(_seconds(method, large) for _ in range(5)):6.2f} ms")
 

@@ -29,10 +29,13 @@ def as_chunks(x: Any) -> tuple[Any, str | None]:
     if hasattr(x, "source") and hasattr(x, "column_name"):  # a column of a Hugging Face dataset
         return x.source.with_format("arrow")[x.column_name], x.column_name
     name = getattr(x, "name", None)
+    name = name if isinstance(name, str) and name else None
+    if hasattr(x, "iloc") and x.ndim == 1:  # before pandas 3, a Series has no C interface
+        x = pa.array(x)
     if isinstance(x, (pa.Array, pa.ChunkedArray)):
-        return pa.chunked_array([x]) if isinstance(x, pa.Array) else x, None
+        return pa.chunked_array([x]) if isinstance(x, pa.Array) else x, name
     if hasattr(x, "__arrow_c_stream__"):
-        return pa.chunked_array(x), name if isinstance(name, str) and name else None
+        return pa.chunked_array(x), name
     if hasattr(x, "__arrow_c_array__"):
         return pa.chunked_array([pa.array(x)]), None
     raise TypeError(

@@ -62,6 +62,8 @@ def _convert(fill: Any, dtype: DType) -> np.ndarray | None:
         return np.array(given)
     if dtype.kind in "mM":
         value = np.array(fill, dtype)
+        if np.isnat(value).all():
+            return value
         exact = np.array(fill, dtype.kind) if given.dtype.kind in "OUS" else given
         if exact.dtype.kind in "mM":
             return value if np.all((value == exact) | np.isnat(exact)) else None
