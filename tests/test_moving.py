@@ -111,6 +111,18 @@ def test_a_shift_far_past_the_data_reads_nothing_there(on, n):
     assert a.shift_right(n, 9).tolist() == a.shift_left(n, 9).tolist() == [[9] * 50] * 3
 
 
+@pytest.mark.parametrize("on", ["numba"], indirect=True)
+@pytest.mark.parametrize("item", [3, 64, 320])
+def test_results_large_enough_to_be_written_past_the_cache(on, item):
+    lengths = [size // item for size in (70_001, 0, 9_000_000, 400, 16_500, 15_000_001, 20_000)]
+    data = random_bytes(sum(lengths) * item, "u1").reshape(-1, item)
+    a, rows = on.rows(data, lengths), split(data, lengths)
+    assert_rows(a.reverse(), [row[::-1] for row in rows], data)
+    assert_rows(a.concat(a), [np.concatenate([row, row]) for row in rows], data)
+    assert_rows(a.take([5, 0, 2, 6]), [rows[i] for i in (5, 0, 2, 6)], data)
+    assert_rows(a.slice(1, None, 2), [row[1::2] for row in rows], data)
+
+
 def test_shift_extremes(on):
     a = on.array(EXAMPLE, "i4")
     assert a.shift_left(0).tolist() == EXAMPLE

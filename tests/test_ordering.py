@@ -59,6 +59,14 @@ def test_shapes(on, shape, monkeypatch):
     check_sort(on, values_with_ties(sum(lengths), "f4"), lengths)
 
 
+@pytest.mark.parametrize("on", ["numba"], indirect=True)
+@pytest.mark.parametrize("dtype", ARITHMETIC, ids=str)
+def test_rows_that_threads_share(on, dtype, monkeypatch):
+    monkeypatch.setitem(ragged.backends.numba.sort.__globals__, "GIANT", 1000)
+    lengths = [2, 1001, 300, 0, 2000]
+    check_sort(on, values_with_ties(sum(lengths), dtype), lengths)
+
+
 @given(rows=small_rows, k=st.integers(0, 4))
 def test_against_lists(on, rows, k):
     a = on.array(rows, "i4")

@@ -180,6 +180,13 @@ def test_softmax_of_long_rows_that_are_not_finite(on, odd):
     check(on, ["softmax"], data, [2100, 3900, 3000])
 
 
+@pytest.mark.parametrize("odd", [NAN, INF, -INF])
+def test_softmax_keeps_an_items_elements_apart(on, odd):
+    data = random_values(9000, "f4").reshape(-1, 3)
+    data[:1000, 1] = data[2990, 0] = odd
+    check(on, ["softmax"], data, [5, 0, 700, 2280, 15])
+
+
 def test_variance_does_not_cancel(on):
     a = on.array([[1e6 + 1, 1e6 + 2, 1e6 + 3], [4]], "f4")
     assert_close(on.host(a.var(1)), np.float32([2 / 3, 0]))

@@ -26,7 +26,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 VECTOR = 32  # bytes
 LIBRARY_COPY_FROM = 2048  # bytes; the C library's copy is slow to start and then quickest
-_AHEAD = 4096  # bytes
+LINE = 64  # bytes of a cache line
+AHEAD = 4096  # bytes
+STREAM_FROM = 1 << 14  # bytes; a shorter run does not repay its fence
+CACHE_SHARE = 1 << 22  # bytes that one thread can hope to keep cached
 _OBJECT_HEADER = object.__basicsize__
 
 
@@ -88,6 +91,17 @@ def _repeater(lane: int) -> Any:
     return _emitted(types.void(types.int64, types.int64), emit)
 
 
+def _emit_stream(builder: Any, to: Any, source: Any) -> None:
+    line = ir.VectorType(ir.IntType(64), LINE // 8)
+    value = builder.load(_pointer(builder, source, line), align=1)
+    written = builder.store(value, _pointer(builder, to, line), align=LINE)
+    written.set_metadata("nontemporal", builder.module.add_metadata([cgutils.int32_t(1)]))
+
+
+def _emit_fence(builder: Any, _: Any) -> None:
+    builder.fence("seq_cst")
+
+
 def _emit_load(builder: Any, base: Any, index: Any) -> Any:
     return builder.load(builder.gep(_pointer(builder, base, cgutils.intp_t), [index]))
 
@@ -125,6 +139,9 @@ as_int64s = _emitted(
 )
 store = _emitted(types.void(_int64, _int64, _int64), _emit_store)
 memcpy = _emitted(types.void(_int64, _int64, _int64), _emit_memcpy)
+_stream_line = _emitted(types.void(_int64, _int64), _emit_stream)
+# Other threads may not see streamed lines until after this. Its argument is not used.
+fence = _emitted(types.void(_int64), _emit_fence)
 _move_vector = _mover(8, VECTOR // 8)
 _move1, _move2, _move4, _move8 = (_mover(size, 1) for size in (1, 2, 4, 8))
 _flip1, _flip2, _flip4, _flip8 = (_mover(size, VECTOR // size, True) for size in (1, 2, 4, 8))
@@ -138,6 +155,15 @@ def data_of(array: int) -> int:
     Asking in Python takes a microsecond.
     """
     return load(array + _OBJECT_HEADER, 0)
+
+
+@inlined
+def prefetch_ahead(array: Any, start: int, stop: int) -> None:
+    """Fetch what lies a page past these items. A CPU's own prefetching stops at each page's end."""
+    ahead, item = numba.int64(array.ctypes.data) + AHEAD, array.strides[0]
+    for at in range(ahead + start * item, ahead + stop * item, LINE):
+        prefetch(at)
+        _keep_rolled(at)
 
 
 @inlined
@@ -183,12 +209,33 @@ def spill_pattern(to: int, pattern: int, end: int) -> None:
 
 
 @inlined
+def stream_lines(to: int, source: int, size: int, ahead: int) -> None:
+    """Copy whole lines past the cache, which saves reading the target first. Needs a `fence`."""
+    for done in range(0, size, LINE):
+        prefetch(source + done + ahead)
+        _stream_line(to + done, source + done)
+
+
+@kernel
+def long_copy(to: int, source: int, size: int, to_end: int) -> None:
+    """Streams if the writes still to come, up to `to_end`, would evict the run anyway."""
+    if size >= STREAM_FROM and to_end - to > CACHE_SHARE:
+        head = -to % LINE
+        body = (size - head) // LINE * LINE
+        memcpy(to, source, head)
+        stream_lines(to + head, source + head, body, AHEAD)
+        fence(0)
+        to, source, size = to + head + body, source + head + body, size - head - body
+    memcpy(to, source, size)
+
+
+@inlined
 def copy_run(to: int, source: int, size: int, to_end: int, source_end: int) -> None:
     """Copy `size` bytes, and perhaps more, short of the two ends."""
     if size < LIBRARY_COPY_FROM and size + VECTOR <= min(to_end - to, source_end - source):
         spill_run(to, source, size)
     else:
-        memcpy(to, source, size)
+        long_copy(to, source, size, to_end)
 
 
 @inlined
@@ -197,7 +244,7 @@ def flip_run(to: int, source: int, size: int, lane: int) -> None:
     done = 0
     while True:
         source -= VECTOR
-        prefetch(source + _AHEAD)  # the rows run forwards, which the CPU cannot see from within one
+        prefetch(source + AHEAD)  # the rows run forwards, which the CPU cannot see from within one
         if lane == 4:
             _flip4(to + done, source)
         elif lane == 8:

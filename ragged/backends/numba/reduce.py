@@ -12,13 +12,14 @@ from .. import host_memory, threads
 from ..dtypes import FLOAT64, DType, widened
 from ..numpy.reduce import UFUNCS, Steps
 from ..rows import START, Rows
-from .raw import inlined, kernel
+from .raw import inlined, kernel, prefetch_ahead
 from .remap import remap
 from .schedule import Pieces, as_matrix, long_rows, read_only, row_shares
 
 SUM, PROD, MIN, MAX = range(4)
 SHORT = 8  # rows up to this long take a fixed number of steps, and so no mispredicted branch
 _CACHED_BYTES = 1 << 19
+_STRETCH = 256  # items of a long row between one prefetch and the next
 
 
 @numba.njit(forceinline=True, fastmath={"reassoc"})  # type: ignore[untyped-decorator]
@@ -51,8 +52,11 @@ def _fold_scalars(
             prefixes[SHORT] = total
             total = prefixes[uint64(length)]
         elif length <= longest:
-            for t in range(length):
-                total = _combine(op, total, type(identity)(data[start + uint64(t)]))
+            for low in range(starts[row], stops[row], _STRETCH):
+                high = min(low + _STRETCH, stops[row])
+                prefetch_ahead(data, low, high)
+                for t in range(low, high):
+                    total = _combine(op, total, type(identity)(data[uint64(t)]))
         out[row] = total
 
 
@@ -65,6 +69,7 @@ def _fold_items(
         totals[:] = identity
         if stops[row] - starts[row] <= longest:
             for t in range(starts[row], stops[row]):
+                prefetch_ahead(data, t, t + 1)
                 for k in range(len(totals)):
                     totals[k] = _combine(op, totals[k], type(identity)(data[uint64(t), k]))
         for k in range(len(totals)):

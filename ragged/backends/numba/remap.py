@@ -10,12 +10,17 @@ from numba import carray, int64
 from .. import threads
 from ..rows import HUGE, KEEP, First, Rows, item_bytes
 from .raw import (
+    AHEAD,
+    CACHE_SHARE,
     LIBRARY_COPY_FROM,
+    LINE,
+    STREAM_FROM,
     VECTOR,
     address,
     as_int64s,
     copy_item,
     copy_run,
+    fence,
     flip_run,
     inlined,
     is_lane,
@@ -27,6 +32,7 @@ from .raw import (
     spill_pattern,
     spill_repeat,
     spill_run,
+    stream_lines,
 )
 
 ROW_COST = 32  # a row takes about as long as this many bytes
@@ -223,6 +229,11 @@ def _write_runs(job: _Job, table: np.ndarray, count: int, end: int) -> None:
                 flip_run(to, source + item, done, item)
             for at in range(done, size, item):
                 copy_item(to + at, source + at * direction, item)
+        elif (to | item) % LINE == 0 and size >= STREAM_FROM and end - to > CACHE_SHARE:
+            ahead = (AHEAD // item + 1) * item * direction
+            for at in range(0, size, item):
+                stream_lines(to + at, source + at * direction, item, ahead)
+            fence(0)
         else:
             for at in range(0, size, item):
                 copy_run(to + at, source + at * direction, item, end, job.data_end)

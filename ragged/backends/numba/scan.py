@@ -9,7 +9,7 @@ from numba import uint64
 
 from .. import host_memory, threads
 from ..dtypes import DType, widened
-from .raw import inlined, kernel
+from .raw import inlined, kernel, prefetch_ahead
 from .reduce import SHORT, fold_pieces
 from .schedule import as_matrix, long_rows, read_only, row_shares
 
@@ -65,6 +65,8 @@ def _scan_items(
             for k in range(len(totals)):
                 totals[k] = carries[min(row, len(carries) - 1), k]
             for t in range(starts[row], stops[row]):
+                prefetch_ahead(data, t, t + 1)
+                prefetch_ahead(out, t, t + 1)
                 for k in range(len(totals)):
                     totals[k] = _next(op, totals[k], data[uint64(t), k], discount)
                     out[uint64(t), k] = totals[k]

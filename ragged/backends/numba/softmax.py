@@ -1,4 +1,4 @@
-"""Softmax of scalars, a cacheful of rows at a time. NumPy's SIMD exponential does the middle."""
+"""Softmax, a cacheful of rows at a time. NumPy's SIMD exponential does the middle."""
 
 from __future__ import annotations
 
@@ -10,25 +10,29 @@ from numba import uint64
 
 from .. import host_memory, threads
 from ..dtypes import widened
-from .raw import kernel
+from .raw import kernel, prefetch_ahead
 from .reduce import SHORT, STEPS, add_in_any_order
-from .schedule import long_rows, read_only, row_shares
+from .schedule import as_matrix, long_rows, read_only, row_shares
 
 _CACHED_BYTES = 1 << 19
 
 
 def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
-    if log or data.ndim > 1 or not data.size:
+    if log or not data.size:
         return STEPS.softmax(data, offsets, log)
-    values, offsets = read_only(data.astype(widened(data.dtype), copy=False)), read_only(offsets)
+    values = read_only(as_matrix(data.astype(widened(data.dtype), copy=False)))
+    offsets = read_only(offsets)
     out: np.ndarray = host_memory.empty(values.shape, values.dtype)
     bits, long = values.view(f"i{values.itemsize}"), long_rows(values, offsets)
 
     def short_rows(part: slice) -> None:
         own = offsets[part.start : part.stop + 1]
-        _subtract_peaks(out, values, bits, own)
+        if values.ndim == 1:
+            _subtract_peaks(out, values, bits, own)
+        else:
+            _subtract_item_peaks(out, values, own)
         np.exp(out[own[0] : own[-1]], out=out[own[0] : own[-1]])
-        _normalise(out, own)
+        (_normalise if values.ndim == 1 else _normalise_items)(out, own)
 
     # Each long row is a share of its own, which all threads then work on.
     shares = row_shares(values, offsets, values.nbytes // _CACHED_BYTES)
@@ -40,25 +44,25 @@ def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
     for row in skipped:
         items = slice(offsets[row], offsets[row + 1])
         _one_long_row(out[items], values[items], long.longest)
-    return out.astype(data.dtype, copy=False)
+    return out.reshape(data.shape).astype(data.dtype, copy=False)
 
 
 def _one_long_row(out: np.ndarray, values: np.ndarray, size: int) -> None:
     """Each piece is shifted by its own peak, and then scaled to agree with the others."""
     pieces = [slice(start, start + size) for start in range(0, len(out), size)]
-    peaks, totals = np.empty((2, len(pieces)))
+    peaks, totals = np.empty((2, len(pieces), *out.shape[1:]))
 
     def exponentials(i: int) -> None:
         piece = out[pieces[i]]
-        peak = values[pieces[i]].max()
-        peaks[i] = peak
-        np.exp(np.subtract(values[pieces[i]], peak if peak != -np.inf else 0, out=piece), out=piece)
-        totals[i] = piece.sum()
+        peak = peaks[i] = values[pieces[i]].max(0)
+        np.subtract(values[pieces[i]], np.where(peak == -np.inf, 0, peak), out=piece)
+        np.exp(piece, out=piece)
+        totals[i] = piece.sum() if piece.ndim == 1 else piece.sum(0, float)  # only 1-D is pairwise
 
     threads.run(exponentials, range(len(pieces)))
     with np.errstate(all="ignore"):
-        scales = np.exp(peaks - peaks.max())
-        scales = (scales / (scales * totals).sum()).tolist()
+        scales = np.exp(peaks - peaks.max(0))
+        scales = (scales / (scales * totals).sum(0)).astype(out.dtype)
     threads.run(
         lambda i: np.multiply(out[pieces[i]], scales[i], out=out[pieces[i]]), range(len(pieces))
     )
@@ -113,3 +117,34 @@ def _normalise(out: Any, offsets: np.ndarray) -> None:
             factors[at + uint64(t)] = 1 / total
     for i in range(size):
         out[uint64(first + i)] *= factors[i]
+
+
+@kernel
+def _subtract_item_peaks(out: Any, values: Any, offsets: np.ndarray) -> None:
+    peaks = np.empty(values.shape[1], values.dtype)
+    for row in range(len(offsets) - 1):
+        peaks[:] = -np.inf
+        for t in range(offsets[row], offsets[row + 1]):
+            prefetch_ahead(values, t, t + 1)
+            for k in range(len(peaks)):
+                x = values[uint64(t), k]
+                peaks[k] = x if x > peaks[k] else peaks[k]
+        for t in range(offsets[row], offsets[row + 1]):
+            prefetch_ahead(out, t, t + 1)
+            for k in range(len(peaks)):
+                out[uint64(t), k] = values[uint64(t), k] - peaks[k]
+
+
+@kernel
+def _normalise_items(out: Any, offsets: np.ndarray) -> None:
+    totals, factors = np.empty(out.shape[1]), np.empty(out.shape[1], out.dtype)
+    for row in range(len(offsets) - 1):
+        totals[:] = 0
+        for t in range(offsets[row], offsets[row + 1]):
+            for k in range(len(totals)):
+                totals[k] += out[uint64(t), k]
+        for k in range(len(totals)):
+            factors[k] = 1 / totals[k]
+        for t in range(offsets[row], offsets[row + 1]):
+            for k in range(len(totals)):
+                out[uint64(t), k] *= factors[k]

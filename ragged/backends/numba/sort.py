@@ -9,7 +9,7 @@ from numba import uint64
 
 from .. import host_memory, threads
 from ..dtypes import INT64, widened
-from ..numpy.groups import by_length
+from ..numpy.groups import Group, by_length
 from ..numpy.runs import running_total
 from ..numpy.sort import sort_group
 from . import radix
@@ -42,17 +42,30 @@ def sort(
     return out if indices else out.astype(data.dtype, copy=False)
 
 
+def _sort_in_all_threads(rows: np.ndarray) -> None:
+    """Halve the rows about their medians until each thread has a part to sort."""
+    parts, wanted = list(rows), threads.shares(rows.nbytes)
+    while len(parts) < wanted:
+        threads.run(lambda part: part.partition(len(part) // 2), parts)
+        parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
+    threads.run(np.ndarray.sort, parts)
+
+
 def _sort_long(
     out: np.ndarray, data: np.ndarray, offsets: np.ndarray, descending: bool, indices: bool
 ) -> None:
     words, order = radix.as_words(data, descending)
-    out = out if indices else out.view(words.dtype)
-    values, places = (np.empty(0, words.dtype), out) if indices else (out, np.empty(0, INT64))
+    to = out if indices else out.view(words.dtype)
+    values, places = (np.empty(0, words.dtype), to) if indices else (to, np.empty(0, INT64))
     rows = np.flatnonzero(offsets[1:] - offsets[:-1] > _MEDIUM)
     starts, stops = offsets[rows], offsets[rows + 1]
     giant = stops - starts >= GIANT
-    for start, stop in zip(starts[giant], stops[giant], strict=True):
-        out[start:stop] = radix.sort_giant(words[start:stop], order, indices)
+    for row, start, stop in zip(rows[giant], starts[giant], stops[giant], strict=True):
+        if indices or data.itemsize < 4:
+            to[start:stop] = radix.sort_giant(words[start:stop], order, indices)
+        else:  # NumPy's SIMD sort is quicker, at these widths
+            group = Group(np.array([row]), np.array([start]), stop - start)
+            sort_group(out, data, group, descending, False, _sort_in_all_threads)
     starts, stops = starts[~giant], stops[~giant]
     shares = row_shares(words, running_total(stops - starts))
     threads.run(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .. import host_memory
@@ -45,13 +47,14 @@ def sort_group(
     group: Group,
     descending: bool,
     indices: bool,
+    sort_in_place: Callable[[np.ndarray], object] = np.ndarray.sort,
 ) -> None:
     rows = group.read(data)
     if indices:
         group.write(out, _order(_mirrored(rows) if descending else rows))
         return
     values = _mirrored(rows) if descending else rows.copy()
-    values.sort()
+    sort_in_place(values)
     values = _mirrored(values) if descending else values
     if rows.dtype.kind == "f":  # only zeros and NaNs can tie and still differ
         if (zeros := rows == 0).any():
