@@ -88,11 +88,12 @@ def _entry(
     size = case.data.nbytes if operation == "sum" else data.nbytes + new_offsets
     floor = np.ones(size, "u1")
     outcomes, winner = race(operation, peers, idioms, wanted, seconds)
-    ours, copy, *theirs = side_by_side(call, floor.copy, *winner.values())
+    rounds = 7 if case.name in LARGE else 60  # a slow spell can outlast seven short ones
+    ours, copy, *theirs = side_by_side(call, floor.copy, *winner.values(), most_rounds=rounds)
     for name, final in zip(winner, theirs, strict=True):
         outcomes[name] = min(final, outcomes[name])
     with _numpy_only():
-        (plain,) = side_by_side(checked(operation, call, wanted))
+        (plain,) = side_by_side(checked(operation, call, wanted), most_rounds=rounds)
     return {
         "workload": case.name,
         "operation": operation,

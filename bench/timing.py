@@ -49,14 +49,14 @@ def uncached(*calls: Callable[[], Any]) -> list[float]:
     return [min(times) for times in zip(*rounds, strict=True)]
 
 
-def side_by_side(*calls: Callable[[], Any]) -> list[float]:
+def side_by_side(*calls: Callable[[], Any], most_rounds: int = 7) -> list[float]:
     """Each call's best `seconds` over rounds in which they take turns.
 
     A shared machine changes speed from one second to the next, and this way all see the same.
     """
     rounds: list[list[float]] = []
-    deadline = time.perf_counter() + 1.5
-    while not rounds or (len(rounds) < 7 and time.perf_counter() < deadline):
+    deadline = time.perf_counter() + 0.2 * most_rounds
+    while not rounds or (len(rounds) < most_rounds and time.perf_counter() < deadline):
         time.sleep(0.03)  # for the last call's threads to stop spinning
         rounds.append([seconds(call, 0.02) for call in calls])
     return [min(times) for times in zip(*rounds, strict=True)]
