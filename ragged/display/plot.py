@@ -32,9 +32,8 @@ def plot(x: Nested, ax: Any, kind: str | None) -> Any:
     layout = kind == "layout" or (kind is None and x.rows <= _MOST_ROWS)
     if ax is None:
         size = (6.4, min(1.2 + 0.32 * x.rows, 6) if layout else 3)
-        ax = import_extra("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")[
-            1
-        ]
+        pyplot = import_extra("matplotlib.pyplot", "plot")
+        _, ax = pyplot.subplots(figsize=size, layout="constrained")
     longest, total = int(lengths.max(initial=0)), int(lengths.sum())
     if layout:
         _draw_layout(ax, x, lengths, longest)
@@ -56,26 +55,12 @@ def _draw_layout(ax: Any, x: Nested, lengths: np.ndarray, longest: int) -> None:
     outer = x.levels[0].on(CPU) if len(x.levels) == 2 and len(inner) <= _MOST_PIECES else None
     starts = lengths.cumsum() - lengths
     ax.barh(rows, longest - lengths, 0.8, lengths, color=_PADDING)
-    values = None
-    if longest <= _MOST_CELLS // 2 and prod(x.data.shape[1:]) == 1:
-        values = transfer(x.data, CPU).reshape(-1)
     for row, start, length in zip(rows, starts, lengths, strict=True):
         edges = [0, length] if outer is None else inner[outer[row] : outer[row + 1] + 1] - start
         pieces = [(low, high - low) for low, high in pairwise(edges) if high > low]
         ax.broken_barh(pieces, (row - 0.4, 0.8), facecolors=_COLOURS)
-        for t in range(length if values is not None else 0):
-            text = format_scalar(values[start + t]) if values is not None else ""
-            text = text if len(text) <= 5 else text[:4] + "…"
-            ax.text(
-                t + 0.5,
-                row,
-                text,
-                ha="center",
-                va="center",
-                fontsize=8,
-                color="black",
-                parse_math=False,
-            )
+    if longest <= _MOST_CELLS // 2 and prod(x.data.shape[1:]) == 1:
+        _write_values(ax, transfer(x.data, CPU).reshape(-1), starts, lengths)
     if longest <= _MOST_CELLS:
         ax.vlines(range(1, longest), -0.5, x.rows - 0.5, color=ax.get_facecolor(), linewidth=1.5)
     ax.set(
@@ -84,6 +69,14 @@ def _draw_layout(ax: Any, x: Nested, lengths: np.ndarray, longest: int) -> None:
         xlim=(0, max(longest, 1)),
         ylim=(max(x.rows, 1) - 0.5, -0.5),
     )
+
+
+def _write_values(ax: Any, values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> None:
+    style = {"ha": "center", "va": "center", "fontsize": 8, "color": "black", "parse_math": False}
+    for row, (start, length) in enumerate(zip(starts, lengths, strict=True)):
+        for t in range(length):
+            text = format_scalar(values[start + t])
+            ax.text(t + 0.5, row, text if len(text) <= 5 else text[:4] + "…", **style)
 
 
 def _draw_lengths(ax: Any, lengths: np.ndarray, longest: int) -> None:

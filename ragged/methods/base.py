@@ -36,7 +36,7 @@ class Base(Operators):
         return self._lod
 
     def _like(self: Self, nested: Nested) -> Self:
-        array = object.__new__(type(self))
+        array = object.__new__(type(self))  # as `_of`, whose call would slow small batches
         array._nested = nested
         array._lod = self.lod if nested.levels == self._nested.levels else None
         return array

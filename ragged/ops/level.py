@@ -58,7 +58,7 @@ class Level:
         return np.frombuffer(offsets.data.toreadonly(), offsets.dtype)
 
     def rows(self, data: Buffer) -> Rows:
-        offsets = self._copies.get(data.device)
+        offsets = self._copies.get(data.device)  # saves small batches a call
         return Rows(data, self.count, self.on(data.device) if offsets is None else offsets)
 
     def lengths(self, device: str) -> Buffer:

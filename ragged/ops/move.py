@@ -36,6 +36,7 @@ def _result(x: Nested, k: int, moved: Buffer, levels: Any, permutation: bool = F
 def reverse(x: Nested, axis: int | None) -> Nested:
     k = level_of(x, axis, "reverse")
     level = x.levels[k]
+    # As `movable`, without making a fill that is never used.
     items = x.data if k == len(x.levels) - 1 else arange(level.total, x.data.device)
     out = empty_items(level.total, items)
     remap(level.rows(out), level.rows(items), LAST, -1)

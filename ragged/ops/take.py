@@ -15,6 +15,7 @@ def remap(
 
 
 def empty_items(count: int, like: Buffer) -> Buffer:
+    """As `backends.empty`, whose call would slow small batches."""
     shape = (count,) if like.ndim == 1 else (count, *like.shape[1:])
     if type(like) is DeviceArray:
         return DeviceArray.empty(shape, like.dtype, like.device)

@@ -18,7 +18,7 @@ from .schedule import Pieces, as_matrix, long_rows, read_only, row_shares
 
 SUM, PROD, MIN, MAX = range(4)
 SHORT = 8  # rows up to this long take a fixed number of steps, and so no mispredicted branch
-_CACHED_BYTES = 1 << 19
+CACHED_BYTES = 1 << 19
 _STRETCH = 256  # items of a long row between one prefetch and the next
 
 
@@ -143,7 +143,7 @@ def _spread(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def _apply(ufunc: Any, out: np.ndarray, *inputs: np.ndarray) -> None:
-    step = max(1, _CACHED_BYTES // max(1, out[:1].nbytes))
+    step = max(1, CACHED_BYTES // max(1, out[:1].nbytes))
     threads.run(
         lambda i: ufunc(*[x[i : i + step] for x in inputs], out=out[i : i + step]),
         range(0, len(out), step),

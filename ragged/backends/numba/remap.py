@@ -257,11 +257,11 @@ def _write_short_runs(job: _Job, table: np.ndarray, count: int, pattern: int) ->
             spill_pattern(to + size, pattern, table[1, i + 1])
     elif direction == 1:
         # The rows are scattered, so the CPU cannot guess what comes next.
-        lines = min((table[1, count] - table[1, 0]) // (64 * count) + 1, 8)
+        lines = min((table[1, count] - table[1, 0]) // (LINE * count) + 1, 8)
         ahead = 32 // lines
         for i in range(count):
             for line in range(lines):
-                prefetch(table[0, min(i + ahead, count - 1)] + 64 * line)
+                prefetch(table[0, min(i + ahead, count - 1)] + LINE * line)
             spill_run(table[1, i], table[0, i], table[2, i])
     elif direction == 0:
         for i in range(count):

@@ -11,10 +11,8 @@ from numba import uint64
 from .. import host_memory, threads
 from ..dtypes import widened
 from .raw import kernel, prefetch_ahead
-from .reduce import SHORT, STEPS, add_in_any_order
+from .reduce import CACHED_BYTES, SHORT, STEPS, add_in_any_order
 from .schedule import as_matrix, long_rows, read_only, row_shares
-
-_CACHED_BYTES = 1 << 19
 
 
 def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
@@ -35,7 +33,7 @@ def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
         (_normalise if values.ndim == 1 else _normalise_items)(out, own)
 
     # Each long row is a share of its own, which all threads then work on.
-    shares = row_shares(values, offsets, values.nbytes // _CACHED_BYTES)
+    shares = row_shares(values, offsets, values.nbytes // CACHED_BYTES)
     cuts = np.unique(
         [*(part.start for part in shares), len(offsets) - 1, *long.rows, *long.rows + 1]
     )
