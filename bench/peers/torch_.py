@@ -28,7 +28,23 @@ def idioms(case: Case, device: str = "cpu") -> Idioms:
 
     calls["softmax"] = [softmax]
     if data.is_floating_point():
+        table, every_item = data.reshape(len(data), -1), torch.arange(len(data), device=device)
         calls["sum"].append(lambda: per_row(data, "sum"))
+        calls["sum"].append(
+            lambda: torch.nn.functional.embedding_bag(
+                every_item, table, offsets, mode="sum", include_last_offset=True
+            )
+        )
+    if case.rows <= 1000:  # few enough for a loop
+        sizes = case.lengths.tolist()
+
+        def looped(function: Any, values: Any) -> Any:
+            return lambda: (torch.cat([function(row) for row in values.split(sizes)]), offsets)
+
+        calls["reverse"].append(looped(lambda row: row.flip(0), data))
+        calls["cumsum"].append(looped(lambda row: row.cumsum(0), data))
+        calls["softmax"].append(looped(lambda row: row.softmax(0), x))
+        calls["sum"].append(lambda: torch.stack([row.sum(0) for row in data.split(sizes)]))
     if case.has("to_padded"):  # jagged tensors pad to reduce
         a, floats = (
             torch.nested.nested_tensor_from_jagged(
@@ -43,7 +59,12 @@ def idioms(case: Case, device: str = "cpu") -> Idioms:
             wide = padded if padded.ndim > 2 else padded[..., None]
             return torch.ops.aten._padded_dense_to_jagged_forward(wide, [new]), new
 
+        def cumsum() -> Any:
+            sums = a.to_padded_tensor(0).cumsum(1).reshape(case.rows, case.longest, -1)
+            return torch.ops.aten._padded_dense_to_jagged_forward(sums, [offsets]), offsets
+
         calls["to_padded"].append(lambda: a.to_padded_tensor(0))
+        calls["cumsum"].append(cumsum)
         calls["from_padded"].append(from_padded)
         calls["sum"].append(lambda: a.sum(1))
         calls["softmax"].append(lambda: (floats.softmax(1).values(), offsets))
