@@ -30,6 +30,8 @@ LINE = 64  # bytes of a cache line
 AHEAD = 4096  # bytes
 STREAM_FROM = 1 << 14  # bytes; a shorter run does not repay its fence
 CACHE_SHARE = 1 << 22  # bytes that one thread can hope to keep cached
+_PAGE = 4096
+_BLOCK = 8 * _PAGE
 _OBJECT_HEADER = object.__basicsize__
 
 
@@ -158,11 +160,22 @@ def data_of(array: int) -> int:
 
 
 @inlined
+def prefetch_next_block(at: int) -> None:
+    """Called on each line of a block of eight pages, this fetches all of the next block.
+
+    It takes a line of each page in turn. A CPU reads ahead within each page by itself, but only so
+    far, and one thread gets more of the memory's bandwidth with eight pages in flight.
+    """
+    page, line = (at >> 6) & 7, (at >> 9) & 63
+    prefetch((at & -_BLOCK) + _BLOCK + page * _PAGE + line * LINE)
+
+
+@inlined
 def prefetch_ahead(array: Any, start: int, stop: int) -> None:
-    """Fetch what lies a page past these items. A CPU's own prefetching stops at each page's end."""
-    ahead, item = numba.int64(array.ctypes.data) + AHEAD, array.strides[0]
-    for at in range(ahead + start * item, ahead + stop * item, LINE):
-        prefetch(at)
+    """Call this on the items at hand, in a pass that runs forwards through `array`."""
+    base, item = numba.int64(array.ctypes.data), array.strides[0]
+    for at in range(base + start * item, base + stop * item, LINE):
+        prefetch_next_block(at)
         _keep_rolled(at)
 
 
@@ -221,11 +234,14 @@ def long_copy(to: int, source: int, size: int, to_end: int) -> None:
     """Streams if the writes still to come, up to `to_end`, would evict the run anyway."""
     if size >= STREAM_FROM and to_end - to > CACHE_SHARE:
         head = -to % LINE
-        body = (size - head) // LINE * LINE
+        quarter = (size - head) // (4 * LINE) * LINE
         memcpy(to, source, head)
-        stream_lines(to + head, source + head, body, AHEAD)
+        for first in range(head, head + quarter, LINE):
+            for k in range(4):  # several pages in flight, as in `prefetch_next_block`
+                stream_lines(to + first + k * quarter, source + first + k * quarter, LINE, 8 * LINE)
         fence(0)
-        to, source, size = to + head + body, source + head + body, size - head - body
+        done = head + 4 * quarter
+        to, source, size = to + done, source + done, size - done
     memcpy(to, source, size)
 
 

@@ -12,14 +12,15 @@ from .. import host_memory, threads
 from ..dtypes import FLOAT64, DType, widened
 from ..numpy.reduce import UFUNCS, Steps
 from ..rows import START, Rows
-from .raw import inlined, kernel, prefetch_ahead
+from . import vectors
+from .raw import inlined, kernel, prefetch_ahead, prefetch_next_block
 from .remap import remap
 from .schedule import Pieces, as_matrix, long_rows, read_only, row_shares
+from .vectors import lanes, pointer, read
 
 SUM, PROD, MIN, MAX = range(4)
 SHORT = 8  # rows up to this long take a fixed number of steps, and so no mispredicted branch
 CACHED_BYTES = 1 << 19
-_STRETCH = 256  # items of a long row between one prefetch and the next
 
 
 @numba.njit(forceinline=True, fastmath={"reassoc"})  # type: ignore[untyped-decorator]
@@ -38,25 +39,47 @@ def _combine(op: int, total: Any, x: Any) -> Any:
 
 
 @inlined
+def _combine_lanes(op: int, a: Any, b: Any) -> Any:
+    if op == SUM:
+        return vectors.add(a, b)
+    return vectors.minimum(a, b) if op == MIN else vectors.maximum(a, b)
+
+
+@inlined
+def fold_run(op: int, items: Any, start: int, stop: int, identity: Any) -> Any:
+    """The sum, minimum or maximum of ``items[start:stop]``, in the type of `identity`."""
+    step = lanes(identity)
+    if stop - start <= step:
+        folded = read(items, start, stop - start, identity)
+    else:
+        folded, at = read(items, start, 0, identity), start
+        while True:
+            prefetch_next_block(vectors.address(items, at))
+            if stop - at <= 2 * step:
+                break
+            first, second = read(items, at, step, identity), read(items, at + step, step, identity)
+            folded = _combine_lanes(op, folded, _combine_lanes(op, first, second))
+            at += 2 * step
+        first = read(items, at, stop - at, identity)
+        second = read(items, at + step, max(stop - at - step, 0), identity)
+        folded = _combine_lanes(op, folded, _combine_lanes(op, first, second))
+    if op == SUM:
+        return vectors.total(folded)
+    return vectors.least(folded) if op == MIN else vectors.greatest(folded)
+
+
+@inlined
 def _fold_scalars(
     op: int, out: Any, data: Any, starts: Any, stops: Any, longest: int, identity: Any
 ) -> None:
-    prefixes = np.full(SHORT + 1, identity)
     for row in range(len(out)):
-        start, length = uint64(starts[row]), stops[row] - starts[row]
-        total = identity
-        if length <= SHORT and starts[row] + SHORT <= len(data):
-            for t in range(SHORT):  # every prefix, of which the length picks one
-                prefixes[t] = total
-                total = _combine(op, total, type(identity)(data[start + uint64(t)]))
-            prefixes[SHORT] = total
-            total = prefixes[uint64(length)]
-        elif length <= longest:
-            for low in range(starts[row], stops[row], _STRETCH):
-                high = min(low + _STRETCH, stops[row])
-                prefetch_ahead(data, low, high)
-                for t in range(low, high):
-                    total = _combine(op, total, type(identity)(data[uint64(t)]))
+        start, stop, total = starts[row], stops[row], identity
+        stop = stop if stop - start <= longest else start
+        if op == PROD:  # in order, as a lane's own product may overflow where the row's does not
+            for t in range(start, stop):
+                total = _combine(op, total, type(identity)(data[uint64(t)]))
+        else:
+            total = fold_run(op, pointer(data), start, stop, identity)
         out[row] = total
 
 

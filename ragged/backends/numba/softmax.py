@@ -10,9 +10,10 @@ from numba import uint64
 
 from .. import host_memory, threads
 from ..dtypes import widened
-from .raw import kernel, prefetch_ahead
-from .reduce import CACHED_BYTES, SHORT, STEPS, add_in_any_order
+from .raw import kernel, prefetch_ahead, prefetch_next_block
+from .reduce import CACHED_BYTES, MAX, STEPS, SUM, fold_run
 from .schedule import as_matrix, long_rows, read_only, row_shares
+from .vectors import add, address, lanes, multiply_floats, pointer, read, write
 
 
 def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
@@ -21,16 +22,19 @@ def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
     values = read_only(as_matrix(data.astype(widened(data.dtype), copy=False)))
     offsets = read_only(offsets)
     out: np.ndarray = host_memory.empty(values.shape, values.dtype)
-    bits, long = values.view(f"i{values.itemsize}"), long_rows(values, offsets)
+    long = long_rows(values, offsets)
 
     def short_rows(part: slice) -> None:
         own = offsets[part.start : part.stop + 1]
+        results = out[own[0] : own[-1]]
         if values.ndim == 1:
-            _subtract_peaks(out, values, bits, own)
+            powers = np.empty_like(results)  # apart from them, as each row spills into the next
+            _subtract_peaks(powers, values, own)
+            _normalise(results, np.exp(powers, out=powers), own)
         else:
             _subtract_item_peaks(out, values, own)
-        np.exp(out[own[0] : own[-1]], out=out[own[0] : own[-1]])
-        (_normalise if values.ndim == 1 else _normalise_items)(out, own)
+            np.exp(results, out=results)
+            _normalise_items(out, own)
 
     # Each long row is a share of its own, which all threads then work on.
     shares = row_shares(values, offsets, values.nbytes // CACHED_BYTES)
@@ -67,54 +71,34 @@ def _one_long_row(out: np.ndarray, values: np.ndarray, size: int) -> None:
 
 
 @kernel
-def _subtract_peaks(out: Any, values: Any, bits: Any, offsets: np.ndarray) -> None:
-    peaks, peak_bits = np.empty(SHORT + 1, values.dtype), np.empty(1, bits.dtype)
-    peak_value, top = peak_bits.view(values.dtype), 8 * bits.itemsize - 1
-    low_bits = np.iinfo(bits.dtype).max
+def _subtract_peaks(out: Any, values: Any, offsets: np.ndarray) -> None:
+    """`out` holds only these rows."""
+    lowest, first = values.dtype.type(-np.inf), offsets[0]
     for row in range(len(offsets) - 1):
-        start, length = uint64(offsets[row]), offsets[row + 1] - offsets[row]
-        if length <= SHORT and offsets[row] + SHORT <= offsets[-1]:  # it may spill, as in a scan
-            peak = peaks[0] = values[start]
-            for t in range(SHORT):
-                peak = peaks[t + 1] = max(peak, values[start + uint64(t)])
-            peak = peaks[uint64(length)]
-            for t in range(SHORT):
-                out[start + uint64(t)] = values[start + uint64(t)] - peak
-            continue
-        # As integers in the floats' order, since only their maximum vectorises.
-        best = -low_bits - 1
-        for t in range(length):
-            word = bits[start + uint64(t)]
-            best = max(best, word ^ (word >> top & low_bits))
-        peak_bits[0] = best ^ (best >> top & low_bits)
-        peak = peak_value[0]
-        for t in range(length):
-            out[start + uint64(t)] = values[start + uint64(t)] - peak
+        at, stop = offsets[row], offsets[row + 1]
+        peak = fold_run(MAX, pointer(values), at, stop, lowest)
+        while True:  # an empty row goes round once too, which saves a mispredicted branch
+            items = read(pointer(values), at, stop - at, lowest)
+            write(pointer(out), at - first, stop - at, add(items, -peak))
+            at += lanes(lowest)
+            if at >= stop:
+                break
 
 
 @kernel
-def _normalise(out: Any, offsets: np.ndarray) -> None:
-    """Spreads each row's factor first, which may spill, and then multiplies them all."""
-    first, size = offsets[0], offsets[-1] - offsets[0]
-    factors, totals = np.empty(size + SHORT, out.dtype), np.zeros(SHORT + 1, out.dtype)
+def _normalise(out: Any, powers: Any, offsets: np.ndarray) -> None:
+    """`out` and `powers` hold only these rows."""
+    zero, first = out.dtype.type(0), offsets[0]
     for row in range(len(offsets) - 1):
-        start, length = uint64(offsets[row]), offsets[row + 1] - offsets[row]
-        at = uint64(offsets[row] - first)
-        if length <= SHORT:
-            short, last = totals[0], uint64(offsets[-1] - 1)
-            for t in range(SHORT if size else 0):
-                short = totals[t + 1] = short + out[min(start + uint64(t), last)]
-            factor = out.dtype.type(1) / totals[uint64(length)]
-            for t in range(SHORT):
-                factors[at + uint64(t)] = factor
-            continue
-        total = 0.0
-        for t in range(length):
-            total = add_in_any_order(total, out[start + uint64(t)])
-        for t in range(length):
-            factors[at + uint64(t)] = 1 / total
-    for i in range(size):
-        out[uint64(first + i)] *= factors[i]
+        at, stop = offsets[row] - first, offsets[row + 1] - first
+        factor = out.dtype.type(1) / out.dtype.type(fold_run(SUM, pointer(powers), at, stop, 0.0))
+        while True:
+            prefetch_next_block(address(pointer(out), at))
+            items = read(pointer(powers), at, stop - at, zero)
+            write(pointer(out), at, stop - at, multiply_floats(items, factor))
+            at += lanes(zero)
+            if at >= stop:
+                break
 
 
 @kernel
