@@ -68,7 +68,7 @@ def _directions(y: Any, lengths: Any) -> list[Rows]:
     """The sequences of each direction of ``y[T, D, B, ...]``."""
     steps, directions, rows = y.shape[:3]
     offsets = padded_lengths(unwrap(lengths), rows, steps, y.device).on(y.device)
-    data, stride = merged(y, 3), directions * rows
+    data, stride = merged(merged(y)), directions * rows
     return [Rows(data, rows, offsets, steps, 1, stride, d * rows) for d in range(directions)]
 
 
@@ -89,7 +89,7 @@ def shift_output(y: Any, lengths: Any, *, reverse: bool = False) -> Any:
     for d, source in enumerate(sources):
         source.at_end = bool(reverse) or d == 1
         rows = Rows(
-            merged(out, 3), source.count, None, source.width, 1, source.stride, source.origin
+            merged(merged(out)), source.count, None, source.width, 1, source.stride, source.origin
         )
         remap(rows, source, START, 1, np.zeros((), y.dtype))
     return out

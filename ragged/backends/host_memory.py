@@ -11,7 +11,7 @@ import numpy as np
 
 from .dtypes import DType
 
-_SMALLEST_POOLED = 1 << 20
+SMALLEST_POOLED = 1 << 20
 _MOST_IDLE_BLOCKS = 8
 _MOST_IDLE_BYTES = int(os.environ.get("RAGGED_HOST_POOL_MB", "1024")) << 20
 _PAGE = 4096
@@ -58,7 +58,7 @@ def _block(size: int) -> np.ndarray:
 def empty(shape: tuple[int, ...], dtype: DType) -> Any:
     size = prod(shape) * dtype.itemsize
     try:
-        if not _SMALLEST_POOLED <= size <= _MOST_IDLE_BYTES - _PAGE:
+        if not SMALLEST_POOLED <= size <= _MOST_IDLE_BYTES - _PAGE:
             return np.empty(shape, dtype)
         return np.asarray(_Lease(_block(size + _PAGE), size)).view(dtype).reshape(shape)
     except (MemoryError, ValueError):

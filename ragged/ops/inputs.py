@@ -130,7 +130,9 @@ def per_row(x: Any, name: str, rows: int, device: str) -> Buffer | int:
 
 
 def per_row_count(x: Any, name: str, rows: int, device: str) -> Buffer | int:
-    counts = clip(x) if type(x) is int else per_row(x, name, rows, device)
+    if type(x) is int and 0 <= x <= HUGE:
+        return x
+    counts = per_row(x, name, rows, device)
     if type(counts) is int:
         return counts if counts >= 0 else whole_number(x, name)
     least, greatest = backend_for(counts, 0).extremes(counts) if rows else (0, 0)

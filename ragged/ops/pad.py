@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -93,10 +92,10 @@ def pad(
     return result
 
 
-def merged(padded: Buffer, axes: int = 2) -> Buffer:
-    """`padded` with its first axes merged into one."""
+def merged(padded: Buffer) -> Buffer:
+    """`padded` with its first two axes merged into one."""
     shape = padded.shape
-    return padded.reshape((prod(shape[:axes]), *shape[axes:]))
+    return padded.reshape(shape[0] * shape[1], *shape[2:])
 
 
 def unpad(padded: Any, lengths: list[Any], padding_side: Any, time_major: bool) -> Nested:

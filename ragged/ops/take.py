@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..backends import CPU, DeviceArray, arange, backend_for, host_memory, transfer
 from ..backends.rows import START, Buffer, First, Rows
 from .level import Level
@@ -16,10 +18,11 @@ def remap(
 
 def empty_items(count: int, like: Buffer) -> Buffer:
     """As `backends.empty`, whose call would slow small batches."""
-    shape = (count,) if like.ndim == 1 else (count, *like.shape[1:])
     if type(like) is DeviceArray:
-        return DeviceArray.empty(shape, like.dtype, like.device)
-    return host_memory.empty(shape, like.dtype)
+        return DeviceArray.empty((count, *like.shape[1:]), like.dtype, like.device)
+    if like.ndim == 1 and count * like.itemsize < host_memory.SMALLEST_POOLED:
+        return np.empty(count, like.dtype)
+    return host_memory.empty((count, *like.shape[1:]), like.dtype)
 
 
 def gather(data: Buffer, indices: Buffer) -> Buffer:
@@ -29,7 +32,7 @@ def gather(data: Buffer, indices: Buffer) -> Buffer:
 
 def copy_spans(data: Buffer, starts: Buffer, level: Level, stride: int = 1) -> Buffer:
     out = empty_items(level.total, data)
-    spans = Rows(data, level.count, stride=stride, starts=transfer(starts, data.device))
+    spans = Rows(data, level.count, None, 0, None, stride, 0, transfer(starts, data.device))
     remap(level.rows(out), spans)
     return out
 

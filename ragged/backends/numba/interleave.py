@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -70,26 +71,56 @@ def _share_start(
     return low, min(goal - low * cost, _out_start(parts, low + 1) * item)
 
 
+@inlined
+def append_row(to: int, to_end: int, row: int, item: int, part: Any) -> int:
+    """Copy a part's row, and give its length."""
+    data, data_end, offsets, width, pitch = part
+    start = load(offsets, row) if offsets else row * pitch
+    length: int = load(offsets, row + 1) - start if offsets else width
+    copy_run(to, data + start * item, length * item, to_end, data_end)
+    return length
+
+
+@inlined
+def _part(parts: np.ndarray, p: int) -> tuple[int, ...]:
+    return parts[p, _DATA], parts[p, _END], parts[p, _OFFSETS], parts[p, _WIDTH], parts[p, _PITCH]
+
+
+@kernel
+def _write_shared_row(
+    out: int, out_offsets: int, parts: np.ndarray, row: int, item: int, begin: int, stop: int
+) -> None:
+    """As much of a row as lies in bytes ``begin .. stop`` of the output."""
+    position = _out_start(parts, row)
+    if out_offsets:
+        store(out_offsets, row, position)
+    for p in range(len(parts)):
+        start = _part_start(parts, p, row)
+        length = _part_start(parts, p, row + 1) - start
+        start = start if parts[p, _OFFSETS] else row * parts[p, _PITCH]
+        low, high = max(position * item, begin), min((position + length) * item, stop)
+        if low < high:
+            source = parts[p, _DATA] + (start - position) * item + low
+            copy_run(out + low, source, high - low, out + stop, parts[p, _END])
+        position += length
+
+
 @kernel
 def _write(
     out: int, out_offsets: int, parts: np.ndarray, rows: int, item: int, share: int, shares: int
 ) -> None:
     first_row, begin = _share_start(parts, rows, item, share, shares)
     last_row, stop = _share_start(parts, rows, item, share + 1, shares)
-    position = _out_start(parts, first_row)
-    for row in range(first_row, last_row + 1):
+    _write_shared_row(out, out_offsets, parts, first_row, item, begin, stop)
+    done, end = _out_start(parts, first_row + 1), out + stop
+    left, right = _part(parts, 0), _part(parts, len(parts) - 1)  # these stay in registers
+    for row in range(first_row + 1, last_row):
         if out_offsets:
-            store(out_offsets, row, position)
-        for p in range(len(parts)):
-            start = _part_start(parts, p, row)
-            length = _part_start(parts, p, row + 1) - start
-            start = start if parts[p, _OFFSETS] else row * parts[p, _PITCH]
-            to, source, size = position * item, parts[p, _DATA] + start * item, length * item
-            position += length
-            if row in (first_row, last_row):  # these may be shared with another thread
-                skipped = max(begin - to, 0)
-                size = min(to + size, stop) - to - skipped
-                to, source = to + skipped, source + skipped
-                if size <= 0:
-                    continue
-            copy_run(out + to, source, size, out + stop, parts[p, _END])
+            store(out_offsets, row, done)
+        done += append_row(out + done * item, end, row, item, left)
+        for p in range(1, len(parts) - 1):
+            done += append_row(out + done * item, end, row, item, _part(parts, p))
+        if len(parts) > 1:
+            done += append_row(out + done * item, end, row, item, right)
+    if last_row > first_row:
+        _write_shared_row(out, out_offsets, parts, last_row, item, begin, stop)

@@ -39,6 +39,11 @@ def kernel(function: F) -> F:
     return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
 
 
+def brief_kernel(function: F) -> F:
+    """Keeps the GIL: getting it back from a busy thread takes far longer than such a kernel."""
+    return cast(F, numba.njit(cache=True, error_model="numpy")(function))
+
+
 def inlined(function: F) -> F:
     return cast(F, numba.njit(forceinline=True, error_model="numpy")(function))
 

@@ -14,20 +14,24 @@ from numba import uint64
 from ..dtypes import FLOAT32, FLOAT64, DType
 from ..protocol import Backend
 from ..rows import HUGE, First, Plan, Rows
+from .interleave import append_row
 from .plan import measure_rows
 from .raw import (
     VECTOR,
+    brief_kernel,
     copy_item,
     copy_run,
     data_of,
     flip_run,
     inlined,
     is_lane,
-    kernel,
     load,
     repeat_run,
     store,
 )
+from .reduce import SUM, fold_run
+from .softmax import subtract_peak
+from .vectors import divide_floats, lanes, pointer, read, write
 
 _FLOATS = {FLOAT32, FLOAT64}
 _NONE = id(None)
@@ -38,9 +42,10 @@ class Small:
 
     def __init__(self, general: Backend) -> None:
         self.general = general
-
-    def __getattr__(self, primitive: str) -> Any:
-        return vars(self).setdefault(primitive, getattr(self.general, primitive))
+        self.gather, self.nonzero = general.gather, general.nonzero
+        self.plan_spans, self.plan_slices = general.plan_spans, general.plan_slices
+        self.extremes, self.searchsorted = general.extremes, general.searchsorted
+        self.sort, self.bincount = general.sort, general.bincount
 
     def remap(self, out: Rows, source: Rows, first: First, step: int, rest: Any) -> None:
         data = out.data
@@ -122,7 +127,7 @@ def _data_or_0(array: int, none: int) -> int:
     return 0 if array == none else data_of(array)
 
 
-@kernel
+@brief_kernel
 def _remap(
     none: int, rows: int, item: int, out: int, out_offsets: int, out_width: int,
     data: int, data_size: int, offsets: int, starts: int, width: int, pitch: int,
@@ -162,33 +167,24 @@ def _remap(
         to += (count - begin) * item
 
 
-@inlined
-def _append(to: int, to_end: int, row: int, item: int, part: Any) -> int:
-    """Copy a part's row, and give its length."""
-    data, size, offsets, width, pitch = part
-    start = load(offsets, row) if offsets else row * pitch
-    length: int = load(offsets, row + 1) - start if offsets else width
-    copy_run(to, data + start * item, length * item, to_end, data + size)
-    return length
-
-
-@kernel
+@brief_kernel
 def _interleave(
     none: int, rows: int, item: int, out: int, size: int, out_offsets: int,
     left: int, left_size: int, left_offsets: int, left_width: int, left_pitch: int,
     right: int, right_size: int, right_offsets: int, right_width: int, right_pitch: int,
 ) -> None:  # fmt: skip
     out, out_offsets, done = data_of(out), _data_or_0(out_offsets, none), 0
+    left, right = data_of(left), data_of(right)
     parts = (
-        (data_of(left), left_size, _data_or_0(left_offsets, none), left_width, left_pitch),
-        (data_of(right), right_size, _data_or_0(right_offsets, none), right_width, right_pitch),
+        (left, left + left_size, _data_or_0(left_offsets, none), left_width, left_pitch),
+        (right, right + right_size, _data_or_0(right_offsets, none), right_width, right_pitch),
     )
     for row in range(rows + 1):
         if out_offsets:
             store(out_offsets, row, done)
         if row < rows:
             for part in parts:
-                done += _append(out + done * item, out + size, row, item, part)
+                done += append_row(out + done * item, out + size, row, item, part)
 
 
 @inlined
@@ -204,12 +200,12 @@ def _accumulate(offsets: int, lengths: int, rows: int) -> tuple[int, int, int]:
     return total, shortest, longest
 
 
-@kernel
+@brief_kernel
 def _plan_lengths(offsets: int, lengths: int, rows: int) -> tuple[int, int, int]:
     return _accumulate(data_of(offsets), data_of(lengths), rows)
 
 
-@kernel
+@brief_kernel
 def _plan_rows(
     out: int, starts: int, offsets: int, rows: int, indices: int, count: int, holes: bool
 ) -> tuple[int, int, int]:
@@ -219,42 +215,37 @@ def _plan_rows(
 
 
 @inlined
-def _row(array: Any, offsets: int, row: int) -> Any:
-    return array[uint64(load(data_of(offsets), row)) : uint64(load(data_of(offsets), row + 1))]
+def _bounds(offsets: int, row: int) -> tuple[int, int]:
+    return load(data_of(offsets), row), load(data_of(offsets), row + 1)
 
 
-@kernel
+@brief_kernel
 def _sum(out: Any, data: Any, offsets: int) -> None:
     for row in range(len(out)):
-        items, total = _row(data, offsets, row), out.dtype.type(0)
-        for t in range(len(items)):
-            total += out.dtype.type(items[t])
-        out[row] = total
+        start, stop = _bounds(offsets, row)
+        out[row] = fold_run(SUM, pointer(data), start, stop, out.dtype.type(0))
 
 
-@kernel
+@brief_kernel
 def _cumsum(out: Any, data: Any, offsets: int, rows: int) -> None:
     for row in range(rows):
-        items, totals, total = _row(data, offsets, row), _row(out, offsets, row), out.dtype.type(0)
-        total = out.dtype.type(-total)  # -0.0, which alone keeps every float as it is
-        for t in range(len(items)):
-            total = totals[t] = total + out.dtype.type(items[t])
+        start, stop = _bounds(offsets, row)
+        total = out.dtype.type(-out.dtype.type(0))  # -0.0, which alone keeps every float as it is
+        for t in range(start, stop):
+            total = out[uint64(t)] = total + out.dtype.type(data[uint64(t)])
 
 
-@kernel
+@brief_kernel
 def _subtract_peaks(out: Any, data: Any, offsets: int, rows: int) -> None:
     for row in range(rows):
-        items, shifted = _row(data, offsets, row), _row(out, offsets, row)
-        peak = out.dtype.type(-np.inf)
-        for t in range(len(items)):
-            peak = items[t] if items[t] > peak else peak
-        for t in range(len(items)):
-            shifted[t] = items[t] - peak
+        start, stop = _bounds(offsets, row)
+        subtract_peak(pointer(out), 0, pointer(data), start, stop, data.dtype.type(-np.inf))
 
 
-@kernel
+@brief_kernel
 def _divide(out: Any, totals: Any, offsets: int, rows: int) -> None:
     for row in range(rows):
-        items, total = _row(out, offsets, row), totals[row]
-        for t in range(len(items)):
-            items[t] /= total
+        (start, stop), total = _bounds(offsets, row), totals[row]
+        for at in range(start, stop, lanes(total)):
+            items = read(pointer(out), at, stop - at, total)
+            write(pointer(out), at, stop - at, divide_floats(items, total))

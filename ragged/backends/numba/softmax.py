@@ -10,7 +10,7 @@ from numba import uint64
 
 from .. import host_memory, threads
 from ..dtypes import widened
-from .raw import kernel, prefetch_ahead, prefetch_next_block
+from .raw import inlined, kernel, prefetch_ahead, prefetch_next_block
 from .reduce import CACHED_BYTES, MAX, STEPS, SUM, fold_run
 from .schedule import as_matrix, long_rows, read_only, row_shares
 from .vectors import add, address, lanes, multiply_floats, pointer, read, write
@@ -28,7 +28,9 @@ def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
         own = offsets[part.start : part.stop + 1]
         results = out[own[0] : own[-1]]
         if values.ndim == 1:
-            powers = np.empty_like(results)  # apart from them, as each row spills into the next
+            powers = np.empty_like(
+                results
+            )  # in place, a row would wait on the last's store
             _subtract_peaks(powers, values, own)
             _normalise(results, np.exp(powers, out=powers), own)
         else:
@@ -70,19 +72,23 @@ def _one_long_row(out: np.ndarray, values: np.ndarray, size: int) -> None:
     )
 
 
+@inlined
+def subtract_peak(out: Any, first: int, values: Any, at: int, stop: int, lowest: Any) -> None:
+    """For the row ``values[at:stop]``, where `out` begins at item `first`."""
+    peak = fold_run(MAX, values, at, stop, lowest)
+    while True:  # an empty row goes round once too, which saves a mispredicted branch
+        write(out, at - first, stop - at, add(read(values, at, stop - at, lowest), -peak))
+        at += lanes(lowest)
+        if at >= stop:
+            return
+
+
 @kernel
 def _subtract_peaks(out: Any, values: Any, offsets: np.ndarray) -> None:
     """`out` holds only these rows."""
     lowest, first = values.dtype.type(-np.inf), offsets[0]
     for row in range(len(offsets) - 1):
-        at, stop = offsets[row], offsets[row + 1]
-        peak = fold_run(MAX, pointer(values), at, stop, lowest)
-        while True:  # an empty row goes round once too, which saves a mispredicted branch
-            items = read(pointer(values), at, stop - at, lowest)
-            write(pointer(out), at - first, stop - at, add(items, -peak))
-            at += lanes(lowest)
-            if at >= stop:
-                break
+        subtract_peak(pointer(out), first, pointer(values), offsets[row], offsets[row + 1], lowest)
 
 
 @kernel

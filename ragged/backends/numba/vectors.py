@@ -182,3 +182,4 @@ def _better(comparison: str) -> Emitter:
 add, minimum, maximum = map(_lane_by_lane, (_add, _better("<"), _better(">")))
 total, least, greatest = map(_across_lanes, (_add, _better("<"), _better(">")))
 multiply_floats = _lane_by_lane(lambda builder, _, x, y: builder.fmul(x, y))
+divide_floats = _lane_by_lane(lambda builder, _, x, y: builder.fdiv(x, y))
