@@ -1,6 +1,9 @@
 """Imports, the choice of back end, threads and memory on the host."""
 
 import os
+import sys
+import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +11,7 @@ import pytest
 from helpers import ARITHMETIC, assert_same, random_values, run_python
 
 import ragged
-from ragged.backends import threads
+from ragged.backends import host_memory, oversized, threads
 
 
 def test_small_batches_import_only_numpy():
@@ -115,3 +118,61 @@ def test_memory_is_reused_only_once_its_last_view_is_gone():
     address = other.data.ctypes.data
     del other
     assert abs(a.reverse().data.ctypes.data - address) < 8192
+
+
+@pytest.fixture
+def tiny_pool(monkeypatch):
+    if sys.platform != "linux":
+        pytest.skip("needs MADV_FREE")
+    monkeypatch.setattr(host_memory, "_MOST_IDLE_BYTES", 0)
+    monkeypatch.setattr(host_memory, "_LIMIT_IS_STRICT", False)
+    monkeypatch.setattr(oversized, "KEPT_SECONDS", 60)
+    ragged.release_memory()
+    return ragged.RaggedArray(np.arange(10**6), [0, 10**6])
+
+
+def block_of(result):
+    """A weak reference to the memory under a result."""
+    base = result.data
+    while isinstance(base, np.ndarray):
+        base = base.base
+    return weakref.ref(base._block)
+
+
+def test_a_block_too_large_for_the_pool_is_reused_once_it_is_free(tiny_pool):
+    first = tiny_pool.reverse()
+    block, view = block_of(first), first.data[:2]
+    del first
+    held = tiny_pool.shift_left()
+    assert block_of(held)() is not block()
+    assert view.tolist() == [999999, 999998]
+    del view
+    again = tiny_pool.shift_right()
+    assert block_of(again)() is block()
+    assert np.array_equal(again.data[1:], tiny_pool.data[:-1])
+    del again
+    larger = tiny_pool.concat(tiny_pool)
+    assert block() is None
+    block = block_of(larger)
+    del larger
+    ragged.release_memory()
+    assert block() is None
+
+
+def test_a_block_too_large_for_the_pool_is_soon_given_back(tiny_pool, monkeypatch):
+    monkeypatch.setattr(oversized, "KEPT_SECONDS", 0.01)
+    block, deadline = block_of(tiny_pool.reverse()), time.monotonic() + 30
+    while block() is not None and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert block() is None
+
+
+def test_a_pool_limit_that_the_user_set_is_strict():
+    code = """
+        import tracemalloc, numpy, ragged
+        a = ragged.RaggedArray(numpy.arange(10**6), [0, 10**6])
+        tracemalloc.start()
+        a.reverse()
+        print(tracemalloc.get_traced_memory()[0] < 10**6)
+        """
+    assert run_python(code, RAGGED_HOST_POOL_MB="0", RAGGED_HOST_BACKEND="numpy") == "True\n"

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import itertools
 import os
+import weakref
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from . import oversized
 from .dtypes import DType
 
 SMALLEST_POOLED = 1 << 20
 _MOST_IDLE_BLOCKS = 8
 _MOST_IDLE_BYTES = int(os.environ.get("RAGGED_HOST_POOL_MB", "1024")) << 20
+_LIMIT_IS_STRICT = "RAGGED_HOST_POOL_MB" in os.environ
 _PAGE = 4096
 
 # Blocks start at different cache lines of a page. A CPU stalls a load that follows a store to the
@@ -27,8 +30,6 @@ _idle: dict[int, np.ndarray] = {}
 class _Lease:
     """The base of every view of a block. When the last view goes, the block is idle."""
 
-    _pool = _idle, _MOST_IDLE_BYTES, _MOST_IDLE_BLOCKS  # at exit, globals may go before we do
-
     def __init__(self, block: np.ndarray, size: int) -> None:
         self._block = block
         address = block.ctypes.data
@@ -38,6 +39,10 @@ class _Lease:
             "typestr": "|u1",
             "version": 3,
         }
+
+
+class _PoolLease(_Lease):
+    _pool = _idle, _MOST_IDLE_BYTES, _MOST_IDLE_BLOCKS  # at exit, globals may go before we do
 
     def __del__(self) -> None:
         idle, room, most = self._pool
@@ -55,12 +60,22 @@ def _block(size: int) -> np.ndarray:
     return np.empty(size, np.uint8)
 
 
+def _lease(size: int) -> _Lease:
+    if size + _PAGE <= _MOST_IDLE_BYTES:
+        return _PoolLease(_block(size + _PAGE), size)
+    block = oversized.block(size + _PAGE)
+    lease = _Lease(block, size)
+    if not _LIMIT_IS_STRICT:
+        weakref.finalize(lease, oversized.keep, block).atexit = False
+    return lease
+
+
 def empty(shape: tuple[int, ...], dtype: DType) -> Any:
     size = prod(shape) * dtype.itemsize
     try:
-        if not SMALLEST_POOLED <= size <= _MOST_IDLE_BYTES - _PAGE:
+        if size < SMALLEST_POOLED:
             return np.empty(shape, dtype)
-        return np.asarray(_Lease(_block(size + _PAGE), size)).view(dtype).reshape(shape)
+        return np.asarray(_lease(size)).view(dtype).reshape(shape)
     except (MemoryError, ValueError):
         raise MemoryError(
             f"A {dtype} result of shape {shape} needs {size / 2**30:,.1f} GiB, more than the host "
@@ -70,6 +85,7 @@ def empty(shape: tuple[int, ...], dtype: DType) -> Any:
 
 def release() -> None:
     _idle.clear()
+    oversized.release()
 
 
 if hasattr(os, "register_at_fork"):

@@ -28,9 +28,7 @@ def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
         own = offsets[part.start : part.stop + 1]
         results = out[own[0] : own[-1]]
         if values.ndim == 1:
-            powers = np.empty_like(
-                results
-            )  # in place, a row would wait on the last's store
+            powers = np.empty_like(results)  # in place, a row would wait on the last's store
             _subtract_peaks(powers, values, own)
             _normalise(results, np.exp(powers, out=powers), own)
         else:
