@@ -123,6 +123,18 @@ def test_results_large_enough_to_be_written_past_the_cache(on, item):
     assert_rows(a.slice(1, None, 2), [row[1::2] for row in rows], data)
 
 
+@pytest.mark.parametrize("on", ["numba"], indirect=True)
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "i8"])
+def test_fills_large_enough_to_be_written_past_the_cache(on, dtype):
+    lengths = [1, 0, 6_000_003 // np.dtype(dtype).itemsize, 70_001, 3, 29]
+    data = np.random.default_rng(0).integers(0, 99, sum(lengths)).astype(dtype)
+    a, wanted = on.rows(data, lengths), np.full((len(lengths), max(lengths)), 101, dtype)
+    wanted[np.arange(max(lengths)) < np.c_[lengths]] = data
+    assert np.array_equal(a.to_padded(fill=101), wanted)
+    per_row = np.arange(len(lengths), dtype=dtype)
+    assert np.array_equal((a + per_row[:, None]).data, data + per_row.repeat(lengths))
+
+
 def test_shift_extremes(on):
     a = on.array(EXAMPLE, "i4")
     assert a.shift_left(0).tolist() == EXAMPLE

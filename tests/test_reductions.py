@@ -124,6 +124,22 @@ def test_any_lengths(on, lengths):
     )
 
 
+@pytest.mark.parametrize("on", ["numba", "numba-small"], indirect=True)
+@pytest.mark.parametrize("dtype", ARITHMETIC, ids=str)
+def test_rows_that_end_at_every_place_in_a_simd_vector(on, dtype):
+    lengths = [*range(131), *range(9, -1, -1)]
+    data = random_values(sum(lengths), dtype)
+    check(on, ["sum", "mean", "min", "max", "softmax"], data, lengths)
+
+
+@pytest.mark.parametrize("on", ["numba", "numba-small"], indirect=True)
+@pytest.mark.parametrize(("dtype", "odd"), [("f4", NAN), ("f8", -INF), ("i1", -128), ("?", False)])
+def test_one_odd_item_at_every_place_in_a_row(on, dtype, odd):
+    rows = np.ones((101, 100), dtype)
+    np.fill_diagonal(rows, odd)
+    check(on, ["sum", "min", "max", "all", "argmin", "softmax"], rows.ravel(), [100] * 101)
+
+
 def test_more_tiles_than_one_round_of_carries(on):
     lengths = [128 * 4200, 5]
     data = np.random.default_rng(0).integers(0, 9, (sum(lengths), 9), np.int16)

@@ -218,6 +218,7 @@ def spill_run(to: int, source: int, size: int) -> None:
 def spill_pattern(to: int, pattern: int, end: int) -> None:
     """Repeat the vector at `pattern` up to `end`, and up to two vectors more."""
     while True:
+        prefetch_next_block(to)
         _move_vector(to, pattern)
         _move_vector(to + VECTOR, pattern)
         to += 2 * VECTOR
@@ -308,3 +309,18 @@ def repeat_run(to: int, source: int, size: int, item: int, to_end: int) -> None:
         spill_repeat(to, source, bulk, item)
     for done in range(bulk, size, item):
         copy_item(to + done, source, item)
+
+
+@kernel
+def long_repeat(to: int, source: int, size: int, item: int, to_end: int) -> None:
+    """`repeat_run`, which streams where `long_copy` would."""
+    if size < STREAM_FROM or to_end - to <= CACHE_SHARE or not is_lane(item):
+        repeat_run(to, source, size, item, to_end)
+        return
+    spill_repeat(to, source, 2 * LINE, item)
+    pattern, end = to + -to % LINE, to + size  # the first whole line
+    last = end - end % LINE
+    for at in range(pattern + LINE, last, LINE):
+        _stream_line(at, pattern)
+    fence(0)
+    memcpy(last, pattern, end - last)

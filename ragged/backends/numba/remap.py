@@ -26,6 +26,7 @@ from .raw import (
     is_lane,
     kernel,
     load,
+    long_repeat,
     memcpy,
     prefetch,
     repeat_run,
@@ -209,7 +210,7 @@ def _write_rest(job: _Job, to: int, size: int, end: int) -> None:
     if job.keep:
         copy_run(to, job.data + to - job.out, size, end, job.data_end)
     elif job.fill:
-        repeat_run(to, job.fill, size, job.fill_size, end)
+        long_repeat(to, job.fill, size, job.fill_size, end)
 
 
 @kernel
@@ -222,7 +223,7 @@ def _write_runs(job: _Job, table: np.ndarray, count: int, end: int) -> None:
             copy_run(to, source, size, end, job.data_end)
         elif direction == 0:
             if size:  # or there may be no item to read
-                repeat_run(to, source, size, item, end)
+                long_repeat(to, source, size, item, end)
         elif is_lane(item):
             done = size // VECTOR * VECTOR if direction == -1 else 0
             if done:
@@ -288,13 +289,14 @@ def _write_rows(job: _Job, share: int, shares: int) -> None:
         may_spill = direction == 1 and pattern != 0
     else:
         may_spill = direction == 1 or (-1 <= direction <= 0 and is_lane(job.item))
+    short = STREAM_FROM if pattern else LIBRARY_COPY_FROM  # the library has no fill for a lane
     for low in range(first_row, last_row + 1, _BATCH):
         count = min(_BATCH, last_row + 1 - low)
         _locate(job, low, count, table)
         safe = _place(job, low, count, begin, stop, table)
         _write_rest(job, at, table[1, 0] - at, end)
         size, at = table[1, count] - at, table[1, count]
-        if may_spill and safe and at + 2 * VECTOR <= end and size < count * LIBRARY_COPY_FROM:
+        if may_spill and safe and at + 2 * VECTOR <= end and size < count * short:
             _write_short_runs(job, table, count, pattern)
         else:
             _write_runs(job, table, count, end)
