@@ -244,8 +244,10 @@ def _subtract_peaks(out: Any, data: Any, offsets: int, rows: int) -> None:
 
 @brief_kernel
 def _divide(out: Any, totals: Any, offsets: int, rows: int) -> None:
+    items, step = pointer(out), lanes(out.dtype.type(0))
     for row in range(rows):
-        (start, stop), total = _bounds(offsets, row), totals[row]
-        for at in range(start, stop, lanes(total)):
-            items = read(pointer(out), at, stop - at, total)
-            write(pointer(out), at, stop - at, divide_floats(items, total))
+        (at, stop), total = _bounds(offsets, row), totals[row]
+        while stop - at > step:
+            write(items, at, step, divide_floats(read(items, at, step, total), total))
+            at += step
+        write(items, at, stop - at, divide_floats(read(items, at, stop - at, total), total))

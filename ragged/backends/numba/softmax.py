@@ -73,12 +73,11 @@ def _one_long_row(out: np.ndarray, values: np.ndarray, size: int) -> None:
 @inlined
 def subtract_peak(out: Any, first: int, values: Any, at: int, stop: int, lowest: Any) -> None:
     """For the row ``values[at:stop]``, where `out` begins at item `first`."""
-    peak = fold_run(MAX, values, at, stop, lowest)
-    while True:  # an empty row goes round once too, which saves a mispredicted branch
-        write(out, at - first, stop - at, add(read(values, at, stop - at, lowest), -peak))
-        at += lanes(lowest)
-        if at >= stop:
-            return
+    peak, step = fold_run(MAX, values, at, stop, lowest), lanes(lowest)
+    while stop - at > step:  # whole vectors need no mask, and some CPUs store masked ones slowly
+        write(out, at - first, step, add(read(values, at, step, lowest), -peak))
+        at += step
+    write(out, at - first, stop - at, add(read(values, at, stop - at, lowest), -peak))
 
 
 @kernel
@@ -93,16 +92,15 @@ def _subtract_peaks(out: Any, values: Any, offsets: np.ndarray) -> None:
 def _normalise(out: Any, powers: Any, offsets: np.ndarray) -> None:
     """`out` and `powers` hold only these rows."""
     zero, first = out.dtype.type(0), offsets[0]
+    to, items, step = pointer(out), pointer(powers), lanes(zero)
     for row in range(len(offsets) - 1):
         at, stop = offsets[row] - first, offsets[row + 1] - first
-        factor = out.dtype.type(1) / out.dtype.type(fold_run(SUM, pointer(powers), at, stop, 0.0))
-        while True:
-            prefetch_next_block(address(pointer(out), at))
-            items = read(pointer(powers), at, stop - at, zero)
-            write(pointer(out), at, stop - at, multiply_floats(items, factor))
-            at += lanes(zero)
-            if at >= stop:
-                break
+        factor = out.dtype.type(1) / out.dtype.type(fold_run(SUM, items, at, stop, 0.0))
+        while stop - at > step:
+            prefetch_next_block(address(to, at))
+            write(to, at, step, multiply_floats(read(items, at, step, zero), factor))
+            at += step
+        write(to, at, stop - at, multiply_floats(read(items, at, stop - at, zero), factor))
 
 
 @kernel
