@@ -52,6 +52,18 @@ def test_every_dtype(on, dtype):
     check_sort(on, values_with_ties(sum(lengths), dtype), lengths)
 
 
+@pytest.mark.parametrize("on", ["numpy"], indirect=True)
+@pytest.mark.parametrize("dtype", ["i4", "u4", "i8", "u8"])
+def test_integers_near_the_limits_of_a_shared_sort_key(on, dtype):
+    limits = np.iinfo(dtype)
+    edges = [sign * 2**bits for sign in (1, -1) for bits in (0, 28, 29, 31, 60, 61, 63)]
+    values = [
+        edge + k for edge in edges for k in (-20, -1, 0) if limits.min <= edge + k <= limits.max
+    ]
+    for low, high in itertools.combinations(values, 2):
+        check_sort(on, np.array([high, low, low, high, high, low, high], dtype), [2, 0, 3, 2])
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_shapes(on, shape, monkeypatch):
     monkeypatch.setitem(ragged.backends.numba.sort.__globals__, "GIANT", 4000)

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from .. import host_memory
 from ..dtypes import INT64, widened
 from .groups import Group, by_length, in_turn
-from .runs import BLOCK, RAMP
+from .runs import BLOCK
 
 
 def sort(
     data: np.ndarray, offsets: np.ndarray, longest: int, descending: bool, indices: bool
 ) -> np.ndarray:
-    small = len(data) <= BLOCK and len(offsets) <= BLOCK
-    if small and data.dtype.kind in "iu" and data.itemsize <= 4 and not indices:
-        return _sort_together(data, offsets, descending)
+    if 0 < len(data) <= BLOCK and len(offsets) <= BLOCK and data.dtype.kind in "iu" and not indices:
+        least, greatest = data.item(data.argmin()), data.item(data.argmax())
+        span = greatest - least + 1
+        reach = max(-least, greatest) + len(offsets) * span
+        if reach < 2**63:
+            keys = data.astype(np.int32 if reach < 2**31 else INT64, copy=False)
+            return _sort_together(keys, offsets, span, descending).astype(data.dtype, copy=False)
     keys = data.astype(widened(data.dtype), copy=False)
     out = host_memory.empty(data.shape, INT64 if indices else keys.dtype)
     in_turn(
@@ -27,13 +32,13 @@ def sort(
     return out if indices else out.astype(data.dtype, copy=False)
 
 
-def _sort_together(data: np.ndarray, offsets: np.ndarray, descending: bool) -> np.ndarray:
-    """One sort of every row, with the row's number above the value's 32 bits."""
-    keys = (RAMP[: len(offsets) - 1] << 33).repeat(offsets[1:] - offsets[:-1])
-    keys += ~data if descending else data
+def _sort_together(data: np.ndarray, offsets: np.ndarray, span: int, descending: bool) -> Any:
+    """One sort of every row, each lifted clear of the one before by the values' `span`."""
+    lengths = offsets[1:] - offsets[:-1]
+    lifts = (np.arange(len(lengths), dtype=data.dtype) * span).repeat(lengths)
+    keys = lifts - data if descending else lifts + data
     keys.sort()
-    out = keys.astype(data.dtype)
-    return ~out if descending else out
+    return lifts - keys if descending else keys - lifts
 
 
 def _mirrored(rows: np.ndarray) -> np.ndarray:
