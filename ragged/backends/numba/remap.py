@@ -8,7 +8,7 @@ import numpy as np
 from numba import carray, int64
 
 from .. import threads
-from ..rows import HUGE, KEEP, First, Rows, item_bytes
+from ..rows import HUGE, KEEP, LAST, First, Rows, item_bytes
 from .raw import (
     AHEAD,
     CACHE_SHARE,
@@ -70,6 +70,7 @@ class _Job(NamedTuple):
     fill: int
     fill_size: int
     keep: int
+    mirrored: int  # each row is its own reverse, in items of one lane
 
 
 def remap(out: Rows, source: Rows, first: First, step: int, rest: np.ndarray | None) -> None:
@@ -79,6 +80,8 @@ def remap(out: Rows, source: Rows, first: First, step: int, rest: np.ndarray | N
     if rest is not None and rest is not KEEP:
         whole = np.broadcast_to(rest, out.data.shape[1:]) if rest.ndim else rest
         fill = np.ascontiguousarray(whole)
+    own_rows = source.offsets is out.offsets and source.packed and out.packed
+    mirrored = own_rows and step == -1 and first is LAST and item in (1, 2, 4, 8)
     job = _Job(
         out.count, item,
         address(out.data) + out.origin * item, address(out.offsets), out.width, out.stride,
@@ -86,11 +89,10 @@ def remap(out: Rows, source: Rows, first: First, step: int, rest: np.ndarray | N
         source.width, -1 if source.pitch is None else source.pitch, source.stride, source.origin,
         address(source.starts), source.limit, int(source.at_end), address(source.picks),
         first.lengths, first.constant, address(first.per_row), step,
-        address(fill), 0 if fill is None else fill.nbytes, int(rest is KEEP),
+        address(fill), 0 if fill is None else fill.nbytes, int(rest is KEEP), int(mirrored),
     )  # fmt: skip
     by_columns = out.pitch == 1  # time-major, or one item a row
     write = _write_columns if by_columns else _write_rows
-    own_rows = source.offsets is out.offsets and source.packed and out.packed
     if (
         own_rows
         and step == 1
@@ -248,6 +250,15 @@ def _flip_runs(table: np.ndarray, count: int, lane: int) -> None:
 
 
 @kernel
+def _mirror_rows(job: _Job, low: int, count: int) -> None:
+    """Straight from the offsets: locating a tiny row takes longer than reversing it."""
+    item = job.item
+    for row in range(low, low + count):
+        start, stop = load(job.offsets, row) * item, load(job.offsets, row + 1) * item
+        flip_run(job.out + start, job.data + stop, stop - start, item)
+
+
+@kernel
 def _write_short_runs(job: _Job, table: np.ndarray, count: int, pattern: int) -> None:
     """Runs that may spill, in loops small enough to keep everything in registers."""
     direction = job.step * job.stride
@@ -292,6 +303,12 @@ def _write_rows(job: _Job, share: int, shares: int) -> None:
     short = STREAM_FROM if pattern else LIBRARY_COPY_FROM  # the library has no fill for a lane
     for low in range(first_row, last_row + 1, _BATCH):
         count = min(_BATCH, last_row + 1 - low)
+        if job.mirrored and low > first_row and at - job.out >= VECTOR:
+            after = job.out + load(job.offsets, low + count) * job.item
+            if after + VECTOR <= end:
+                _mirror_rows(job, low, count)
+                at = after
+                continue
         _locate(job, low, count, table)
         safe = _place(job, low, count, begin, stop, table)
         _write_rest(job, at, table[1, 0] - at, end)
