@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib
+import mmap
 import os
 import subprocess
 import sys
@@ -80,20 +82,11 @@ def packing(scale: float) -> dict[str, Any]:
 
 
 def _in_a_new_process(code: str, path: Path) -> list[int]:
-    head = "import sys, resource, numpy as np, pyarrow.parquet, ragged; path = sys.argv[1]\n"
+    head = "import sys, pyarrow.parquet, ragged; path = sys.argv[1]\n"
     return list(
         map(int, subprocess.check_output([sys.executable, "-c", head + code, path]).split())
     )
 
-
-_READ_ROWS = """
-def blocks(): return resource.getrusage(resource.RUSAGE_SELF).ru_inblock * 512
-before = blocks()
-a = ragged.load(path, mmap=True)
-opened = blocks()
-rows = a[np.random.default_rng(0).integers(0, len(a), 256)]
-print(opened - before, blocks() - opened, rows.data.nbytes)
-"""
 
 _ITERATE = """
 rows = sum(len(batch) for batch in ragged.iter_parquet(path, "ids", 8192))
@@ -101,12 +94,25 @@ print(rows, *[line.split()[1] for line in open("/proc/self/status") if "VmHWM" i
 """
 
 
+def _cached_bytes(path: Path) -> int:
+    """How much of a file is in memory. A process's own count of reads includes its libraries."""
+    mapped = np.memmap(path, mode="r")
+    pages = np.zeros(-(-len(mapped) // mmap.PAGESIZE), np.uint8)
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.mincore(mapped.ctypes, ctypes.c_size_t(len(mapped)), pages.ctypes):
+        raise OSError(ctypes.get_errno(), "mincore failed")
+    return int((pages & 1).sum()) * mmap.PAGESIZE
+
+
 def mapped_file(folder: Path, scale: float) -> dict[str, Any]:
     a, path = _tokens(4.8e6 * scale), folder / "rows.arrow"
     ragged.save(path, a)
     with open(path, "rb") as file:  # so that reading has to go to the disk
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    opening, taking, wanted = _in_a_new_process(_READ_ROWS, path)
+    a = ragged.load(path, mmap=True)
+    opening = _cached_bytes(path)
+    wanted = a[np.random.default_rng(0).integers(0, len(a), 256)].data.nbytes
+    taking = _cached_bytes(path) - opening
     sizes = {"file": path.stat().st_size, "offsets": a.offsets.nbytes, "rows": wanted}
     path.unlink()
     return sizes | {"read_opening": opening, "read_taking": taking}
