@@ -81,15 +81,9 @@ def packing(scale: float) -> dict[str, Any]:
     return result
 
 
-def _in_a_new_process(code: str, path: Path) -> list[int]:
-    head = "import sys, pyarrow.parquet, ragged; path = sys.argv[1]\n"
-    return list(
-        map(int, subprocess.check_output([sys.executable, "-c", head + code, path]).split())
-    )
-
-
 _ITERATE = """
-rows = sum(len(batch) for batch in ragged.iter_parquet(path, "ids", 8192))
+import sys, pyarrow.parquet, ragged
+rows = sum(len(batch) for batch in ragged.iter_parquet(sys.argv[1], "ids", 8192))
 print(rows, *[line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line])
 """
 
@@ -127,7 +121,8 @@ def parquet(folder: Path, scale: float) -> list[dict[str, Any]]:
     )
     for copies in (1, 10):
         pq.write_table(pa.concat_tables([table] * copies), path)
-        rows, peak = _in_a_new_process(_ITERATE, path)
+        printed = subprocess.check_output([sys.executable, "-c", _ITERATE, path])
+        rows, peak = map(int, printed.split())
         results.append({"rows": rows, "file": path.stat().st_size, "peak": peak * 1024})
     return results
 

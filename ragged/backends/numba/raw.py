@@ -235,10 +235,15 @@ def stream_lines(to: int, source: int, size: int, ahead: int) -> None:
         _stream_line(to + done, source + done)
 
 
+@inlined
+def worth_streaming(to: int, size: int, to_end: int) -> bool:
+    """If the run is long, and the writes still to come, up to `to_end`, would evict it anyway."""
+    return size >= STREAM_FROM and to_end - to > CACHE_SHARE
+
+
 @kernel
 def long_copy(to: int, source: int, size: int, to_end: int) -> None:
-    """Streams if the writes still to come, up to `to_end`, would evict the run anyway."""
-    if size >= STREAM_FROM and to_end - to > CACHE_SHARE:
+    if worth_streaming(to, size, to_end):
         head = -to % LINE
         quarter = (size - head) // (4 * LINE) * LINE
         memcpy(to, source, head)
@@ -314,7 +319,7 @@ def repeat_run(to: int, source: int, size: int, item: int, to_end: int) -> None:
 @kernel
 def long_repeat(to: int, source: int, size: int, item: int, to_end: int) -> None:
     """`repeat_run`, which streams where `long_copy` would."""
-    if size < STREAM_FROM or to_end - to <= CACHE_SHARE or not is_lane(item):
+    if not (worth_streaming(to, size, to_end) and is_lane(item)):
         repeat_run(to, source, size, item, to_end)
         return
     spill_repeat(to, source, 2 * LINE, item)

@@ -11,7 +11,6 @@ from .. import threads
 from ..rows import HUGE, KEEP, LAST, First, Rows, item_bytes
 from .raw import (
     AHEAD,
-    CACHE_SHARE,
     LIBRARY_COPY_FROM,
     LINE,
     STREAM_FROM,
@@ -34,6 +33,7 @@ from .raw import (
     spill_repeat,
     spill_run,
     stream_lines,
+    worth_streaming,
 )
 
 ROW_COST = 32  # a row takes about as long as this many bytes
@@ -70,7 +70,7 @@ class _Job(NamedTuple):
     fill: int
     fill_size: int
     keep: int
-    mirrored: int  # each row is its own reverse, in items of one lane
+    mirrored: int  # each row is its own reverse
 
 
 def remap(out: Rows, source: Rows, first: First, step: int, rest: np.ndarray | None) -> None:
@@ -81,7 +81,7 @@ def remap(out: Rows, source: Rows, first: First, step: int, rest: np.ndarray | N
         whole = np.broadcast_to(rest, out.data.shape[1:]) if rest.ndim else rest
         fill = np.ascontiguousarray(whole)
     own_rows = source.offsets is out.offsets and source.packed and out.packed
-    mirrored = own_rows and step == -1 and first is LAST and item in (1, 2, 4, 8)
+    mirrored = own_rows and step == -1 and first is LAST
     job = _Job(
         out.count, item,
         address(out.data) + out.origin * item, address(out.offsets), out.width, out.stride,
@@ -232,7 +232,7 @@ def _write_runs(job: _Job, table: np.ndarray, count: int, end: int) -> None:
                 flip_run(to, source + item, done, item)
             for at in range(done, size, item):
                 copy_item(to + at, source + at * direction, item)
-        elif (to | item) % LINE == 0 and size >= STREAM_FROM and end - to > CACHE_SHARE:
+        elif (to | item) % LINE == 0 and worth_streaming(to, size, end):
             ahead = (AHEAD // item + 1) * item * direction
             for at in range(0, size, item):
                 stream_lines(to + at, source + at * direction, item, ahead)
@@ -303,7 +303,7 @@ def _write_rows(job: _Job, share: int, shares: int) -> None:
     short = STREAM_FROM if pattern else LIBRARY_COPY_FROM  # the library has no fill for a lane
     for low in range(first_row, last_row + 1, _BATCH):
         count = min(_BATCH, last_row + 1 - low)
-        if job.mirrored and low > first_row and at - job.out >= VECTOR:
+        if job.mirrored and is_lane(job.item) and low > first_row and at - job.out >= VECTOR:
             after = job.out + load(job.offsets, low + count) * job.item
             if after + VECTOR <= end:
                 _mirror_rows(job, low, count)
