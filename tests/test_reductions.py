@@ -140,6 +140,15 @@ def test_one_odd_item_at_every_place_in_a_row(on, dtype, odd):
     check(on, ["sum", "min", "max", "all", "argmin", "softmax"], rows.ravel(), [100] * 101)
 
 
+@pytest.mark.parametrize(("dtype", "odd"), [("f4", NAN), ("f8", INF), ("i1", -128), ("?", False)])
+def test_the_first_extreme_of_a_long_row_wins(on, dtype, odd):
+    places = [[0, 2002], [999, 1000], [1000, 2000], [2002], []]
+    rows = np.ones((len(places), 2003), dtype)
+    for row, own in zip(rows, places, strict=True):
+        row[own] = odd
+    check(on, ["argmin", "argmax"], np.r_[rows[0, :3], rows.ravel()], [3, 0, *[2003] * len(rows)])
+
+
 def test_more_tiles_than_one_round_of_carries(on):
     lengths = [128 * 4200, 5]
     data = np.random.default_rng(0).integers(0, 9, (sum(lengths), 9), np.int16)

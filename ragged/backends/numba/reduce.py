@@ -135,22 +135,30 @@ def fold_pieces(op: str, data: np.ndarray, pieces: Pieces, dtype: DType) -> np.n
     return out
 
 
+def _fold_rows(
+    op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType, longest: int
+) -> np.ndarray:
+    """Rows over `longest` count as empty."""
+    out: np.ndarray = host_memory.empty((len(offsets) - 1, *data.shape[1:]), dtype)
+    identity = _identity(op, dtype)
+
+    def fold(part: slice) -> None:
+        _KERNELS[op](out[part], data, offsets[:-1][part], offsets[1:][part], longest, identity)
+
+    threads.run(fold, row_shares(data, offsets))
+    return out
+
+
 def _fold(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
     if not data.size:
         return Steps().fold(op, data, offsets, dtype)
-    result: np.ndarray = host_memory.empty((len(offsets) - 1, *data.shape[1:]), dtype)
-    out, data, offsets = as_matrix(result), read_only(as_matrix(data)), read_only(offsets)
-    pieces, identity = long_rows(data, offsets), _identity(op, dtype)
-
-    def fold(part: slice) -> None:
-        _KERNELS[op](
-            out[part], data, offsets[:-1][part], offsets[1:][part], pieces.longest, identity
-        )
-
-    threads.run(fold, row_shares(data, offsets))
+    matrix, offsets = read_only(as_matrix(data)), read_only(offsets)
+    pieces = long_rows(matrix, offsets)
+    out = _fold_rows(op, matrix, offsets, dtype, pieces.longest)
     if len(pieces.rows):
-        out[pieces.rows] = UFUNCS[op].reduceat(fold_pieces(op, data, pieces, dtype), pieces.firsts)
-    return result
+        folded = fold_pieces(op, matrix, pieces, dtype)
+        out[pieces.rows] = UFUNCS[op].reduceat(folded, pieces.firsts)
+    return out.reshape(len(out), *data.shape[1:])
 
 
 def _spread(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -180,25 +188,35 @@ def reduce(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.n
     if op not in ("argmin", "argmax") or data.ndim > 1 or not len(data):
         return STEPS.reduce(op, data, offsets, dtype)
     data, offsets = read_only(data.astype(widened(data.dtype), copy=False)), read_only(offsets)
-    best = _fold(op[3:], data, offsets, data.dtype)
+    pieces = long_rows(data, offsets)
+    best = _fold_rows(op[3:], data, offsets, data.dtype, pieces.longest)
     out: np.ndarray = host_memory.empty(best.shape, dtype)
-    threads.run(
-        lambda part: _find(out[part], data, offsets[part.start : part.stop + 1], best[part]),
-        row_shares(data, offsets),
-    )
+
+    def find(part: slice) -> None:
+        _find(out[part], data, offsets[part.start : part.stop + 1], pieces.longest, best[part])
+
+    threads.run(find, row_shares(data, offsets))
+    if len(pieces.rows):  # only the best piece of a long row is searched
+        locate, folded = getattr(np, op), fold_pieces(op[3:], data, pieces, data.dtype)
+        for row, first, end in zip(
+            pieces.rows, pieces.firsts, [*pieces.firsts[1:], len(folded)], strict=True
+        ):
+            piece = first + locate(folded[first:end])
+            start, stop = pieces.starts[piece], pieces.stops[piece]
+            out[row] = start - offsets[row] + locate(data[start:stop])
     return out
 
 
 @kernel
-def _find(out: np.ndarray, data: Any, offsets: np.ndarray, wanted: Any) -> None:
-    """Where each row first holds its `wanted` value, or NaN."""
+def _find(out: np.ndarray, data: Any, offsets: np.ndarray, longest: int, wanted: Any) -> None:
+    """Where each row up to `longest` first holds its `wanted` value, or NaN."""
     for row in range(len(out)):
         start, length, found = uint64(offsets[row]), offsets[row + 1] - offsets[row], 0
         if length <= SHORT and offsets[row] + SHORT <= len(data):
             for t in range(SHORT - 1, -1, -1):  # the next row's matches give way to this one's
                 x = data[start + uint64(t)]
                 found = t if (x == wanted[row]) | (x != x) else found
-        else:
+        elif length <= longest:
             for t in range(length):
                 x = data[start + uint64(t)]
                 if x == wanted[row] or x != x:
