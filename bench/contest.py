@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import ragged
+from ragged.primitives import host_choice
 
 from .cases import OPERATIONS, Answer, Case, Idioms, disagreement, expected, our_answer, our_call
 from .timing import duration, progress, seconds, side_by_side, uncached
@@ -22,11 +23,11 @@ Timer = Callable[[Callable[[], Any]], float]
 
 @contextmanager
 def _numpy_only() -> Iterator[None]:
-    before, ragged.backends.forced_host_backend = ragged.backends.forced_host_backend, "numpy"
+    before, host_choice.forced = host_choice.forced, "numpy"
     try:
         yield
     finally:
-        ragged.backends.forced_host_backend = before
+        host_choice.forced = before
 
 
 def checked(operation: str, call: Callable[[], Any], wanted: Answer) -> Callable[[], Any]:

@@ -1,17 +1,20 @@
 """Ragged arrays, as offsets and flat data, on the host and on the GPU."""
 
 from . import onnx, padded, shards
-from .backends import DeviceArray, host_backend, release_memory
-from .backends.cuda.runtime import cuda_available
+from .backends.cuda import DeviceArray, cuda_available
 from .backends.threads import get_num_threads, set_num_threads
 from .batching import balance, bucket, pack, ungroup
 from .errors import DeviceError
-from .exchange import from_arrow, from_awkward, from_torch, iter_parquet, load, read_parquet, save
+from .files import iter_parquet, load, read_parquet, save
 from .functions import array, concatenate, expand, take, to_device
+from .importing import from_arrow, from_awkward, from_torch
 from .lod import LoD
 from .methods.exporting import Varlen
 from .methods.numpy_api import array_equal
+from .primitives.host_choice import host_backend
+from .primitives.place import release_memory
 from .ragged_array import RaggedArray
+from .warming import warm_up
 
 __version__ = "0.1.0"
 
@@ -46,4 +49,5 @@ __all__ = [
     "take",
     "to_device",
     "ungroup",
+    "warm_up",
 ]

@@ -45,8 +45,10 @@ def main() -> int:
     backend = ragged.host_backend()
     hint = " (the 'fast' extra adds Numba)" if backend == "numpy" else ""
     print(f"\nHost back end: {backend}{hint}, {ragged.get_num_threads()} threads")
-    compiling = "; the first run compiles kernels" if backend == "numba" else ""
-    print(f"{len(large):,} rows, {len(large.data):,} int32 items{compiling}")
+    if backend == "numba":
+        print("Loading the tuned kernels. The first run compiles them, which takes some seconds.")
+        ragged.warm_up(["int32"])
+    print(f"{len(large):,} rows, {len(large.data):,} int32 items")
     for name, method in METHODS.items():
         print(f"  {name:15} {1e3 * min(_seconds(method, large) for _ in range(5)):6.2f} ms")
 

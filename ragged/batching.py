@@ -7,19 +7,19 @@ to any field, and `ungroup` undoes it.
 from __future__ import annotations
 
 import heapq
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from .backends import CPU, transfer
-from .backends.dtypes import INT64
+from .basics.dtypes import INT64
+from .core.level import Level
+from .core.nested import Nested, require_equal_levels
 from .methods.base import unwrap
+from .ops.constructing import checked_lengths
 from .ops.inputs import as_data, clip, whole_number
-from .ops.level import Level
-from .ops.nested import Nested, require_equal_levels
-from .ops.structure import checked_lengths
-from .ops.take import take_rows
-from .ragged_array import RaggedArray
+from .ops.selection import select_rows
+from .primitives import to_host
+from .ragged_array import DenseOrRagged, RaggedArray
 
 _MOST_BUNDLES = 1 << 15
 
@@ -28,7 +28,7 @@ def _lengths(lengths: Any, most: int, name: str) -> np.ndarray:
     if isinstance(lengths, RaggedArray):
         raise TypeError("A plan is made from the rows' lengths. Pass a.lengths.")
     level = checked_lengths(unwrap(lengths), None)
-    values: np.ndarray = level.lengths(CPU)
+    values = level.host_lengths()
     if level.longest > most:
         row = np.argmax(values > most)
         raise ValueError(
@@ -55,7 +55,9 @@ def _plan(rows: np.ndarray, group_of: np.ndarray, groups: int) -> RaggedArray:
     )
 
 
-def pack(lengths: Any, capacity: int, *, strategy: str = "best_fit") -> RaggedArray:
+def pack(
+    lengths: Any, capacity: int, *, strategy: Literal["best_fit", "in_order"] = "best_fit"
+) -> RaggedArray:
     """Group rows so that each group's lengths add up to at most ``capacity``.
 
     ``"best_fit"`` takes the longest rows first, and puts each in the fullest group with room.
@@ -158,7 +160,7 @@ def balance(costs: Any, parts: int, *, equal_counts: bool = False) -> RaggedArra
     [[0, 1], [2, 3]]
     """
     parts, costs = whole_number(parts, "parts", 1), unwrap(costs)
-    values = costs.lengths(CPU) if type(costs) is Level else transfer(as_data(costs), CPU)
+    values = costs.host_lengths() if type(costs) is Level else to_host(as_data(costs))
     if values.ndim != 1 or values.dtype.kind not in "biuf":
         raise ValueError(
             f"costs must be one number for each row, not {values.dtype} of shape {values.shape}."
@@ -198,7 +200,7 @@ def _to_the_lightest(costs: np.ndarray, loads: list[float], equal_counts: bool) 
     return groups
 
 
-def ungroup(grouped: RaggedArray, plan: RaggedArray) -> Any:
+def ungroup(grouped: RaggedArray, plan: RaggedArray) -> DenseOrRagged:
     """Put the rows of ``ragged.take(field, plan)``, or results for them, back in their order.
 
     >>> plan = ragged.pack([3, 5, 1, 3, 4], 8)
@@ -207,7 +209,7 @@ def ungroup(grouped: RaggedArray, plan: RaggedArray) -> Any:
     """
     if not isinstance(grouped, RaggedArray) or not isinstance(plan, RaggedArray):
         raise TypeError("ungroup takes two RaggedArrays. For flat results, use plan.with_data.")
-    rows = transfer(plan.data, CPU)
+    rows = to_host(plan.data)
     inverse = np.full(len(rows), -1, INT64)
     if plan.ndim == 2 and rows.dtype.kind in "iu" and ((rows >= 0) & (rows < len(rows))).all():
         inverse[rows] = np.arange(len(rows))
@@ -215,4 +217,4 @@ def ungroup(grouped: RaggedArray, plan: RaggedArray) -> Any:
         raise ValueError("A plan must hold every row's index exactly once. Use the whole plan.")
     x: Nested = grouped._nested
     require_equal_levels(x.levels[:1], plan._nested.levels, "ungroup")
-    return grouped._result(take_rows(x.inside(0), inverse, permutation=True))
+    return grouped._result(select_rows(x.inside(0), inverse, permutation=True).apply(x.data))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
-from .backends import CPU, device_name, transfer
+from .core.nested import Nested
 from .methods.base import unwrap
-from .ops import concat, layout, lists, select
+from .ops import by_index, concat, lists, numbering
 from .ops.inputs import as_data
-from .ops.nested import Nested
-from .ragged_array import RaggedArray, as_nested
+from .primitives import CPU, device_name, transfer
+from .ragged_array import DenseOrRagged, RaggedArray, as_nested, public
+from .typing import Dense
 
 
 def array(
@@ -55,6 +56,10 @@ def concatenate(arrays: Iterable[Any], axis: int = 0) -> RaggedArray:
     return RaggedArray._of(concat.concatenate([unwrap(x) for x in arrays], axis))
 
 
+@overload
+def to_device(x: RaggedArray, device: Any = "cuda") -> RaggedArray: ...
+@overload
+def to_device(x: Any, device: Any = "cuda") -> Dense: ...
 def to_device(x: Any, device: Any = "cuda") -> Any:
     """A dense or ragged array on a GPU. Another library's device array is wrapped, not copied.
 
@@ -71,7 +76,7 @@ def to_device(x: Any, device: Any = "cuda") -> Any:
     )
 
 
-def take(values: Any, indices: Any) -> Any:
+def take(values: Any, indices: Any) -> DenseOrRagged:
     """Rows of a dense or ragged array. Negative indices count from the end.
 
     Ragged ``indices`` add their levels, ``[[values[i] for i in group] for group in indices]``,
@@ -81,8 +86,9 @@ def take(values: Any, indices: Any) -> Any:
     >>> ragged.take(table, ragged.array([[2, 0], []])).tolist()
     [[[2.0, 2.5], [0.0, 0.5]], []]
     """
-    result = select.take(as_nested(values), unwrap(indices))
-    return RaggedArray._of(result) if result.levels else result.data
+    source = as_nested(values)
+    result = by_index.take(source, unwrap(indices)).apply(source.data)
+    return public(result)
 
 
 def expand(values: Any, like: RaggedArray) -> RaggedArray:
@@ -93,4 +99,4 @@ def expand(values: Any, like: RaggedArray) -> RaggedArray:
     """
     if not isinstance(like, RaggedArray):
         raise TypeError(f"like must be a RaggedArray, not {type(like).__name__}.")
-    return like._like(layout.expand(as_nested(values), like._nested))
+    return like._like(numbering.expand(as_nested(values), like._nested))

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .backends import CPU
-from .ops.level import Level
-from .ops.structure import from_offset_lists
+from .core.level import Level
+from .display.text import format_dense
+from .ops.constructing import from_offset_lists
+from .primitives import CPU, to_host
 
 
 class LoD:
@@ -49,8 +50,7 @@ class LoD:
         return len(self._levels)
 
     def __getitem__(self, level: int) -> np.ndarray:
-        offsets: np.ndarray = self._level(level).shared(CPU)
-        return offsets
+        return to_host(self._level(level).shared(CPU))
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return (self[level] for level in range(len(self)))
@@ -61,8 +61,7 @@ class LoD:
         >>> ragged.LoD([[0, 2, 3], [0, 2, 2, 5]]).lengths(1)
         array([2, 0, 3])
         """
-        lengths: np.ndarray = self._level(level).lengths(CPU)
-        return lengths
+        return self._level(level).host_lengths()
 
     def tolist(self) -> list[list[int]]:
         """The offsets as PaddlePaddle writes them.
@@ -81,8 +80,6 @@ class LoD:
         return hash(tuple((level.count, level.total) for level in self._levels))
 
     def __repr__(self) -> str:
-        from .display.text import format_dense
-
         return f"LoD([{', '.join(format_dense(x.on(x.home)) for x in self._levels)}])"
 
     def __reduce__(self) -> Any:

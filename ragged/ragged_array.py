@@ -3,32 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from .backends import CPU, device_name
+from .core.nested import Nested
 from .display.html import to_html
 from .display.plot import plot
 from .display.text import format_array
 from .lod import LoD
-from .methods.base import Self, unwrap
+from .methods.base import D, E, Self, unwrap
 from .methods.exporting import Exporting
 from .methods.moving import Moving
 from .methods.numpy_api import NumpyApi
 from .methods.ordering import Ordering
 from .methods.reducing import Reducing
 from .methods.selecting import Selecting
-from .ops import lists, pad, structure, take
+from .ops import constructing, lists, pad
 from .ops.inputs import as_data
-from .ops.nested import Nested
+from .primitives import CPU, device_name
+from .typing import Dense, Side
 
 
 def as_nested(data: Any) -> Nested:
     return data._nested if isinstance(data, RaggedArray) else Nested(as_data(data))
 
 
-class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
+def public(x: Nested) -> Any:
+    return RaggedArray._of(x) if x.levels else x.data
+
+
+class _Methods(
+    Moving[D, E], Selecting[D, E], Reducing[D, E], Ordering[D, E], NumpyApi[D, E], Exporting[D, E]
+):
+    __slots__ = ()
+
+
+class RaggedArray(_Methods[Dense, "DenseOrRagged"]):
     """Rows of different lengths, as flat ``data`` and the ``offsets`` where rows begin.
 
     Row ``i`` is ``data[offsets[i]:offsets[i + 1]]``. Offsets start at 0, never decrease and end
@@ -50,7 +61,7 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
         if isinstance(offsets, LoD):
             self._nested, self._lod = self.from_lod(data, offsets)._nested, None
         else:
-            level = structure.from_offsets(offsets, inner.rows, inner.data.device)
+            level = constructing.from_offsets(offsets, inner.rows, inner.data.device)
             self._nested, self._lod = inner.under((level,)), None
 
     @classmethod
@@ -61,7 +72,7 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
         RaggedArray([[2, 7], [], [5, 1, 8]], dtype=int64)
         """
         inner = as_nested(data)
-        level = structure.from_lengths(unwrap(lengths), inner.rows, inner.data.device)
+        level = constructing.from_lengths(unwrap(lengths), inner.rows, inner.data.device)
         return cls._of(inner.under((level,)))
 
     @classmethod
@@ -73,7 +84,7 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
         """
         inner = as_nested(data)
         if not isinstance(lod, LoD):
-            lod = LoD._of(structure.from_offset_lists(lod, inner.rows, inner.data.device))
+            lod = LoD._of(constructing.from_offset_lists(lod, inner.rows, inner.data.device))
         if lod._levels[-1].total != inner.rows:
             raise ValueError(
                 f"The LoD describes {lod._levels[-1].total} items, but len(data) is {inner.rows}."
@@ -88,7 +99,7 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
         RaggedArray([[2, 7], [], [5], []], dtype=int64)
         """
         inner = as_nested(data)
-        level = structure.from_row_ids(row_ids, n_rows, inner.rows, inner.data.device)
+        level = constructing.from_row_ids(row_ids, n_rows, inner.rows, inner.data.device)
         return cls._of(inner.under((level,)))
 
     @classmethod
@@ -98,7 +109,7 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
         >>> ragged.RaggedArray.from_spans([2, 7, 5, 1, 8], [3, 0], [5, 4])
         RaggedArray([[1, 8], [2, 7, 5, 1]], dtype=int64)
         """
-        return cls._of(structure.from_spans(as_nested(data), starts, stops))
+        return cls._of(constructing.from_spans(as_nested(data), starts, stops))
 
     @classmethod
     def from_padded(
@@ -107,7 +118,7 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
         lengths: Any = None,
         *,
         mask: Any = None,
-        padding_side: str | Sequence[str] = "right",
+        padding_side: Side | Sequence[Side] = "right",
         time_major: bool = False,
     ) -> Self:
         """Drop the padding of a ``[B, T, ...]`` array, or with ``time_major`` a ``[T, B, ...]``.
@@ -131,31 +142,31 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
         return cls._of(pad.unpad(padded, [lengths], padding_side, time_major))
 
     @property
-    def data(self) -> Any:
+    def data(self) -> Dense:
         """The items of all rows, flat: a NumPy array or a :class:`DeviceArray`.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).data
         array([2, 7, 5, 1, 8])
         """
-        return self._nested.data
+        return self._dense(self._nested.data)
 
     @property
-    def offsets(self) -> Any:
+    def offsets(self) -> Dense:
         """Where the outermost rows begin, and the last ends. They live where ``data`` does.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).offsets
         array([0, 2, 2, 5])
         """
-        return self._nested.levels[0].shared(self.device)
+        return self._dense(self._nested.levels[0].shared(self.device))
 
     @property
-    def lengths(self) -> Any:
+    def lengths(self) -> Dense:
         """The lengths of the outermost rows. They live where ``data`` does.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).lengths
         array([2, 0, 3])
         """
-        return self._nested.levels[0].lengths(self.device)
+        return self._dense(self._nested.levels[0].lengths(self.device))
 
     @property
     def max_length(self) -> int:
@@ -191,8 +202,7 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
         >>> ragged.array([[2, 7], []], "int32").dtype
         dtype('int32')
         """
-        dtype: np.dtype[Any] = self._nested.data.dtype
-        return dtype
+        return self._nested.data.dtype
 
     @property
     def nbytes(self) -> int:
@@ -210,8 +220,7 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
         >>> ragged.array([[2, 7], []]).device
         'cpu'
         """
-        device: str = self._nested.data.device
-        return device
+        return self._nested.data.device
 
     def __len__(self) -> int:
         return self._nested.levels[0].count
@@ -219,10 +228,10 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
     def __sizeof__(self) -> int:
         return object.__sizeof__(self) + self.nbytes  # Dask weighs results by this
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[DenseOrRagged]:
         for level in self._nested.levels:
             level.on(CPU)  # one wait, rather than one for each row
-        return (self._result(take.view_row(self._nested, i)) for i in range(len(self)))
+        return (self[i] for i in range(len(self)))
 
     def __repr__(self) -> str:
         return format_array(self._nested)
@@ -230,7 +239,7 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
     def _repr_html_(self) -> str:
         return to_html(self._nested)
 
-    def plot(self, ax: Any = None, *, kind: str | None = None) -> Any:
+    def plot(self, ax: Any = None, *, kind: Literal["layout", "lengths"] | None = None) -> Any:
         """Draw the array with Matplotlib, on ``ax`` or a new figure, and return the axes.
 
         ``kind`` is ``"layout"``, the default for up to 40 rows, or ``"lengths"``, a histogram.
@@ -298,3 +307,14 @@ class RaggedArray(Moving, Selecting, Reducing, Ordering, NumpyApi, Exporting):
         'cpu'
         """
         return self if self._nested.data.device == CPU else self._like(self._nested.to(CPU))
+
+
+if TYPE_CHECKING:
+
+    class DenseOrRagged(RaggedArray, Dense):  # type: ignore[misc, override]
+        """A result that is ragged only if a level is left. As `Dense`, it has both's members."""
+
+        shape: tuple[Any, ...]
+
+else:
+    DenseOrRagged = RaggedArray | Dense

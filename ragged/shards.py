@@ -10,15 +10,16 @@ from typing import Any
 
 from .batching import pack
 from .errors import import_extra
-from .exchange import read_parquet, save
+from .files import read_parquet, save
 from .functions import concatenate
 from .interop.storage import unfinished
 from .ops.inputs import whole_number
+from .typing import Nulls
 
 __all__ = ["pack_shards"]
 
 
-def _pack_shard(source: Any, target: Path, columns: list[str], capacity: int, nulls: str) -> Path:
+def _pack_shard(source: Any, target: Path, columns: list[str], capacity: int, nulls: Nulls) -> Path:
     fields = read_parquet(source, columns, nulls=nulls)
     rows = concatenate([fields[name] for name in columns], axis=1).head(capacity, axis=1)
     save(target, rows.take(pack(rows.lengths, capacity)))
@@ -31,7 +32,7 @@ def pack_shards(
     columns: str | Sequence[str],
     capacity: int,
     *,
-    nulls: str = "raise",
+    nulls: Nulls = "raise",
     client: Any = None,
     progress: bool = True,
 ) -> list[Path]:

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import ragged
-from ragged import backends
+from ragged.backends import threads
+from ragged.primitives import host_choice
 
 settings.register_profile(
     "seeded",
@@ -58,17 +59,26 @@ class Place:
         return self.host(result).tolist()
 
 
-@pytest.fixture(
-    params=["numpy", "numba", "numba-small", pytest.param("cuda", marks=pytest.mark.cuda)]
-)
+HOSTS = ["numpy", "numba", "numba-one-thread"]
+
+
+@pytest.fixture(params=[*HOSTS, pytest.param("cuda", marks=pytest.mark.cuda)])
 def on(request, monkeypatch):
+    return _place(request, monkeypatch)
+
+
+@pytest.fixture(params=HOSTS)
+def on_host(request, monkeypatch):
+    return _place(request, monkeypatch)
+
+
+def _place(request, monkeypatch):
     host = "numba" if "numba" in request.param else "numpy"
     pytest.importorskip(host)
-    monkeypatch.setattr(backends, "forced_host_backend", host)
-    if request.param == "numba":  # small inputs take the large ones' path, and its threads
-        monkeypatch.setattr(backends, "NUMBA_FROM", 0)
-        monkeypatch.setattr(backends.threads, "_BYTES_PER_THREAD", 64)
-        monkeypatch.setattr(backends.threads, "_requested", 3)
+    monkeypatch.setattr(host_choice, "forced", host)
+    if request.param == "numba":  # even small inputs are shared between threads
+        monkeypatch.setattr(threads, "_BYTES_PER_THREAD", 64)
+        monkeypatch.setattr(threads, "_requested", 3)
     return Place(request.param)
 
 

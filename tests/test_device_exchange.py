@@ -75,13 +75,19 @@ def test_the_consumers_stream_is_honoured(gpu, driver):
     assert seen.tolist() == [7, 2, 8, 1, 5]
 
 
-def test_a_lent_block_is_not_reused_under_its_reader(gpu, driver):
+@pytest.mark.parametrize("lend", ["dlpack", "interface"])
+def test_a_lent_block_is_not_reused_under_its_reader(gpu, driver, lend):
     a, stream = gpu.array(EXAMPLE, "i4"), driver.Stream(NON_BLOCKING)
     result, seen = a.reverse().data, driver.pagelocked_zeros(5, "i4")
-    result.__dlpack__(stream=stream.handle)
+    result.to_host()
+    if lend == "dlpack":
+        result.__dlpack__(stream=stream.handle)
+    else:
+        assert result.__cuda_array_interface__["data"][0] == result.pointer
     driver.memcpy_dtoh_async(seen, result.pointer, stream)
     del result
-    a.shift_left().tolist()
+    others = [a.shift_left() for _ in range(50)]  # enough to take every idle block of that size
+    others[-1].tolist()
     stream.synchronize()
     assert seen.tolist() == [7, 2, 8, 1, 5]
 

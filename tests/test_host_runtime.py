@@ -1,78 +1,66 @@
-"""Imports, the choice of back end, threads and memory on the host."""
+"""Threads and memory on the host."""
 
+import _thread
 import os
 import sys
+import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import ARITHMETIC, assert_same, random_values, run_python
+from helpers import run_python
 
 import ragged
-from ragged.backends import host_memory, oversized, threads
+from ragged.backends import cpus, host_memory, oversized, threads
+
+DEFAULTS = {"RAGGED_NUM_THREADS": "", "OMP_NUM_THREADS": ""}
 
 
-def test_small_batches_import_only_numpy():
-    loaded = run_python(
-        """
-        import sys, numpy
-        before = set(sys.modules)
-        import ragged
-        a = ragged.array([range(n) for n in range(1, 129, 4)])
-        a.reverse(), a.concat(a), a.shift_left(), a.last_valid()
-        ragged.RaggedArray.from_padded(a.to_padded(), a.lengths)
-        print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
-        """,
-        RAGGED_HOST_BACKEND="",
-    )
-    assert set(loaded.split()) - {"numpy"} == {"ragged"}
+@pytest.mark.parametrize(
+    ("settings", "wanted"),
+    [
+        ({"OMP_NUM_THREADS": "5"}, 5),
+        ({"OMP_NUM_THREADS": "3,2"}, 3),
+        ({"OMP_NUM_THREADS": "5", "RAGGED_NUM_THREADS": "4"}, 4),
+        ({"OMP_NUM_THREADS": "lots"}, cpus.usable_cpus()),
+    ],
+)
+def test_the_default_number_of_threads(monkeypatch, settings, wanted):
+    for name, value in (DEFAULTS | settings).items():
+        monkeypatch.setenv(name, value)
+    assert ragged.get_num_threads() == wanted
 
 
-def test_large_arrays_use_numba_if_it_is_there():
-    code = """
-        import sys, numpy, ragged
-        {}
-        a = ragged.RaggedArray(numpy.arange(10**6), [0, 10**6])
-        print(a.reverse().data[0], ragged.host_backend(), "ragged.backends.numba" in sys.modules)
-        """
-    assert run_python(code.format(""), RAGGED_HOST_BACKEND="") == "999999 numba True\n"
-    assert run_python(code.format(""), RAGGED_HOST_BACKEND="numpy") == "999999 numpy False\n"
-    absent = code.format("sys.modules['numba'] = None")
-    assert run_python(absent, RAGGED_HOST_BACKEND="") == "999999 numpy False\n"
-
-
-def test_small_arrays_use_numba_once_a_large_one_has_loaded_it():
-    code = """
-        import numpy, ragged
-        def backend():
-            return type(ragged.backends.backend_for(numpy.zeros(1), 1)).__name__
-        before = backend()
-        ragged.RaggedArray(numpy.arange(10**6), [0, 10**6]).reverse()
-        print(before, backend())
-        """
-    assert run_python(code, RAGGED_HOST_BACKEND="") == "module Small\n"
-
-
-@pytest.mark.parametrize("dtype", ARITHMETIC, ids=str)
-def test_loading_numba_changes_no_bit_of_a_small_result(dtype, monkeypatch):
-    from ragged.backends.numba import Small
-
-    lengths = [0, 1, 7, 300, 0, 40, 2]
-    data = random_values(sum(lengths), dtype)
-    data[0] = -0.0
-    a, results = ragged.RaggedArray.from_lengths(data, lengths), []
-    monkeypatch.setattr(ragged.backends, "forced_host_backend", "")
-    for backend in (ragged.backends.numpy_backend, Small(ragged.backends.numpy_backend)):
-        monkeypatch.setattr(ragged.backends, "_for_small_arrays", backend)
-        results.append([a.sum(axis=1), a.cumsum(axis=1).data, a.softmax().data])
-    for without, with_numba in zip(*results, strict=True):
-        assert_same(with_numba, without)
+@pytest.mark.parametrize(
+    ("membership", "files", "wanted"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, (2,)),
+        ("0::/pod/job", {"pod/job/cpu.max": "max 100000", "pod/cpu.max": "50000 100000"}, (1,)),
+        (
+            "4:cpu,cpuacct:/outside",
+            {"cpu/cpu.cfs_quota_us": "300", "cpu/cpu.cfs_period_us": "100"},
+            (3,),
+        ),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, ()),
+        ("nonsense", {}, ()),
+    ],
+)
+def test_a_containers_quota(tmp_path, monkeypatch, membership, files, wanted):
+    for name, text in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpus.quotas(tmp_path / "membership", tmp_path) == wanted
+    for name, value in DEFAULTS.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(cpus, "quotas", lambda *_: wanted)
+    assert ragged.get_num_threads() == min([64, *wanted])
 
 
 def test_bad_settings(monkeypatch):
-    monkeypatch.setattr(ragged.backends, "forced_host_backend", "jax")
+    monkeypatch.setattr(ragged.primitives.host_choice, "forced", "jax")
     with pytest.raises(ValueError, match="RAGGED_HOST_BACKEND"):
         ragged.array([[1]]).reverse()
     monkeypatch.setenv("RAGGED_NUM_THREADS", "many")
@@ -165,6 +153,15 @@ def test_a_block_too_large_for_the_pool_is_soon_given_back(tiny_pool, monkeypatc
     while block() is not None and time.monotonic() < deadline:
         time.sleep(0.01)
     assert block() is None
+
+
+def test_freeing_a_block_starts_no_thread(tiny_pool, monkeypatch):
+    result, started = tiny_pool.reverse(), []
+    block = block_of(result)
+    monkeypatch.setattr(threading.Thread, "start", started.append)
+    monkeypatch.setattr(_thread, "start_new_thread", lambda *job: started.append(job))
+    del result
+    assert block() is not None and not started
 
 
 def test_a_pool_limit_that_the_user_set_is_strict():

@@ -7,10 +7,12 @@ import subprocess
 import pytest
 
 from ragged.backends.cuda import elementwise, launch, segments
-from ragged.backends.cuda.copy import _INTERLEAVE, _REMAP_COLUMNS, _REMAP_ROWS
-from ragged.backends.cuda.dense import _RANGE, _STRIDED
+from ragged.backends.cuda.dense import _STRIDED
+from ragged.backends.cuda.interleave import _INTERLEAVE
 from ragged.backends.cuda.plan import _PLAN, _SEARCH
+from ragged.backends.cuda.remap import _REMAP_COLUMNS, _REMAP_ROWS
 from ragged.backends.cuda.sort import _COUNT, _SORT
+from ragged.backends.cuda.whole import _RANGE
 
 REDUCE, SCAN, SOFTMAX = (
     segments.kernels(f"{name}.cu")[0] for name in ("reduce", "scan", "softmax")

@@ -19,7 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ragged
-from ragged.backends.cuda import copy as cuda_copy
+from ragged.backends.cuda import remap as cuda_remap
 
 PADDED_FIELDS = np.dtype([("a", "u1"), ("b", "f4")], align=True)
 ITEMS = [
@@ -83,7 +83,7 @@ def test_any_lengths(on, lengths):
 @pytest.mark.cuda
 @pytest.mark.parametrize("item", [(), (3,)])
 def test_64_bit_kernels(gpu, monkeypatch, item):
-    monkeypatch.setattr(cuda_copy, "NARROW_BELOW", 0)
+    monkeypatch.setattr(cuda_remap, "NARROW_BELOW", 0)
     check_every_method(gpu, SHAPES["tile edges"], item=item)
 
 
@@ -267,3 +267,14 @@ def test_concat_errors(on):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "wanted"),
+    [("i4", "f4", "f8"), ("u1", "i1", "i2"), ("i8", "f2", "f8"), ("f2", "i2", "f4")],
+)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_concat_promotes_by_kind_as_well_as_size(on, left, right, wanted, axis):
+    values = [np.iinfo(t).max if np.dtype(t).kind != "f" else 0.5 for t in (left, right)]
+    joined = on.array([values[:1]], left).concat(on.array([values[1:]], right), axis=axis)
+    assert_same(on.host(joined.data), np.array(values, wanted))

@@ -307,3 +307,9 @@ def test_errors(on):
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+@pytest.mark.parametrize("name", ["var", "std"])
+def test_ddof_beyond_a_rows_length_divides_by_zero_as_numpy_does(on, name):
+    a = on.array([[1.0, 3.0], [5.0], [], [1.0, 1.0, 1.0, 1.0]])
+    assert repr(on.list(getattr(a, name)(axis=1, ddof=3))) == "[inf, nan, nan, 0.0]"

@@ -153,3 +153,10 @@ def test_pickles_go_out_of_band_and_views_carry_only_their_items(on, dtype):
     message = pickle.dumps(a, 5, buffer_callback=buffers.append)
     assert len(message) < 1000 and sum(len(buffer.raw()) for buffer in buffers) == a.nbytes
     assert_same(on.host(pickle.loads(message, buffers=buffers).data), on.host(a.data))
+
+
+@pytest.mark.cuda
+def test_device_pickles_of_the_first_release(gpu):
+    a, dense, varlen, error = pickle.loads((ROOT / "tests/data/version-1-gpu.pickle").read_bytes())
+    assert (gpu.list(a), gpu.list(dense)) == ([[2, 7], []], [[2, 7], [0, 0]])
+    assert (gpu.list(varlen.cu_seqlens), type(error)) == ([0, 2, 2], ragged.DeviceError)

@@ -87,7 +87,7 @@ import numpy as np, torch, ragged
 
 def collate(rows):
     large = ragged.RaggedArray(np.arange(10**6), [0, 10**6]).reverse()
-    return ragged.array(rows, "int16"), int(large.data[0])
+    return ragged.array(rows, "int16"), int(large.data[0]), ragged.get_num_threads()
 
 if __name__ == "__main__":
     collate([])  # the parent's threads are running before the workers start
@@ -99,12 +99,14 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_data_loader_workers(tmp_path, method):
+@pytest.mark.parametrize(("method", "ours"), [("fork", "3"), ("fork", ""), ("spawn", "")])
+def test_data_loader_workers(tmp_path, method, ours):
     (tmp_path / "main.py").write_text(LOADER.format(method))
     said = run_python(
         "import runpy; runpy.run_path('main.py', run_name='__main__')",
         tmp_path,
-        RAGGED_NUM_THREADS="2",
+        RAGGED_NUM_THREADS=ours,
+        OMP_NUM_THREADS="2",
+        RAGGED_HOST_BACKEND="numba",
     )
-    assert said == "[(RaggedArray([[1], [], [2, 3]], dtype=int16), 999999)]\n"
+    assert said == f"[(RaggedArray([[1], [], [2, 3]], dtype=int16), 999999, {ours or 1})]\n"

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .dtypes import DType, bfloat16, name_of
+from ..basics.dtypes import DType, bfloat16, name_of
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13  # DLDeviceType
 _BFLOAT = 4

@@ -6,12 +6,11 @@ import itertools
 import os
 import weakref
 from math import prod
-from typing import Any
 
 import numpy as np
 
+from ..basics.dtypes import DType
 from . import oversized
-from .dtypes import DType
 
 SMALLEST_POOLED = 1 << 20
 _MOST_IDLE_BLOCKS = 8
@@ -65,12 +64,12 @@ def _lease(size: int) -> _Lease:
         return _PoolLease(_block(size + _PAGE), size)
     block = oversized.block(size + _PAGE)
     lease = _Lease(block, size)
-    if not _LIMIT_IS_STRICT:
+    if not _LIMIT_IS_STRICT and oversized.start_keeper():
         weakref.finalize(lease, oversized.keep, block).atexit = False
     return lease
 
 
-def empty(shape: tuple[int, ...], dtype: DType) -> Any:
+def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
     size = prod(shape) * dtype.itemsize
     try:
         if size < SMALLEST_POOLED:
@@ -81,6 +80,12 @@ def empty(shape: tuple[int, ...], dtype: DType) -> Any:
             f"A {dtype} result of shape {shape} needs {size / 2**30:,.1f} GiB, more than the host "
             "has. Work on fewer rows at a time, or shorten the longest."
         ) from None
+
+
+def empty_items(count: int, like: np.ndarray) -> np.ndarray:
+    if like.ndim == 1 and count * like.itemsize < SMALLEST_POOLED:  # saves small batches a call
+        return np.empty(count, like.dtype)
+    return empty((count, *like.shape[1:]), like.dtype)
 
 
 def release() -> None:

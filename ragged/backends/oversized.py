@@ -6,11 +6,13 @@ them. They still count as resident until then, and so the block is kept only bri
 
 from __future__ import annotations
 
-import _thread
 import ctypes
 import mmap
-import time
+import os
+import threading
 from contextlib import suppress
+from functools import cache
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -18,6 +20,7 @@ KEPT_SECONDS = 2.0
 
 # At most one. Each use is one atomic dict operation, as a finalizer may not take a lock.
 _kept: dict[object, np.ndarray] = {}
+_arrivals: SimpleQueue[object] = SimpleQueue()  # the one queue that a finalizer may use
 
 
 def block(size: int) -> np.ndarray:
@@ -30,8 +33,20 @@ def block(size: int) -> np.ndarray:
     return np.empty(size, np.uint8)
 
 
-def keep(idle: np.ndarray) -> None:
+@cache
+def start_keeper() -> bool:
+    """Start the thread that drops kept blocks, which a finalizer cannot safely do."""
     if not hasattr(mmap, "MADV_FREE"):
+        return False
+    try:
+        threading.Thread(target=_expire, args=(_arrivals,), name="ragged", daemon=True).start()
+    except RuntimeError:  # the interpreter is exiting
+        return False
+    return True
+
+
+def keep(idle: np.ndarray) -> None:
+    if not start_keeper.cache_info().currsize:  # the block was leased before a fork
         return
     head = -idle.ctypes.data % mmap.PAGESIZE
     size = (idle.size - head) // mmap.PAGESIZE * mmap.PAGESIZE
@@ -40,16 +55,28 @@ def keep(idle: np.ndarray) -> None:
         return
     release()
     _kept[key := object()] = idle
-    try:
-        _thread.start_new_thread(_expire, (key,))  # `threading` would take locks
-    except RuntimeError:  # the interpreter is exiting
-        release()
+    _arrivals.put(key)
 
 
-def _expire(key: object) -> None:
-    time.sleep(KEPT_SECONDS)
-    _kept.pop(key, None)
+def _expire(arrivals: SimpleQueue[object]) -> None:
+    key = None
+    while True:
+        try:
+            key = arrivals.get(timeout=None if key is None else KEPT_SECONDS)
+        except Empty:
+            _kept.pop(key, None)
+            key = None
 
 
 def release() -> None:
     _kept.clear()
+
+
+def _forget_keeper() -> None:
+    global _arrivals
+    _arrivals = SimpleQueue()
+    start_keeper.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_keeper)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import operator
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numpy as np
+
+from .cpus import usable_cpus
 
 T = TypeVar("T")
 
@@ -24,8 +27,9 @@ _workers: list[threading.Thread] = []
 def set_num_threads(n: int | None) -> None:
     """Set how many threads large host operations use. ``None`` restores the default.
 
-    The default is ``RAGGED_NUM_THREADS``, or else the number of CPUs the process may run on.
-    Results do not depend on it.
+    The default is the first of these that applies: ``RAGGED_NUM_THREADS``; 1 in a PyTorch
+    ``DataLoader`` worker; ``OMP_NUM_THREADS``; the CPUs that the process may run on, within its
+    container's quota. Results do not depend on it.
 
     >>> ragged.set_num_threads(1)
     >>> ragged.get_num_threads()
@@ -50,19 +54,30 @@ def get_num_threads() -> int:
         if not setting.isdecimal() or int(setting) < 1:
             raise ValueError(f"RAGGED_NUM_THREADS must be a positive integer, not {setting!r}.")
         return int(setting)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    if _in_loader_worker():
+        return 1
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if outermost.isdecimal() and int(outermost):  # not ours, so a bad value is not our error
+        return int(outermost)
+    return usable_cpus()
+
+
+def _in_loader_worker() -> bool:
+    ask = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    return ask is not None and ask() is not None
 
 
 def shares(nbytes: int) -> int:
     """How many threads a pass over `nbytes` is worth."""
-    return max(1, min(get_num_threads(), nbytes // _BYTES_PER_THREAD))
+    most = nbytes // _BYTES_PER_THREAD
+    return min(get_num_threads(), most) if most > 1 else 1
 
 
 def slices(count: int, nbytes: int) -> list[slice]:
     """`count` things that come to `nbytes`, cut into a share for each thread."""
-    n = max(1, min(shares(nbytes), count))
+    n = min(shares(nbytes), count)
+    if n <= 1:
+        return [slice(0, count)]
     return [slice(count * i // n, count * (i + 1) // n) for i in range(n)]
 
 
@@ -106,6 +121,14 @@ def run(function: Callable[[T], object], tasks: Sequence[T]) -> None:
     for outcome in [job.outcomes.get() for _ in tasks]:
         if outcome is not None:
             raise outcome
+
+
+def run_kernel(function: Callable[[T], object], tasks: Sequence[T]) -> None:
+    """`run`, for work that NumPy cannot warn about. A single task then needs no job."""
+    if len(tasks) == 1:
+        function(tasks[0])
+    else:
+        run(function, tasks)
 
 
 def _forget_workers() -> None:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..backends import CPU, transfer
-from ..backends.rows import Buffer
-from ..ops.nested import Nested
+from ..core.nested import Nested
+from ..primitives import CPU, Buffer, transfer
 
 _MOST_SHOWN = 5000  # deep nesting multiplies the edges; past this many entries the rest is dots
 

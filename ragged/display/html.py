@@ -5,7 +5,7 @@ from __future__ import annotations
 from html import escape
 from typing import Any
 
-from ..ops.nested import Nested
+from ..core.nested import Nested
 from .abridge import abridge
 from .text import format_scalar
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU, transfer
+from ..core.nested import Nested
 from ..errors import import_extra
-from ..ops.layout import flatten
-from ..ops.nested import Nested
+from ..ops.regrouping import flatten
+from ..primitives import CPU, to_host
 from .text import format_scalar
 
 _MOST_ROWS = 40
@@ -28,7 +28,7 @@ def plot(x: Nested, ax: Any, kind: str | None) -> Any:
         raise ValueError(f"A layout shows at most {_MOST_ROWS} rows, not {x.rows}. Plot a slice.")
     while len(x.levels) > 2:
         x = flatten(x, len(x.levels))
-    lengths = (flatten(x, 2) if len(x.levels) == 2 else x).levels[0].lengths(CPU)
+    lengths = (flatten(x, 2) if len(x.levels) == 2 else x).levels[0].host_lengths()
     layout = kind == "layout" or (kind is None and x.rows <= _MOST_ROWS)
     if ax is None:
         size = (6.4, min(1.2 + 0.32 * x.rows, 6) if layout else 3)
@@ -60,7 +60,7 @@ def _draw_layout(ax: Any, x: Nested, lengths: np.ndarray, longest: int) -> None:
         pieces = [(low, high - low) for low, high in pairwise(edges) if high > low]
         ax.broken_barh(pieces, (row - 0.4, 0.8), facecolors=_COLOURS)
     if longest <= _MOST_CELLS // 2 and prod(x.data.shape[1:]) == 1:
-        _write_values(ax, transfer(x.data, CPU).reshape(-1), starts, lengths)
+        _write_values(ax, to_host(x.data).reshape(-1), starts, lengths)
     if longest <= _MOST_CELLS:
         ax.vlines(range(1, longest), -0.5, x.rows - 0.5, color=ax.get_facecolor(), linewidth=1.5)
     ax.set(

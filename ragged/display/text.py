@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU
-from ..backends.rows import Buffer
-from ..ops.nested import Nested
+from ..core.nested import Nested
+from ..primitives import CPU, Buffer
 from .abridge import abridge
 
 

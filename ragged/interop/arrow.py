@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU
-from ..backends.dtypes import FLOAT64, DType
+from ..basics.dtypes import FLOAT64, DType
+from ..core.level import Level
+from ..core.nested import Nested, stacked
 from ..errors import import_extra
 from ..ops.concat import append
+from ..ops.constructing import from_lengths
 from ..ops.fills import as_fill
 from ..ops.inputs import as_data
-from ..ops.level import Level
-from ..ops.nested import Nested, stacked
-from ..ops.structure import from_lengths
+from ..primitives import CPU
 
 _TIME_UNITS = ("s", "ms", "us", "ns")
 
@@ -154,7 +154,7 @@ def nest(leaf: Any, shape: tuple[int, ...], levels: tuple[Level, ...]) -> Any:
 
 def to_arrow(x: Nested) -> Any:
     pa, data = pyarrow(), x.data
-    if data.device != CPU:
+    if not isinstance(data, np.ndarray):
         raise ValueError(f"Arrow needs host data, not {data.device}. Call to_host() first.")
     kind, unit = data.dtype.kind, np.datetime_data(data.dtype) if data.dtype.kind in "mM" else None
     if kind in "iuf" and data.itemsize <= 8:

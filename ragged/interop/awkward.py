@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU
+from ..core.level import Level
+from ..core.nested import Nested, stacked
 from ..errors import import_extra
+from ..ops.constructing import from_offsets
 from ..ops.inputs import as_data
-from ..ops.level import Level
-from ..ops.nested import Nested, stacked
-from ..ops.structure import from_offsets
+from ..primitives import CPU
 
 
 def from_awkward(x: Any) -> Nested:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.dtypes import DType
+from ..basics.dtypes import DType
 from ..errors import import_extra
 
 _ML_DTYPES = "ml_dtypes."

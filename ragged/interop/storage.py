@@ -15,12 +15,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..backends import CPU
-from ..backends.dtypes import INT64, DType
-from ..backends.rows import item_bytes
+from ..basics.dtypes import INT64, DType
+from ..basics.layouts import item_bytes
+from ..core.nested import Nested
+from ..ops.constructing import from_offset_lists
 from ..ops.inputs import as_data, require_fixed_size
-from ..ops.nested import Nested
-from ..ops.structure import from_offset_lists
+from ..primitives import CPU, to_host
 from . import dtype_json
 from .arrow import nest, over_bytes, pyarrow
 
@@ -74,14 +74,14 @@ def save(path: Any, columns: dict[str, Nested], single: bool) -> None:
         raise ValueError(f"All columns must have the same number of rows, but {rows}.")
     arrays, entries = {}, {}
     for name, column in columns.items():
-        data, levels = column.to(CPU).data, column.levels
+        data, levels = to_host(column.data), column.levels
         # Polars cannot read lists of size 0, so an item with no bytes is stored as one zero.
         stored = data if item_bytes(data) else np.zeros(len(data), np.uint8)
         arrays[name] = nest(over_bytes(_stored_type(stored.dtype), stored), stored.shape, levels)
         entries[name] = {
             "dtype": dtype_json.encode(data.dtype),
             "shape": list(data.shape),
-            "offsets_crc32": [_checksum(level.on(CPU)) for level in levels],
+            "offsets_crc32": [_checksum(level.on_host()) for level in levels],
             "data_crc32": _checksum(data),
         }
     contents = json.dumps({"single": single, "columns": entries})

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU, dlpack, transfer
-from ..backends.rows import Buffer
+from ..backends import dlpack
+from ..core.level import Level
+from ..core.nested import Nested
 from ..errors import import_extra
+from ..ops.constructing import checked_lengths, from_offsets, from_spans
 from ..ops.inputs import as_data
-from ..ops.layout import positions
-from ..ops.level import Level
 from ..ops.lists import from_lists
-from ..ops.nested import Nested
-from ..ops.structure import checked_lengths, from_offsets, from_spans
-from ..ops.take import gather, spread
+from ..ops.numbering import positions
+from ..ops.selection import gather, spread
+from ..primitives import CPU, Buffer, transfer
 
 
 def _torch() -> Any:
@@ -25,7 +25,7 @@ def _torch() -> Any:
 def _tensor(data: Buffer) -> Any:
     torch = _torch()
     try:
-        if data.device != CPU:
+        if not isinstance(data, np.ndarray):
             return torch.from_dlpack(data)
         data = data if data.flags.writeable else data.copy()  # PyTorch has no read-only tensors
         return torch.from_dlpack(dlpack.export(data, data.ctypes.data, (dlpack.CPU, 0)))
@@ -96,7 +96,7 @@ def to_torch(x: Nested) -> Any:
 
 def to_packed_sequence(x: Nested) -> Any:
     level, device = _only_level(x), x.data.device
-    lengths = level.lengths(CPU)
+    lengths = level.host_lengths()
     if not level.shortest:
         what = f"row {lengths.argmin()} is empty" if level.count else "there are no rows"
         raise ValueError(

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
-from ..backends.cuda.array import Operators
+from ..basics.operators import Operators
+from ..core.nested import Nested
 from ..lod import LoD
-from ..ops.nested import Nested
+from ..ops.selection import Selection
 
-Self = TypeVar("Self", bound="Base")
+Self = TypeVar("Self", bound="Base[Any, Any]")
+D = TypeVar("D")  # a dense result
+E = TypeVar("E")  # a result that is either dense or ragged, by the array's depth
 
 
-class Base(Operators):
+class Base(Operators, Generic[D, E]):
     __slots__ = ("__weakref__", "_lod", "_nested")
     _nested: Nested
     _lod: LoD | None
@@ -41,9 +44,15 @@ class Base(Operators):
         array._lod = self.lod if nested.levels == self._nested.levels else None
         return array
 
+    def _selected(self: Self, selection: Selection) -> Self:
+        return self._like(selection.apply(self._nested.data))
+
+    def _dense(self, data: Any) -> D:
+        return data
+
     def _result(self, nested: Nested) -> Any:
         """A ragged array, or a dense one if no level is left."""
-        return self._like(nested) if nested.levels else nested.data
+        return self._like(nested) if nested.levels else self._dense(nested.data)
 
 
 def unwrap(x: Any) -> Any:

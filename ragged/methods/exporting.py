@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends import CPU, transfer
+from ..core.nested import Nested
 from ..interop import arrow, awkward, torch
+from ..ops.constructing import from_offset_lists
 from ..ops.inputs import as_data
-from ..ops.nested import Nested
-from ..ops.structure import from_offset_lists
 from ..ops.varlen import cumulative_lengths
-from .base import Base, Self
+from ..primitives import CPU, to_host, transfer
+from ..typing import Dense
+from .base import Base, D, E, Self
 
 
 class Varlen(NamedTuple):
@@ -22,15 +23,15 @@ class Varlen(NamedTuple):
     2
     """
 
-    data: Any
+    data: Dense
     """The flat items."""
-    cu_seqlens: Any
+    cu_seqlens: Dense
     """The int32 offsets of the sequences."""
     max_seqlen: int
     """The longest sequence's length."""
 
 
-class Exporting(Base):
+class Exporting(Base[D, E]):
     __slots__ = ()
 
     def varlen(self, max_rows: int | None = None) -> Varlen:
@@ -40,9 +41,8 @@ class Exporting(Base):
         Varlen(data=array([2, 7, 5]), cu_seqlens=array([0, 2, 3, 3], dtype=int32), max_seqlen=2)
         """
         data, levels = self._nested.data, self._nested.levels
-        return Varlen(
-            data, cumulative_lengths(levels[-1], max_rows, data.device), levels[-1].longest
-        )
+        offsets = cumulative_lengths(levels[-1], max_rows, data.device)
+        return Varlen._make([self._dense(data), self._dense(offsets), levels[-1].longest])
 
     def to_arrow(self) -> Any:
         """A ``pyarrow.LargeListArray`` on the same memory. Item axes are fixed-size lists.
@@ -80,7 +80,7 @@ class Exporting(Base):
         return awkward.to_awkward(self._nested)
 
     def __reduce__(self) -> Any:
-        data, levels = self._nested.to(CPU).data, self._nested.levels
+        data, levels = to_host(self._nested.data), self._nested.levels
         # As bytes, because NumPy sends only the dtypes of Python's buffer protocol out of band.
         raw = data.reshape(-1).view(np.uint8) if data.nbytes else np.empty(0, np.uint8)
         offsets = [level.shared(CPU) for level in levels]

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..ops import concat, move, pad
-from .base import Base, Self, unwrap
+from ..typing import Side
+from .base import Base, D, E, Self, unwrap
 
 
-class Moving(Base):
+class Moving(Base[D, E]):
     __slots__ = ()
 
     def reverse(self: Self, *, axis: int | None = None) -> Self:
@@ -52,7 +53,7 @@ class Moving(Base):
         """
         return self._like(move.shift(self._nested, unwrap(n), fill, axis, False))
 
-    def last_valid(self, fill: Any = 0, *, axis: int | None = None) -> Any:
+    def last_valid(self, fill: Any = 0, *, axis: int | None = None) -> E:
         """The last item of each row: ``[row[-1] if row else fill for row in self]``.
 
         Valid means not padding; NaN is an item like any other.
@@ -62,7 +63,7 @@ class Moving(Base):
         """
         return self._result(move.end_item(self._nested, fill, axis, True))
 
-    def first_valid(self, fill: Any = 0, *, axis: int | None = None) -> Any:
+    def first_valid(self, fill: Any = 0, *, axis: int | None = None) -> E:
         """The first item of each row: ``[row[0] if row else fill for row in self]``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).first_valid(fill=-1)
@@ -75,11 +76,11 @@ class Moving(Base):
         length: int | Sequence[int | None] | None = None,
         *,
         fill: Any = 0,
-        padding_side: str | Sequence[str] = "right",
-        truncation_side: str | Sequence[str | None] | None = None,
+        padding_side: Side | Sequence[Side] = "right",
+        truncation_side: Side | Sequence[Side | None] | None = None,
         multiple_of: int = 1,
         time_major: bool = False,
-    ) -> Any:
+    ) -> D:
         """A dense ``[B, T, ...]`` array, or with ``time_major`` a C-contiguous ``[T, B, ...]``.
 
         ``T`` is ``length`` or the longest row, rounded up to ``multiple_of``. A row longer than
@@ -97,19 +98,18 @@ class Moving(Base):
                [9, 9],
                [1, 8]])
         """
-        return pad.pad(
-            self._nested, length, fill, padding_side, truncation_side, multiple_of, time_major
-        )
+        sides = padding_side, truncation_side
+        return self._dense(pad.pad(self._nested, length, fill, *sides, multiple_of, time_major))
 
     def to_mask(
         self,
         length: int | Sequence[int | None] | None = None,
         *,
-        padding_side: str | Sequence[str] = "right",
-        truncation_side: str | Sequence[str | None] | None = None,
+        padding_side: Side | Sequence[Side] = "right",
+        truncation_side: Side | Sequence[Side | None] | None = None,
         multiple_of: int = 1,
         time_major: bool = False,
-    ) -> Any:
+    ) -> D:
         """True where :meth:`to_padded` puts an item. It has no item axes.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).to_mask()
@@ -118,4 +118,4 @@ class Moving(Base):
                [ True,  True,  True]])
         """
         sides = padding_side, truncation_side
-        return pad.pad(self._nested, length, 0, *sides, multiple_of, time_major, mask=True)
+        return self._dense(pad.pad(self._nested, length, 0, *sides, multiple_of, time_major, True))

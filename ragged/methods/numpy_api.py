@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.nested import Nested, axis_index
 from ..ops import concat, elementwise, order
 from ..ops.inputs import as_data
-from ..ops.nested import Nested, axis_index
-from .base import Base, Self, unwrap
+from .base import Base, D, E, Self, unwrap
 
 
-class NumpyApi(Base):
+class NumpyApi(Base[D, E]):
     __slots__ = ()
 
     def astype(self: Self, dtype: Any, copy: bool = True) -> Self:

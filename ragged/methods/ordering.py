@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..ops import order
-from .base import Base, Self, unwrap
+from .base import Base, D, E, Self, unwrap
 
 
-class Ordering(Base):
+class Ordering(Base[D, E]):
     __slots__ = ()
 
     def sort(self: Self, descending: bool = False, *, axis: int | None = None) -> Self:
@@ -53,7 +53,7 @@ class Ordering(Base):
         """
         return self._like(order.unique_consecutive(self._nested, axis))
 
-    def find(self, value: Any, *, axis: int | None = None) -> Any:
+    def find(self, value: Any, *, axis: int | None = None) -> E:
         """The index of the first match in each row, or the row's length if there is none.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).find(1)
@@ -61,7 +61,7 @@ class Ordering(Base):
         """
         return self._result(order.find(self._nested, value, axis))
 
-    def bincount(self, size: int, weights: Any = None, *, axis: int | None = None) -> Any:
+    def bincount(self, size: int, weights: Any = None, *, axis: int | None = None) -> E:
         """How often each of ``0 .. size - 1`` is in each row; with ragged ``weights``, their sum.
 
         >>> ragged.array([[2, 0, 2], []]).bincount(3)

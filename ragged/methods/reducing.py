@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..core.nested import Nested
 from ..ops import reduce
-from ..ops.nested import Nested
-from .base import Base, Self
+from .base import Base, D, E, Self
 
 
-class Reducing(Base):
+class Reducing(Base[D, E]):
     __slots__ = ()
 
     def _reduce(
-        self, name: str, axis: int | None, keepdims: bool, fill: Any, ddof: float = 0
+        self, name: reduce.Reduction, axis: int | None, keepdims: bool, fill: Any, ddof: float = 0
     ) -> Any:
         result = reduce.reduce(name, self._nested, axis, keepdims, fill, ddof)
         return self._result(result) if type(result) is Nested else result
 
-    def sum(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+    def sum(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
         """The total of everything, or along the innermost ragged axis or an item axis.
 
         Every reduction takes these arguments, and gives NumPy's dtype. ``keepdims`` leaves a fixed
@@ -30,7 +30,7 @@ class Reducing(Base):
         """
         return self._reduce("sum", axis, keepdims, fill)
 
-    def prod(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+    def prod(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
         """The product; 1 for an empty row.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).prod(axis=1)
@@ -38,7 +38,7 @@ class Reducing(Base):
         """
         return self._reduce("prod", axis, keepdims, fill)
 
-    def mean(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+    def mean(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
         """The mean; NaN for an empty row.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).mean(axis=1)
@@ -48,7 +48,7 @@ class Reducing(Base):
 
     def var(
         self, axis: int | None = None, *, ddof: float = 0, keepdims: bool = False, fill: Any = None
-    ) -> Any:
+    ) -> E:
         """The variance, dividing by the length less ``ddof``; NaN for an empty row.
 
         >>> ragged.array([[2, 4], [], [5]]).var(axis=1)
@@ -58,7 +58,7 @@ class Reducing(Base):
 
     def std(
         self, axis: int | None = None, *, ddof: float = 0, keepdims: bool = False, fill: Any = None
-    ) -> Any:
+    ) -> E:
         """The square root of :meth:`var`.
 
         >>> ragged.array([[2, 6], [], [5]]).std(axis=1, fill=0)
@@ -66,7 +66,7 @@ class Reducing(Base):
         """
         return self._reduce("std", axis, keepdims, fill, ddof)
 
-    def min(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+    def min(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
         """The least item. An empty row is an error unless there is a ``fill``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).min(axis=1, fill=-1)
@@ -74,7 +74,7 @@ class Reducing(Base):
         """
         return self._reduce("min", axis, keepdims, fill)
 
-    def max(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+    def max(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
         """The greatest item. An empty row is an error unless there is a ``fill``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).max(axis=1, fill=-1)
@@ -82,7 +82,7 @@ class Reducing(Base):
         """
         return self._reduce("max", axis, keepdims, fill)
 
-    def argmin(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
         """The index in its row of the first least item. An empty row needs a ``fill``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).argmin(axis=1, fill=-1)
@@ -90,7 +90,7 @@ class Reducing(Base):
         """
         return self._reduce("argmin", axis, keepdims, fill)
 
-    def argmax(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
         """The index in its row of the first greatest item. An empty row needs a ``fill``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).argmax(axis=1, fill=-1)
@@ -98,7 +98,7 @@ class Reducing(Base):
         """
         return self._reduce("argmax", axis, keepdims, fill)
 
-    def any(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+    def any(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
         """Whether any item is true; False for an empty row.
 
         >>> (ragged.array([[2, 7], [], [5, 1, 9]]) > 8).any(axis=1)
@@ -106,7 +106,7 @@ class Reducing(Base):
         """
         return self._reduce("any", axis, keepdims, fill)
 
-    def all(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> Any:
+    def all(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
         """Whether every item is true; True for an empty row.
 
         >>> (ragged.array([[2, 7], [], [5, 1, 9]]) > 1).all(axis=1)
@@ -114,9 +114,7 @@ class Reducing(Base):
         """
         return self._reduce("all", axis, keepdims, fill)
 
-    def logsumexp(
-        self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None
-    ) -> Any:
+    def logsumexp(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
         """``log(sum(exp(x)))`` without overflow; -inf for an empty row.
 
         >>> ragged.array([[900.0, 900.0], []]).logsumexp(axis=1).round(2)
@@ -126,7 +124,7 @@ class Reducing(Base):
 
     def cumsum(
         self, axis: int | None = None, *, reverse: bool = False, discount: float | None = None
-    ) -> Any:
+    ) -> E:
         """Running totals along an axis or, as in NumPy, of everything flattened.
 
         With ``discount``, ``y[t] = x[t] + discount * y[t - 1]``. With ``reverse``, totals run from
@@ -140,7 +138,7 @@ class Reducing(Base):
         """
         return self._result(reduce.scan("sum", self._nested, axis, reverse, discount))
 
-    def cumprod(self, axis: int | None = None, *, reverse: bool = False) -> Any:
+    def cumprod(self, axis: int | None = None, *, reverse: bool = False) -> E:
         """Running products.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).cumprod(axis=1)

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+import builtins
+from typing import Any, overload
 
-from ..ops import indexing, layout, select, slicing
-from .base import Base, Self, unwrap
+from ..ops import by_index, by_slice, move, numbering, regrouping, subscript
+from .base import Base, D, E, Self, unwrap
 
 
-class Selecting(Base):
+class Selecting(Base[D, E]):
     __slots__ = ()
 
+    @overload
+    def __getitem__(self: Self, key: builtins.slice | Base[Any, Any]) -> Self: ...
+    @overload
+    def __getitem__(self, key: Any) -> E: ...
     def __getitem__(self, key: Any) -> Any:
         """Index as NumPy and lists would. ``a[i]`` and ``a[i:j]`` are views of ``data``.
 
@@ -25,15 +30,15 @@ class Selecting(Base):
         array([7, 8])
         """
         key = tuple(map(unwrap, key)) if type(key) is tuple else unwrap(key)
-        return self._result(indexing.index(self._nested, key))
+        return self._result(subscript.index(self._nested, key))
 
-    def take(self, indices: Any) -> Any:
+    def take(self, indices: Any) -> E:
         """The rows at ``indices``. Ragged indices add their levels; see :func:`ragged.take`.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).take([-1, 0])
         RaggedArray([[5, 1, 8], [2, 7]], dtype=int64)
         """
-        return self._result(select.take(self._nested, unwrap(indices)))
+        return self._result(by_index.take(self._nested, unwrap(indices)).apply(self._nested.data))
 
     def slice(
         self: Self,
@@ -48,7 +53,9 @@ class Selecting(Base):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).slice([0, 0, 1], -1)
         RaggedArray([[2], [], [1]], dtype=int64)
         """
-        return self._like(slicing.slice_rows(self._nested, unwrap(start), unwrap(stop), step, axis))
+        return self._selected(
+            by_slice.slice_rows(self._nested, unwrap(start), unwrap(stop), step, axis)
+        )
 
     def head(self: Self, n: Any, *, axis: int | None = None) -> Self:
         """At most the first ``n`` items of each row. ``n`` may be per-row.
@@ -56,7 +63,7 @@ class Selecting(Base):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).head(1)
         RaggedArray([[2], [], [5]], dtype=int64)
         """
-        return self._like(slicing.head(self._nested, unwrap(n), axis))
+        return self._selected(by_slice.head(self._nested, unwrap(n), axis))
 
     def tail(self: Self, n: Any, *, axis: int | None = None) -> Self:
         """At most the last ``n`` items of each row. ``n`` may be per-row, and 0 keeps nothing.
@@ -64,7 +71,7 @@ class Selecting(Base):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).tail([0, 1, 2])
         RaggedArray([[], [], [1, 8]], dtype=int64)
         """
-        return self._like(slicing.tail(self._nested, unwrap(n), axis))
+        return self._selected(by_slice.tail(self._nested, unwrap(n), axis))
 
     def repeat(self: Self, counts: Any) -> Self:
         """Repeat each outermost row. ``counts`` is one integer, or one for each row.
@@ -72,16 +79,16 @@ class Selecting(Base):
         >>> ragged.array([[2, 7], [], [5]]).repeat([2, 1, 0])
         RaggedArray([[2, 7], [2, 7], []], dtype=int64)
         """
-        return self._like(layout.repeat(self._nested, unwrap(counts)))
+        return self._selected(by_index.repeat(self._nested, unwrap(counts)))
 
-    def flatten(self, axis: int | None = None) -> Any:
+    def flatten(self, axis: int | None = None) -> E:
         """Merge a ragged axis into the axis before it, or with no axis give ``data``. No copy.
 
         >>> a = ragged.array([[[2, 7], []], [[5], [1, 8]]])
         >>> a.flatten(1).tolist(), a.flatten(2).tolist()
         ([[2, 7], [], [5], [1, 8]], [[2, 7], [5, 1, 8]])
         """
-        return self._result(layout.flatten(self._nested, axis))
+        return self._result(regrouping.flatten(self._nested, axis))
 
     def chunk(self: Self, size: int, *, axis: int | None = None) -> Self:
         """Cut each row into pieces of at most ``size``: one more level, and no copy.
@@ -89,7 +96,7 @@ class Selecting(Base):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).chunk(2)
         RaggedArray([[[2, 7]], [], [[5, 1], [8]]], dtype=int64)
         """
-        return self._like(layout.chunk(self._nested, size, axis))
+        return self._like(regrouping.chunk(self._nested, size, axis))
 
     def windows(
         self: Self, size: int, *, start: int = 0, fill: Any = 0, axis: int | None = None
@@ -101,7 +108,7 @@ class Selecting(Base):
         >>> ragged.array([[2, 7], [], [5]]).windows(3, start=-1)
         RaggedArray([[[0, 2, 7], [2, 7, 0]], [], [[0, 5, 0]]], dtype=int64)
         """
-        return self._like(layout.windows(self._nested, size, start, fill, axis))
+        return self._like(move.windows(self._nested, size, start, fill, axis))
 
     def positions(self: Self, *, axis: int | None = None) -> Self:
         """Each item's index in its row.
@@ -109,7 +116,7 @@ class Selecting(Base):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).positions()
         RaggedArray([[0, 1], [], [0, 1, 2]], dtype=int64)
         """
-        return self._like(layout.positions(self._nested, axis))
+        return self._like(numbering.positions(self._nested, axis))
 
     def row_ids(self: Self, *, axis: int | None = None) -> Self:
         """The index of each item's row, counted across the whole array.
@@ -117,4 +124,4 @@ class Selecting(Base):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).row_ids()
         RaggedArray([[0, 0], [], [2, 2, 2]], dtype=int64)
         """
-        return self._like(layout.row_ids(self._nested, axis))
+        return self._like(numbering.row_ids(self._nested, axis))

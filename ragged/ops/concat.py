@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU, DeviceArray, arange, assign, backend_for, empty, full
-from ..backends.dtypes import INT64, DType
-from ..backends.rows import Buffer, Rows, grid
-from ..backends.rules import require_one_device
+from .. import primitives
+from ..basics.dtypes import DType
+from ..basics.layouts import Grid, Part, Repeated
+from ..basics.rules import require_one_device
+from ..core.level import Level
+from ..core.nested import Nested, axis_index, require_equal_levels
+from ..primitives import CPU, Buffer
 from .fills import as_fill
 from .inputs import as_data
-from .level import Level
-from .nested import Nested, axis_index, require_equal_levels
-from .take import empty_items, take_rows
+from .selection import select_rows
 
 _PYTHON_SCALARS = (bool, int, float, complex)
 
@@ -24,7 +25,7 @@ _PYTHON_SCALARS = (bool, int, float, complex)
 def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
     """Operands are `Nested`, dense or scalars. With no axis, the innermost ragged one."""
     if axis is None and _are_alike(operands):  # the usual call needs no other check
-        return _join_rows(operands[0], [x.levels[0].rows(x.data) for x in operands])
+        return _join_rows(operands[0], [_rows(x.data, x.levels[0]) for x in operands])
     operands = [
         x if type(x) is Nested or type(x) in _PYTHON_SCALARS else as_data(x, 0) for x in operands
     ]
@@ -93,75 +94,63 @@ def _promoted(operands: Sequence[Any]) -> DType:
     return np.result_type(dtype, *scalars) if scalars and dtype.kind in "biufc" else dtype
 
 
-def _part(x: Any, like: Nested, dtype: DType) -> Rows:
+def _rows(data: Buffer, level: Level) -> Part[Buffer]:
+    return data, level.packed(data.device)
+
+
+def _part(x: Any, like: Nested, dtype: DType) -> Part[Buffer]:
     rows, item, device = like.levels[-1].count, like.data.shape[1:], like.data.device
     if type(x) is Nested:
-        return x.levels[-1].rows(x.data.astype(dtype, copy=False))
+        return _rows(x.data.astype(dtype, copy=False), x.levels[-1])
     if type(x) in _PYTHON_SCALARS or not x.shape:
-        value = x.astype(dtype) if type(x) is DeviceArray else as_fill(x, dtype)
-        return Rows(full((1, *item), value, device), rows, None, 1, 0)
+        value = as_fill(x, dtype) if getattr(x, "device", CPU) == CPU else x.astype(dtype)
+        return primitives.full((1, *item), value, device), Repeated(rows, 1)
     require_one_device([device, x.device])
     if len(x.shape) != 2 + len(item) or x.shape[0] not in (1, rows) or x.shape[2:] != item:
         wanted = ", ".join([f"{rows} or 1", "width", *map(str, item)])
         raise ValueError(f"A dense operand must have shape ({wanted}), not {x.shape}.")
     width = x.shape[1]
     data = x.astype(dtype, copy=False).reshape((len(x) * width, *item))
-    return Rows(data, rows, None, width, width if len(x) == rows else 0)
+    return data, Grid(rows, width) if len(x) == rows else Repeated(rows, width)
 
 
-def _interleave(parts: Sequence[Rows]) -> tuple[Buffer, Level]:
-    like, rows, total = parts[0].data, parts[0].count, 0
-    for part in parts:
-        total += rows * part.width if part.offsets is None else len(part.data)
-    out, offsets = empty_items(total, like), empty((rows + 1,), INT64, like.device)
-    backend_for(out, out.size + rows).interleave(out, offsets, parts)
-    return out, Level(offsets, total)
-
-
-def _join_rows(like: Nested, parts: Sequence[Rows]) -> Nested:
-    data, level = _interleave(parts)
-    return Nested(data, (*like.levels[:-1], level))
+def _join_rows(like: Nested, parts: Sequence[Part[Buffer]]) -> Nested:
+    data, offsets = primitives.interleave(parts)
+    return Nested(data, (*like.levels[:-1], Level(offsets, len(data))))
 
 
 def _join_sub_rows(arrays: Sequence[Nested], k: int) -> Nested:
     pool = append([x.inside(k) for x in arrays])
-    numbers, parts, start = arange(pool.rows, pool.data.device), [], 0
+    numbers, parts, start = primitives.arange(pool.rows, pool.data.device), [], 0
     for x in arrays:
-        parts.append(x.levels[k].rows(numbers[start : start + x.levels[k].total]))
+        parts.append(_rows(numbers[start : start + x.levels[k].total], x.levels[k]))
         start += x.levels[k].total
-    order, level = _interleave(parts)
-    return take_rows(pool, order, permutation=True).under((*arrays[0].levels[:k], level))
+    order, offsets = primitives.interleave(parts)
+    levels = (*arrays[0].levels[:k], Level(offsets, len(order)))
+    return select_rows(pool, order, permutation=True).under(levels).apply(pool.data)
 
 
 def _join_features(arrays: Sequence[Buffer], axis: int) -> Buffer:
-    like = arrays[0]
-    before, after = like.shape[:axis], like.shape[axis + 1 :]
-    rows, width = prod(before), sum(x.shape[axis] for x in arrays)
-    out = empty((*before, width, *after), like.dtype, like.device)
-    if out.size:
-        parts = [
-            grid(x.reshape((rows * x.shape[axis], *after)), rows, x.shape[axis]) for x in arrays
-        ]
-        backend_for(out, out.size).interleave(out.reshape((rows * width, *after)), None, parts)
-    return out
+    before, after = arrays[0].shape[:axis], arrays[0].shape[axis + 1 :]
+    rows, widths = prod(before), [x.shape[axis] for x in arrays]
+    parts = [
+        (x.reshape((rows * width, *after)), Grid(rows, width))
+        for x, width in zip(arrays, widths, strict=True)
+    ]
+    return primitives.interleave(parts)[0].reshape((*before, sum(widths), *after))
 
 
 def append(arrays: Sequence[Nested]) -> Nested:
     """The rows of arrays of one dtype, depth and item shape, one after another."""
-    like = arrays[0].data
-    data, start = empty_items(sum(len(x.data) for x in arrays), like), 0
-    for x in arrays:
-        assign(data[start : start + len(x.data)], x.data)
-        start += len(x.data)
+    data = primitives.join([x.data for x in arrays])
     stacks = zip(*(x.levels for x in arrays), strict=True)
-    return Nested(data, tuple(_append_levels(levels, like.device) for levels in stacks))
+    return Nested(data, tuple(_append_levels(levels, data.device) for levels in stacks))
 
 
 def _append_levels(levels: Sequence[Level], device: str) -> Level:
     device = CPU if all(level.home == CPU for level in levels) else device
-    offsets = empty((sum(level.count for level in levels) + 1,), INT64, device)
-    row = total = 0
-    for level in levels:
-        assign(offsets[row : row + level.count + 1], level.on(device) + total)
-        row, total = row + level.count, total + level.total
-    return Level(offsets, total)
+    pieces, total = [levels[0].on(device)], levels[0].total
+    for level in levels[1:]:
+        pieces.append(level.on(device)[1:] + total)
+        total += level.total
+    return Level(primitives.join(pieces), total)

@@ -7,15 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU, DeviceArray, backend_for, full
-from ..backends.dtypes import ARITHMETIC, DType, is_float, name_of
-from ..backends.rows import Buffer
-from ..backends.rules import require_arithmetic_operands, require_one_device, require_plain_call
+from .. import primitives
+from ..basics.dtypes import DType
+from ..basics.rules import (
+    require_arithmetic_operands,
+    require_one_device,
+    require_plain_call,
+    require_within_reach,
+)
+from ..core.level import Level
+from ..core.nested import Nested, require_equal_levels
 from .fills import as_fill
 from .inputs import as_data
-from .level import Level
-from .nested import Nested, require_equal_levels
-from .take import spread
+from .selection import spread
 
 
 def as_operand(x: Any) -> Any:
@@ -62,7 +66,8 @@ def _lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level,
     ndim = max(getattr(x, "ndim", 0) for x in operands)
     flat = [_flat(x, like, ndim, name) for x in operands]
     require_arithmetic_operands(name, flat)
-    require_one_device([like.data.device, *(x.device for x in flat if type(x) is DeviceArray)])
+    for x in flat:
+        require_within_reach(like.data.device, getattr(x, "device", like.data.device))
     return flat, like.levels
 
 
@@ -83,18 +88,7 @@ def where(condition: Any, x: Any, y: Any) -> Nested:
 def full_like(x: Nested, fill: Any, dtype: DType | None) -> Nested:
     data = x.data
     value = as_fill(fill, data.dtype if dtype is None else dtype, data.shape[1:])
-    return Nested(full(data.shape, value, data.device), x.levels)
-
-
-def _differences(a: Buffer, b: Buffer, equal_nan: bool) -> Buffer:
-    if name_of(a.dtype) not in ARITHMETIC:  # the GPU compares these in parts
-        if a.dtype != b.dtype:
-            raise TypeError(f"The GPU cannot compare {a.dtype} with {b.dtype}. Call to_host first.")
-        part = f"f{a.dtype.itemsize // 2}" if a.dtype.kind == "c" else "u1"
-        a, b = a.view(part), b.view(part)
-    if equal_nan and is_float(a.dtype) and is_float(b.dtype):
-        return (a != b) & ~(np.isnan(a) & np.isnan(b))
-    return a != b
+    return Nested(primitives.full(data.shape, value, data.device), x.levels)
 
 
 def array_equal(x: Nested, y: Nested, equal_nan: bool) -> bool:
@@ -103,8 +97,4 @@ def array_equal(x: Nested, y: Nested, equal_nan: bool) -> bool:
         return False
     if not all(map(Level.equals, x.levels, y.levels)):
         return False
-    if x.data.device == CPU:
-        has_nan = all(is_float(z.data.dtype) or z.data.dtype.kind in "cmM" for z in (x, y))
-        return np.array_equal(x.data, y.data, equal_nan and has_nan)
-    flags = _differences(x.data.reshape(x.data.size), y.data.reshape(y.data.size), equal_nan)
-    return not len(backend_for(flags, 0).nonzero(flags))
+    return primitives.all_equal(x.data, y.data, bool(equal_nan))

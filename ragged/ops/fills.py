@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU, transfer
-from ..backends.dtypes import DType, name_of
+from ..basics.dtypes import DType, name_of
+from ..primitives import to_host
 from .inputs import as_buffer
 
 
@@ -57,7 +57,7 @@ def _convert(fill: Any, dtype: DType) -> np.ndarray | None:
     """`fill` as `dtype`, or None if more than a float's rounding would be lost."""
     if dtype.names:
         return _convert_fields(fill, dtype)
-    given = transfer(as_buffer(fill), CPU)
+    given = to_host(as_buffer(fill))
     if given.dtype == dtype:
         return np.array(given)
     if dtype.kind in "mM":

@@ -7,40 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU, DeviceArray, backend_for, dlpack, transfer
-from ..backends.cuda.foreign import as_device_array
-from ..backends.dtypes import INT64
-from ..backends.rows import HUGE, Buffer
-from ..backends.rules import require_one_device
-from .level import Level
+from .. import primitives
+from ..basics.dtypes import INT64
+from ..basics.layouts import HUGE
+from ..basics.rules import require_within_reach
+from ..core.level import Level
+from ..primitives import Buffer, to_host
 
 _HOST_TYPES = (list, tuple, int, float, bool, range)
 
 
 def as_buffer(x: Any) -> Buffer:
-    """`x` as a NumPy array of any layout, or a `DeviceArray`."""
+    """`x` as a buffer, except that one on the host may have any layout."""
     if type(x) is np.ndarray:
         return x
     if type(x) not in _HOST_TYPES:
-        if (array := as_device_array(x)) is not None:
-            return array
         if isinstance(x, np.ndarray) and np.any(getattr(x, "mask", False)):
             raise TypeError("Masked arrays are not supported. Call filled() or compressed() first.")
-        if hasattr(x, "__dlpack__") and (not hasattr(x, "__array__") or _is_foreign_bfloat16(x)):
-            return _from_dlpack(x)
+        if (array := primitives.adopt(x)) is not None:
+            return array
     return np.asarray(x)
-
-
-def _is_foreign_bfloat16(x: Any) -> bool:
-    return str(getattr(x, "dtype", "")).endswith(".bfloat16")
-
-
-def _from_dlpack(x: Any) -> np.ndarray:
-    if x.__dlpack_device__()[0] not in (dlpack.CPU, dlpack.CUDA_HOST):
-        raise TypeError(
-            "Only host and CUDA memory are supported. Move the tensor to the CPU first."
-        )
-    return dlpack.host_array(x)
 
 
 def require_fixed_size(dtype: np.dtype[Any]) -> None:
@@ -56,7 +42,7 @@ def as_data(x: Any, least_axes: int = 1) -> Buffer:
     data = as_buffer(x)
     if data.ndim < least_axes:
         raise ValueError(f"The data must have {least_axes} or more axes, not shape {data.shape}.")
-    if type(data) is DeviceArray:
+    if not isinstance(data, np.ndarray):
         return data
     dtype, flags = data.dtype, data.flags
     require_fixed_size(dtype)
@@ -74,8 +60,7 @@ def as_integers(x: Any, name: str, device: str | None = None) -> Buffer:
     if type(x) is np.ndarray and x.dtype is INT64 and x.flags.carray:
         return x
     values = as_buffer(x)
-    if device is not None and type(values) is DeviceArray:
-        require_one_device([device, values.device])
+    require_within_reach(device, values.device)
     kind = values.dtype.kind
     if kind in "Of" and type(x) in _HOST_TYPES:
         exact = np.array(x, object)
@@ -85,7 +70,7 @@ def as_integers(x: Any, name: str, device: str | None = None) -> Buffer:
         raise TypeError(f"{name} must be integers, not {values.dtype}. Convert them with astype.")
     if kind == "u" and values.dtype.itemsize == 8:
         values = np.minimum(values, HUGE)
-    if type(values) is DeviceArray:
+    if not isinstance(values, np.ndarray):
         return values.astype(INT64, copy=False)
     values = np.asarray(values, INT64, order="C")
     return values if values.flags.aligned else values.copy()
@@ -100,8 +85,7 @@ def as_vector(x: Any, name: str, device: str | None = None) -> Buffer:
 
 def on_host(x: Any) -> np.ndarray:
     """An argument's own values, for an error message."""
-    values: np.ndarray = transfer(as_buffer(x), CPU)
-    return np.array(x, object) if type(x) in _HOST_TYPES else values
+    return np.array(x, object) if type(x) in _HOST_TYPES else to_host(as_buffer(x))
 
 
 def whole_number(x: Any, name: str, least: float = 0) -> int:
@@ -133,9 +117,9 @@ def per_row_count(x: Any, name: str, rows: int, device: str) -> Buffer | int:
     if type(x) is int and 0 <= x <= HUGE:
         return x
     counts = per_row(x, name, rows, device)
-    if type(counts) is int:
+    if isinstance(counts, int):
         return counts if counts >= 0 else whole_number(x, name)
-    least, greatest = backend_for(counts, 0).extremes(counts) if rows else (0, 0)
+    least, greatest = primitives.extremes(counts) if rows else (0, 0)
     if least < 0:
         values = on_host(x)
         row = np.argmax(values < 0)

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from math import prod
 
-from ..backends import CPU, backend_for
-from ..backends.rows import Buffer
-from .level import Level
-from .nested import Nested, axis_index, outer_axis_error
+from ..core.level import Level
+from ..core.nested import Nested, axis_index, outer_axis_error
+from ..primitives import CPU, Buffer
 
 
 class Lanes:
-    __slots__ = ("axis", "backend", "data", "level", "offsets", "source")
+    __slots__ = ("axis", "data", "level", "offsets", "source")
 
     def __init__(self, data: Buffer, level: Level, source: Nested, axis: int | None) -> None:
         self.data, self.level, self.source = data, level, source
         self.axis = axis  # of the source's flat data
         self.offsets = level.on(data.device)
-        self.backend = backend_for(data, data.size + level.count)
 
     def per_item(self, result: Buffer) -> Nested:
         if self.axis is None:

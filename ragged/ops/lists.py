@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU, DeviceArray, transfer
-from ..backends.dtypes import FLOAT64, INT64, DType
-from ..backends.rules import require_one_device
+from ..basics.dtypes import FLOAT64, INT64, DType
+from ..basics.rules import require_one_device
+from ..core.level import Level
+from ..core.nested import MOST_LEVELS, Nested, stacked
+from ..primitives import CPU, Buffer, is_buffer, to_host
 from .concat import append
 from .inputs import as_buffer, as_data, require_fixed_size, whole_number
-from .level import Level
-from .nested import MOST_LEVELS, Nested, stacked
 
 _NOT_ROWS = (str, bytes, np.generic, Mapping, Set)
 
@@ -70,7 +70,7 @@ def from_lists(rows: Any, dtype: DType | None, depth: int | None) -> Nested:
         if unsized := {kind for kind in kinds if not hasattr(kind, "__len__")}:
             current = [list(x) if type(x) in unsized else x for x in current]
         levels = stacked((*levels, _level(current)))
-        if kinds & {np.ndarray, DeviceArray} and depth in (None, len(levels)):
+        if any(map(is_buffer, kinds)) and depth in (None, len(levels)):
             return Nested(_join_arrays(current, dtype), levels)
         current = list(chain.from_iterable(current))
     return Nested(_items(current, kinds, dtype), levels)
@@ -80,11 +80,11 @@ def _unboxed(x: Any) -> Any:
     """An array as a buffer; or as a scalar or a list, if it only holds those."""
     array = as_buffer(x)
     if not array.shape:
-        return transfer(array, CPU)[()]
+        return to_host(array)[()]
     return array.tolist() if array.dtype.kind == "O" else array
 
 
-def _items(items: list[Any], kinds: set[type], dtype: DType | None) -> np.ndarray:
+def _items(items: list[Any], kinds: set[type], dtype: DType | None) -> Buffer:
     if not items:
         dtype = FLOAT64 if dtype is None else dtype
     if kinds == {float} and dtype is None:
@@ -93,9 +93,7 @@ def _items(items: list[Any], kinds: set[type], dtype: DType | None) -> np.ndarra
     try:
         if dtype is not None and any(_is_row(kind, dtype) for kind in kinds) and not dtype.names:
             require_fixed_size(np.array(items).dtype)  # or a None among floats would become NaN
-        data: np.ndarray = as_data(
-            np.fromiter(items, dtype, len(items)) if plain else np.array(items, dtype)
-        )
+        data = as_data(np.fromiter(items, dtype, len(items)) if plain else np.array(items, dtype))
     except OverflowError as error:
         raise ValueError(f"{error}. Choose a wider dtype.") from None
     except ValueError as error:
@@ -109,9 +107,9 @@ def _items(items: list[Any], kinds: set[type], dtype: DType | None) -> np.ndarra
 
 def _join_arrays(rows: list[Any], dtype: DType | None) -> Any:
     arrays = [
-        x if type(x) in (np.ndarray, DeviceArray) else _items(list(x), set(map(type, x)), dtype)
+        x if is_buffer(type(x)) else _items(list(x), set(map(type, x)), dtype)
         for x in rows
-        if type(x) in (np.ndarray, DeviceArray) or len(x)
+        if is_buffer(type(x)) or len(x)
     ]
     if dtype is None:
         dtype = np.result_type(*{x.dtype for x in arrays})

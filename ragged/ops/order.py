@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from ..backends import CPU, arange, backend_for, empty, transfer
-from ..backends.dtypes import BOOL, FLOAT64, INT64, is_float, require_arithmetic
-from ..backends.rows import Buffer
-from ..backends.rules import require_one_device
+from .. import primitives
+from ..basics.dtypes import BOOL, FLOAT64, INT64, is_float, require_arithmetic
+from ..basics.rules import require_one_device, require_within_reach
+from ..core.nested import Nested, require_equal_levels, require_innermost
+from ..primitives import Buffer, transfer
+from .by_mask import keep_items
+from .by_slice import head
 from .elementwise import as_operand
 from .inputs import as_integers, whole_number
-from .layout import positions, row_ids
 from .move import shift
-from .nested import Nested, require_equal_levels, require_innermost
+from .numbering import positions, row_ids
 from .reduce import reduce
-from .select import keep_items
-from .slicing import head
-from .take import gather, spread
+from .selection import gather, spread
 
 
 def _require_scalars(x: Nested, axis: int | None, name: str) -> None:
@@ -34,21 +34,20 @@ def _require_scalars(x: Nested, axis: int | None, name: str) -> None:
 def sort(x: Nested, descending: bool, axis: int | None, indices: bool = False) -> Nested:
     _require_scalars(x, axis, "argsort" if indices else "sort")
     level, data = x.levels[-1], x.data
-    backend = backend_for(data, len(data) + level.count)
     return Nested(
-        backend.sort(data, level.on(data.device), level.longest, bool(descending), indices),
+        primitives.sort(data, level.on(data.device), level.longest, bool(descending), indices),
         x.levels,
     )
 
 
 def topk(x: Nested, k: Any, axis: int | None) -> tuple[Nested, Nested]:
     _require_scalars(x, axis, "topk")
-    order = head(sort(x, True, axis, indices=True), k, None, "k")
+    order = head(x, k, None, "k").apply(sort(x, True, axis, indices=True).data)
     starts = spread(x.levels[-1].on(x.data.device)[:-1], order.levels[-1])
     return Nested(gather(x.data, starts + order.data), order.levels), order
 
 
-def _each_item(test: str, flags: Buffer) -> Buffer:
+def _each_item(test: Literal["any", "all"], flags: Buffer) -> Buffer:
     """Whether `any` or `all` of each item's flags are set."""
     if len(flags.shape) == 1:
         return flags
@@ -63,9 +62,8 @@ def unique_consecutive(x: Nested, axis: int | None) -> Nested:
     changed = data != before
     if is_float(data.dtype):
         changed = changed & ~(np.isnan(data) & np.isnan(before))
-    return keep_items(
-        x, len(x.levels) - 1, _each_item("any", changed) | (positions(x, None).data == 0)
-    )
+    firsts = _each_item("any", changed) | (positions(x, None).data == 0)
+    return keep_items(x, len(x.levels) - 1, firsts).apply(data)
 
 
 def unique(x: Nested, axis: int | None) -> Nested:
@@ -104,17 +102,14 @@ def bincount(x: Nested, size: int, weights: Any, axis: int | None) -> Nested:
         require_equal_levels(x.levels, weights.levels, "bincount")
         require_arithmetic(weights.data.dtype, "bincount")
         weights = weights.data.astype(FLOAT64, copy=False)
-    backend = backend_for(values, len(values))
-    least, greatest = backend.extremes(values) if len(values) else (0, -1)
+    least, greatest = primitives.extremes(values) if len(values) else (0, -1)
     if least < 0 or greatest >= size:
         raise ValueError(
             f"bincount needs items from 0 to size - 1, which is {size - 1}, but one is "
             f"{least if least < 0 else greatest}."
         )
-    empty(
-        (rows, size), INT64, values.device
-    )  # refuses a result that is too large, naming its shape
-    counts = backend.bincount(row_ids(x, None).data * size + values, weights, rows * size)
+    primitives.require_room((rows, size), INT64, values.device)
+    counts = primitives.bincount(row_ids(x, None).data * size + values, weights, rows * size)
     return Nested(counts.reshape((rows, size)), x.levels[:-1])
 
 
@@ -123,20 +118,6 @@ def isin(x: Nested, candidates: Any, invert: bool) -> Nested:
     values = np.asarray(values) if type(values) in (int, float) else values
     for dtype in (data.dtype, values.dtype):
         require_arithmetic(dtype, "isin")
-    if values.device != CPU:
-        require_one_device([data.device, values.device])
-    if data.device == CPU:
-        return Nested(np.isin(data, values, invert=invert), x.levels)
-    common, count = np.result_type(data.dtype, values.dtype), values.size
-    if common.kind == "f" and data.dtype.kind in "iu" and values.dtype.kind in "iu":
-        common = data.dtype  # float64 would round; the last comparison is by exact value
-    if not count:
-        return Nested(np.logical_and(data, False) ^ bool(invert), x.levels)
-    values, backend = transfer(values, data.device).reshape(count), backend_for(data, 0)
-    keys = values.astype(common, copy=False)
-    order = backend.sort(keys, arange(2, data.device, count), count, False, True)
-    places = backend.searchsorted(
-        gather(keys, order), data.astype(common, copy=False).reshape(data.size)
-    )
-    nearest = gather(gather(values, order), np.minimum(places, count - 1)).reshape(data.shape)
-    return Nested(nearest != data if invert else nearest == data, x.levels)
+    require_within_reach(data.device, values.device)
+    flat = transfer(values, data.device).reshape(values.size)
+    return Nested(primitives.isin(data, flat, bool(invert)), x.levels)

@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU, DeviceArray, backend_for, empty, full, transfer
-from ..backends.dtypes import BOOL
-from ..backends.rows import HUGE, START, Buffer, First, grid
-from ..backends.rules import require_one_device
+from .. import primitives
+from ..basics.dtypes import BOOL
+from ..basics.layouts import UNCUT, Cut, Grid
+from ..basics.rules import require_within_reach
+from ..core.level import Level
+from ..core.nested import Nested
+from ..primitives import Buffer, to_host
+from .by_mask import kept
+from .by_slice import head, tail
+from .constructing import padded_lengths
 from .fills import as_fill
-from .inputs import as_data, whole_number
-from .level import Level
-from .nested import Nested
-from .slicing import head, tail
-from .structure import kept, padded_lengths
-from .take import empty_items, gather, remap
+from .inputs import as_data, clip, whole_number
+from .selection import gather
 
-_TRUE, _FALSE = np.array(True), np.array(False)
+_FALSE = np.array(False)
 
 
 def _sides(side: Any, depth: int, name: str, allowed: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -44,9 +46,9 @@ def _limits(x: Nested, length: Any, cuts: tuple[Any, ...]) -> list[int | None]:
     limits = [None if n is None else whole_number(n, "length") for n in lengths]
     for axis, (level, limit, cut) in enumerate(zip(x.levels, limits, cuts, strict=True), 1):
         if limit is not None and cut is None and level.total > limit and level.longest > limit:
-            row = np.argmax(level.lengths(CPU) > limit)
+            row = np.argmax(level.host_lengths() > limit)
             raise ValueError(
-                f"Row {row} on axis {axis} is {level.lengths(CPU)[row]} long, more than "
+                f"Row {row} on axis {axis} is {level.host_lengths()[row]} long, more than "
                 f"length={limit}. Pass truncation_side='right' or 'left' to drop that end."
             )
     return limits
@@ -66,30 +68,24 @@ def pad(
     widths = [x.levels[k].longest if n is None else n for k, n in enumerate(limits)]
     if multiple_of != 1:
         widths[-1] += -widths[-1] % whole_number(multiple_of, "multiple_of", 1)
-    rows = x.levels[0].count
-    outer = (widths[0], rows) if time_major else (rows, widths[0])
-    result = empty((*outer, *widths[1:], *item), dtype, device)
-    if not result.size:
-        return result
-
+    if depth > 1:
+        shape = (*Grid(x.rows, widths[0], time_major).shape, *widths[1:], *item)
+        if not all(shape):
+            return primitives.full(shape, rest, device)
+        primitives.require_room(shape, dtype, device)
     for k in range(depth - 1):  # drop sub-rows first, or they would be padded for nothing
         if limits[k] is not None and cuts[k] is not None:
-            x = (head if cuts[k] == "right" else tail)(x, limits[k], k + 1)
-    data = full((1,), _TRUE, device) if mask else x.data
+            x = (head if cuts[k] == "right" else tail)(x, limits[k], k + 1).apply(x.data)
+    data = x.data
     for k in range(depth - 1, -1, -1):
-        level, width, limit = x.levels[k], widths[k], limits[k]
-        source = level.rows(data)
+        level, limit = x.levels[k], limits[k]
+        grid = Grid(level.count, widths[k], bool(time_major) and not k, sides[k] == "left")
+        cut = UNCUT if limit is None or cuts[k] is None else Cut(clip(limit), cuts[k] == "left")
         if mask and k == depth - 1:
-            source.pitch, source.stride, source.width = 0, 0, level.total
-        if limit is not None and cuts[k] is not None:
-            source.limit, source.at_end = min(limit, HUGE), cuts[k] == "left"
-        shape = (level.count * width, *data.shape[1:])
-        out = empty(shape, dtype, device) if k else result.reshape(shape)
-        first = START if sides[k] == "right" else First(1, -width)
-        remap(grid(out, level.count, width, time_major and not k), source, first, 1, rest)
-        if k:
-            data = out.reshape((level.count, width, *shape[1:]))
-    return result
+            data = primitives.mask(level.packed(device), grid, cut)
+        else:
+            data = primitives.pad(data, level.on(device), grid, rest, cut)
+    return data
 
 
 def merged(padded: Buffer) -> Buffer:
@@ -109,13 +105,11 @@ def unpad(padded: Any, lengths: list[Any], padding_side: Any, time_major: bool) 
             level = Level.uniform(rows, width, data.device)
         else:
             level = padded_lengths(given, rows, width, data.device)
-        source = grid(merged(data), rows, width, time_major)
-        data = source.data
         if time_major or level.total < rows * width:
-            if sides[k] == "left":
-                source.offsets, source.at_end = level.on(data.device), True
-            data = empty_items(level.total, data)
-            remap(level.rows(data), source)
+            grid = Grid(rows, width, bool(time_major), sides[k] == "left")
+            data = primitives.unpad(data, grid, level.packed(data.device))
+        else:
+            data = merged(data)
         levels.append(level)
         time_major = False
     return Nested(data, tuple(levels))
@@ -123,22 +117,21 @@ def unpad(padded: Any, lengths: list[Any], padding_side: Any, time_major: bool) 
 
 def unmask(padded: Any, mask: Any, time_major: bool) -> Nested:
     data, flags = as_data(padded, 2), as_data(mask, 0)
-    if type(flags) is DeviceArray:
-        require_one_device([data.device, flags.device])
+    require_within_reach(data.device, flags.device)
     if flags.shape != data.shape[:2]:
         raise ValueError(
             f"mask must have the shape of the first two axes, {data.shape[:2]}, not {flags.shape}."
         )
     rows, width = data.shape[1::-1] if time_major else data.shape[:2]
-    flags, backend = merged(flags), backend_for(flags, flags.size)
+    flags = merged(flags)
     if flags.dtype != BOOL:
-        if len(odd := backend.nonzero((flags != 0) & (flags != 1))):
-            value = transfer(flags[int(odd[0]) :][:1], CPU)[0]
+        if len(odd := primitives.nonzero((flags != 0) & (flags != 1))):
+            value = to_host(flags[int(odd[0]) :][:1])[0]
             raise ValueError(f"mask must be bool, or hold only 0 and 1, but it holds {value}.")
         flags = flags != 0
     if time_major:
         flags = unpad(flags.reshape((width, rows)), [None], "right", True).data
-    indices = backend.nonzero(flags)
+    indices = primitives.nonzero(flags)
     level = kept(Level.uniform(rows, width, flags.device), indices)
     if time_major and width:
         indices = indices % width * rows + indices // width

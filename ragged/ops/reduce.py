@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from functools import cache
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ..backends import CPU, transfer
-from ..backends.dtypes import BOOL, FLOAT64, INT64, DType, is_float, require_arithmetic, widened
-from ..backends.rows import Buffer
+from .. import primitives
+from ..basics.dtypes import BOOL, FLOAT64, INT64, DType, is_float, require_arithmetic, widened
+from ..basics.layouts import Fold, Scan
+from ..core.nested import Nested
+from ..primitives import Buffer, to_host, transfer
 from .fills import as_fill
 from .lanes import Lanes, along
-from .move import reverse
-from .nested import Nested
-from .take import spread
+from .selection import spread
 
-_NEED_A_FILL = ("min", "max", "argmin", "argmax")
+Reduction: TypeAlias = Fold | Literal["mean", "var", "std", "any", "all"]
 
 
 @cache
@@ -33,8 +33,8 @@ def _as_floats(data: Buffer) -> Buffer:
     return data if is_float(data.dtype) else data.astype(FLOAT64)
 
 
-def _fold(op: str, lanes: Lanes, data: Buffer, dtype: DType) -> Buffer:
-    return lanes.backend.reduce(op, data, lanes.offsets, dtype)
+def _fold(op: Fold, lanes: Lanes, data: Buffer, dtype: DType) -> Buffer:
+    return primitives.reduce(op, data, lanes.offsets, dtype)
 
 
 def _lengths(lanes: Lanes) -> Buffer:
@@ -60,7 +60,7 @@ def _moments(name: str, lanes: Lanes, ddof: float) -> Buffer:
 
 def _refuse_empty_rows(name: str, lanes: Lanes) -> None:
     if lanes.level.count and not lanes.level.shortest:
-        row = np.argmin(lanes.level.lengths(CPU))
+        row = np.argmin(lanes.level.host_lengths())
         what = (
             f"row {row} is"
             if lanes.axis == 0
@@ -74,7 +74,7 @@ def _refuse_empty_rows(name: str, lanes: Lanes) -> None:
 
 
 def reduce(
-    name: str, x: Nested, axis: int | None, keepdims: bool, fill: Any, ddof: float = 0
+    name: Reduction, x: Nested, axis: int | None, keepdims: bool, fill: Any, ddof: float = 0
 ) -> Any:
     """A `Nested`, or a NumPy scalar for a reduction of everything."""
     dtype = x.data.dtype
@@ -82,7 +82,7 @@ def reduce(
     lanes = along(x, axis, name)
     if name in ("sum", "prod"):
         result = _fold(name, lanes, lanes.data, _sum_dtype(dtype))
-    elif name in _NEED_A_FILL:
+    elif name in ("min", "max", "argmin", "argmax"):
         if fill is None:
             _refuse_empty_rows(name, lanes)
         result = _fold(name, lanes, lanes.data, INT64 if name.startswith("arg") else dtype)
@@ -100,12 +100,12 @@ def reduce(
             _lengths(lanes) > 0, result, transfer(value, result.device) if value.ndim else value
         )
     if axis is None and not keepdims:
-        return transfer(result, CPU)[0]
+        return to_host(result)[0]
     return lanes.per_row(result, keepdims)
 
 
 def scan(
-    op: str, x: Nested, axis: int | None, backwards: bool, discount: float | None = None
+    op: Scan, x: Nested, axis: int | None, backwards: bool, discount: float | None = None
 ) -> Nested:
     name = f"cum{op}"
     require_arithmetic(x.data.dtype, name)
@@ -114,17 +114,15 @@ def scan(
             f"{name} needs an axis with reverse or discount: for rows, axis={len(x.levels)}."
         )
     lanes = along(x, axis, name)
-    data, levels = lanes.data, (lanes.level,)
+    data = lanes.data
     if discount is not None:
         if not isinstance(discount, Real):
             raise TypeError(f"discount must be one real number, not {discount!r}.")
         op, data = "discounted", _as_floats(data)
     if backwards:
-        data = reverse(Nested(data, levels), None).data
-    result = lanes.backend.scan(
-        op, data, lanes.offsets, _sum_dtype(data.dtype), float(discount or 0)
-    )
-    return lanes.per_item(reverse(Nested(result, levels), None).data if backwards else result)
+        data = primitives.reverse(data, lanes.offsets)
+    result = primitives.scan(op, data, lanes.offsets, _sum_dtype(data.dtype), float(discount or 0))
+    return lanes.per_item(primitives.reverse(result, lanes.offsets) if backwards else result)
 
 
 def softmax(x: Nested, axis: int | None, log: bool) -> Nested:
@@ -136,4 +134,4 @@ def softmax(x: Nested, axis: int | None, log: bool) -> Nested:
             "each row, or axis=-1 within each item."
         )
     lanes = along(x, -1 if axis is None else axis, name)
-    return lanes.per_item(lanes.backend.softmax(_as_floats(lanes.data), lanes.offsets, log))
+    return lanes.per_item(primitives.softmax(_as_floats(lanes.data), lanes.offsets, log))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..backends import assign, empty
-from ..backends.rows import Buffer
+from .. import primitives
+from ..core.level import Level
+from ..primitives import Buffer
 from .inputs import whole_number
-from .level import Level
 
 _INT32 = np.dtype(np.int32)
 
@@ -21,7 +21,4 @@ def cumulative_lengths(level: Level, max_rows: int | None, device: str) -> Buffe
     offsets = level.on(device).astype(_INT32)
     if rows == level.count:
         return offsets
-    out = empty((rows + 1,), _INT32, device)
-    assign(out[: level.count], offsets[:-1])
-    assign(out[level.count :], offsets[-1:])
-    return out
+    return primitives.join([offsets, primitives.full((rows - level.count,), offsets[-1:], device)])

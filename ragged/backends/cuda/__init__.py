@@ -1,30 +1,57 @@
 """The CUDA back end. Importing it does not import PyCUDA; the first device array does."""
 
-from . import array  # noqa: F401 (first: the other modules need its class)
-from .copy import gather, interleave, remap
-from .dense import arange, assign
+from .array import DeviceArray
+from .copying import (
+    copy_spans,
+    end_steps,
+    gather,
+    mask,
+    pad,
+    realign,
+    reverse,
+    shift,
+    spread,
+    unpad,
+    windows,
+)
+from .interleave import interleave
 from .plan import extremes, nonzero, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
-from .runtime import release_memory
+from .runtime import cuda_available, release_memory
 from .segments import reduce, scan, softmax
-from .sort import bincount, sort
+from .sort import bincount, isin, sort
+from .whole import all_equal, arange, full, join
 
 __all__ = [
+    "DeviceArray",
+    "all_equal",
     "arange",
-    "assign",
     "bincount",
+    "copy_spans",
+    "cuda_available",
+    "end_steps",
     "extremes",
+    "full",
     "gather",
     "interleave",
+    "isin",
+    "join",
+    "mask",
     "nonzero",
+    "pad",
     "plan_lengths",
     "plan_rows",
     "plan_slices",
     "plan_spans",
+    "realign",
     "reduce",
     "release_memory",
-    "remap",
+    "reverse",
     "scan",
     "searchsorted",
+    "shift",
     "softmax",
     "sort",
+    "spread",
+    "unpad",
+    "windows",
 ]

@@ -8,33 +8,16 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .. import dlpack, host_memory
-from ..dtypes import DType
-from . import driver_api
-from .runtime import Allocation, Runtime, runtime_of
-
-
-class Operators(NDArrayOperatorsMixin):
-    """Python's operators as ufuncs. The in-place ones rebind, as arrays never change."""
-
-    __slots__ = ()
-
-    def _rebind(self, other: Any) -> Any:
-        return NotImplemented
-
-    __iadd__ = __isub__ = __imul__ = __imatmul__ = __itruediv__ = __ifloordiv__ = _rebind
-    __imod__ = __ipow__ = __ilshift__ = __irshift__ = __iand__ = __ixor__ = __ior__ = _rebind
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        raise TypeError(
-            f"A {type(self).__name__} cannot be changed. Make a new one, for example with "
-            "numpy.where(condition, value, a)."
-        )
+from ...basics import rules
+from ...basics.operators import Operators
+from .. import dlpack
+from . import dense, driver_api, elementwise, foreign
+from .buffer import DeviceBuffer
+from .runtime import Allocation
 
 
-class DeviceArray(Operators):
+class DeviceArray(DeviceBuffer, Operators):
     """A C-contiguous dense array on a GPU: a ragged array's ``data``, or a dense result.
 
     Make one with :func:`ragged.to_device`. It has NumPy's basic indexing, operators and ufuncs.
@@ -48,72 +31,8 @@ class DeviceArray(Operators):
     ((2, 3), 2, 6, 48, dtype('int64'))
     """
 
-    __slots__ = ("__weakref__", "device", "dtype", "owner", "pointer", "runtime", "shape")
+    __slots__ = ()
     __module__ = "ragged"  # pickles name the class by this
-
-    def __init__(
-        self, runtime: Runtime, pointer: int, shape: tuple[int, ...], dtype: DType, owner: Any
-    ) -> None:
-        self.runtime, self.pointer, self.owner = runtime, pointer, owner
-        self.shape, self.dtype, self.device = shape, dtype, runtime.device
-
-    @staticmethod
-    def empty(shape: tuple[int, ...], dtype: DType, device: str) -> DeviceArray:
-        """An array that nothing has written yet.
-
-        :meta private:
-        """
-        runtime, size = runtime_of(device), prod(shape) * dtype.itemsize
-        if not size:
-            return DeviceArray(runtime, 0, shape, dtype, None)
-        block = runtime.allocate(size)
-        if block is None:
-            raise MemoryError(
-                f"A {dtype} result of shape {shape} needs {size / 2**30:,.2f} GiB, more than "
-                f"{device} has free. Delete other arrays, or work on fewer rows at a time."
-            )
-        return DeviceArray(runtime, block.pointer, shape, dtype, block)
-
-    @staticmethod
-    def from_host(array: np.ndarray, device: str) -> DeviceArray:
-        """A copy of `array`.
-
-        :meta private:
-        """
-        out, array = (
-            DeviceArray.empty(array.shape, array.dtype, device),
-            np.asarray(array, order="C"),
-        )
-        if array.nbytes:
-            out.runtime.upload(out.pointer, array)
-        return out
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return prod(self.shape) * self.dtype.itemsize
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("A 0-d DeviceArray has no len(). Use item() for its value.")
-        return self.shape[0]
-
-    def to_host(self) -> np.ndarray:
-        """A NumPy copy. Waits for the GPU.
-
-        >>> ragged.to_device(np.array([2, 7])).to_host()
-        array([2, 7])
-        """
-        out: np.ndarray = host_memory.empty(self.shape, self.dtype)
-        self.runtime.download(out, self.pointer)
-        return out
 
     def tolist(self) -> Any:
         """The values as Python lists. Waits for the GPU.
@@ -145,11 +64,6 @@ class DeviceArray(Operators):
     def __float__(self) -> float:
         return float(self._only())
 
-    def _view(self, skipped_bytes: int, shape: tuple[int, ...]) -> DeviceArray:
-        return DeviceArray(
-            self.runtime, self.pointer + skipped_bytes, shape, self.dtype, self.owner
-        )
-
     def reshape(self, *shape: Any) -> DeviceArray:
         """A view with another shape. One size may be -1.
 
@@ -180,7 +94,7 @@ class DeviceArray(Operators):
         >>> ragged.to_device(np.array([2, 7])).copy().tolist()
         [2, 7]
         """
-        out = DeviceArray.empty(self.shape, self.dtype, self.device)
+        out = self._new(self.shape)
         dense.assign(out, self)
         return out
 
@@ -208,10 +122,22 @@ class DeviceArray(Operators):
         raise TypeError(f"This array is on {self.device}. Call to_host() for a NumPy array.")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return elementwise.array_ufunc(ufunc, method, inputs, options)
+        if any(map(_has_own_dispatch, inputs)):
+            return NotImplemented
+        rules.require_plain_call(ufunc, method, options)
+        return elementwise.apply(ufunc, [_operand(x) for x in inputs], options.get("dtype"))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return elementwise.array_function(function, types, args, kwargs)
+        if any(map(_has_own_dispatch, types)):
+            return NotImplemented
+        if function is np.where and len(args) == 3:
+            return elementwise.where(*map(_operand, args))
+        if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
+            return getattr(args[0], function.__name__)
+        raise TypeError(
+            f"numpy.{function.__name__} does not take a DeviceArray. Call to_host(), or pass it "
+            "without a copy to cupy.asarray or torch.from_dlpack."
+        )
 
     def __repr__(self) -> str:
         text = np.array2string(dense.shown(self), separator=", ", prefix="DeviceArray(", threshold=(
@@ -264,5 +190,23 @@ class DeviceArray(Operators):
         return capsule
 
 
-# These need the class above.
-from . import dense, elementwise  # noqa: E402
+def as_device_array(x: Any) -> DeviceArray | None:
+    """`x` as a `DeviceArray` if it is on a GPU, or else None."""
+    return x if type(x) is DeviceArray else foreign.wrap(DeviceArray, x)
+
+
+def _operand(x: Any) -> Any:
+    """A device array, a Python number, or a NumPy scalar."""
+    if type(x) in (DeviceArray, int, float):
+        return x
+    if (array := as_device_array(x)) is not None:
+        return array
+    x = np.asarray(x)
+    if x.ndim:
+        rules.require_one_device(["cpu", "the GPU"])
+    return x[()]
+
+
+def _has_own_dispatch(x: Any) -> bool:
+    """As a ragged array does."""
+    return hasattr(x, "__ragged_dispatch__")

@@ -1,4 +1,4 @@
-"""Dense arrays on the device: strided copies, basic indexing and ranges."""
+"""Dense arrays on the device: strided copies and basic indexing."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..dlpack import array_at
-from ..dtypes import INT64
-from .array import DeviceArray
+from .buffer import D, DeviceBuffer
 from .launch import THREADS, Kernel, blocks_for, divisor, launch
 
 _STRIDED = Kernel("dense.cu", "copy_strided", ("WORD",))
-_RANGE = Kernel("range.cu", "write_range")
 _MOST_AXES = 8
 _PER_BLOCK = 4 * THREADS
 _NOWHERE = 1 << 40
@@ -28,18 +26,12 @@ def word_size(*multiples: int) -> int:
     return bits & -bits
 
 
-def arange(count: int, step: int, device: str) -> DeviceArray:
-    out = DeviceArray.empty((count,), INT64, device)
-    launch(out.runtime, _RANGE, (), blocks_for(count, THREADS), out.pointer, count, step)
-    return out
-
-
-def stand_in(array: DeviceArray) -> np.ndarray:
+def stand_in(array: DeviceBuffer) -> np.ndarray:
     """An array of the same layout and no memory, for NumPy to work out views. Never read it."""
     return np.ndarray(array.shape, array.dtype, array_at(None, _NOWHERE, (array.nbytes,), "u1"))
 
 
-def copy_strided(out: DeviceArray, pointer: int, strides: Sequence[int]) -> None:
+def copy_strided(out: DeviceBuffer, pointer: int, strides: Sequence[int]) -> None:
     """Fill `out` from memory of its shape and dtype that has these `strides`, in bytes."""
     if not out.nbytes:
         return
@@ -67,12 +59,12 @@ def copy_strided(out: DeviceArray, pointer: int, strides: Sequence[int]) -> None
     launch(out.runtime, _STRIDED, (word,), blocks, out.pointer, pointer, words, len(axes), *table)
 
 
-def assign(out: DeviceArray, source: DeviceArray) -> None:
+def assign(out: DeviceBuffer, source: DeviceBuffer) -> None:
     if out.nbytes:
         copy_strided(out, source.pointer, np.broadcast_to(stand_in(source), out.shape).strides)
 
 
-def basic_index(array: DeviceArray, key: Any) -> DeviceArray:
+def basic_index(array: D, key: Any) -> D:
     """A view if the selection is contiguous, or else a copy."""
     key = key if isinstance(key, tuple) else (key,)
     for part in key:
@@ -86,26 +78,28 @@ def basic_index(array: DeviceArray, key: Any) -> DeviceArray:
     view = stand_in(array)[key if any(part is ... for part in key) else (*key, ...)]
     pointer = array.pointer + view.ctypes.data - _NOWHERE if view.nbytes else 0
     if view.flags.c_contiguous:
-        return DeviceArray(array.runtime, pointer, view.shape, array.dtype, array.owner)
-    out = DeviceArray.empty(view.shape, array.dtype, array.device)
+        return type(array)(array.runtime, pointer, view.shape, array.dtype, array.owner)
+    out = array._new(view.shape)
     copy_strided(out, pointer, view.strides)
     return out
 
 
-def shown(array: DeviceArray) -> np.ndarray:
+def shown(array: DeviceBuffer) -> np.ndarray:
     """As much of `array` as NumPy prints: its edges, with one more item where the dots go."""
     options = np.get_printoptions()
     if array.size <= options["threshold"]:
         return array.to_host()
     edge = options["edgeitems"]
 
-    def edges(part: DeviceArray, axis: int) -> np.ndarray:
+    def edges(part: DeviceBuffer, axis: int) -> np.ndarray:
         if axis == part.ndim:
             return part.to_host()
         if part.shape[axis] <= 2 * edge + 1:
             return edges(part, axis + 1)
         cuts = (slice(edge + 1), slice(part.shape[axis] - edge, None))
-        halves = [edges(part[(slice(None),) * axis + (cut,)], axis + 1) for cut in cuts]
+        halves = [
+            edges(basic_index(part, (slice(None),) * axis + (cut,)), axis + 1) for cut in cuts
+        ]
         return np.concatenate(halves, axis)
 
     return edges(array, 0)

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import rules
-from ..dtypes import BOOL, INT64, DType, is_float, require_arithmetic
+from ...basics import rules
+from ...basics.dtypes import BOOL, INT64, DType, is_float, require_arithmetic
 from . import dense
-from .array import DeviceArray
+from .buffer import D, DeviceBuffer
 from .launch import THREADS, Kernel, blocks_for, divisor, launch
+from .plan import extremes
 from .ufunc_table import FAMILIES, ON_BOOLS, UFUNCS
 from .values import code_of, value_type
 
@@ -36,9 +37,9 @@ def _variant(name: str, value: str) -> tuple[tuple[str, int, str], int] | None:
     return None
 
 
-def _operand(x: Any, shape: tuple[int, ...], value: str, held: list[Any]) -> tuple[int, ...]:
-    """map.cu's `Operand`. Temporaries go in `held`."""
-    if type(x) is not DeviceArray:
+def _operand(x: Any, shape: tuple[int, ...], value: str) -> tuple[Any, ...]:
+    """map.cu's `Operand`."""
+    if not isinstance(x, DeviceBuffer):
         number = float(x) if value in ("float", "double") else int(x)
         return (0, 0, struct.unpack("<q", struct.pack(_FORMATS[value], number))[0], *_PLAIN)
     if x.shape != shape and x.size != prod(shape):
@@ -46,16 +47,15 @@ def _operand(x: Any, shape: tuple[int, ...], value: str, held: list[Any]) -> tup
         real = [axis for axis, size in enumerate(sizes) if size > 1] or [0]
         if sizes[real[0] : real[-1] + 1] == shape[real[0] : real[-1] + 1] or x.size == 1:
             repeats = prod(shape[real[-1] + 1 :])
-            return (x.pointer, code_of(x.dtype), 0, *divisor(repeats), *divisor(x.size))
-        held.append(DeviceArray.empty(shape, x.dtype, x.device))
-        dense.assign(held[-1], x)
-        x = held[-1]
-    return (x.pointer, code_of(x.dtype), 0, *_PLAIN)
+            return (x, code_of(x.dtype), 0, *divisor(repeats), *divisor(x.size))
+        narrow, x = x, x._new(shape)
+        dense.assign(x, narrow)
+    return (x, code_of(x.dtype), 0, *_PLAIN)
 
 
-def _map(name: str, value: str, operands: Sequence[Any], dtype: DType) -> DeviceArray:
-    arrays = [x for x in operands if type(x) is DeviceArray]
-    shape, device = arrays[0].shape, arrays[0].device
+def _map(name: str, value: str, operands: Sequence[Any], dtype: DType) -> Any:
+    arrays = [x for x in operands if isinstance(x, DeviceBuffer)]
+    shape = arrays[0].shape
     if len(arrays) > 1:
         rules.require_one_device([x.device for x in arrays])
         if any(x.shape != shape for x in arrays):
@@ -64,57 +64,34 @@ def _map(name: str, value: str, operands: Sequence[Any], dtype: DType) -> Device
     if found is None:
         raise TypeError(f"numpy.{name} does not take {dtype} on the GPU. Convert with astype.")
     variant, case = found
-    out = DeviceArray.empty(shape, dtype, device)
+    out = arrays[0]._new(shape, dtype)
     if size := out.size:
-        held: list[Any] = []
-        table = [n for x in operands for n in _operand(x, shape, value, held)]
+        table = [n for x in operands for n in _operand(x, shape, value)]
         table += [0] * 7 * (variant[1] - len(operands))
         blocks = blocks_for(size, _PER_BLOCK)
-        launch(out.runtime, _MAP, variant, blocks, out.pointer, code_of(dtype), size, case, *table)
+        launch(out.runtime, _MAP, variant, blocks, out, code_of(dtype), size, case, *table)
     return out
 
 
-def cast(array: DeviceArray, dtype: DType) -> DeviceArray:
+def cast(array: D, dtype: DType) -> D:
     for each in (array.dtype, dtype):
         require_arithmetic(each, "Converting on the GPU")
     return _map("positive", value_type(array.dtype), [array], dtype)
 
 
-def _checked(x: Any) -> Any:
-    """A device array, a Python number, or a NumPy scalar."""
-    if type(x) is DeviceArray or type(x) in (int, float):
-        return x
-    from .foreign import as_device_array
-
-    if (array := as_device_array(x)) is not None:
-        return array
-    x = np.asarray(x)
-    if x.ndim:
-        rules.require_one_device(["cpu", "the GPU"])
-    return x[()]
-
-
-def _is_foreign_type(x: Any) -> bool:
-    """Whether `x` has a dispatch of its own, as a ragged array does."""
-    return hasattr(x, "__ragged_dispatch__")
-
-
-def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Any) -> Any:
-    if any(map(_is_foreign_type, inputs)):
-        return NotImplemented
-    rules.require_plain_call(ufunc, method, options)
-    inputs = [_checked(x) for x in inputs]
+def apply(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any = None) -> Any:
+    """`inputs` are device arrays, Python numbers or NumPy scalars."""
     rules.require_arithmetic_operands(ufunc.__name__, inputs)
     name = ufunc.__name__
     if name == "divmod":
-        return np.floor_divide(*inputs), np.remainder(*inputs)
+        return apply(np.floor_divide, inputs), apply(np.remainder, inputs)
     if name not in UFUNCS:
         raise TypeError(
             f"numpy.{name} is not available on the GPU. Call to_host() first, or build it from: "
             f"{', '.join(sorted(UFUNCS))}."
         )
     kinds: Any = tuple(type(x) if type(x) in (int, float) else x.dtype for x in inputs)
-    *loop, result = _loop(ufunc, kinds, options.get("dtype"))
+    *loop, result = _loop(ufunc, kinds, dtype)
     if name in _COMPARISONS and loop[0].kind in "iu":
         return _compare_integers(ufunc, inputs)
     if name == "power" and loop[1].kind == "i":
@@ -134,7 +111,7 @@ def _loop(ufunc: np.ufunc, kinds: tuple[Any, ...], dtype: Any) -> tuple[DType, .
 
 def _as(x: Any, dtype: DType) -> Any:
     """`x` in a form that a kernel for `dtype` loads as NumPy would convert it."""
-    if type(x) is not DeviceArray:
+    if not isinstance(x, DeviceBuffer):
         return np.asarray(x, dtype)[()]
     if x.dtype == dtype or (dtype != BOOL and np.can_cast(x.dtype, dtype)):
         return x
@@ -146,48 +123,34 @@ _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_
 
 def _compare_integers(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
     """NumPy compares integers by value, whatever their types."""
-    arrays = [x for x in inputs if type(x) is DeviceArray]
+    arrays = [x for x in inputs if isinstance(x, DeviceBuffer)]
     unsigned = [value_type(x.dtype) == "u64" for x in arrays]
     value, limits = ("u64", range(2**64)) if any(unsigned) else ("i64", range(-(2**63), 2**63))
     if len(arrays) == 1:
-        if any(type(x) is not DeviceArray and int(x) not in limits for x in inputs):
+        if any(not isinstance(x, DeviceBuffer) and int(x) not in limits for x in inputs):
             answer = ufunc(*[np.zeros((), x.dtype) if x is arrays[0] else x for x in inputs])
             return _map("positive", value, [answer, arrays[0]], BOOL)
     elif any(unsigned) and any(x.dtype.kind == "i" for x in arrays):
         signed = arrays[unsigned.index(False)]
         if_negative = ufunc(*[-1 if x is signed else 0 for x in inputs])
-        return where(signed < 0, if_negative, _map(ufunc.__name__, value, inputs, BOOL))
+        return where(
+            apply(np.less, [signed, 0]), if_negative, _map(ufunc.__name__, value, inputs, BOOL)
+        )
     return _map(ufunc.__name__, value, inputs, BOOL)
 
 
 def _refuse_negative_powers(exponent: Any) -> None:
-    from .plan import extremes
-
-    if type(exponent) is DeviceArray:
+    if isinstance(exponent, DeviceBuffer):
         signed = exponent.size and exponent.dtype.kind == "i"
-        exponent = extremes(exponent.astype(INT64, copy=False).reshape(-1))[0] if signed else 0
+        exponent = extremes(cast(exponent, INT64)._view(0, (exponent.size,)))[0] if signed else 0
     if exponent < 0:
         raise ValueError("Integers to negative integer powers are not allowed.")
 
 
-def where(condition: Any, x: Any, y: Any) -> DeviceArray:
-    condition, x, y = inputs = [_checked(each) for each in (condition, x, y)]
-    rules.require_arithmetic_operands("where", inputs)
+def where(condition: Any, x: Any, y: Any) -> Any:
+    rules.require_arithmetic_operands("where", (condition, x, y))
     dtype = np.result_type(*[z if type(z) in (int, float) else z.dtype for z in (x, y)])
     operands = [_as(condition, BOOL), _as(x, dtype), _as(y, dtype)]
     return _map("where", value_type(dtype) if is_float(dtype) else "i64", [
-        z if type(z) is DeviceArray or is_float(dtype) else z.astype(INT64) for z in operands
+        z if isinstance(z, DeviceBuffer) or is_float(dtype) else z.astype(INT64) for z in operands
     ], dtype)  # fmt: skip
-
-
-def array_function(function: Any, types: Any, args: Sequence[Any], kwargs: Any) -> Any:
-    if any(map(_is_foreign_type, types)):
-        return NotImplemented
-    if function is np.where and len(args) == 3:
-        return where(*args)
-    if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
-        return getattr(args[0], function.__name__)
-    raise TypeError(
-        f"numpy.{function.__name__} does not take a DeviceArray. Call to_host(), or pass it "
-        "without a copy to cupy.asarray or torch.from_dlpack."
-    )

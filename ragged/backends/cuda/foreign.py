@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ...basics.dtypes import DType
 from .. import dlpack
-from ..dtypes import DType
 from . import dense, driver_api
-from .array import DeviceArray
+from .buffer import D
 from .runtime import Runtime, runtime_of, start_driver
 
 _MOST_BORROWED = 16
@@ -39,11 +39,11 @@ class _Borrowed:
 
 
 def borrow(
-    runtime: Runtime, owner: Any, pointer: int, shape: tuple[int, ...], dtype: DType,
+    kind: type[D], runtime: Runtime, owner: Any, pointer: int, shape: tuple[int, ...], dtype: DType,
     strides: Sequence[int] | None, stream: int | None = None,
-) -> DeviceArray:  # fmt: skip
+) -> D:  # fmt: skip
     """A view of foreign memory, or a copy if it is strided or misaligned."""
-    view = DeviceArray(runtime, pointer, shape, dtype, None)
+    view = kind(runtime, pointer, shape, dtype, None)
     if not view.nbytes:
         return view
     if stream is not None and stream > driver_api.LEGACY_STREAM:
@@ -57,15 +57,13 @@ def borrow(
     contiguous = all(n == 1 or a == b for n, a, b in zip(shape, strides, plain, strict=True))
     if contiguous and not pointer % dtype.alignment:
         return view
-    out = DeviceArray.empty(shape, dtype, runtime.device)
+    out = view._new(shape)
     dense.copy_strided(out, pointer, strides)
     return out
 
 
-def as_device_array(x: Any) -> DeviceArray | None:
-    """`x` as a `DeviceArray` if it is on a GPU, or else None."""
-    if type(x) is DeviceArray:
-        return x
+def wrap(kind: type[D], x: Any) -> D | None:
+    """`x` as an array of this `kind` if it is on a GPU, or else None."""
     if getattr(x, "requires_grad", False):
         raise ValueError("The tensor requires grad, which would be lost. Call detach() first.")
     # PyTorch names its stream, and bfloat16, only through DLPack. Libraries with NumPy's dtypes
@@ -77,18 +75,18 @@ def as_device_array(x: Any) -> DeviceArray | None:
         and hasattr(x, "__dlpack_device__")
         and not hasattr(x, "__arrow_c_array__")
     ):
-        kind, ordinal = x.__dlpack_device__()
-        if kind not in (dlpack.CUDA, dlpack.CUDA_MANAGED):
+        memory, ordinal = x.__dlpack_device__()
+        if memory not in (dlpack.CUDA, dlpack.CUDA_MANAGED):
             return None
         runtime = runtime_of(f"cuda:{ordinal}")
         with runtime:
             tensor = dlpack.read(x, stream=driver_api.LEGACY_STREAM)
-        return borrow(runtime, *tensor)
+        return borrow(kind, runtime, *tensor)
     interface = interface or getattr(x, "__cuda_array_interface__", None)
-    return None if interface is None else _from_interface(x, interface)
+    return None if interface is None else _from_interface(kind, x, interface)
 
 
-def _from_interface(x: Any, interface: dict[str, Any]) -> DeviceArray:
+def _from_interface(kind: type[D], x: Any, interface: dict[str, Any]) -> D:
     if interface.get("mask") is not None:
         raise TypeError("Masked device arrays are not supported. Fill the masked values first.")
     dtype = np.dtype(interface["typestr"])
@@ -104,4 +102,4 @@ def _from_interface(x: Any, interface: dict[str, Any]) -> DeviceArray:
         raise ValueError(f"CUDA does not know the address {pointer:#x}. Was that array freed?")
     runtime = runtime_of(f"cuda:{ordinal}")
     layout = (pointer, shape, dtype, interface.get("strides"), interface.get("stream"))
-    return borrow(runtime, x, *layout)
+    return borrow(kind, runtime, x, *layout)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import DeviceError
+from .buffer import DeviceBuffer
 from .runtime import Runtime, require_nvcc
 
 THREADS = 256
@@ -101,15 +102,20 @@ def _load(runtime: Runtime, kernel: Kernel, values: tuple[object, ...], count: i
 
 
 def launch(
-    runtime: Runtime, kernel: Kernel, values: tuple[object, ...], blocks: int, *arguments: int
+    runtime: Runtime,
+    kernel: Kernel,
+    values: tuple[object, ...],
+    blocks: int,
+    *arguments: DeviceBuffer | int | None,
 ) -> None:
     """Queue `kernel`, specialised on `values`, on the legacy default stream."""
     if blocks:
+        words = [x.pointer if isinstance(x, DeviceBuffer) else x or 0 for x in arguments]
         with runtime:
             function = runtime.kernels.get((kernel, values))
             if function is None:
                 function = _load(runtime, kernel, values, len(arguments))
-            function.prepared_call((blocks, 1), (THREADS, 1, 1), *arguments)
+            function.prepared_call((blocks, 1), (THREADS, 1, 1), *words)
 
 
 def blocks_for(work: int, per_block: int) -> int:

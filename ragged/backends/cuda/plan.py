@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..dtypes import INT64
-from ..rows import Plan
-from .array import DeviceArray
+from ...basics.dtypes import INT64
+from ...basics.layouts import Plan
+from .buffer import D, DeviceBuffer
 from .launch import THREADS, Kernel, blocks_for, launch
 from .values import code_of, value_type
 
@@ -19,15 +19,15 @@ _MOST_BLOCKS = 1024  # each block adds up the totals of those before it
 class _Scan:
     """The two passes of plan.cu over `rows` rows."""
 
-    def __init__(self, kind: str, source: DeviceArray, rows: int, *arguments: int) -> None:
+    def __init__(self, kind: str, source: DeviceBuffer, rows: int, *arguments: Any) -> None:
         chunk = _ROUND * max(1, blocks_for(rows, _ROUND * _MOST_BLOCKS))
         self.kind, self.blocks = kind, max(1, blocks_for(rows, chunk))
-        self.summaries = DeviceArray.empty((self.blocks, 3), INT64, source.device)
-        self.arguments = (rows, chunk, source.pointer, *arguments, *[0] * (5 - len(arguments)))
+        self.summaries = source._new((self.blocks, 3), INT64)
+        self.arguments: list[Any] = [rows, chunk, source, *arguments, *[0] * (5 - len(arguments))]
 
-    def run(self, offsets: int = 0, starts: int = 0) -> None:
+    def run(self, offsets: DeviceBuffer | None = None, starts: DeviceBuffer | None = None) -> None:
         """With no outputs, only summarises each block's rows."""
-        out = (self.summaries.pointer, offsets, starts)
+        out = (self.summaries, offsets, starts)
         launch(self.summaries.runtime, _PLAN, (self.kind,), self.blocks, *out, *self.arguments)
 
     def summary(self) -> tuple[int, int, int]:
@@ -35,55 +35,52 @@ class _Scan:
         return int(totals.sum()), int(least.min()), int(greatest.max())
 
 
-def _plan(kind: str, source: DeviceArray, rows: int, *arguments: int) -> Plan:
-    offsets = DeviceArray.empty((rows + 1,), INT64, source.device)
-    starts = DeviceArray.empty((rows if kind in ("ROWS", "SLICES") else 0,), INT64, source.device)
+def _plan(kind: str, source: D, rows: int, *arguments: Any) -> Plan[D]:
+    offsets = source._new((rows + 1,))
+    starts = source._new((rows,)) if kind in ("ROWS", "SLICES") else source
     scan = _Scan(kind, source, rows, *arguments)
     if scan.blocks > 1:
         scan.run()
-    scan.run(offsets.pointer, starts.pointer)
+    scan.run(offsets, None if starts is source else starts)
     return Plan(offsets, starts, scan.summary if rows else lambda: (0, 0, 0))
 
 
-def plan_lengths(lengths: DeviceArray) -> Plan:
+def plan_lengths(lengths: D) -> Plan[D]:
     return _plan("LENGTHS", lengths, len(lengths))
 
 
-def plan_spans(starts: DeviceArray, stops: DeviceArray, limit: int) -> Plan:
-    plan = _plan("SPANS", starts, len(starts), stops.pointer, limit)
-    return Plan(plan.offsets, starts, plan.summary)
+def plan_spans(starts: D, stops: D, limit: int) -> Plan[D]:
+    return _plan("SPANS", starts, len(starts), stops, limit)
 
 
-def plan_rows(offsets: DeviceArray, indices: DeviceArray, holes: bool) -> Plan:
-    return _plan("ROWS", offsets, len(indices), indices.pointer, len(offsets) - 1, holes)
+def plan_rows(offsets: D, indices: D, holes: bool) -> Plan[D]:
+    return _plan("ROWS", offsets, len(indices), indices, len(offsets) - 1, holes)
 
 
-def plan_slices(offsets: DeviceArray, start: Any, stop: Any, step: int) -> Plan:
-    bounds = [(0, bound) if type(bound) is int else (bound.pointer, 0) for bound in (start, stop)]
+def plan_slices(offsets: D, start: D | int, stop: D | int, step: int) -> Plan[D]:
+    bounds = [(0, bound) if isinstance(bound, int) else (bound, 0) for bound in (start, stop)]
     return _plan("SLICES", offsets, len(offsets) - 1, *bounds[0], *bounds[1], step)
 
 
-def extremes(values: DeviceArray) -> tuple[int, int]:
+def extremes(values: DeviceBuffer) -> tuple[int, int]:
     scan = _Scan("LENGTHS", values, len(values))
     scan.run()
     return scan.summary()[1:]
 
 
-def nonzero(flags: DeviceArray, count: int | None = None) -> DeviceArray:
+def nonzero(flags: D, count: int | None) -> D:
     scan = _Scan("FLAGS", flags, len(flags))
     scan.run()
-    indices = DeviceArray.empty(
-        (scan.summary()[0] if count is None else count,), INT64, flags.device
-    )
+    indices = flags._new((scan.summary()[0] if count is None else count,), INT64)
     if len(indices):
-        scan.run(starts=indices.pointer)
+        scan.run(starts=indices)
     return indices
 
 
-def searchsorted(values: DeviceArray, keys: DeviceArray) -> DeviceArray:
-    out = DeviceArray.empty(keys.shape, INT64, keys.device)
+def searchsorted(values: D, keys: D) -> D:
+    out = keys._new(keys.shape, INT64)
     launch(
         out.runtime, _SEARCH, (value_type(values.dtype),), blocks_for(keys.size, THREADS),
-        out.pointer, values.pointer, len(values), keys.pointer, keys.size, code_of(values.dtype),
+        out, values, len(values), keys, keys.size, code_of(values.dtype),
     )  # fmt: skip
     return out

@@ -9,8 +9,9 @@ from __future__ import annotations
 import struct
 from functools import cache
 from math import prod
+from typing import Any
 
-from ..dtypes import INT64, DType, is_float, name_of, widened
+from ...basics.dtypes import INT64, DType, is_float, name_of, widened
 from .array import DeviceArray
 from .launch import THREADS, Kernel, blocks_for, launch
 from .values import code_of, value_type
@@ -54,36 +55,36 @@ class _Passes:
             kernels(file),
             (op.upper(), *_types(op, data.dtype, dtype), across),
         )
-        tails = heads = closed = 0
+        tails = heads = closed = None
         if self.tiles > 1:
             size = self.tiles * columns * _STATE_BYTES
-            self.scratch = DeviceArray.empty((size // 4 + self.tiles,), INT64, data.device)
-            tails, heads, closed = (self.scratch.pointer + i * size for i in range(3))
+            scratch = data._new((size // 4 + self.tiles,), INT64)
+            tails, heads, closed = (scratch[i * size // 8 :] for i in range(3))
         self.arguments = (
-            data.pointer, code_of(data.dtype), offsets.pointer, rows, columns, chunks, self.tiles,
+            data, code_of(data.dtype), offsets, rows, columns, chunks, self.tiles,
             tails, heads, closed, struct.unpack("q", struct.pack("d", number))[0], code_of(dtype),
         )  # fmt: skip
 
-    def _launch(self, kernel: int, blocks: int, results: int, out: int) -> None:
+    def _launch(self, kernel: int, blocks: int, results: Any, out: Any) -> None:
         launch(
             self.runtime, self.kernels[kernel], self.variant, blocks, *self.arguments, results, out
         )
 
-    def reduce(self, results: int = 0) -> None:
+    def reduce(self, results: DeviceArray | None = None) -> None:
         """Write each row's result; with nowhere to, work out what each tile carries in."""
-        if results or self.tiles > 1:
+        if results is not None or self.tiles > 1:
             self._launch(0, self.blocks, results, 0)
         if self.tiles > 1:
             self._launch(1, self.columns, results, 0)
 
-    def apply(self, out: DeviceArray, results: int = 0) -> None:
-        self._launch(2, self.blocks, results, out.pointer)
+    def apply(self, out: DeviceArray, results: DeviceArray | None = None) -> None:
+        self._launch(2, self.blocks, results, out)
 
 
 def reduce(op: str, data: DeviceArray, offsets: DeviceArray, dtype: DType) -> DeviceArray:
     out = DeviceArray.empty((len(offsets) - 1, *data.shape[1:]), dtype, data.device)
     if out.size:
-        _Passes("reduce.cu", op, data, offsets, dtype).reduce(out.pointer)
+        _Passes("reduce.cu", op, data, offsets, dtype).reduce(out)
     return out
 
 
@@ -105,6 +106,6 @@ def softmax(data: DeviceArray, offsets: DeviceArray, log: bool) -> DeviceArray:
             (len(offsets) - 1, *data.shape[1:], 2), widened(data.dtype), data.device
         )
         passes = _Passes("softmax.cu", "softmax", data, offsets, data.dtype, log)
-        passes.reduce(pairs.pointer)
-        passes.apply(out, pairs.pointer)
+        passes.reduce(pairs)
+        passes.apply(out, pairs)
     return out

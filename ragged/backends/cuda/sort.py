@@ -1,14 +1,16 @@
-"""Sorting on the device, and the counting that rests on it."""
+"""Sorting on the device, and the counting and searching that rest on it."""
 
 from __future__ import annotations
 
-from ..dtypes import INT64, DType, sort_key_masks
+import numpy as np
+
+from ...basics.dtypes import INT64, DType, sort_key_masks
 from .array import DeviceArray
-from .copy import gather
-from .dense import arange
+from .copying import gather
 from .launch import THREADS, Kernel, blocks_for, int64, launch
 from .plan import searchsorted
 from .segments import reduce
+from .whole import arange, full
 
 _SORT = Kernel("sort.cu", "sort_pieces", ("WORD",))
 _MERGE = Kernel("sort.cu", "merge_pieces", ("WORD",))
@@ -28,11 +30,12 @@ def sort(
 
     values, order = buffers(data.dtype, merges > 0 or not indices), buffers(INT64, indices)
     rows, word = len(offsets) - 1, (data.dtype.itemsize,)
-    arguments = (
-        data.pointer,
-        offsets.pointer,
+    arguments: tuple[DeviceArray | int, ...] = (
+        data,
+        offsets,
         rows,
-        *[x.pointer for x in values + order],
+        *values,
+        *order,
         *map(int64, sort_key_masks(data.dtype, descending)),
     )
     blocks = blocks_for(len(data) + rows, _PIECE) if len(data) else 0
@@ -44,18 +47,31 @@ def sort(
 
 def bincount(keys: DeviceArray, weights: DeviceArray | None, size: int) -> DeviceArray:
     if weights is None:
-        counts = arange(size, 0, keys.device)
+        counts = arange(size, keys.device, 0)
         launch(
             keys.runtime,
             _COUNT,
             (),
             blocks_for(len(keys), THREADS),
-            counts.pointer,
-            keys.pointer,
+            counts,
+            keys,
             len(keys),
         )
         return counts
     # Float atomics would add in a different order on each run.
-    order = sort(keys, arange(2, len(keys), keys.device), len(keys), False, True)
-    bins = searchsorted(gather(keys, order), arange(size + 1, 1, keys.device))
+    order = sort(keys, arange(2, keys.device, len(keys)), len(keys), False, True)
+    bins = searchsorted(gather(keys, order), arange(size + 1, keys.device, 1))
     return reduce("sum", gather(weights, order), bins, weights.dtype)
+
+
+def isin(data: DeviceArray, values: DeviceArray, invert: bool) -> DeviceArray:
+    common, count = np.result_type(data.dtype, values.dtype), len(values)
+    if common.kind == "f" and data.dtype.kind in "iu" and values.dtype.kind in "iu":
+        common = data.dtype  # float64 would round; the last comparison is by exact value
+    if not count:
+        return full(data.shape, DeviceArray.from_host(np.array(invert), data.device))
+    keys = values.astype(common, copy=False)
+    order = sort(keys, arange(2, data.device, count), count, False, True)
+    places = searchsorted(gather(keys, order), data.astype(common, copy=False).reshape(data.size))
+    nearest = gather(gather(values, order), places - (places == count)).reshape(data.shape)
+    return nearest != data if invert else nearest == data

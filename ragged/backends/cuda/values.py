@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from ..dtypes import ARITHMETIC, DType, is_float, name_of
+from ...basics.dtypes import ARITHMETIC, DType, is_float, name_of
 
 
 @cache

@@ -1,31 +1,59 @@
-"""The threaded Numba back end: NumPy's primitives, replaced where that pays."""
+"""The threaded Numba back end: NumPy's primitives, replaced where that pays.
 
-from ..numpy import bincount, extremes, plan_spans
+A primitive raises `NotLoaded` if it lacks a kernel. Its caller decides whether to wait for that.
+"""
+
+from ..numpy import all_equal, arange, bincount, end_steps, extremes, full, isin, join, plan_spans
+from .compiling import NotLoaded, compiler_is_started, start_compiler
 from .indices import gather, nonzero, searchsorted
 from .interleave import interleave
+from .packing import copy_spans, spread, unpad
+from .padding import mask, pad, realign
 from .plan import plan_lengths, plan_rows, plan_slices
 from .reduce import reduce
-from .remap import remap
 from .scan import scan
-from .small import Small
 from .softmax import softmax
 from .sort import sort
+from .within_rows import reverse, shift, windows
+
+# These beat NumPy on small arrays too, if their kernels are already loaded.
+QUICK_TO_CALL = frozenset({
+    "copy_spans", "interleave", "pad", "plan_lengths", "plan_rows", "reduce", "reverse", "scan",
+    "shift", "spread", "unpad",
+})  # fmt: skip
 
 __all__ = [
-    "Small",
+    "QUICK_TO_CALL",
+    "NotLoaded",
+    "all_equal",
+    "arange",
     "bincount",
+    "compiler_is_started",
+    "copy_spans",
+    "end_steps",
     "extremes",
+    "full",
     "gather",
     "interleave",
+    "isin",
+    "join",
+    "mask",
     "nonzero",
+    "pad",
     "plan_lengths",
     "plan_rows",
     "plan_slices",
     "plan_spans",
+    "realign",
     "reduce",
-    "remap",
+    "reverse",
     "scan",
     "searchsorted",
+    "shift",
     "softmax",
     "sort",
+    "spread",
+    "start_compiler",
+    "unpad",
+    "windows",
 ]

@@ -7,120 +7,100 @@ from typing import Any
 
 import numpy as np
 
-from .. import threads
-from ..rows import Rows, item_bytes
-from .raw import address, copy_run, inlined, kernel, load, store
-from .remap import ROW_COST
+from ...basics.dtypes import INT64
+from ...basics.layouts import Grid, Packed, Part, items_in, rows_in
+from .. import numpy as numpy_backend
+from ..host_memory import empty, empty_items
+from .compiling import Compiled, Kernel, inlined
+from .raw import load, store
+from .runs import copy_run
+from .schedule import write_shares
 
-# Columns of the table of parts.
-_DATA, _END, _OFFSETS, _WIDTH, _PITCH = range(5)
-
-
-def interleave(out: np.ndarray, out_offsets: np.ndarray | None, parts: Sequence[Rows]) -> None:
-    table = np.array(
-        [
-            (at, at + part.data.nbytes, address(part.offsets), part.width, part.pitch or 0)
-            for part in parts
-            for at in [address(part.data)]
-        ],
-        np.int64,
-    )
-    rows, item = parts[0].count, item_bytes(out)
-    if out_offsets is not None:
-        out_offsets[rows] = len(out)
-    shares = threads.shares(out.nbytes + ROW_COST * rows * len(parts)) if rows else 0
-
-    def write(share: int) -> object:
-        _write(address(out), address(out_offsets), table, rows, item, share, shares)
-        return parts  # naming them keeps them alive should an interrupt unwind the caller
-
-    threads.run(write, range(shares))
+_FIELDS = 5  # of a part
 
 
-@inlined
-def _part_start(parts: np.ndarray, p: int, row: int) -> int:
-    offsets = parts[p, _OFFSETS]
-    start: int = load(offsets, row) if offsets else row * parts[p, _WIDTH]
-    return start
+def _fields(part: Part[np.ndarray]) -> tuple[Any, ...]:
+    """Data, its size, offsets, width and pitch."""
+    data, layout = part
+    if isinstance(layout, Packed):
+        return data, data.nbytes, layout.offsets, 0, 0
+    return data, data.nbytes, 0, layout.width, layout.width if isinstance(layout, Grid) else 0
 
 
-@kernel
-def _out_start(parts: np.ndarray, row: int) -> int:
-    start = 0
-    for p in range(len(parts)):
-        start += _part_start(parts, p, row)
-    return start
+def interleave(parts: Sequence[Part[np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    layouts = [layout for _, layout in parts]
+    rows, total = rows_in(layouts[0]), sum(map(items_in, layouts))
+    out, offsets = empty_items(total, parts[0][0]), empty((rows + 1,), INT64)
+    if not (size := out.nbytes):
+        return numpy_backend.interleave(parts)
 
+    def start(row: int) -> int:
+        """Through this the threads hold the parts, should an interrupt unwind the caller."""
+        return sum(
+            x.offsets.item(row) if isinstance(x, Packed) else row * x.width for _, x in parts
+        )
 
-@kernel
-def _share_start(
-    parts: np.ndarray, rows: int, item: int, share: int, shares: int
-) -> tuple[int, int]:
-    """The row and the output byte where a share of the work begins."""
-    total, cost = _out_start(parts, rows) * item, ROW_COST * len(parts)
-    if share == shares:
-        return rows - 1, total
-    goal = (total + rows * cost) // shares * share
-    low, high = 0, rows - 1
-    while low < high:
-        middle = (low + high + 1) // 2
-        if _out_start(parts, middle) * item + middle * cost <= goal:
-            low = middle
-        else:
-            high = middle - 1
-    return low, min(goal - low * cost, _out_start(parts, low + 1) * item)
+    if len(parts) == 2:  # these stay in registers
+        write, rest = _join_two(), _fields(parts[0]) + _fields(parts[1])
+    else:
+        table = [x if type(x) is int else x.ctypes.data for part in parts for x in _fields(part)]
+        write, rest = _join_many(), (np.array(table, INT64), len(parts))
+    offsets[rows] = total
+    item = size // total
+    write_shares(write, (out, offsets, item, *rest), start, rows, item, size)
+    return out, offsets
 
 
 @inlined
-def append_row(to: int, to_end: int, row: int, item: int, part: Any) -> int:
+def _append(
+    to: int, row: int, item: int, begin: int, end: int,
+    data: int, size: int, offsets: int, width: int, pitch: int,
+) -> int:  # fmt: skip
     """Copy a part's row, and give its length."""
-    data, data_end, offsets, width, pitch = part
     start = load(offsets, row) if offsets else row * pitch
     length: int = load(offsets, row + 1) - start if offsets else width
-    copy_run(to, data + start * item, length * item, to_end, data_end)
+    copy_run(to, data + start * item, length * item, begin, end, data + size)
     return length
 
 
-@inlined
-def _part(parts: np.ndarray, p: int) -> tuple[int, ...]:
-    return parts[p, _DATA], parts[p, _END], parts[p, _OFFSETS], parts[p, _WIDTH], parts[p, _PITCH]
-
-
-@kernel
-def _write_shared_row(
-    out: int, out_offsets: int, parts: np.ndarray, row: int, item: int, begin: int, stop: int
-) -> None:
-    """As much of a row as lies in bytes ``begin .. stop`` of the output."""
-    position = _out_start(parts, row)
-    if out_offsets:
-        store(out_offsets, row, position)
-    for p in range(len(parts)):
-        start = _part_start(parts, p, row)
-        length = _part_start(parts, p, row + 1) - start
-        start = start if parts[p, _OFFSETS] else row * parts[p, _PITCH]
-        low, high = max(position * item, begin), min((position + length) * item, stop)
-        if low < high:
-            source = parts[p, _DATA] + (start - position) * item + low
-            copy_run(out + low, source, high - low, out + stop, parts[p, _END])
-        position += length
-
-
-@kernel
-def _write(
-    out: int, out_offsets: int, parts: np.ndarray, rows: int, item: int, share: int, shares: int
-) -> None:
-    first_row, begin = _share_start(parts, rows, item, share, shares)
-    last_row, stop = _share_start(parts, rows, item, share + 1, shares)
-    _write_shared_row(out, out_offsets, parts, first_row, item, begin, stop)
-    done, end = _out_start(parts, first_row + 1), out + stop
-    left, right = _part(parts, 0), _part(parts, len(parts) - 1)  # these stay in registers
-    for row in range(first_row + 1, last_row):
-        if out_offsets:
+@Kernel
+def _join_two() -> Compiled:
+    def write(
+        out: int, out_offsets: int, item: int,
+        data: int, size: int, offsets: int, width: int, pitch: int,
+        data2: int, size2: int, offsets2: int, width2: int, pitch2: int,
+        first: int, last: int, begin: int, end: int,
+    ) -> None:  # fmt: skip
+        done = load(offsets, first) if offsets else first * width
+        done += load(offsets2, first) if offsets2 else first * width2
+        begin, end = out + begin, out + end
+        for row in range(first, last):
             store(out_offsets, row, done)
-        done += append_row(out + done * item, end, row, item, left)
-        for p in range(1, len(parts) - 1):
-            done += append_row(out + done * item, end, row, item, _part(parts, p))
-        if len(parts) > 1:
-            done += append_row(out + done * item, end, row, item, right)
-    if last_row > first_row:
-        _write_shared_row(out, out_offsets, parts, last_row, item, begin, stop)
+            to = out + done * item
+            done += _append(to, row, item, begin, end, data, size, offsets, width, pitch)
+            to = out + done * item
+            done += _append(to, row, item, begin, end, data2, size2, offsets2, width2, pitch2)
+
+    return write
+
+
+@Kernel
+def _join_many() -> Compiled:
+    def write(
+        out: int, out_offsets: int, item: int, table: int, count: int,
+        first: int, last: int, begin: int, end: int,
+    ) -> None:  # fmt: skip
+        done = 0
+        for p in range(count):
+            offsets = load(table, p * _FIELDS + 2)
+            done += load(offsets, first) if offsets else first * load(table, p * _FIELDS + 3)
+        for row in range(first, last):
+            store(out_offsets, row, done)
+            for p in range(count):
+                at = table + 8 * p * _FIELDS
+                done += _append(
+                    out + done * item, row, item, out + begin, out + end,
+                    load(at, 0), load(at, 1), load(at, 2), load(at, 3), load(at, 4),
+                )  # fmt: skip
+
+    return write

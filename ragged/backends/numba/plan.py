@@ -1,107 +1,129 @@
-"""Working out the rows of a result, in Numba."""
+"""Working out the rows of a result, in Numba.
+
+Each thread measures and totals its rows, writing their lengths where their offsets will go, and
+then scans them.
+"""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from .. import host_memory, threads
-from ..dtypes import INT64
-from ..rows import Plan
-from .raw import address, kernel, load, prefetch, store
-from .remap import ROW_COST
+from ...basics.dtypes import INT64
+from ...basics.layouts import Plan
+from .. import threads
+from ..host_memory import empty
+from .compiling import Compiled, Kernel
+from .raw import load, prefetch, store
+from .schedule import ROW_COST
+
+_GREATEST = 2**63 - 1
 
 
-def _plan(offsets: np.ndarray, lengths: np.ndarray, starts: np.ndarray | None) -> Plan:
-    """Total each thread's rows, then scan them. `lengths` may be ``offsets[1:]``."""
-    parts = threads.slices(len(lengths), 8 * len(lengths))
-    summaries = np.zeros((len(parts), 3), INT64)
-    shares = range(len(parts))
-    threads.run(
-        lambda i: _summarise(address(lengths[parts[i]]), len(lengths[parts[i]]), summaries[i]),
-        shares,
-    )
-    totals, shortest, longest = summaries.T
-    before = totals.cumsum() - totals
+def _plan(measure: Compiled, rows: int, starts: np.ndarray, *arguments: object) -> Plan[np.ndarray]:
+    offsets, accumulate = empty((rows + 1,), INT64), _accumulate()
     offsets[0] = 0
-    threads.run(
-        lambda i: _accumulate(offsets[1:][parts[i]], address(lengths[parts[i]]), before[i]), shares
-    )
-    return Plan(
-        offsets, starts, lambda: (int(totals.sum()), int(shortest.min()), int(longest.max()))
-    )
+    if threads.shares(ROW_COST * rows) == 1:
+        measure(offsets, starts, *arguments, 0, rows)
+        summary = accumulate(offsets, 0, 0, rows) if rows else (0, 0, 0)
+        return Plan(offsets, starts, lambda: summary)
+    parts = threads.slices(rows, ROW_COST * rows)
+    totals, summaries = np.zeros(len(parts) + 1, INT64), np.empty((3, len(parts)), INT64)
+
+    def measure_part(i: int) -> None:
+        totals[i + 1] = measure(offsets, starts, *arguments, parts[i].start, parts[i].stop)
+
+    def scan_part(i: int) -> None:
+        summaries[:, i] = accumulate(offsets, totals.item(i), parts[i].start, parts[i].stop)
+
+    threads.run(measure_part, range(len(parts)))
+    totals.cumsum(out=totals)
+    threads.run(scan_part, range(len(parts)))
+    summary = totals.item(-1), int(summaries[1].min()), int(summaries[2].max())
+    return Plan(offsets, starts, lambda: summary)
 
 
-def _buffers(rows: int) -> tuple[np.ndarray, np.ndarray]:
-    return host_memory.empty((rows + 1,), INT64), host_memory.empty((rows,), INT64)
+def plan_lengths(lengths: np.ndarray) -> Plan[np.ndarray]:
+    return _plan(_copy_lengths(), len(lengths), lengths)
 
 
-def plan_lengths(lengths: np.ndarray) -> Plan:
-    return _plan(host_memory.empty((len(lengths) + 1,), INT64), lengths, None)
+def plan_rows(offsets: np.ndarray, indices: np.ndarray, holes: bool) -> Plan[np.ndarray]:
+    starts = empty(indices.shape, INT64)
+    return _plan(_measure_rows(), len(indices), starts, offsets, len(offsets) - 1, indices, holes)
 
 
-def plan_rows(offsets: np.ndarray, indices: np.ndarray, holes: bool) -> Plan:
-    out, starts = _buffers(len(indices))
-
-    def measure(part: slice) -> None:
-        to, picks = (address(out[1:][part]), address(starts[part])), indices[part]
-        measure_rows(*to, address(offsets), len(offsets) - 1, address(picks), len(picks), holes)
-
-    threads.run(measure, threads.slices(len(indices), ROW_COST * len(indices)))
-    return _plan(out, out[1:], starts)
+def plan_slices(
+    offsets: np.ndarray, start: np.ndarray | int, stop: np.ndarray | int, step: int
+) -> Plan[np.ndarray]:
+    rows, single = len(offsets) - 1, (isinstance(start, int), isinstance(stop, int))
+    starts = empty((rows,), INT64)
+    return _plan(_measure_slices(), rows, starts, offsets, start, stop, *single, step)
 
 
-def plan_slices(offsets: np.ndarray, start: Any, stop: Any, step: int) -> Plan:
-    out, starts = _buffers(len(offsets) - 1)
-    bounds = [(0, bound) if type(bound) is int else (address(bound), 0) for bound in (start, stop)]
-    _measure_slices(out[1:], starts, address(offsets), *bounds[0], *bounds[1], step)
-    return _plan(out, out[1:], starts)
+@Kernel
+def _accumulate() -> Compiled:
+    def accumulate(offsets: int, total: int, first: int, last: int) -> tuple[int, int, int]:
+        shortest, longest = _GREATEST, -_GREATEST
+        for row in range(first + 1, last + 1):
+            length = load(offsets, row)
+            total, shortest, longest = total + length, min(shortest, length), max(longest, length)
+            store(offsets, row, total)
+        return total, shortest, longest
+
+    return accumulate
 
 
-@kernel
-def _summarise(lengths: int, rows: int, summary: np.ndarray) -> None:
-    total = 0
-    shortest = longest = load(lengths, 0) if rows else 0
-    for row in range(rows):
-        length = load(lengths, row)
-        total, shortest, longest = total + length, min(shortest, length), max(longest, length)
-    summary[0], summary[1], summary[2] = total, shortest, longest
+@Kernel
+def _copy_lengths() -> Compiled:
+    def measure(out: int, lengths: int, first: int, last: int) -> int:
+        total = 0
+        for row in range(first, last):
+            store(out, row + 1, load(lengths, row))
+            total += load(lengths, row)
+        return total
+
+    return measure
 
 
-@kernel
-def _accumulate(stops: np.ndarray, lengths: int, total: int) -> None:
-    for row in range(len(stops)):
-        total += load(lengths, row)
-        stops[row] = total
+@Kernel
+def _measure_rows() -> Compiled:
+    def measure(
+        out: int, starts: int, offsets: int, rows: int, indices: int, holes: int,
+        first: int, last: int,
+    ) -> int:  # fmt: skip
+        total = 0
+        for i in range(first, last):
+            prefetch(offsets + 8 * load(indices, min(i + 32, last - 1)))
+            row, start, length = load(indices, i), 0, 0 if holes else -1
+            row += rows if row < 0 and not holes else 0
+            if 0 <= row < rows:
+                start, length = load(offsets, row), load(offsets, row + 1) - load(offsets, row)
+            store(starts, i, start)
+            store(out, i + 1, length)
+            total += length
+        return total
+
+    return measure
 
 
-@kernel
-def measure_rows(
-    lengths: int, starts: int, offsets: int, rows: int, indices: int, count: int, holes: bool
-) -> None:
-    for i in range(count):
-        prefetch(offsets + 8 * load(indices, min(i + 32, count - 1)))
-        row, start, length = load(indices, i), 0, 0 if holes else -1
-        row += rows if row < 0 and not holes else 0
-        if 0 <= row < rows:
-            start, length = load(offsets, row), load(offsets, row + 1) - load(offsets, row)
-        store(starts, i, start)
-        store(lengths, i, length)
+@Kernel
+def _measure_slices() -> Compiled:
+    def measure(
+        out: int, starts: int, offsets: int, lows: int, highs: int, one_low: int, one_high: int,
+        step: int, first: int, last: int,
+    ) -> int:  # fmt: skip
+        total, least = 0, 0 if step > 0 else -1
+        for row in range(first, last):
+            length = load(offsets, row + 1) - load(offsets, row)
+            start = lows if one_low else load(lows, row)
+            stop = highs if one_high else load(highs, row)
+            start = min(start, length + least) if start >= 0 else max(start + length, least)
+            stop = min(stop, length + least) if stop >= 0 else max(stop + length, least)
+            span = max(stop - start if step > 0 else start - stop, 0)
+            if abs(step) > 1:
+                span = (span + abs(step) - 1) // abs(step)
+            store(starts, row, load(offsets, row) + start)
+            store(out, row + 1, span)
+            total += span
+        return total
 
-
-@kernel
-def _measure_slices(
-    lengths: np.ndarray, starts: np.ndarray, offsets: int,
-    each_start: int, one_start: int, each_stop: int, one_stop: int, step: int,
-) -> None:  # fmt: skip
-    least = 0 if step > 0 else -1
-    for row in range(len(lengths)):
-        length = load(offsets, row + 1) - load(offsets, row)
-        start = load(each_start, row) if each_start else one_start
-        stop = load(each_stop, row) if each_stop else one_stop
-        start = min(start, length + least) if start >= 0 else max(start + length, least)
-        stop = min(stop, length + least) if stop >= 0 else max(stop + length, least)
-        span = max(stop - start if step > 0 else start - stop, 0)
-        starts[row] = load(offsets, row) + start
-        lengths[row] = span if abs(step) == 1 else (span + abs(step) - 1) // abs(step)
+    return measure

@@ -4,173 +4,173 @@ from __future__ import annotations
 
 from typing import Any
 
-import numba
 import numpy as np
-from numba import uint64
 
-from .. import host_memory, threads
-from ..dtypes import FLOAT64, DType, widened
+from ...basics.dtypes import FLOAT64, DType, widened
+from ...basics.layouts import Fold, Packed
+from .. import threads
+from ..host_memory import empty
 from ..numpy.reduce import UFUNCS, Steps
-from ..rows import START, Rows
 from . import vectors
-from .raw import inlined, kernel, prefetch_ahead, prefetch_next_block
-from .remap import remap
-from .schedule import Pieces, as_matrix, long_rows, read_only, row_shares
-from .vectors import lanes, pointer, read
+from .compiling import Compiled, Kernel, in_any_order, inlined
+from .packing import spread
+from .raw import items_at, load, prefetch_ahead, prefetch_next_block, store
+from .schedule import Pieces, long_rows, row_shares
+from .vectors import lanes, read
 
-SUM, PROD, MIN, MAX = range(4)
 SHORT = 8  # rows up to this long take a fixed number of steps, and so no mispredicted branch
 CACHED_BYTES = 1 << 19
 
 
-@numba.njit(forceinline=True, fastmath={"reassoc"})  # type: ignore[untyped-decorator]
-def add_in_any_order(total: Any, x: Any) -> Any:
+@in_any_order
+def _add(total: Any, x: Any) -> Any:
     return total + x
 
 
 @inlined
-def _combine(op: int, total: Any, x: Any) -> Any:
-    if op == SUM:
-        return type(total)(add_in_any_order(total, x))
-    if op == PROD:
-        return type(total)(total * x)
-    better = x < total if op == MIN else x > total
-    return type(total)(x) if better | (x != x) else total
+def _multiply(total: Any, x: Any) -> Any:
+    return total * x
 
 
 @inlined
-def _combine_lanes(op: int, a: Any, b: Any) -> Any:
-    if op == SUM:
-        return vectors.add(a, b)
-    return vectors.minimum(a, b) if op == MIN else vectors.maximum(a, b)
+def _lesser(total: Any, x: Any) -> Any:
+    return x if (x < total) | (x != x) else total
 
 
 @inlined
-def fold_run(op: int, items: Any, start: int, stop: int, identity: Any) -> Any:
-    """The sum, minimum or maximum of ``items[start:stop]``, in the type of `identity`."""
-    step = lanes(identity)
-    if stop - start <= step:
-        folded = read(items, start, stop - start, identity)
-    else:
+def _greater(total: Any, x: Any) -> Any:
+    return x if (x > total) | (x != x) else total
+
+
+def _run_folder(name: str, combine: Any, across_lanes: Any) -> Any:
+    def fold_run(items: Any, start: int, stop: int, identity: Any) -> Any:
+        """The fold of ``items[start:stop]``, in the type of `identity`."""
+        step = lanes(identity)
+        if stop - start <= step:
+            return across_lanes(read(items, start, stop - start, identity))
         folded, at = read(items, start, 0, identity), start
         while True:
             prefetch_next_block(vectors.address(items, at))
             if stop - at <= 2 * step:
                 break
             first, second = read(items, at, step, identity), read(items, at + step, step, identity)
-            folded = _combine_lanes(op, folded, _combine_lanes(op, first, second))
+            folded = combine(folded, combine(first, second))
             at += 2 * step
         first = read(items, at, stop - at, identity)
         second = read(items, at + step, max(stop - at - step, 0), identity)
-        folded = _combine_lanes(op, folded, _combine_lanes(op, first, second))
-    if op == SUM:
-        return vectors.total(folded)
-    return vectors.least(folded) if op == MIN else vectors.greatest(folded)
+        return across_lanes(combine(folded, combine(first, second)))
+
+    fold_run.__qualname__ += name  # the symbols of cached code must differ
+    return inlined(fold_run)
 
 
 @inlined
-def _fold_scalars(
-    op: int, out: Any, data: Any, starts: Any, stops: Any, longest: int, identity: Any
-) -> None:
-    for row in range(len(out)):
-        start, stop, total = starts[row], stops[row], identity
-        stop = stop if stop - start <= longest else start
-        if op == PROD:  # in order, as a lane's own product may overflow where the row's does not
-            for t in range(start, stop):
-                total = _combine(op, total, type(identity)(data[uint64(t)]))
-        else:
-            total = fold_run(op, pointer(data), start, stop, identity)
-        out[row] = total
+def _multiply_run(items: Any, start: int, stop: int, total: Any) -> Any:
+    """In order, as a lane's own product may overflow where the row's does not."""
+    for t in range(start, stop):
+        total = type(total)(total * type(total)(items[t]))
+    return total
 
 
-@inlined
-def _fold_items(
-    op: int, out: Any, data: Any, starts: Any, stops: Any, longest: int, identity: Any
-) -> None:
-    totals = np.full(data.shape[1], identity)
-    for row in range(len(out)):
-        totals[:] = identity
-        if stops[row] - starts[row] <= longest:
-            for t in range(starts[row], stops[row]):
-                prefetch_ahead(data, t, t + 1)
-                for k in range(len(totals)):
-                    totals[k] = _combine(op, totals[k], type(identity)(data[uint64(t), k]))
-        for k in range(len(totals)):
-            out[row, k] = totals[k]
+sum_run = _run_folder("_sum", vectors.add, vectors.total)
+max_run = _run_folder("_max", vectors.maximum, vectors.greatest)
+_min_run = _run_folder("_min", vectors.minimum, vectors.least)
+_RUNS = {"sum": sum_run, "prod": _multiply_run, "min": _min_run, "max": max_run}
+_STEPS = {"sum": _add, "prod": _multiply, "min": _lesser, "max": _greater}
 
 
-def _specialised(op: int) -> Any:
-    """The kernel for one operation, compiled when it is first used."""
+@Kernel
+def _fold_scalars(op: str, source: DType, result: DType) -> Compiled:
+    fold_run, identity = _RUNS[op], _identity(op, result)
 
-    def fold(out: Any, data: Any, starts: Any, stops: Any, longest: int, identity: Any) -> None:
-        if data.ndim == 1:
-            _fold_scalars(op, out, data, starts, stops, longest, identity)
-        else:
-            _fold_items(op, out, data, starts, stops, longest, identity)
+    def fold(
+        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int
+    ) -> None:
+        for row in range(first, last):
+            start, stop = load(starts, row), load(stops, row)
+            stop = stop if stop - start <= longest else start
+            items_at(out, result)[row] = fold_run(items_at(data, source), start, stop, identity)
 
-    return kernel(fold)
+    return fold
 
 
-_KERNELS = {name: _specialised(op) for op, name in enumerate(UFUNCS)}
+@Kernel
+def _fold_items(op: str, source: DType, result: DType) -> Compiled:
+    combine, identity, size = _STEPS[op], _identity(op, result), source.itemsize
+    working, widen = identity.dtype, identity.dtype.type
+
+    def fold(
+        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
+        width: int, scratch: int,
+    ) -> None:  # fmt: skip
+        totals = items_at(scratch, working)
+        for row in range(first, last):
+            start, stop = load(starts, row), load(stops, row)
+            for k in range(width):
+                totals[k] = identity
+            for t in range(start, stop if stop - start <= longest else start):
+                at = data + t * width * size
+                prefetch_ahead(at, width * size)
+                for k in range(width):
+                    totals[k] = combine(totals[k], widen(items_at(at, source)[k]))
+            for k in range(width):
+                items_at(out, result)[row * width + k] = totals[k]
+
+    return fold
 
 
 def _identity(op: str, dtype: DType) -> Any:
     """Its type is the accumulator's: float64 for sums, which beats summing float32 pairwise."""
     if op in ("sum", "prod"):
         return (FLOAT64 if op == "sum" and dtype.kind == "f" else dtype).type(op == "prod")
-    if dtype.kind in "fb":
-        return dtype.type(np.inf if op == "min" else -np.inf if dtype.kind == "f" else False)
+    if dtype.kind == "b":
+        return np.uint8(op == "min")
+    if dtype.kind == "f":
+        return dtype.type(np.inf if op == "min" else -np.inf)
     return dtype.type(np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min)
 
 
-def fold_pieces(op: str, data: np.ndarray, pieces: Pieces, dtype: DType) -> np.ndarray:
-    out, identity = np.empty((len(pieces.starts), *data.shape[1:]), dtype), _identity(op, dtype)
+def _fold_runs(
+    op: str, data: np.ndarray, runs: tuple[np.ndarray, np.ndarray], dtype: DType, longest: int,
+    parts: list[slice],
+) -> np.ndarray:  # fmt: skip
+    """`runs` are starts and stops. Those over `longest` count as empty."""
+    width = data.size // len(data)
+    fold = (_fold_scalars if width == 1 else _fold_items)(op, data.dtype, dtype)
+    out = empty((len(runs[1]), *data.shape[1:]), dtype)
 
-    def fold(part: slice) -> None:
-        _KERNELS[op](
-            out[part], data, pieces.starts[part], pieces.stops[part], pieces.longest, identity
-        )
+    def fold_part(part: slice) -> None:
+        scratch = () if width == 1 else (width, np.empty(width))
+        fold(out, data, *runs, longest, part.start, part.stop, *scratch)
 
-    threads.run(fold, pieces.shares(data))
+    threads.run_kernel(fold_part, parts)
     return out
+
+
+def fold_pieces(op: str, data: np.ndarray, pieces: Pieces, dtype: DType) -> np.ndarray:
+    runs = pieces.starts, pieces.stops
+    return _fold_runs(op, data, runs, dtype, pieces.longest, pieces.shares(data))
 
 
 def _fold_rows(
     op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType, longest: int
 ) -> np.ndarray:
-    """Rows over `longest` count as empty."""
-    out: np.ndarray = host_memory.empty((len(offsets) - 1, *data.shape[1:]), dtype)
-    identity = _identity(op, dtype)
-
-    def fold(part: slice) -> None:
-        _KERNELS[op](out[part], data, offsets[:-1][part], offsets[1:][part], longest, identity)
-
-    threads.run(fold, row_shares(data, offsets))
-    return out
+    return _fold_runs(op, data, (offsets, offsets[1:]), dtype, longest, row_shares(data, offsets))
 
 
 def _fold(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
     if not data.size:
         return Steps().fold(op, data, offsets, dtype)
-    matrix, offsets = read_only(as_matrix(data)), read_only(offsets)
-    pieces = long_rows(matrix, offsets)
-    out = _fold_rows(op, matrix, offsets, dtype, pieces.longest)
+    pieces = long_rows(data, offsets)
+    out = _fold_rows(op, data, offsets, dtype, pieces.longest)
     if len(pieces.rows):
-        folded = fold_pieces(op, matrix, pieces, dtype)
+        folded = fold_pieces(op, data, pieces, dtype)
         out[pieces.rows] = UFUNCS[op].reduceat(folded, pieces.firsts)
-    return out.reshape(len(out), *data.shape[1:])
+    return out
 
 
 def _spread(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    out: np.ndarray = host_memory.empty((offsets.item(-1), *values.shape[1:]), values.dtype)
-    remap(
-        Rows(out, len(values), offsets),
-        Rows(values, len(values), None, len(out), 1, 0),
-        START,
-        1,
-        None,
-    )
-    return out
+    return spread(values, Packed(offsets, offsets.item(-1)))
 
 
 def _apply(ufunc: Any, out: np.ndarray, *inputs: np.ndarray) -> None:
@@ -184,18 +184,19 @@ def _apply(ufunc: Any, out: np.ndarray, *inputs: np.ndarray) -> None:
 STEPS = Steps(_fold, _spread, _apply, threads.run)
 
 
-def reduce(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
+def reduce(op: Fold, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
     if op not in ("argmin", "argmax") or data.ndim > 1 or not len(data):
         return STEPS.reduce(op, data, offsets, dtype)
-    data, offsets = read_only(data.astype(widened(data.dtype), copy=False)), read_only(offsets)
+    search = _find(widened(data.dtype))
+    data = data.astype(widened(data.dtype), copy=False)
     pieces = long_rows(data, offsets)
     best = _fold_rows(op[3:], data, offsets, data.dtype, pieces.longest)
-    out: np.ndarray = host_memory.empty(best.shape, dtype)
+    out = empty(best.shape, dtype)
 
     def find(part: slice) -> None:
-        _find(out[part], data, offsets[part.start : part.stop + 1], pieces.longest, best[part])
+        search(out, data, len(data), offsets, pieces.longest, best, part.start, part.stop)
 
-    threads.run(find, row_shares(data, offsets))
+    threads.run_kernel(find, row_shares(data, offsets))
     if len(pieces.rows):  # only the best piece of a long row is searched
         locate, folded = getattr(np, op), fold_pieces(op[3:], data, pieces, data.dtype)
         for row, first, end in zip(
@@ -207,19 +208,28 @@ def reduce(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.n
     return out
 
 
-@kernel
-def _find(out: np.ndarray, data: Any, offsets: np.ndarray, longest: int, wanted: Any) -> None:
-    """Where each row up to `longest` first holds its `wanted` value, or NaN."""
-    for row in range(len(out)):
-        start, length, found = uint64(offsets[row]), offsets[row + 1] - offsets[row], 0
-        if length <= SHORT and offsets[row] + SHORT <= len(data):
-            for t in range(SHORT - 1, -1, -1):  # the next row's matches give way to this one's
-                x = data[start + uint64(t)]
-                found = t if (x == wanted[row]) | (x != x) else found
-        elif length <= longest:
-            for t in range(length):
-                x = data[start + uint64(t)]
-                if x == wanted[row] or x != x:
-                    found = t
-                    break
-        out[row] = found
+@Kernel
+def _find(dtype: DType) -> Compiled:
+    """Where each row up to `longest` first holds its `best` value, or NaN."""
+
+    def find(
+        out: int, data: int, total: int, offsets: int, longest: int, best: int,
+        first: int, last: int,
+    ) -> None:  # fmt: skip
+        items = items_at(data, dtype)
+        for row in range(first, last):
+            start, wanted, found = load(offsets, row), items_at(best, dtype)[row], 0
+            length = load(offsets, row + 1) - start
+            if length <= SHORT and start + SHORT <= total:
+                for t in range(SHORT - 1, -1, -1):  # the next row's matches give way to this one's
+                    x = items[start + t]
+                    found = t if (x == wanted) | (x != x) else found
+            elif length <= longest:
+                for t in range(length):
+                    x = items[start + t]
+                    if x == wanted or x != x:
+                        found = t
+                        break
+            store(out, row, found)
+
+    return find

@@ -2,124 +2,131 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import uint64
 
-from .. import host_memory, threads
-from ..dtypes import DType, widened
-from .raw import inlined, kernel, prefetch_ahead
+from ...basics.dtypes import FLOAT64, DType, widened
+from ...basics.layouts import Scan
+from .. import threads
+from ..host_memory import empty
+from .compiling import Compiled, Kernel, inlined
+from .raw import items_at, load, prefetch_ahead
 from .reduce import SHORT, fold_pieces
-from .schedule import as_matrix, long_rows, read_only, row_shares
-
-SUM, PROD, DISCOUNTED = range(3)
+from .schedule import long_rows, row_shares
 
 
 @inlined
-def _next(op: int, total: Any, x: Any, discount: float) -> Any:
-    if op == DISCOUNTED:
-        return type(total)(x + discount * total)
-    return type(total)(total + type(total)(x) if op == SUM else total * type(total)(x))
+def _add(total: Any, x: Any, discount: float) -> Any:
+    return type(total)(total + type(total)(x))
 
 
 @inlined
-def _scan_scalars(
-    op: int,
-    out: Any,
-    data: Any,
-    starts: Any,
-    stops: Any,
-    longest: int,
-    carries: Any,
-    discount: float,
-) -> None:
-    for row in range(len(starts)):
-        start, length = uint64(starts[row]), stops[row] - starts[row]
-        total = carries[min(row, len(carries) - 1)]
-        # A short row spills into the next ones, which are written after it.
-        if length <= SHORT and starts[row] + SHORT <= stops[-1] and len(carries) == 1:
-            for t in range(SHORT):
-                total = _next(op, total, data[start + uint64(t)], discount)
-                out[start + uint64(t)] = total
-        elif length <= longest:
-            for t in range(length):
-                total = _next(op, total, data[start + uint64(t)], discount)
-                out[start + uint64(t)] = total
+def _multiply(total: Any, x: Any, discount: float) -> Any:
+    return type(total)(total * type(total)(x))
 
 
 @inlined
-def _scan_items(
-    op: int,
-    out: Any,
-    data: Any,
-    starts: Any,
-    stops: Any,
-    longest: int,
-    carries: Any,
-    discount: float,
-) -> None:
-    totals = carries[0].copy()
-    for row in range(len(starts)):
-        if stops[row] - starts[row] <= longest:
-            for k in range(len(totals)):
-                totals[k] = carries[min(row, len(carries) - 1), k]
-            for t in range(starts[row], stops[row]):
-                prefetch_ahead(data, t, t + 1)
-                prefetch_ahead(out, t, t + 1)
-                for k in range(len(totals)):
-                    totals[k] = _next(op, totals[k], data[uint64(t), k], discount)
-                    out[uint64(t), k] = totals[k]
+def _discount(total: Any, x: Any, discount: float) -> Any:
+    return type(total)(x + discount * total)
 
 
-def _specialised(op: int) -> Any:
-    """Rows start from `carries`: one for each, or one for all."""
+_STEPS = {"sum": _add, "prod": _multiply, "discounted": _discount}
+
+
+@Kernel
+def _scan_scalars(op: Scan, source: DType, result: DType) -> Compiled:
+    """Runs start from `carries`: one for `each`, or one for all."""
+    step = _STEPS[op]
 
     def scan(
-        out: Any, data: Any, starts: Any, stops: Any, longest: int, carries: Any, discount: float
-    ) -> None:
-        if data.ndim == 1:
-            _scan_scalars(op, out, data, starts, stops, longest, carries, discount)
-        else:
-            _scan_items(op, out, data, starts, stops, longest, carries, discount)
+        out: int, data: int, starts: int, stops: int, longest: int, carries: int, each: int,
+        factor: int, first: int, last: int,
+    ) -> None:  # fmt: skip
+        to, items = items_at(out, result), items_at(data, source)
+        discount, end = items_at(factor, FLOAT64)[0], 0 if each else load(stops, last - 1)
+        for row in range(first, last):
+            start, stop = load(starts, row), load(stops, row)
+            total = items_at(carries, result)[row * each]
+            # A short row spills into the next ones, which are written after it.
+            if stop - start <= SHORT and start + SHORT <= end:
+                for t in range(SHORT):
+                    total = to[start + t] = step(total, items[start + t], discount)
+            elif stop - start <= longest:
+                for t in range(start, stop):
+                    total = to[t] = step(total, items[t], discount)
 
-    return kernel(scan)
+    return scan
 
 
-_KERNELS = {name: _specialised(op) for op, name in enumerate(("sum", "prod", "discounted"))}
+@Kernel
+def _scan_items(op: Scan, source: DType, result: DType) -> Compiled:
+    step, read, written = _STEPS[op], source.itemsize, result.itemsize
+
+    def scan(
+        out: int, data: int, starts: int, stops: int, longest: int, carries: int, each: int,
+        factor: int, first: int, last: int, width: int, scratch: int,
+    ) -> None:  # fmt: skip
+        totals, discount = items_at(scratch, result), items_at(factor, FLOAT64)[0]
+        for row in range(first, last):
+            start, stop = load(starts, row), load(stops, row)
+            for k in range(width):
+                totals[k] = items_at(carries, result)[row * each * width + k]
+            for t in range(start, stop if stop - start <= longest else start):
+                to, at = out + t * width * written, data + t * width * read
+                prefetch_ahead(at, width * read)
+                prefetch_ahead(to, width * written)
+                for k in range(width):
+                    totals[k] = step(totals[k], items_at(at, source)[k], discount)
+                    items_at(to, result)[k] = totals[k]
+
+    return scan
 
 
 def scan(
-    op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType, discount: float
+    op: Scan, data: np.ndarray, offsets: np.ndarray, dtype: DType, discount: float
 ) -> np.ndarray:
-    result: np.ndarray = host_memory.empty(data.shape, widened(dtype))
+    if not data.size:
+        return empty(data.shape, dtype)
+    if dtype.kind in "iu":
+        return _scan(op, data, offsets, dtype, discount)
     with np.errstate(all="ignore"):
-        if data.size:
-            data = as_matrix(data.astype(widened(data.dtype), copy=False))
-            _scan(op, as_matrix(result), read_only(data), read_only(offsets), discount)
-        return result.astype(dtype, copy=False)
+        values = data.astype(widened(dtype), copy=False)
+        return _scan(op, values, offsets, values.dtype, discount).astype(dtype, copy=False)
 
 
-def _scan(op: str, out: np.ndarray, data: np.ndarray, offsets: np.ndarray, discount: float) -> None:
+@cache
+def _identity(op: Scan, dtype: DType) -> np.ndarray:
+    return np.array(1.0 if op == "prod" else -0.0).astype(dtype)  # only -0.0 + x is always x
+
+
+def _scan(
+    op: Scan, data: np.ndarray, offsets: np.ndarray, dtype: DType, discount: float
+) -> np.ndarray:
+    width = data.size // len(data)
+    kernel = (_scan_scalars if width == 1 else _scan_items)(op, data.dtype, dtype)
+    out, factor = empty(data.shape, dtype), np.array(discount, FLOAT64)
     # Only sums are cut into pieces: a piece's own product may overflow where the row's does not.
     pieces = long_rows(data, offsets) if op == "sum" else None
     longest = pieces.longest if pieces else len(data)
-    identity = np.full((1, *data.shape[1:]), 1.0 if op == "prod" else -0.0).astype(out.dtype)
+    identity = _identity(op, dtype) if width == 1 else _identity(op, dtype).repeat(width)
 
-    def scan_rows(part: slice) -> None:
-        _KERNELS[op](out, data, offsets[:-1][part], offsets[1:][part], longest, identity, discount)
+    def scan_runs(runs: tuple[np.ndarray, ...], carries: np.ndarray, parts: list[slice]) -> None:
+        def scan_part(part: slice) -> None:
+            scratch = () if width == 1 else (width, np.empty(width, dtype))
+            each = carries is not identity
+            kernel(
+                out, data, *runs, longest, carries, each, factor, part.start, part.stop, *scratch
+            )
 
-    threads.run(scan_rows, row_shares(data, offsets))
-    if pieces is None or not len(pieces.rows):
-        return
-    carries = np.roll(fold_pieces(op, data, pieces, out.dtype), 1, 0)
-    for row in np.split(carries, pieces.firsts[1:]):
-        row[0] = identity[0]
-        row.cumsum(0, out=row)
+        threads.run_kernel(scan_part, parts)
 
-    def scan_pieces(part: slice) -> None:
-        _KERNELS[op](
-            out, data, pieces.starts[part], pieces.stops[part], longest, carries[part], 0.0
-        )
-
-    threads.run(scan_pieces, pieces.shares(data))
+    scan_runs((offsets, offsets[1:]), identity, row_shares(data, offsets))
+    if pieces is not None and len(pieces.rows):
+        carries = np.roll(fold_pieces(op, data, pieces, dtype), 1, 0)
+        for row in np.split(carries, pieces.firsts[1:]):
+            row[0] = _identity(op, dtype)
+            row.cumsum(0, out=row)
+        scan_runs((pieces.starts, pieces.stops), carries, pieces.shares(data))
+    return out

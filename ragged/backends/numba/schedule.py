@@ -1,33 +1,55 @@
-"""Sharing rows between threads when each row is one job.
+"""Sharing work between threads: copies by their bytes, and computations by rows.
 
-Long rows are cut into pieces of a fixed size, so that every thread can work on one giant row and
-the result does not depend on how many do.
+For computations, long rows are cut into pieces of a fixed size, so that every thread can work on
+one giant row and the result does not depend on how many do.
 """
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import threads
-from .remap import ROW_COST
+from .compiling import Compiled
 
+ROW_COST = 32  # a row takes about as long as this many bytes
 PIECE_ELEMENTS = 1 << 17
+_NONE = np.zeros(0, np.int64)
 
 
-def read_only(array: np.ndarray) -> np.ndarray:
-    """Numba compiles again for a read-only array, unless every input is one."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
+def write_shares(
+    write: Compiled,
+    arguments: tuple[Any, ...],
+    start: Callable[[int], int],
+    rows: int,
+    item: int,
+    size: int,
+) -> None:
+    """Call ``write(*arguments, first, last, begin, end)`` to cover an output of `size` bytes.
 
+    Each call gets a range of rows, and one of whole items in bytes, which may cut its first and
+    last row. ``start(row)`` counts the items before a row.
+    """
+    work = size + ROW_COST * rows
+    shares = threads.shares(work)
+    if shares == 1:
+        write(*arguments, 0, rows, 0, size)
+        return
 
-def as_matrix(array: np.ndarray) -> np.ndarray:
-    """1-D for scalar items, or else 2-D."""
-    return array.reshape(-1) if array.size == len(array) else array.reshape(len(array), -1)
+    def edge(share: int) -> tuple[int, int]:
+        goal = work * share // shares
+        row = bisect_right(range(rows), goal, key=lambda r: start(r) * item + ROW_COST * r) - 1
+        return row, min((goal - ROW_COST * row) // item, start(row + 1)) * item
+
+    def write_share(share: int) -> None:
+        (first, begin), (last, end) = edge(share), edge(share + 1)
+        write(*arguments, first, last + 1, begin, end)
+
+    threads.run(write_share, range(shares))
 
 
 def row_shares(data: np.ndarray, offsets: np.ndarray, at_least: int = 1) -> list[slice]:
@@ -35,6 +57,8 @@ def row_shares(data: np.ndarray, offsets: np.ndarray, at_least: int = 1) -> list
     rows, item = len(offsets) - 1, data.nbytes // len(data)
     work = offsets.item(-1) * item + ROW_COST * rows
     count = threads.shares(work)
+    if count == at_least == 1:
+        return [slice(0, rows)]
     count = max(4 * count if count > 1 else 1, at_least)
     cuts = [
         bisect_left(
@@ -60,11 +84,13 @@ class Pieces(NamedTuple):
 
 
 def long_rows(data: np.ndarray, offsets: np.ndarray) -> Pieces:
-    size = max(8, PIECE_ELEMENTS // data[0].size)
+    size = max(8, PIECE_ELEMENTS // (data.size // len(data)))
+    if len(data) <= size:
+        return Pieces(size, _NONE, _NONE, _NONE, _NONE)
     rows = np.unique(offsets.searchsorted(np.arange(0, len(data), size), "right") - 1)
     rows = rows[offsets[rows + 1] - offsets[rows] > size]
     counts = -((offsets[rows] - offsets[rows + 1]) // size)
     firsts = counts.cumsum() - counts
     starts = (offsets[rows] - firsts * size).repeat(counts) + np.arange(counts.sum()) * size
     stops = np.minimum(starts + size, offsets[rows + 1].repeat(counts))
-    return Pieces(size, rows, firsts, read_only(starts), read_only(stops))
+    return Pieces(size, rows, firsts, starts, stops)

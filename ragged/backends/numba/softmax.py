@@ -3,41 +3,44 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numba import uint64
 
-from .. import host_memory, threads
-from ..dtypes import widened
-from .raw import inlined, kernel, prefetch_ahead, prefetch_next_block
-from .reduce import CACHED_BYTES, MAX, STEPS, SUM, fold_run
-from .schedule import as_matrix, long_rows, read_only, row_shares
-from .vectors import add, address, lanes, multiply_floats, pointer, read, write
+from ...basics.dtypes import FLOAT64, DType, widened
+from .. import threads
+from ..host_memory import empty
+from .compiling import Compiled, Kernel
+from .raw import items_at, load, prefetch_ahead, prefetch_next_block
+from .reduce import CACHED_BYTES, STEPS, max_run, sum_run
+from .schedule import long_rows, row_shares
+from .vectors import add, address, lanes, multiply_floats, read, write
 
 
 def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
     if log or not data.size:
         return STEPS.softmax(data, offsets, log)
-    values = read_only(as_matrix(data.astype(widened(data.dtype), copy=False)))
-    offsets = read_only(offsets)
-    out: np.ndarray = host_memory.empty(values.shape, values.dtype)
+    width, dtype = data.size // len(data), widened(data.dtype)
+    kernels = (_subtract_peaks, _normalise) if width == 1 else (_subtract_items, _normalise_items)
+    subtract_peaks, normalise = (kernel(dtype) for kernel in kernels)
+    values = data.astype(dtype, copy=False).reshape(-1 if width == 1 else (-1, width))
+    out = empty(values.shape, dtype)
     long = long_rows(values, offsets)
 
     def short_rows(part: slice) -> None:
-        own = offsets[part.start : part.stop + 1]
+        own, rows = offsets[part.start : part.stop + 1], part.stop - part.start
         results = out[own[0] : own[-1]]
-        if values.ndim == 1:
+        if width == 1:
             powers = np.empty_like(results)  # in place, a row would wait on the last's store
-            _subtract_peaks(powers, values, own)
-            _normalise(results, np.exp(powers, out=powers), own)
+            subtract_peaks(powers, values, own, rows)
+            normalise(results, np.exp(powers, out=powers), own, rows)
         else:
-            _subtract_item_peaks(out, values, own)
+            totals, scratch = np.empty(width), np.empty(width, dtype)
+            subtract_peaks(out, values, own, rows, width, scratch)
             np.exp(results, out=results)
-            _normalise_items(out, own)
+            normalise(out, own, rows, width, totals, scratch)
 
     # Each long row is a share of its own, which all threads then work on.
-    shares = row_shares(values, offsets, values.nbytes // CACHED_BYTES)
+    shares = row_shares(values, offsets, max(1, values.nbytes // CACHED_BYTES))
     cuts = np.unique(
         [*(part.start for part in shares), len(offsets) - 1, *long.rows, *long.rows + 1]
     )
@@ -70,65 +73,82 @@ def _one_long_row(out: np.ndarray, values: np.ndarray, size: int) -> None:
     )
 
 
-@inlined
-def subtract_peak(out: Any, first: int, values: Any, at: int, stop: int, lowest: Any) -> None:
-    """For the row ``values[at:stop]``, where `out` begins at item `first`."""
-    peak, step = fold_run(MAX, values, at, stop, lowest), lanes(lowest)
-    while stop - at > step:  # whole vectors need no mask, and some CPUs store masked ones slowly
-        write(out, at - first, step, add(read(values, at, step, lowest), -peak))
-        at += step
-    write(out, at - first, stop - at, add(read(values, at, stop - at, lowest), -peak))
-
-
-@kernel
-def _subtract_peaks(out: Any, values: Any, offsets: np.ndarray) -> None:
+@Kernel
+def _subtract_peaks(dtype: DType) -> Compiled:
     """`out` holds only these rows."""
-    lowest, first = values.dtype.type(-np.inf), offsets[0]
-    for row in range(len(offsets) - 1):
-        subtract_peak(pointer(out), first, pointer(values), offsets[row], offsets[row + 1], lowest)
+    lowest = dtype.type(-np.inf)
+
+    def subtract(out: int, data: int, offsets: int, rows: int) -> None:
+        to, items, first = items_at(out, dtype), items_at(data, dtype), load(offsets, 0)
+        for row in range(rows):
+            at, stop, step = load(offsets, row), load(offsets, row + 1), lanes(lowest)
+            peak = max_run(items, at, stop, lowest)
+            while stop - at > step:  # some CPUs store masked vectors slowly
+                write(to, at - first, step, add(read(items, at, step, lowest), -peak))
+                at += step
+            write(to, at - first, stop - at, add(read(items, at, stop - at, lowest), -peak))
+
+    return subtract
 
 
-@kernel
-def _normalise(out: Any, powers: Any, offsets: np.ndarray) -> None:
+@Kernel
+def _normalise(dtype: DType) -> Compiled:
     """`out` and `powers` hold only these rows."""
-    zero, first = out.dtype.type(0), offsets[0]
-    to, items, step = pointer(out), pointer(powers), lanes(zero)
-    for row in range(len(offsets) - 1):
-        at, stop = offsets[row] - first, offsets[row + 1] - first
-        factor = out.dtype.type(1) / out.dtype.type(fold_run(SUM, items, at, stop, 0.0))
-        while stop - at > step:
-            prefetch_next_block(address(to, at))
-            write(to, at, step, multiply_floats(read(items, at, step, zero), factor))
-            at += step
-        write(to, at, stop - at, multiply_floats(read(items, at, stop - at, zero), factor))
+    narrow, zero, one = dtype.type, dtype.type(0), dtype.type(1)
+
+    def normalise(out: int, powers: int, offsets: int, rows: int) -> None:
+        to, items, first = items_at(out, dtype), items_at(powers, dtype), load(offsets, 0)
+        for row in range(rows):
+            at, stop, step = load(offsets, row) - first, load(offsets, row + 1) - first, lanes(zero)
+            factor = one / narrow(sum_run(items, at, stop, 0.0))
+            while stop - at > step:
+                prefetch_next_block(address(to, at))
+                write(to, at, step, multiply_floats(read(items, at, step, zero), factor))
+                at += step
+            write(to, at, stop - at, multiply_floats(read(items, at, stop - at, zero), factor))
+
+    return normalise
 
 
-@kernel
-def _subtract_item_peaks(out: Any, values: Any, offsets: np.ndarray) -> None:
-    peaks = np.empty(values.shape[1], values.dtype)
-    for row in range(len(offsets) - 1):
-        peaks[:] = -np.inf
-        for t in range(offsets[row], offsets[row + 1]):
-            prefetch_ahead(values, t, t + 1)
-            for k in range(len(peaks)):
-                x = values[uint64(t), k]
-                peaks[k] = x if x > peaks[k] else peaks[k]
-        for t in range(offsets[row], offsets[row + 1]):
-            prefetch_ahead(out, t, t + 1)
-            for k in range(len(peaks)):
-                out[uint64(t), k] = values[uint64(t), k] - peaks[k]
+@Kernel
+def _subtract_items(dtype: DType) -> Compiled:
+    size = dtype.itemsize
+
+    def subtract(out: int, data: int, offsets: int, rows: int, width: int, scratch: int) -> None:
+        peaks, item = items_at(scratch, dtype), width * size
+        for row in range(rows):
+            for k in range(width):
+                peaks[k] = -np.inf
+            for t in range(load(offsets, row), load(offsets, row + 1)):
+                prefetch_ahead(data + t * item, item)
+                for k in range(width):
+                    x = items_at(data + t * item, dtype)[k]
+                    peaks[k] = x if x > peaks[k] else peaks[k]
+            for t in range(load(offsets, row), load(offsets, row + 1)):
+                prefetch_ahead(out + t * item, item)
+                to, items = items_at(out + t * item, dtype), items_at(data + t * item, dtype)
+                for k in range(width):
+                    to[k] = items[k] - peaks[k]
+
+    return subtract
 
 
-@kernel
-def _normalise_items(out: Any, offsets: np.ndarray) -> None:
-    totals, factors = np.empty(out.shape[1]), np.empty(out.shape[1], out.dtype)
-    for row in range(len(offsets) - 1):
-        totals[:] = 0
-        for t in range(offsets[row], offsets[row + 1]):
-            for k in range(len(totals)):
-                totals[k] += out[uint64(t), k]
-        for k in range(len(totals)):
-            factors[k] = 1 / totals[k]
-        for t in range(offsets[row], offsets[row + 1]):
-            for k in range(len(totals)):
-                out[uint64(t), k] *= factors[k]
+@Kernel
+def _normalise_items(dtype: DType) -> Compiled:
+    size = dtype.itemsize
+
+    def normalise(out: int, offsets: int, rows: int, width: int, sums: int, scratch: int) -> None:
+        totals, factors, item = items_at(sums, FLOAT64), items_at(scratch, dtype), width * size
+        for row in range(rows):
+            for k in range(width):
+                totals[k] = 0
+            for t in range(load(offsets, row), load(offsets, row + 1)):
+                for k in range(width):
+                    totals[k] += items_at(out + t * item, dtype)[k]
+            for k in range(width):
+                factors[k] = 1 / totals[k]
+            for t in range(load(offsets, row), load(offsets, row + 1)):
+                for k in range(width):
+                    items_at(out + t * item, dtype)[k] *= factors[k]
+
+    return normalise

@@ -27,7 +27,7 @@ Emitter = Callable[[Any, Any, Any, Any], Any]  # builder, the lanes' type, two v
 class Vector(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
-        self.bits = getattr(dtype, "bitwidth", 8)  # a bool is a byte, as in an array
+        self.bits = dtype.bitwidth
         self.lanes = max(_FEWEST_LANES, 8 * VECTOR // self.bits)
         super().__init__(f"Vector({dtype})")
 
@@ -81,16 +81,6 @@ def _masked(builder: Any, items: Any, at: Any, mask: Any, stored: Any = None) ->
     name = f"llvm.masked.{verb}.v{vector.count}{vector.element.intrinsic_name}.p0"
     signature = ir.FunctionType(result, [x.type for x in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
-
-
-@_intrinsic
-def pointer(_: Any, array: Any) -> Any:
-    """To the items of a 1-D array, whose references Numba would count again for every row."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return context.make_array(array)(context, builder, arguments[0]).data
-
-    return types.CPointer(array.dtype)(array), generate
 
 
 @_intrinsic
@@ -182,4 +172,3 @@ def _better(comparison: str) -> Emitter:
 add, minimum, maximum = map(_lane_by_lane, (_add, _better("<"), _better(">")))
 total, least, greatest = map(_across_lanes, (_add, _better("<"), _better(">")))
 multiply_floats = _lane_by_lane(lambda builder, _, x, y: builder.fmul(x, y))
-divide_floats = _lane_by_lane(lambda builder, _, x, y: builder.fdiv(x, y))

@@ -1,26 +1,43 @@
 """The vectorised NumPy back end. It is complete, and never loops over rows in Python."""
 
+from .dense import all_equal, arange, bincount, full, gather, isin, join
 from .interleave import interleave
+from .packing import copy_spans, spread, unpad
+from .padding import end_steps, mask, pad, realign
 from .plan import extremes, nonzero, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
-from .reduce import bincount, reduce, softmax
-from .remap import gather, remap
+from .reduce import reduce, softmax
 from .scan import scan
 from .sort import sort
+from .within_rows import reverse, shift, windows
 
 __all__ = [
+    "all_equal",
+    "arange",
     "bincount",
+    "copy_spans",
+    "end_steps",
     "extremes",
+    "full",
     "gather",
     "interleave",
+    "isin",
+    "join",
+    "mask",
     "nonzero",
+    "pad",
     "plan_lengths",
     "plan_rows",
     "plan_slices",
     "plan_spans",
+    "realign",
     "reduce",
-    "remap",
+    "reverse",
     "scan",
     "searchsorted",
+    "shift",
     "softmax",
     "sort",
+    "spread",
+    "unpad",
+    "windows",
 ]

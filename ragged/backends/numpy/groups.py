@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rows import HUGE
+from ...basics.layouts import HUGE
 
 _GROUP_BYTES = 1 << 19  # so that a group stays in cache
 

@@ -3,39 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from ..rows import Rows
-from . import small
-from .runs import RAMP, Runs, copy_runs, opaque, row_blocks
+from ...basics.dtypes import INT64
+from ...basics.layouts import Grid, Packed, Part, Repeated, items_in, rows_in
+from ..host_memory import empty, empty_items
+from .runs import BLOCK, RAMP, alternating, copy_runs, opaque
 
 
-def interleave(out: np.ndarray, out_offsets: np.ndarray | None, parts: Sequence[Rows]) -> None:
-    if small.interleave(out, out_offsets, parts):
-        return
-    out = opaque(out)
-    if out_offsets is not None:
-        out_offsets[0] = 0
-    for low, high in row_blocks(parts[0].count):
-        bounds = [_bounds(part, low, high) for part in parts]
-        offsets = sum(bounds[1:], bounds[0])
-        if out_offsets is not None:
-            out_offsets[low : high + 1] = offsets
-        if not out.nbytes:
-            continue
+def interleave(parts: Sequence[Part[np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    (like, left), (other, right) = parts[0], parts[-1]
+    rows = rows_in(left)
+    out = empty_items(sum([items_in(layout) for _, layout in parts]), like)
+    is_small_pair = len(parts) == 2 and max(len(out), rows) <= BLOCK
+    if is_small_pair and isinstance(left, Packed) and isinstance(right, Packed):
+        first, second, items = left.offsets, right.offsets, opaque(out)
+        mask = alternating(first[1:] - first[:-1], second[1:] - second[:-1])  # takes fewer calls
+        items[mask], items[~mask] = opaque(like), opaque(other)
+        return out, first + second
+    out_offsets = empty((rows + 1,), INT64)
+    for low in range(0, rows + 1, BLOCK):
+        high = min(low + BLOCK, rows)
+        bounds = [_bounds(layout, low, high) for _, layout in parts]
+        offsets = out_offsets[low : high + 1] = sum(bounds[1:], bounds[0])
         to = offsets[:-1]
-        for part, own in zip(parts, bounds, strict=True):
+        for (data, layout), own in zip(parts, bounds, strict=True) if out.nbytes else ():
             lengths = own[1:] - own[:-1]
-            starts: Any = np.zeros_like(to) if part.pitch == 0 else int(own[0])
-            source = Runs(opaque(part.data), starts)
-            copy_runs(Runs(out, to), source, lengths, own - own[0] if low else own)
-            if part is not parts[-1]:
-                to = to + lengths
+            starts = np.zeros_like(to) if isinstance(layout, Repeated) else own.item(0)
+            copy_runs((out, to, 1), (data, starts, 1), lengths, own)
+            to = to + lengths
+    return out, out_offsets
 
 
-def _bounds(part: Rows, low: int, high: int) -> Any:
-    if part.offsets is not None:
-        return part.offsets[low : high + 1]
-    return (RAMP[: high - low + 1] + low) * part.width
+def _bounds(layout: Packed[np.ndarray] | Grid | Repeated, low: int, high: int) -> np.ndarray:
+    if isinstance(layout, Packed):
+        return layout.offsets[low : high + 1]
+    return (RAMP[: high - low + 1] + low) * layout.width

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..rows import Plan
-from .runs import running_total
+from ...basics.layouts import Plan
+from .runs import RAMP, running_total
 
-_REFUSED = Plan(None, None, lambda: (0, -1, 0))
+_REFUSED = Plan(RAMP[:1], RAMP[:0], lambda: (0, -1, 0))
 
 
 def extremes(values: np.ndarray) -> tuple[int, int]:
@@ -17,17 +17,17 @@ def extremes(values: np.ndarray) -> tuple[int, int]:
     return values.item(values.argmin()), values.item(values.argmax())
 
 
-def _plan(lengths: np.ndarray, starts: np.ndarray | None) -> Plan:
+def _plan(lengths: np.ndarray, starts: np.ndarray) -> Plan[np.ndarray]:
     offsets = running_total(lengths)
     shortest, longest = extremes(lengths) if len(lengths) else (0, 0)
     return Plan(offsets, starts, lambda: (offsets.item(-1), shortest, longest))
 
 
-def plan_lengths(lengths: np.ndarray) -> Plan:
-    return _plan(lengths, None)
+def plan_lengths(lengths: np.ndarray) -> Plan[np.ndarray]:
+    return _plan(lengths, lengths)
 
 
-def plan_spans(starts: np.ndarray, stops: np.ndarray, limit: int) -> Plan:
+def plan_spans(starts: np.ndarray, stops: np.ndarray, limit: int) -> Plan[np.ndarray]:
     for bounds in (starts, stops) if len(starts) else ():
         least, greatest = extremes(bounds)
         if least < 0 or greatest > limit:
@@ -35,7 +35,7 @@ def plan_spans(starts: np.ndarray, stops: np.ndarray, limit: int) -> Plan:
     return _plan(stops - starts, starts)
 
 
-def plan_rows(offsets: np.ndarray, indices: np.ndarray, holes: bool) -> Plan:
+def plan_rows(offsets: np.ndarray, indices: np.ndarray, holes: bool) -> Plan[np.ndarray]:
     if holes:
         starts = offsets.take(np.maximum(indices, 0))
         return _plan(offsets.take(indices + 1) - starts, starts)
@@ -46,7 +46,7 @@ def plan_rows(offsets: np.ndarray, indices: np.ndarray, holes: bool) -> Plan:
     return _plan(offsets[1:].take(indices) - starts, starts)
 
 
-def plan_slices(offsets: np.ndarray, start: Any, stop: Any, step: int) -> Plan:
+def plan_slices(offsets: np.ndarray, start: Any, stop: Any, step: int) -> Plan[np.ndarray]:
     lengths = offsets[1:] - offsets[:-1]
     least, most = (0, lengths) if step > 0 else (-1, lengths - 1)
 
@@ -60,7 +60,7 @@ def plan_slices(offsets: np.ndarray, start: Any, stop: Any, step: int) -> Plan:
     return _plan(spans if abs(step) == 1 else -(-spans // abs(step)), offsets[:-1] + start)
 
 
-def nonzero(flags: np.ndarray, count: int | None = None) -> np.ndarray:
+def nonzero(flags: np.ndarray, count: int | None) -> np.ndarray:
     return flags.nonzero()[0].astype(np.int64, copy=False)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dtypes import INT64, DType, widened
+from ...basics.dtypes import INT64, DType, widened
 from .groups import Group, Runner, by_length, in_turn
 
 UFUNCS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
@@ -93,8 +93,3 @@ def _exp_of_difference(x: np.ndarray, y: np.ndarray, out: np.ndarray) -> None:
 
 
 reduce, softmax = Steps().reduce, Steps().softmax
-
-
-def bincount(keys: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndarray:
-    dtype = INT64 if weights is None else weights.dtype
-    return np.bincount(keys, weights, size).astype(dtype, copy=False)

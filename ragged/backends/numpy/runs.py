@@ -3,33 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
 BLOCK = 1 << 15  # rows, or items
-_BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = 1 << 21
 
 RAMP = np.arange(BLOCK + 1, dtype=np.int64)
 RAMP.flags.writeable = False
 
+_EVERY_OTHER = np.resize([True, False], 2 * BLOCK)
 
-class Runs(NamedTuple):
-    """One side of a copy. Run i begins at ``starts[i]``; an int means back to back from there."""
+Runs: TypeAlias = tuple[np.ndarray, Any, int]
+"""One side of a copy: items, where each run starts, and the stride within a run.
 
-    data: np.ndarray
-    starts: Any
-    stride: int = 1
+An int for the starts means back to back from there.
+"""
 
 
-def row_blocks(count: int) -> Iterator[tuple[int, int]]:
-    for low in range(0, count, BLOCK):
-        yield low, min(low + BLOCK, count)
+def row_blocks(offsets: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """The first row and the offsets of each block of rows."""
+    if len(offsets) <= BLOCK:
+        return [(0, offsets)]
+    return [(low, offsets[low : low + BLOCK + 1]) for low in range(0, len(offsets) - 1, BLOCK)]
 
 
 def block_items(data: np.ndarray) -> int:
-    size = data.nbytes // len(data) if len(data) else 0
-    return BLOCK if size <= _BLOCK_BYTES // BLOCK else max(1, _BLOCK_BYTES // size)
+    size = data.nbytes // len(data)
+    return BLOCK if size <= BLOCK_BYTES // BLOCK else max(1, BLOCK_BYTES // size)
 
 
 def item_blocks(offsets: np.ndarray, size: int) -> Iterator[tuple[int, int, slice, np.ndarray]]:
@@ -57,6 +59,8 @@ def _index(
     elif stride == -1:
         index = (starts + before).repeat(counts)
         index -= RAMP[:size]
+    elif stride == 0:
+        index = starts.repeat(counts)
     else:
         index = (starts - stride * before).repeat(counts)
         index += stride * RAMP[:size]
@@ -73,21 +77,31 @@ def _copy(out: np.ndarray, to: Any, source: np.ndarray, index: Any) -> None:
 
 
 def copy_runs(out: Runs, source: Runs, lengths: np.ndarray, offsets: np.ndarray) -> None:
-    """Copy runs of these `lengths`, whose running total from 0 is `offsets`."""
-    total, before, size = int(offsets[-1]), offsets[:-1], block_items(out.data)
-    if total <= size:
+    """Copy runs of these `lengths`, whose running total, from any number, is `offsets`."""
+    if offsets.item(0):
+        offsets = offsets - offsets.item(0)
+    total, before, size = offsets.item(-1), offsets[:-1], block_items(out[0])
+    target, items = opaque(out[0]), opaque(source[0])
+    if 0 < total <= size:
         to = _index(out, None, before, lengths, 0, total)
-        _copy(out.data, to, source.data, _index(source, None, before, lengths, 0, total))
+        _copy(target, to, items, _index(source, None, before, lengths, 0, total))
         return
     for low, high, rows, counts in item_blocks(offsets, size):
         to = _index(out, rows, before, counts, low, high - low)
-        _copy(out.data, to, source.data, _index(source, rows, before, counts, low, high - low))
+        _copy(target, to, items, _index(source, rows, before, counts, low, high - low))
 
 
 def running_total(lengths: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, out=offsets[1:])
     return offsets
+
+
+def alternating(trues: np.ndarray, falses: np.ndarray) -> np.ndarray:
+    """A mask of runs of True and False in turn, for at most a block of rows."""
+    runs = np.empty(2 * len(trues), np.int64)
+    runs[::2], runs[1::2] = trues, falses
+    return _EVERY_OTHER[: len(runs)].repeat(runs)
 
 
 def opaque(data: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...basics.dtypes import DType, widened
 from .. import host_memory
-from ..dtypes import DType, widened
 from .groups import Group, by_length, in_turn
 from .reduce import UFUNCS
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ...basics.dtypes import INT64, widened
 from .. import host_memory
-from ..dtypes import INT64, widened
 from .groups import Group, by_length, in_turn
 from .runs import BLOCK
 

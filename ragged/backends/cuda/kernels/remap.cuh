@@ -19,7 +19,7 @@ struct Remap {
     i64 out_width;
     const char* data;
     const i64 *offsets, *starts, *picks;
-    i64 width, pitch, stride, origin;
+    i64 width, pitch, stride;
     i64 limit, at_end;  // the limit fits an Index, and bounds shifts too
     i64 first_lengths, first_constant;
     const i64* first_per_row;
@@ -47,11 +47,12 @@ struct Remap {
                 length = offset_at(offsets + 1, own) - start;
             }
             const Index room = SOURCE == GRID ? width : length;
-            if (SOURCE == GRID) start = Index(origin) + row * Index(pitch);
+            if (SOURCE == GRID) start = row * Index(pitch);
             if (EXTRAS) length = min(length, Index(limit));
             if (EXTRAS && at_end) start += items_to_positions(room - length);
         }
         Index first = Index(first_constant) + Index(first_lengths) * length;
+        if (SOURCE == PACKED && EXTRAS && picks) first += row - start;  // the item's own position
         if (EXTRAS && first_per_row) first += clamp(__ldg(first_per_row + row), -limit, limit);
         const Index begin = step > 0 ? -first : first + 1 - length;
         return {start + items_to_positions(first), begin, begin + length};

@@ -1,4 +1,4 @@
-"""Python's slices, in every row."""
+"""Selecting by Python's slices, in every row."""
 
 from __future__ import annotations
 
@@ -7,28 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import backend_for, transfer
-from ..backends.rows import HUGE
+from .. import primitives
+from ..basics.layouts import HUGE
+from ..core.level import Level
+from ..core.nested import Nested, level_of
+from ..primitives import Buffer, transfer
 from .inputs import clip, per_row, per_row_count
-from .level import Level
-from .nested import Nested, level_of
-from .take import take_spans
+from .selection import Selection, select_spans
 
 
-def _slice(x: Nested, k: int, start: Any, stop: Any, step: int) -> Nested:
+def _slice(x: Nested, k: int, start: Buffer | int, stop: Buffer | int, step: int) -> Selection:
     source = x.levels[k]
     device = source.planning_device(x.data.device, start, stop)
-    start, stop = (
-        bound if type(bound) is int else transfer(bound, device) for bound in (start, stop)
-    )
-    offsets = source.on(device)
-    plan = backend_for(offsets, source.count).plan_slices(offsets, start, stop, step)
+    start, stop = (at if isinstance(at, int) else transfer(at, device) for at in (start, stop))
+    plan = primitives.plan_slices(source.on(device), start, stop, step)
     level = Level.of(plan)
     stride = step if level.longest > 1 else 1  # a huge step takes one item, and would overflow
-    return take_spans(x.inside(k), plan.starts, level, stride).under(x.levels[:k])
+    return select_spans(x.inside(k), plan.starts, level, stride).under(x.levels[:k])
 
 
-def slice_rows(x: Nested, start: Any, stop: Any, step: Any, axis: int | None) -> Nested:
+def slice_rows(x: Nested, start: Any, stop: Any, step: Any, axis: int | None) -> Selection:
     k = level_of(x, axis, "slice")
     step = 1 if step is None else clip(operator.index(step))
     if not step:
@@ -40,12 +38,12 @@ def slice_rows(x: Nested, start: Any, stop: Any, step: Any, axis: int | None) ->
     return _slice(x, k, start, stop, step)
 
 
-def head(x: Nested, n: Any, axis: int | None, name: str = "n") -> Nested:
+def head(x: Nested, n: Any, axis: int | None, name: str = "n") -> Selection:
     k = level_of(x, axis, "head")
     return _slice(x, k, 0, per_row_count(n, name, x.levels[k].count, x.data.device), 1)
 
 
-def tail(x: Nested, n: Any, axis: int | None) -> Nested:
+def tail(x: Nested, n: Any, axis: int | None) -> Selection:
     k = level_of(x, axis, "tail")
     n = per_row_count(n, "n", x.levels[k].count, x.data.device)
     start = (-n or HUGE) if type(n) is int else np.where(n == 0, HUGE, -n)

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.exceptions import AxisError
 
-from ..backends import CPU, transfer
-from ..backends.rows import Buffer
+from ..primitives import CPU, Buffer, transfer
 from .level import Level
 
 MOST_LEVELS = 32
@@ -98,7 +97,7 @@ def require_equal_levels(ours: Sequence[Level], theirs: Sequence[Level], name: s
             raise ValueError(
                 f"{name} needs the same number of rows in each array, not {a.count} and {b.count}."
             )
-        lengths, others = a.lengths(CPU), b.lengths(CPU)
+        lengths, others = a.host_lengths(), b.host_lengths()
         row = np.argmax(lengths != others)
         raise ValueError(
             f"{name} needs equal lengths on axis {axis}, but row {row} has {lengths[row]} in one "

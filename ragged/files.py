@@ -1,4 +1,4 @@
-"""The functions that read other libraries' arrays, and files."""
+"""The functions that read and write files."""
 
 from __future__ import annotations
 
@@ -6,50 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .errors import import_extra
-from .interop import arrow, awkward, storage, torch
+from .interop import arrow, storage
 from .ops.inputs import whole_number
-from .ops.nested import Nested
-from .ragged_array import RaggedArray, as_nested
-
-
-def _public(x: Nested) -> Any:
-    return RaggedArray._of(x) if x.levels else x.data
-
-
-def from_arrow(x: Any, *, nulls: str = "raise", fill: Any = None) -> RaggedArray:
-    """A column of lists from pyarrow, Polars, pandas or Hugging Face datasets.
-
-    It may be sliced or chunked; one chunk without nulls is not copied. Fixed-size lists inside
-    the last ragged one become item axes. Null rows need ``nulls="empty"``, and null items a
-    ``fill``.
-
-    >>> import pyarrow as pa
-    >>> ragged.from_arrow(pa.array([[2, None], None, [5]]), nulls="empty", fill=-1)
-    RaggedArray([[2, -1], [], [5]], dtype=int64)
-    """
-    return RaggedArray._of(arrow.from_column(*arrow.as_chunks(x), nulls, fill, dense=False))
-
-
-def from_torch(x: Any) -> RaggedArray:
-    """A nested tensor, a ``PackedSequence`` or a list of tensors, on the device where it is.
-
-    A jagged tensor without holes is not copied.
-
-    >>> import torch
-    >>> ragged.from_torch([torch.tensor([2, 7]), torch.tensor([5])])
-    RaggedArray([[2, 7], [5]], dtype=int64)
-    """
-    return RaggedArray._of(torch.from_torch(x))
-
-
-def from_awkward(x: Any) -> RaggedArray:
-    """An Awkward array of lists of numbers. Contiguous lists are not copied.
-
-    >>> import awkward as ak
-    >>> ragged.from_awkward(ak.Array([[2, 7], []]))
-    RaggedArray([[2, 7], []], dtype=int64)
-    """
-    return RaggedArray._of(awkward.from_awkward(x))
+from .ragged_array import as_nested, public
+from .typing import Nulls
 
 
 def save(path: Any, arrays: Any) -> None:
@@ -76,7 +36,7 @@ def load(path: Any, *, mmap: bool = False) -> Any:
     RaggedArray([[5], [2, 7]], dtype=int64)
     """
     columns, single = storage.load(path, mmap)
-    arrays = {name: _public(column) for name, column in columns.items()}
+    arrays = {name: public(column) for name, column in columns.items()}
     return arrays[storage.SINGLE_COLUMN] if single else arrays
 
 
@@ -88,16 +48,16 @@ def _column_names(columns: str | Sequence[str], schema: Any, path: Any) -> list[
     return names
 
 
-def _from_table(table: Any, columns: str | Sequence[str], nulls: str, fill: Any) -> Any:
+def _from_table(table: Any, columns: str | Sequence[str], nulls: Nulls, fill: Any) -> Any:
     arrays = {
-        name: _public(arrow.from_column(table[name], name, nulls, fill, dense=True))
+        name: public(arrow.from_column(table[name], name, nulls, fill, dense=True))
         for name in table.column_names
     }
     return arrays[columns] if isinstance(columns, str) else arrays
 
 
 def read_parquet(
-    path: Any, columns: str | Sequence[str], *, nulls: str = "raise", fill: Any = None
+    path: Any, columns: str | Sequence[str], *, nulls: Nulls = "raise", fill: Any = None
 ) -> Any:
     """Read a Parquet file or folder: one column's array, or a dict for a list of names.
 
@@ -120,7 +80,7 @@ def iter_parquet(
     columns: str | Sequence[str],
     batch_rows: int,
     *,
-    nulls: str = "raise",
+    nulls: Nulls = "raise",
     fill: Any = None,
 ) -> Iterator[Any]:
     """Read one Parquet file ``batch_rows`` at a time, in memory that does not grow with the file.

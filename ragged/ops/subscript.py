@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU, DeviceArray, arange, transfer
-from ..backends.dtypes import BOOL
-from ..backends.rows import Buffer
-from ..backends.rules import require_one_device
-from .inputs import as_buffer, as_integers
-from .layout import row_ids
-from .level import Level
-from .nested import Nested, require_equal_levels
-from .select import keep_items, keep_rows, take, within_rows, wrapped
-from .slicing import slice_rows
-from .take import gather, spread, take_rows, view_row, view_rows
+from ..basics.dtypes import BOOL
+from ..basics.rules import require_within_reach
+from ..core.level import Level
+from ..core.nested import Nested, require_equal_levels
+from ..primitives import Buffer, arange, to_host, transfer
+from .by_index import take, within_rows, wrapped
+from .by_mask import keep_items, keep_rows
+from .by_slice import slice_rows
+from .inputs import as_buffer, as_data, as_integers
+from .numbering import row_ids
+from .selection import Selection, gather, select_range, select_row, select_rows, spread
 
 _WHOLE = slice(None)
 
@@ -42,12 +42,12 @@ def _is_whole(part: Any) -> bool:
 
 def index(x: Nested, key: Any) -> Nested:
     if type(key) is Nested:
-        return _by_ragged(x, key)
+        return _by_ragged(x, key).apply(x.data)
     if type(key) is not tuple:
-        return _rows(x, key)
+        return index(x, (key,)) if key is None or key is ... else _rows(x, key).apply(x.data)
     parts = _spelled_out(key, x.ndim)
     while x.levels and parts and _is_integer(parts[0]):
-        x, parts = view_row(x, int(parts[0])), parts[1:]
+        x, parts = select_row(x, int(parts[0])).apply(x.data), parts[1:]
     if not x.levels:
         return Nested(_dense(x.data, parts))
     if not parts:
@@ -57,18 +57,18 @@ def index(x: Nested, key: Any) -> Nested:
             f"A new axis must follow the ragged axes of shape {x.shape}, as in a[..., None]."
         )
     if len(parts) > 1 and _is_array(parts[0]) and _is_array(parts[1]):
-        x, parts = _pairs(x, parts[0], parts[1]), parts[2:]
+        x, parts = _pairs(x, parts[0], parts[1]).apply(x.data), parts[2:]
     else:
-        x, parts = _rows(x, parts[0]), parts[1:]
+        x, parts = _rows(x, parts[0]).apply(x.data), parts[1:]
     k = 0
     while parts and k < len(x.levels):
         part, parts = parts[0], parts[1:]
         if not isinstance(part, slice):
-            x = _columns(x, k, part)
+            x = _columns(x, k, part).apply(x.data)
             if k == len(x.levels) and _is_array(part):  # the picks became an item axis
                 parts = [_WHOLE, *parts]
         elif not _is_whole(part):
-            x = slice_rows(x, part.start, part.stop, part.step, k + 1)
+            x = slice_rows(x, part.start, part.stop, part.step, k + 1).apply(x.data)
         k += not _is_integer(part)
     return Nested(_dense(x.data, [_WHOLE, *parts]), x.levels) if parts else x
 
@@ -102,7 +102,7 @@ def _dense(data: Buffer, parts: list[Any]) -> Buffer:
     data = _dense(data, [*parts[:at], _WHOLE, *parts[at + 1 :]])
     before, size, after = data.shape[:axis], data.shape[axis], data.shape[axis + 1 :]
     if _is_mask(part):
-        part = np.arange(size)[transfer(as_buffer(part), CPU)]
+        part = np.arange(size)[to_host(as_buffer(part))]
     picks = as_integers(part, "indices", data.device)
     flat = transfer(wrapped(picks.reshape(picks.size), size, part), data.device)
     count = int(np.prod(before))
@@ -111,34 +111,30 @@ def _dense(data: Buffer, parts: list[Any]) -> Buffer:
     return taken.reshape((*before, *picks.shape, *after))
 
 
-def _rows(x: Nested, key: Any) -> Nested:
+def _rows(x: Nested, key: Any) -> Selection:
     if _is_integer(key):
-        return view_row(x, int(key))
+        return select_row(x, int(key))
     if isinstance(key, slice):
         rows = range(x.rows)[key]
         if rows.step == 1 or len(rows) < 2:
             start = rows[0] if rows else 0
-            return view_rows(x, start, start + len(rows))
+            return select_range(x, start, start + len(rows))
         device = x.levels[0].planning_device(x.data.device)
         indices = arange(len(rows), device, rows.step) + rows.start
-        return take_rows(x, indices, permutation=len(rows) == x.rows)
-    if not _is_array(key):
-        return index(x, (key,))
-    return keep_rows(x, as_buffer(key)) if _is_mask(key) else take(x, key)
+        return select_rows(x, indices, permutation=len(rows) == x.rows)
+    return keep_rows(x, as_data(key, 0)) if _is_mask(key) else take(x, key)
 
 
-def _picked(x: Nested, k: int, flat: Buffer) -> Nested:
+def _picked(x: Nested, k: int, flat: Buffer) -> Selection:
     """The items or sub-rows of level `k` at checked flat indices, of one or two axes."""
     inner = x.inside(k)
-    picked = take_rows(inner, flat.reshape(flat.size))
-    if len(flat.shape) == 1:
-        return picked
-    if inner.levels:
-        return picked.under((Level.uniform(len(flat), flat.shape[1], flat.device),))
-    return Nested(picked.data.reshape((*flat.shape, *inner.data.shape[1:])))
+    if len(flat.shape) == 1 or not inner.levels:
+        return select_rows(inner, flat)
+    each = Level.uniform(len(flat), flat.shape[1], flat.device)
+    return select_rows(inner, flat.reshape(flat.size)).under((each,))
 
 
-def _columns(x: Nested, k: int, part: Any) -> Nested:
+def _columns(x: Nested, k: int, part: Any) -> Selection:
     """The same index, or the same several, in every row of level `k`."""
     level, picks = x.levels[k], as_integers(part, "indices", x.data.device)
     if len(picks.shape) > 1:
@@ -151,7 +147,7 @@ def _columns(x: Nested, k: int, part: Any) -> Nested:
     return _picked(x, k, flat).under(x.levels[:k])
 
 
-def _pairs(x: Nested, rows: Any, columns: Any) -> Nested:
+def _pairs(x: Nested, rows: Any, columns: Any) -> Selection:
     """``[x[i][j] for i, j in zip(rows, columns)]``."""
     level, place = x.levels[0], x.data.device
     numbers, picks = as_integers(rows, "indices", place), as_integers(columns, "indices", place)
@@ -172,9 +168,8 @@ def _pairs(x: Nested, rows: Any, columns: Any) -> Nested:
     )
 
 
-def _by_ragged(x: Nested, key: Nested) -> Nested:
-    if type(key.data) is DeviceArray:
-        require_one_device([x.data.device, key.data.device])
+def _by_ragged(x: Nested, key: Nested) -> Selection:
+    require_within_reach(x.data.device, key.data.device)
     k = len(key.levels) - 1
     if k >= len(x.levels) or len(key.data.shape) > 1 or key.rows != x.rows:
         raise IndexError(

@@ -11,26 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import CPU, arange, assign, backend_for, empty, transfer
-from ..backends.dtypes import INT64
-from ..backends.rows import Buffer
+from .. import primitives
+from ..core.level import Level
+from ..core.nested import Nested, stacked
+from ..primitives import CPU, to_host, transfer
 from .inputs import as_vector, on_host, whole_number
-from .level import Level
-from .nested import Nested, stacked
-from .take import take_spans
+from .selection import select_spans
 
 
 def from_offsets(offsets: Any, total: int | None, device: str | None) -> Level:
     """With `total` None, the offsets may end anywhere."""
     values = as_vector(offsets, "offsets", device)
-    backend, rows = backend_for(values, len(values)), len(values) - 1
+    rows = len(values) - 1
     if rows > 0 and total is not None and values.device != CPU:
         # Rows that lie within the data and add up to all of it start at 0 and end at its end.
-        level = Level.of(backend.plan_spans(values[:-1], values[1:], total))
+        level = Level.of(primitives.plan_spans(values[:-1], values[1:], total))
         if level.shortest >= 0 and level.total == total:
             return level
     elif rows >= 0:
-        values = np.array(transfer(values, CPU))
+        values = np.array(to_host(values))
         ends_well = values.item(0) == 0 and total in (None, values.item(-1))
         if ends_well and not (values[1:] < values[:-1]).any():
             return Level(values, values.item(-1))
@@ -58,7 +57,7 @@ def checked_lengths(lengths: Any, device: str | None, name: str = "lengths") -> 
     if type(lengths) is Level:
         return lengths
     values = as_vector(lengths, name, device)
-    level = Level.of(backend_for(values, len(values)).plan_lengths(values))
+    level = Level.of(primitives.plan_lengths(values))
     if level.shortest < 0:
         given = on_host(lengths)
         row = np.argmax(given < 0)
@@ -86,7 +85,7 @@ def padded_lengths(lengths: Any, rows: int, width: int, device: str) -> Level:
             "Check which axis is the batch and which is time."
         )
     if level.longest > width:
-        given = level.lengths(CPU) if lengths is level else on_host(lengths)
+        given = level.host_lengths() if lengths is level else on_host(lengths)
         row = np.argmax(given > width)
         raise ValueError(
             f"lengths must be from 0 to the padded length, {width}, but lengths[{row}] is "
@@ -118,12 +117,10 @@ def from_row_ids(row_ids: Any, n_rows: int | None, total: int, device: str) -> L
     ids = as_vector(row_ids, "row_ids", device)
     if len(ids) != total:
         raise ValueError(f"row_ids must have one entry for each of {total} items, not {len(ids)}.")
-    backend, least, greatest = backend_for(ids, total), 0, -1
+    least, greatest = 0, -1
     if total:
-        marked = empty((total,), INT64, ids.device)  # -1 where they decrease, for a single check
-        assign(marked[:1], ids[:1])
-        assign(marked[1:], np.where(ids[1:] < ids[:-1], -1, ids[1:]))
-        least, greatest = backend.extremes(marked)
+        marked = np.where(ids[1:] < ids[:-1], -1, ids[1:])  # so that one check serves
+        least, greatest = primitives.extremes(primitives.join([ids[:1], marked]))
     if least < 0:
         given = on_host(row_ids)
         i = 0 if given[0] < 0 else np.argmax(given[1:] < given[:-1]) + 1
@@ -134,7 +131,7 @@ def from_row_ids(row_ids: Any, n_rows: int | None, total: int, device: str) -> L
     rows = greatest + 1 if n_rows is None else whole_number(n_rows, "n_rows")
     if rows <= greatest:
         raise ValueError(f"n_rows must be more than the last row id, {greatest}, not {rows}.")
-    return Level(backend.searchsorted(ids, arange(rows + 1, ids.device)), total)
+    return Level(primitives.searchsorted(ids, primitives.arange(rows + 1, ids.device)), total)
 
 
 def from_spans(x: Nested, starts: Any, stops: Any) -> Nested:
@@ -146,7 +143,7 @@ def from_spans(x: Nested, starts: Any, stops: Any) -> Nested:
         )
     if first.device != last.device:
         first, last = transfer(first, device), transfer(last, device)
-    plan = backend_for(first, len(first)).plan_spans(first, last, limit)
+    plan = primitives.plan_spans(first, last, limit)
     level = Level.of(plan)
     if level.shortest < 0:
         low, high = on_host(starts), on_host(stops)
@@ -155,10 +152,4 @@ def from_spans(x: Nested, starts: Any, stops: Any) -> Nested:
             f"Spans need 0 <= start <= stop <= len(data), which is {limit}, but span {i} is "
             f"{low[i]}:{high[i]}."
         )
-    return take_spans(x, plan.starts, level)
-
-
-def kept(level: Level, indices: Buffer) -> Level:
-    """The rows that are left when only the items at these increasing indices are."""
-    backend = backend_for(indices, level.count + len(indices))
-    return Level(backend.searchsorted(indices, level.on(indices.device)), len(indices))
+    return select_spans(x, plan.starts, level).apply(x.data)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..backends import CPU, DeviceArray, arange, backend_for, transfer
-from ..backends.rows import Buffer, Plan, Rows
+from .. import primitives
+from ..basics.layouts import Packed, Plan
+from ..primitives import CPU, Buffer, to_host, transfer
 
 # With this few rows the host works out a result's rows sooner than a GPU can be waited for.
 _FEW_ROWS = 4096
@@ -26,18 +27,18 @@ class Level:
         self._copies: dict[str, Buffer] = {offsets.device: offsets}
 
     @staticmethod
-    def of(plan: Plan) -> Level:
+    def of(plan: Plan[Buffer]) -> Level:
         """The rows of a plan, which are unusable if `shortest` is negative."""
         total, shortest, longest = plan.summary()
-        offsets = _NO_ROWS if plan.offsets is None else plan.offsets
+        offsets = plan.offsets
         if shortest >= 0 and longest * len(offsets) >= 2**63:
-            total = sum(np.diff(transfer(offsets, CPU)).tolist())  # int64 may have wrapped
+            total = sum(np.diff(to_host(offsets)).tolist())  # int64 may have wrapped
         return Level(offsets, total, (shortest, longest))
 
     @staticmethod
     def uniform(count: int, length: int, device: str) -> Level:
         length = length if count else 0
-        return Level(arange(count + 1, device, length), count * length, (length, length))
+        return Level(primitives.arange(count + 1, device, length), count * length, (length, length))
 
     @property
     def home(self) -> str:
@@ -53,21 +54,26 @@ class Level:
     def shared(self, device: str) -> Buffer:
         """The offsets for a caller, who cannot change ours through them."""
         offsets = self.on(device)
-        if device != CPU:
+        if not isinstance(offsets, np.ndarray):
             return offsets.copy()
         return np.frombuffer(offsets.data.toreadonly(), offsets.dtype)
 
-    def rows(self, data: Buffer) -> Rows:
-        offsets = self._copies.get(data.device)  # saves small batches a call
-        return Rows(data, self.count, self.on(data.device) if offsets is None else offsets)
+    def on_host(self) -> np.ndarray:
+        return to_host(self.on(CPU))
+
+    def packed(self, device: str) -> Packed[Buffer]:
+        return Packed(self.on(device), self.total)
 
     def lengths(self, device: str) -> Buffer:
         offsets = self.on(device)
         return offsets[1:] - offsets[:-1]
 
+    def host_lengths(self) -> np.ndarray:
+        return to_host(self.lengths(CPU))
+
     def _measure(self) -> tuple[int, int]:
         lengths = self.lengths(self.home)
-        self._extremes = backend_for(lengths, 0).extremes(lengths) if self.count else (0, 0)
+        self._extremes = primitives.extremes(lengths) if self.count else (0, 0)
         return self._extremes
 
     @property
@@ -85,7 +91,7 @@ class Level:
     def bounds(self, first: int, last: int) -> tuple[int, int]:
         """The items of rows ``first .. last``. Fetches only those two offsets."""
         offsets = self._copies[self.home]
-        if type(offsets) is DeviceArray:
+        if not isinstance(offsets, np.ndarray):
             ends = offsets[first : last + 1 : max(last - first, 1)].tolist()
             return ends[0], ends[-1]
         return offsets.item(first), offsets.item(last)
@@ -103,8 +109,7 @@ class Level:
         if (self.count, self.total) != (other.count, other.total):
             return False
         device = self.home if self.home != CPU else other.home
-        differences = self.on(device) != other.on(device)
-        if len(backend_for(differences, 0).nonzero(differences)):
+        if not primitives.all_equal(self.on(device), other.on(device), False):
             return False
         other._copies = self._copies  # so that the next comparison is free
         return True
@@ -114,10 +119,7 @@ class Level:
 
         For data on a GPU it is the host when everything needed is there, which saves a wait.
         """
-        kinds = set(map(type, arguments))
-        if CPU not in self._copies or DeviceArray in kinds:
+        if device == CPU or CPU not in self._copies:
             return device
-        return CPU if np.ndarray in kinds or self.count <= _FEW_ROWS else device
-
-
-_NO_ROWS = np.zeros(1, np.int64)
+        places = {x.device for x in arguments if hasattr(x, "device")}
+        return CPU if places == {CPU} or (not places and self.count <= _FEW_ROWS) else device

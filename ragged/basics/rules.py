@@ -9,6 +9,8 @@ import numpy as np
 
 from .dtypes import require_arithmetic
 
+CPU = "cpu"
+
 
 def require_one_device(devices: Sequence[str]) -> None:
     for device in devices:
@@ -18,6 +20,12 @@ def require_one_device(devices: Sequence[str]) -> None:
                 f"All data must be in one place, but some is on {low} and some on {high}. "
                 "Move it with to_device or to_host."
             )
+
+
+def require_within_reach(device: str | None, other: str) -> None:
+    """Offsets, indices and the like are on the data's `device`, or on the host."""
+    if other != CPU and device is not None:
+        require_one_device([device, other])
 
 
 def require_plain_call(ufunc: np.ufunc, method: str, options: dict[str, Any]) -> None:

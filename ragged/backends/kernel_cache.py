@@ -1,0 +1,49 @@
+"""Compiled kernels on disk, one file each. Any trouble with it is a miss."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+
+_DIGEST_BYTES = 32
+
+
+def folder(*settings: str) -> Path:
+    """``RAGGED_CACHE_DIR``, or else the first of these variables that is set, or the user's."""
+    for name in ("RAGGED_CACHE_DIR", *settings):
+        if value := os.environ.get(name):
+            return Path(value)
+    caches = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
+    return Path(caches or os.path.expanduser("~/.cache"), "ragged-lod")
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def _digest(path: Path, content: bytes) -> bytes:
+    """It covers the name too, so that one kernel's file cannot pass for another's."""
+    return hashlib.sha256(f"{path.parent.name}/{path.name}".encode() + content).digest()
+
+
+def read(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    content = stored[_DIGEST_BYTES:]
+    return content if stored[:_DIGEST_BYTES] == _digest(path, content) else None
+
+
+def write(path: Path, content: bytes) -> None:
+    """Another process sees the whole file or none of it."""
+    temporary = path.with_name(f".{os.urandom(8).hex()}")
+    with suppress(OSError):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            temporary.write_bytes(_digest(path, content) + content)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)

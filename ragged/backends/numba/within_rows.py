@@ -1,0 +1,152 @@
+"""The copies that keep items in their rows, in Numba."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...basics.layouts import item_bytes
+from ..host_memory import empty, empty_items
+from .compiling import Compiled, Kernel
+from .raw import VECTOR, lane_of, load, memcpy
+from .runs import (
+    STREAM_FROM,
+    copy_item,
+    copy_run,
+    fill_run,
+    flip_run,
+    pattern_of,
+    stride_items,
+    stride_lanes,
+    whole_item,
+)
+from .schedule import write_shares
+
+_CACHED_BYTES = 1 << 16
+
+
+def reverse(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    out = empty_items(len(data), data)
+    if size := out.nbytes:
+        item = size // len(out)
+        arguments = (out, data, offsets, item)
+        write_shares(_reverse(lane_of(item)), arguments, offsets.item, len(offsets) - 1, item, size)
+    return out
+
+
+@Kernel
+def _reverse(lane: int) -> Compiled:
+    exactly = stride_lanes if lane else stride_items
+
+    def write(
+        out: int, data: int, offsets: int, item: int, first: int, last: int, begin: int, end: int
+    ) -> None:
+        item = lane or item
+        earliest = max(begin, VECTOR)  # a flipped run reads up to a vector before its row
+        for row in range(first, last):
+            start, stop = load(offsets, row) * item, load(offsets, row + 1) * item
+            if lane and (start >= earliest) & (stop + VECTOR <= end):
+                flip_run(out + start, data + stop, stop - start, lane)
+            else:
+                source = data + stop - item
+                exactly(out + start, source, stop - start, -1, item, out + begin, out + end)
+
+    return write
+
+
+def shift(
+    data: np.ndarray, offsets: np.ndarray, by: np.ndarray | int, fill: np.ndarray
+) -> np.ndarray:
+    out = empty_items(len(data), data)
+    if size := out.nbytes:
+        item, shape = size // len(out), data.shape[1:]
+        rest: tuple[object, ...]
+        if isinstance(by, int) and abs(by) == 1 and size < STREAM_FROM * len(offsets):
+            write, rest = _shift_by_one(lane_of(item)), (by, whole_item(fill, shape))
+        else:
+            write, rest = _shift(isinstance(by, int)), (by, *pattern_of(fill, shape))
+        arguments = (out, data, size, offsets, item, *rest)
+        write_shares(write, arguments, offsets.item, len(offsets) - 1, item, size)
+    return out
+
+
+@Kernel
+def _shift_by_one(lane: int) -> Compiled:
+    """Copy many rows at once, then fill the one item of each that came from its neighbour."""
+
+    def write(
+        out: int, data: int, size: int, offsets: int, item: int, by: int, fill: int,
+        row: int, last: int, begin: int, end: int,
+    ) -> None:  # fmt: skip
+        item = lane or item
+        back = max(by, 0)  # the item to fill is just before an offset, or at one
+        while begin < end:
+            stop = min(begin + (_CACHED_BYTES // item + 1) * item, end)
+            low, high = max(begin, -by * item), min(stop, size - by * item)
+            memcpy(out + low, data + low + by * item, high - low)
+            while row <= last:
+                edge = (load(offsets, row) - back) * item
+                if edge >= stop:
+                    break
+                if edge >= begin:
+                    copy_item(out + edge, fill, item, lane)
+                row += 1
+            begin = stop
+
+    return write
+
+
+@Kernel
+def _shift(one_for_all: bool) -> Compiled:
+    def write(
+        out: int, data: int, size: int, offsets: int, item: int, by: int, pattern: int,
+        period: int, first: int, last: int, begin: int, end: int,
+    ) -> None:  # fmt: skip
+        begin, end = out + begin, out + end
+        for row in range(first, last):
+            start, length = load(offsets, row), load(offsets, row + 1) - load(offsets, row)
+            distance = by if one_for_all else load(by, row)
+            to, gap = out + start * item, min(abs(distance), length) * item
+            source, kept = data + start * item, length * item - gap
+            if distance < 0:
+                fill_run(to, gap, pattern, period, begin, end)
+                copy_run(to + gap, source, kept, begin, end, data + size)
+            else:
+                copy_run(to, source + gap, kept, begin, end, data + size)
+                fill_run(to + kept, gap, pattern, period, begin, end)
+
+    return write
+
+
+def windows(
+    data: np.ndarray, offsets: np.ndarray, size: int, start: int, fill: np.ndarray
+) -> np.ndarray:
+    out = empty((len(data), size, *data.shape[1:]), data.dtype)
+    if out.nbytes:
+        item, rows, pattern = item_bytes(data), len(offsets) - 1, pattern_of(fill, data.shape[1:])
+        arguments = (out, data, data.nbytes, offsets, item, size, start, *pattern)
+        write_shares(_windows(), arguments, offsets.item, rows, item * size, out.nbytes)
+    return out
+
+
+@Kernel
+def _windows() -> Compiled:
+    def write(
+        out: int, data: int, data_size: int, offsets: int, item: int, size: int, lead: int,
+        pattern: int, period: int, first: int, last: int, begin: int, end: int,
+    ) -> None:  # fmt: skip
+        window = size * item
+        lowest, highest = begin // window, end // window
+        begin, end = out + begin, out + end
+        for row in range(first, last):
+            start, stop = load(offsets, row), load(offsets, row + 1)
+            for i in range(max(start, lowest), min(stop, highest)):
+                low = min(max(i + lead, start), stop)
+                kept = (max(min(i + lead + size, stop), low) - low) * item
+                to, gap = out + i * window, min(max(start - i - lead, 0), size) * item
+                if gap:
+                    fill_run(to, gap, pattern, period, begin, end)
+                copy_run(to + gap, data + low * item, kept, begin, end, data + data_size)
+                if gap + kept < window:
+                    fill_run(to + gap + kept, window - gap - kept, pattern, period, begin, end)
+
+    return write

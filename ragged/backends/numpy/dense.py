@@ -1,0 +1,49 @@
+"""The primitives that know nothing of rows, in NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...basics.dtypes import INT64, is_float
+from ..host_memory import empty, empty_items
+from .runs import opaque
+
+
+def arange(count: int, device: str, step: int) -> np.ndarray:
+    values = np.arange(count, dtype=INT64)
+    return values if step == 1 else np.multiply(values, step, out=values)
+
+
+def full(shape: tuple[int, ...], value: np.ndarray) -> np.ndarray:
+    out = empty(shape, value.dtype)
+    opaque(out)[...] = opaque(value)
+    return out
+
+
+def gather(data: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    out = empty_items(len(indices), data)
+    if out.size:
+        data.take(indices, 0, out, "clip")  # "raise" would copy through a buffer
+    return out
+
+
+def join(buffers: Sequence[np.ndarray]) -> np.ndarray:
+    out = empty_items(sum(map(len, buffers)), buffers[0])
+    np.concatenate([opaque(x) for x in buffers], out=opaque(out))
+    return out
+
+
+def bincount(keys: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndarray:
+    dtype = INT64 if weights is None else weights.dtype
+    return np.bincount(keys, weights, size).astype(dtype, copy=False)
+
+
+def isin(data: np.ndarray, values: np.ndarray, invert: bool) -> np.ndarray:
+    return np.isin(data, values, invert=invert)
+
+
+def all_equal(x: np.ndarray, y: np.ndarray, equal_nan: bool) -> bool:
+    has_nan = all(is_float(z.dtype) or z.dtype.kind in "cmM" for z in (x, y))
+    return np.array_equal(x, y, equal_nan and has_nan)

@@ -1,0 +1,67 @@
+"""The copies that keep items in their rows, in NumPy."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..host_memory import empty, empty_items
+from .dense import full
+from .packing import pack
+from .runs import RAMP, block_items, copy_runs, item_blocks, opaque, row_blocks, running_total
+
+
+def reverse(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    return pack(data, offsets, -1, lambda low, n: offsets[low + 1 : low + 1 + len(n)] - 1)
+
+
+def shift(
+    data: np.ndarray, offsets: np.ndarray, by: np.ndarray | int, fill: np.ndarray
+) -> np.ndarray:
+    if not data.nbytes:
+        return data.copy()
+    if isinstance(by, int):
+        out = empty_items(len(data), data)
+        _shift_together(opaque(out), opaque(data), offsets, by, opaque(fill))
+        return out
+    out = full(data.shape, fill)
+    for low, own in row_blocks(offsets):
+        starts, each = own[:-1], by[low : low + len(own) - 1]
+        kept = np.maximum(own[1:] - starts - abs(each), 0)
+        to, source = starts + np.maximum(-each, 0), starts + np.maximum(each, 0)
+        copy_runs((out, to, 1), (data, source, 1), kept, running_total(kept))
+    return out
+
+
+def _shift_together(
+    out: np.ndarray, data: np.ndarray, offsets: np.ndarray, by: int, fill: np.ndarray
+) -> None:
+    """Shift all the data with one slice copy, then fill the items that crossed into a row."""
+    distance = min(abs(by), len(data))
+    if by >= 0:
+        out[: len(out) - distance] = data[distance:]
+    else:
+        out[distance:] = data[: len(out) - distance]
+    for _, own in row_blocks(offsets):
+        starts, stops = own[:-1], own[1:]
+        if distance == 1:  # an empty row names its neighbour's edge, which is filled anyway
+            out[stops - 1 if by > 0 else starts % len(out)] = fill
+            continue
+        lengths = np.minimum(stops - starts, distance)
+        item = np.broadcast_to(fill, (1, *out.shape[1:]))
+        edges = (out, stops - lengths if by > 0 else starts, 1)
+        copy_runs(edges, (item, np.zeros_like(starts), 0), lengths, running_total(lengths))
+
+
+def windows(
+    data: np.ndarray, offsets: np.ndarray, size: int, start: int, fill: np.ndarray
+) -> np.ndarray:
+    result = empty((len(data), size, *data.shape[1:]), data.dtype)
+    if not result.nbytes:
+        return result
+    out, steps = opaque(result), np.arange(start, start + size)
+    for low, high, rows, counts in item_blocks(offsets, max(1, block_items(data) // size)):
+        index = RAMP[: high - low, None] + (steps + low)
+        opaque(data).take(index, 0, out[low:high], "clip")
+        starts, stops = (ends[rows].repeat(counts)[:, None] for ends in (offsets, offsets[1:]))
+        out[low:high][(index < starts) | (index >= stops)] = opaque(fill)
+    return result

@@ -1,0 +1,1 @@
+"""What every layer shares: dtypes, row layouts, common checks and Python's operators."""

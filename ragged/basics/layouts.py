@@ -1,0 +1,104 @@
+"""How the primitives are told where rows are. Positions count items; index arrays are int64."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+
+B = TypeVar("B", covariant=True)  # a back end's buffer
+
+HUGE = 2**52
+"""Beyond any length. Counts and bounds are clipped to it, so that sums of them cannot overflow."""
+
+
+@dataclass(frozen=True, slots=True)
+class Packed(Generic[B]):
+    """Row ``r`` is items ``offsets[r]`` up to ``offsets[r + 1]``. The last offset is `total`."""
+
+    offsets: B
+    total: int
+
+
+class Grid(NamedTuple):
+    """Rows in equal slots of a dense array: at the start of each or, with `at_end`, its end."""
+
+    rows: int
+    width: int
+    time_major: bool = False
+    at_end: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return (self.width, self.rows) if self.time_major else (self.rows, self.width)
+
+    @property
+    def pitch(self) -> int:
+        """From one row to the next."""
+        return 1 if self.time_major else self.width
+
+    @property
+    def stride(self) -> int:
+        """From one item of a row to the next."""
+        return self.rows if self.time_major else 1
+
+
+@dataclass(frozen=True, slots=True)
+class Spans(Generic[B]):
+    """Item ``t`` of row ``r`` is at ``starts[r] + t * stride``. Rows may overlap."""
+
+    starts: B
+    stride: int = 1
+
+
+class Repeated(NamedTuple):
+    """Every row is the same `width` items."""
+
+    rows: int
+    width: int
+
+
+Part: TypeAlias = tuple[B, Packed[B] | Grid | Repeated]
+"""Flat items and their rows. A grid's rows are full, and batch-major."""
+
+
+class Cut(NamedTuple):
+    """Rows keep at most their first `limit` items or, with `keep_end`, their last."""
+
+    limit: int = HUGE
+    keep_end: bool = False
+
+
+UNCUT = Cut()
+
+Move: TypeAlias = Literal["stay", "reverse", "to_end", "to_start"]
+Fold: TypeAlias = Literal["sum", "prod", "min", "max", "argmin", "argmax", "logsumexp"]
+Scan: TypeAlias = Literal["sum", "prod", "discounted"]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan(Generic[B]):
+    """The rows of a result, and where each begins in the source.
+
+    `summary` gives the total, shortest and longest length, and is what waits for a GPU. If a row
+    breaks a rule, the shortest is negative and nothing else may be used.
+    """
+
+    offsets: B
+    starts: B
+    summary: Callable[[], tuple[int, int, int]]
+
+
+def item_bytes(data: Any, axes: int = 1) -> int:
+    """The size of what lies behind the first `axes` axes."""
+    size: int = data.dtype.itemsize * prod(data.shape[axes:])
+    return size
+
+
+def rows_in(layout: Packed[Any] | Grid | Repeated) -> int:
+    return len(layout.offsets) - 1 if isinstance(layout, Packed) else layout.rows
+
+
+def items_in(layout: Packed[Any] | Grid | Repeated) -> int:
+    return layout.total if isinstance(layout, Packed) else layout.rows * layout.width

@@ -1,0 +1,1 @@
+"""The data model: levels of offsets, and flat data under them."""

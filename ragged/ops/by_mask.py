@@ -1,0 +1,37 @@
+"""Selecting by masks."""
+
+from __future__ import annotations
+
+from .. import primitives
+from ..basics.dtypes import INT64
+from ..basics.rules import require_within_reach
+from ..core.level import Level
+from ..core.nested import Nested
+from ..primitives import CPU, Buffer
+from .selection import Selection, select_rows, select_spans
+
+
+def keep_rows(x: Nested, flags: Buffer) -> Selection:
+    if flags.shape != (x.rows,):
+        raise IndexError(f"A mask of rows must have shape ({x.rows},), not {flags.shape}.")
+    level, device = x.levels[0], flags.device
+    require_within_reach(x.data.device, device)
+    if device == CPU:
+        return select_rows(x, primitives.nonzero(flags))
+    # Count the rows and their items together, so as to wait once.
+    sizes = primitives.join([flags.astype(INT64), level.lengths(device) * flags])
+    halves = primitives.arange(3, device, x.rows)
+    rows, total = primitives.reduce("sum", sizes, halves, INT64).tolist()
+    plan = primitives.plan_rows(level.on(device), primitives.nonzero(flags, rows), False)
+    return select_spans(x.inside(0), plan.starts, Level(plan.offsets, total))
+
+
+def keep_items(x: Nested, k: int, flags: Buffer) -> Selection:
+    """Keep the items or sub-rows of level `k` whose flags are set."""
+    indices = primitives.nonzero(flags)
+    return select_rows(x.inside(k), indices).under((*x.levels[:k], kept(x.levels[k], indices)))
+
+
+def kept(level: Level, indices: Buffer) -> Level:
+    """The rows that are left when only the items at these increasing indices are."""
+    return Level(primitives.searchsorted(indices, level.on(indices.device)), len(indices))

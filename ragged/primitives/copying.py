@@ -1,0 +1,105 @@
+"""The primitives that only move items. They take any fixed-size dtype, and keep every byte."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..basics.layouts import UNCUT, Cut, Grid, Move, Packed, Part, Spans, items_in, rows_in
+from .place import Buffer, run
+
+
+def _elements(items: int, like: Buffer) -> int:
+    return items * (like.size // (len(like) or 1) or 1)
+
+
+def reverse(data: Buffer, offsets: Buffer) -> Buffer:
+    """Each row backwards."""
+    return run("reverse", data.device, data.size + len(offsets), data, offsets)
+
+
+def shift(data: Buffer, offsets: Buffer, by: Buffer | int, fill: np.ndarray) -> Buffer:
+    """Item ``t`` becomes ``row[t + by]``, or `fill` outside the row.
+
+    `by` is one number or one for each row, at most ``HUGE`` in size.
+    """
+    return run("shift", data.device, data.size + len(offsets), data, offsets, by, fill)
+
+
+def windows(data: Buffer, offsets: Buffer, size: int, start: int, fill: np.ndarray) -> Buffer:
+    """``[items, size, *item]``: item ``t`` becomes ``row[t + start + j]`` or `fill`, for each j.
+
+    `start` is at most ``HUGE`` in size.
+    """
+    work = data.size * size + len(offsets)
+    return run("windows", data.device, work, data, offsets, size, start, fill)
+
+
+def pad(data: Buffer, offsets: Buffer, grid: Grid, fill: np.ndarray, cut: Cut = UNCUT) -> Buffer:
+    """``[*grid.shape, *item]``: each row in its slot, which it must fit after the `cut`."""
+    work = _elements(grid.rows * grid.width, data) + grid.rows
+    return run("pad", data.device, work, data, offsets, grid, fill, cut)
+
+
+def mask(rows: Packed[Buffer], grid: Grid, cut: Cut = UNCUT) -> Buffer:
+    """Bools of ``grid.shape``, true where `pad` puts an item."""
+    return run("mask", rows.offsets.device, grid.rows * (grid.width + 1), rows, grid, cut)
+
+
+def unpad(padded: Buffer, grid: Grid, rows: Packed[Buffer]) -> Buffer:
+    """The items of `rows`, from their slots in ``padded[*grid.shape, *item]``."""
+    work = rows.total * (padded.size // (grid.rows * grid.width or 1)) + grid.rows
+    return run("unpad", padded.device, work, padded, grid, rows)
+
+
+def copy_spans(data: Buffer, spans: Spans[Buffer], rows: Packed[Buffer]) -> Buffer:
+    """`spans`, as long as `rows`, back to back. The stride is not 0.
+
+    An empty span may start anywhere from -1 to ``len(data)``.
+    """
+    work = _elements(rows.total, data) + len(rows.offsets)
+    return run("copy_spans", data.device, work, data, spans, rows)
+
+
+def spread(values: Buffer, rows: Packed[Buffer]) -> Buffer:
+    """``values[r]`` for each item of row ``r``."""
+    return run("spread", values.device, _elements(rows.total, values) + len(values), values, rows)
+
+
+def gather(data: Buffer, indices: Buffer) -> Buffer:
+    """``data[indices]``, for 1-D indices from 0 to ``len(data) - 1``."""
+    return run("gather", data.device, _elements(len(indices), data), data, indices)
+
+
+def interleave(parts: Sequence[Part[Buffer]]) -> tuple[Buffer, Buffer]:
+    """The items and offsets of ``parts[0][r] + parts[1][r] + ...``, for one or more like parts."""
+    work = rows_in(parts[0][1])
+    for data, layout in parts:
+        work += _elements(items_in(layout), data)
+    return run("interleave", parts[0][0].device, work, parts)
+
+
+def join(buffers: Sequence[Buffer]) -> Buffer:
+    """One or more buffers of like items, end to end."""
+    return run("join", buffers[0].device, 0, buffers)
+
+
+def realign(padded: Buffer, grid: Grid, offsets: Buffer, moves: Sequence[Move]) -> Buffer:
+    """``padded[*grid.shape, *item]`` with each row moved within its slot.
+
+    The grid's rows form one equal group for each move, and every group has the lengths of
+    `offsets`. With several moves the grid is time-major; it is never `at_end`. A row is read from
+    the start of its slot, or for ``"to_start"`` from the end. ``"reverse"`` leaves the padding as
+    it is, and the other moves make it zero.
+    """
+    return run("realign", padded.device, padded.size + grid.rows, padded, grid, offsets, moves)
+
+
+def end_steps(padded: Buffer, offsets: Buffer, lasts: Sequence[bool]) -> Buffer:
+    """``[groups, rows, *item]`` from ``padded[width, groups, rows, *item]``.
+
+    It holds each row's last item in the groups that `lasts` marks, its first in the others, and
+    zero for an empty row.
+    """
+    return run("end_steps", padded.device, 0, padded, offsets, lasts)

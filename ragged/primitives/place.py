@@ -1,0 +1,90 @@
+"""Where a buffer lives, how it gets there, and which back end works on it."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..backends import cuda, dlpack, host_memory
+from ..backends.cuda.array import DeviceArray, as_device_array
+from ..basics.dtypes import DType
+from ..basics.rules import CPU as CPU
+from . import host_choice
+
+Buffer: TypeAlias = np.ndarray | DeviceArray
+"""A C-contiguous dense array. Axis 0 counts items."""
+
+
+def run(primitive: str, device: str, elements: int, *arguments: Any) -> Any:
+    """Call a primitive that gives the same bytes on either host back end."""
+    if device == CPU:
+        return host_choice.run(primitive, elements, arguments)
+    return getattr(cuda, primitive)(*arguments)
+
+
+def run_floats(primitive: str, device: str, elements: int, *arguments: Any) -> Any:
+    """Call a primitive whose last bits depend on the back end."""
+    if device == CPU:
+        return host_choice.run_by_size(primitive, elements, arguments)
+    return getattr(cuda, primitive)(*arguments)
+
+
+def is_buffer(kind: type) -> bool:
+    return kind is np.ndarray or kind is DeviceArray
+
+
+def device_name(device: Any) -> str:
+    """``"cpu"`` or ``"cuda:N"``, from a string or a ``torch.device``."""
+    name = str(device)
+    if name == "cuda":
+        return "cuda:0"
+    if name == CPU:
+        return CPU
+    if name.startswith("cuda:") and name[5:].isdecimal():
+        return sys.intern(f"cuda:{int(name[5:])}")
+    raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
+
+
+def transfer(buffer: Buffer, device: str) -> Buffer:
+    """`buffer` itself if it is on `device`, or else a copy that is."""
+    if buffer.device == device:
+        return buffer
+    host = to_host(buffer)
+    return host if device == CPU else DeviceArray.from_host(host, device)
+
+
+def to_host(buffer: Buffer) -> np.ndarray:
+    return buffer.to_host() if isinstance(buffer, DeviceArray) else buffer
+
+
+def require_room(shape: tuple[int, ...], dtype: DType, device: str) -> None:
+    """Refuse a result that cannot fit, before the steps that lead to it."""
+    if device == CPU:
+        host_memory.empty(shape, dtype)
+    else:
+        DeviceArray.empty(shape, dtype, device)
+
+
+def adopt(x: Any) -> Buffer | None:
+    """Another library's array on its own memory, or None if ``numpy.asarray`` should read it."""
+    if (array := as_device_array(x)) is not None:
+        return array
+    is_bfloat16 = str(getattr(x, "dtype", "")).endswith(".bfloat16")
+    if not hasattr(x, "__dlpack__") or (hasattr(x, "__array__") and not is_bfloat16):
+        return None
+    if x.__dlpack_device__()[0] not in (dlpack.CPU, dlpack.CUDA_HOST):
+        raise TypeError(
+            "Only host and CUDA memory are supported. Move the tensor to the CPU first."
+        )
+    return dlpack.host_array(x)
+
+
+def release_memory() -> None:
+    """Give back the host and GPU memory that is being kept for reuse.
+
+    >>> ragged.release_memory()
+    """
+    host_memory.release()
+    cuda.release_memory()

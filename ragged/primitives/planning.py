@@ -1,0 +1,46 @@
+"""The primitives that work out rows and indices."""
+
+from __future__ import annotations
+
+from ..basics.layouts import Plan
+from .place import Buffer, run
+
+
+def plan_lengths(lengths: Buffer) -> Plan[Buffer]:
+    """Rows of these lengths, which must not be negative. The plan's starts mean nothing."""
+    return run("plan_lengths", lengths.device, len(lengths), lengths)
+
+
+def plan_spans(starts: Buffer, stops: Buffer, limit: int) -> Plan[Buffer]:
+    """Rows ``[start:stop]``, which must have ``0 <= start <= stop <= limit``."""
+    return run("plan_spans", starts.device, len(starts), starts, stops, limit)
+
+
+def plan_rows(offsets: Buffer, indices: Buffer, holes: bool) -> Plan[Buffer]:
+    """Rows by index, which must be in range. A negative one counts from the end.
+
+    With `holes`, indices are from -1, an empty row, to the last row.
+    """
+    return run("plan_rows", offsets.device, len(indices), offsets, indices, holes)
+
+
+def plan_slices(
+    offsets: Buffer, start: Buffer | int, stop: Buffer | int, step: int
+) -> Plan[Buffer]:
+    """Python's slice of each row. Single bounds and the step are at most ``HUGE`` in size."""
+    return run("plan_slices", offsets.device, len(offsets), offsets, start, stop, step)
+
+
+def extremes(values: Buffer) -> tuple[int, int]:
+    """The least and the greatest of one or more int64 values."""
+    return run("extremes", values.device, 0, values)
+
+
+def nonzero(flags: Buffer, count: int | None = None) -> Buffer:
+    """The indices of the true flags among 1-D bools. Knowing their `count` saves a wait."""
+    return run("nonzero", flags.device, len(flags), flags, count)
+
+
+def searchsorted(values: Buffer, keys: Buffer) -> Buffer:
+    """For each of the 1-D int64 `keys`, how many of the sorted int64 `values` are less."""
+    return run("searchsorted", keys.device, len(values) + len(keys), values, keys)

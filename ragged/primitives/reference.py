@@ -1,0 +1,265 @@
+"""Each primitive in plain Python: its definition, and what every back end is tested against.
+
+A buffer is a list here, and a fill is one item. Computing primitives take scalar items; with item
+axes they work on each element's column apart. Results are exact, and a back end rounds or wraps
+them to its dtype.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from itertools import accumulate, chain, pairwise
+from typing import Any, TypeAlias
+
+from ..basics.layouts import Cut, Fold, Grid, Move, Packed, Part, Plan, Repeated, Scan, Spans
+
+Items: TypeAlias = list[Any]
+Ints: TypeAlias = list[int]
+
+ANY = object()
+"""Stands where a back end may give any value."""
+
+
+def _rows(data: Items, offsets: Ints) -> list[Items]:
+    return [data[start:stop] for start, stop in pairwise(offsets)]
+
+
+def _lengths(offsets: Ints) -> Ints:
+    return [stop - start for start, stop in pairwise(offsets)]
+
+
+def _each_row(function: Callable[[Items], Any], data: Items, offsets: Ints) -> Items:
+    return join([list(function(row)) for row in _rows(data, offsets)])
+
+
+def _at(row: Items, t: int, fill: Any) -> Any:
+    return row[t] if 0 <= t < len(row) else fill
+
+
+def _slots(padded: list[Items], grid: Grid) -> list[Items]:
+    return [[step[r] for step in padded] for r in range(grid.rows)] if grid.time_major else padded
+
+
+def _dense(slots: list[Items], grid: Grid) -> list[Items]:
+    return [[slot[t] for slot in slots] for t in range(grid.width)] if grid.time_major else slots
+
+
+# Creating
+
+
+def arange(count: int, device: str, step: int) -> Ints:
+    return [i * step for i in range(count)]
+
+
+def full(shape: tuple[int, ...], value: Any, device: str) -> Items:
+    return [value] * shape[0]
+
+
+# Copying
+
+
+def reverse(data: Items, offsets: Ints) -> Items:
+    return _each_row(reversed, data, offsets)
+
+
+def shift(data: Items, offsets: Ints, by: Ints | int, fill: Any) -> Items:
+    rows = _rows(data, offsets)
+    distances = [by] * len(rows) if isinstance(by, int) else by
+    pairs = zip(rows, distances, strict=True)
+    return [_at(row, t + n, fill) for row, n in pairs for t in range(len(row))]
+
+
+def windows(data: Items, offsets: Ints, size: int, start: int, fill: Any) -> list[Items]:
+    return [
+        [_at(row, t + start + j, fill) for j in range(size)]
+        for row in _rows(data, offsets)
+        for t in range(len(row))
+    ]
+
+
+def pad(data: Items, offsets: Ints, grid: Grid, fill: Any, cut: Cut) -> list[Items]:
+    slots = []
+    for row in _rows(data, offsets):
+        kept = row[max(len(row) - cut.limit, 0) :] if cut.keep_end else row[: cut.limit]
+        padding = [fill] * (grid.width - len(kept))
+        slots.append(padding + kept if grid.at_end else kept + padding)
+    return _dense(slots, grid)
+
+
+def mask(rows: Packed[Ints], grid: Grid, cut: Cut) -> list[Items]:
+    return pad([True] * rows.total, rows.offsets, grid, False, cut)
+
+
+def unpad(padded: list[Items], grid: Grid, rows: Packed[Ints]) -> Items:
+    pairs = zip(_slots(padded, grid), _lengths(rows.offsets), strict=True)
+    return join([slot[grid.width - n :] if grid.at_end else slot[:n] for slot, n in pairs])
+
+
+def copy_spans(data: Items, spans: Spans[Ints], rows: Packed[Ints]) -> Items:
+    pairs = zip(spans.starts, _lengths(rows.offsets), strict=True)
+    return [data[start + t * spans.stride] for start, n in pairs for t in range(n)]
+
+
+def spread(values: Items, rows: Packed[Ints]) -> Items:
+    return join([[value] * n for value, n in zip(values, _lengths(rows.offsets), strict=True)])
+
+
+def gather(data: Items, indices: Ints) -> Items:
+    return [data[i] for i in indices]
+
+
+def interleave(parts: Sequence[Part[Items]]) -> tuple[Items, Ints]:
+    def rows_of(data: Items, layout: Packed[Ints] | Grid | Repeated) -> list[Items]:
+        if isinstance(layout, Packed):
+            return _rows(data, layout.offsets)
+        if isinstance(layout, Repeated):
+            return [data] * layout.rows
+        return _rows(data, arange(layout.rows + 1, "", layout.width))
+
+    rows = [join(pieces) for pieces in zip(*[rows_of(*part) for part in parts], strict=True)]
+    return join(rows), [0, *accumulate(map(len, rows))]
+
+
+def join(buffers: Sequence[Items]) -> Items:
+    return list(chain.from_iterable(buffers))
+
+
+def realign(
+    padded: list[Items], grid: Grid, offsets: Ints, moves: Sequence[Move], zero: Any
+) -> list[Items]:
+    def moved(slot: Items, move: Move, n: int) -> Items:
+        zeros = [zero] * (grid.width - n)
+        return {
+            "stay": slot[:n] + zeros,
+            "reverse": slot[:n][::-1] + slot[n:],
+            "to_end": zeros + slot[:n],
+            "to_start": slot[grid.width - n :] + zeros,
+        }[move]
+
+    jobs = [(move, n) for move in moves for n in _lengths(offsets)]
+    slots = zip(_slots(padded, grid), jobs, strict=True)
+    return _dense([moved(slot, *job) for slot, job in slots], grid)
+
+
+def end_steps(
+    padded: list[list[Items]], offsets: Ints, lasts: Sequence[bool], zero: Any
+) -> list[Items]:
+    rows = list(enumerate(_lengths(offsets)))
+    return [
+        [padded[n - 1 if last else 0][group][r] if n else zero for r, n in rows]
+        for group, last in enumerate(lasts)
+    ]
+
+
+# Planning. A length of -1 marks a row that breaks a rule.
+
+
+def _plan(starts: Items, lengths: Ints) -> Plan[Items]:
+    summary = sum(lengths), min(lengths, default=0), max(lengths, default=0)
+    return Plan([0, *accumulate(lengths)], starts, lambda: summary)
+
+
+def plan_lengths(lengths: Ints) -> Plan[Items]:
+    return _plan([ANY] * len(lengths), lengths)
+
+
+def plan_spans(starts: Ints, stops: Ints, limit: int) -> Plan[Items]:
+    pairs = zip(starts, stops, strict=True)
+    return _plan(starts, [j - i if 0 <= i <= j <= limit else -1 for i, j in pairs])
+
+
+def plan_rows(offsets: Ints, indices: Ints, holes: bool) -> Plan[Items]:
+    lengths, rows = _lengths(offsets), len(offsets) - 1
+    sizes = [0 if holes and i < 0 else lengths[i] if -rows <= i < rows else -1 for i in indices]
+    starts = [offsets[i % rows] if n > 0 else ANY for i, n in zip(indices, sizes, strict=True)]
+    return _plan(starts, sizes)
+
+
+def plan_slices(offsets: Ints, start: Ints | int, stop: Ints | int, step: int) -> Plan[Items]:
+    bounds = [[at] * (len(offsets) - 1) if isinstance(at, int) else at for at in (start, stop)]
+    rows = zip(pairwise(offsets), *bounds, strict=True)
+    picked = [range(*ends)[i:j:step] for ends, i, j in rows]
+    return _plan([row[0] if row else ANY for row in picked], [len(row) for row in picked])
+
+
+def extremes(values: Ints) -> tuple[int, int]:
+    return min(values), max(values)
+
+
+def nonzero(flags: list[bool], count: int | None) -> Ints:
+    return [i for i, flag in enumerate(flags) if flag]
+
+
+def searchsorted(values: Ints, keys: Ints) -> Ints:
+    return [sum(value < key for value in values) for key in keys]
+
+
+# Computing
+
+
+def _position(row: Items, best: Callable[[Items], Any]) -> int:
+    """The first NaN wins, and then the first tie."""
+    nans = [t for t, x in enumerate(row) if x != x]
+    return nans[0] if nans else row.index(best(row))
+
+
+def _peak(row: Items) -> Any:
+    return row[_position(row, max)] if row else -math.inf
+
+
+def _logsumexp(row: Items) -> float:
+    peak = _peak(row)
+    return peak + math.log(sum(math.exp(x - peak) for x in row)) if math.isfinite(peak) else peak
+
+
+def reduce(op: Fold, data: Items, offsets: Ints, dtype: Any) -> Items:
+    def fold(row: Items) -> Any:
+        if op in ("sum", "prod", "logsumexp"):
+            return sum(row) if op == "sum" else math.prod(row) if op == "prod" else _logsumexp(row)
+        if not row:
+            return ANY
+        position = _position(row, min if op.endswith("min") else max)
+        return position if op.startswith("arg") else row[position]
+
+    return [fold(row) for row in _rows(data, offsets)]
+
+
+def scan(op: Scan, data: Items, offsets: Ints, dtype: Any, discount: float) -> Items:
+    steps = {"sum": operator.add, "prod": operator.mul}
+    step = steps.get(op, lambda total, x: x + discount * total)
+    return _each_row(lambda row: accumulate(row, step), data, offsets)
+
+
+def softmax(data: Items, offsets: Ints, log: bool) -> Items:
+    def normalised(row: Items) -> Items:
+        total = _logsumexp(row) if math.isfinite(_peak(row)) else math.nan
+        return [x - total if log else math.exp(x - total) for x in row]
+
+    return _each_row(normalised, data, offsets)
+
+
+def sort(data: Items, offsets: Ints, longest: int, descending: bool, indices: bool) -> Items:
+    def ordered(row: Items) -> Items:
+        numbers = [t for t, x in enumerate(row) if x == x]
+        order = sorted(numbers, key=row.__getitem__, reverse=descending)
+        order += [t for t, x in enumerate(row) if x != x]
+        return order if indices else gather(row, order)
+
+    return _each_row(ordered, data, offsets)
+
+
+def bincount(keys: Ints, weights: Items | None, size: int) -> Items:
+    totals = [0] * size
+    for i, key in enumerate(keys):
+        totals[key] += 1 if weights is None else weights[i]
+    return totals
+
+
+def isin(data: Items, values: Items, invert: bool) -> list[bool]:
+    return [any(x == value for value in values) != invert for x in data]
+
+
+def all_equal(x: Items, y: Items, equal_nan: bool) -> bool:
+    return all(a == b or (equal_nan and a != a and b != b) for a, b in zip(x, y, strict=True))

@@ -1,0 +1,162 @@
+"""Every back end against the plain Python definition of every primitive."""
+
+import inspect
+import os
+import sys
+from dataclasses import astuple, is_dataclass
+from math import prod
+from types import SimpleNamespace
+
+import guarded
+import numpy as np
+import pytest
+from helpers import assert_close, is_float
+from primitive_cases import COMPUTING, COPYING, INDEXING, PLANNING, Draw, Fill
+
+from ragged import primitives
+from ragged.backends import host_memory
+from ragged.primitives import place, reference
+from ragged.primitives.reference import ANY
+
+SCALE = int(os.environ.get("RAGGED_TEST_EXAMPLES", "20")) / 20
+
+
+def seeds(on, most=240):
+    """Fewer where each variant takes long to compile."""
+    return range(int(SCALE * (24 if on.name == "cuda" else most)))
+
+
+def mapped(function, x):
+    """`x` with `function` applied to each array in it."""
+    if isinstance(x, np.ndarray):
+        return function(x)
+    if is_dataclass(x):
+        return type(x)(*[mapped(function, field) for field in astuple(x)])
+    return type(x)(mapped(function, each) for each in x) if type(x) in (list, tuple) else x
+
+
+def call(on, name, arguments, put=None):
+    """The result, after checking that the arguments were left as they were."""
+    put = put or (lambda x: primitives.transfer(x, on.device))
+    placed = mapped(lambda x: np.asarray(x) if type(x) is Fill else put(x), arguments)
+    extra = {"full": (*placed, on.device), "arange": (placed[0], on.device, *placed[1:])}
+    before = mapped(np.ndarray.tobytes, placed)
+    result = getattr(primitives, name)(*extra.get(name, placed))
+    assert on.name == "cuda" or mapped(np.ndarray.tobytes, placed) == before
+    return result
+
+
+def test_every_primitive_is_defined_and_tested():
+    names = {*COPYING, *PLANNING, *INDEXING, *COMPUTING}
+    assert names == {name for name in primitives.__all__ if not hasattr(place, name)}
+    defined = inspect.getmembers(reference, inspect.isfunction)
+    assert names == {name for name, _ in defined if name[0] != "_"}
+
+
+def check_copy(on, name, seed, put=None):
+    d = Draw(seed)
+    arguments, dtype = COPYING[name](d), np.dtype(d.dtype)
+    size = dtype.itemsize * prod(d.item)
+
+    def listed(x):
+        """Items as their bytes."""
+        if x.dtype == bool or (x.dtype == np.int64 and x.ndim == 1 and type(x) is not Fill):
+            return x.tolist()
+        x = np.asarray(x).view(f"V{dtype.itemsize}")
+        if x.ndim <= len(d.item):
+            return np.broadcast_to(x, d.item).tobytes()
+        return [listed(x[i, ...]) for i in range(len(x))]
+
+    def plain(x):
+        return listed(x if type(x) is not Fill else np.asarray(x).view(f"V{dtype.itemsize}"))
+
+    extra = {"realign": [bytes(size)], "end_steps": [bytes(size)], "full": [on.device]}
+    wanted = getattr(reference, name)(*mapped(plain, arguments), *extra.get(name, []))
+    got = call(on, name, arguments, put)
+    if name == "interleave":
+        (got, offsets), (wanted, right) = got, wanted
+        assert on.list(offsets) == right, seed
+    assert got.dtype == (bool if name == "mask" else dtype), seed
+    assert listed(on.host(got)) == wanted, seed
+
+
+@pytest.mark.parametrize("name", COPYING)
+def test_copying(on, name):
+    for seed in seeds(on):
+        check_copy(on, name, seed)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("side", ["start", "end"])
+@pytest.mark.parametrize("name", COPYING)
+def test_copies_touch_nothing_outside_their_buffers(on_host, name, side, monkeypatch):
+    allocator = SimpleNamespace(empty=lambda shape, dtype: guarded.empty(shape, dtype, side))
+    monkeypatch.setattr(host_memory, "np", allocator)
+    monkeypatch.setattr(host_memory, "SMALLEST_POOLED", 1 << 40)
+    for seed in seeds(on_host, 120):
+        check_copy(on_host, name, seed + 1000, lambda x: guarded.copy(x, side))
+
+
+def defined(name, arguments):
+    return getattr(reference, name)(*mapped(np.ndarray.tolist, arguments))
+
+
+def where_defined(got, wanted):
+    return [ANY if right is ANY else ours for ours, right in zip(got, wanted, strict=True)]
+
+
+@pytest.mark.parametrize("name", PLANNING)
+def test_planning(on, name):
+    refused = 0
+    for seed in range(int(120 * SCALE)):
+        arguments = PLANNING[name](Draw(seed))
+        got, wanted = call(on, name, arguments), defined(name, arguments)
+        if wanted.summary()[1] < 0:
+            refused += 1
+            assert got.summary()[1] < 0, seed
+            continue
+        assert (got.summary(), on.list(got.offsets)) == (wanted.summary(), wanted.offsets), seed
+        assert where_defined(on.list(got.starts), wanted.starts) == wanted.starts, seed
+    assert refused or name == "plan_slices"
+
+
+@pytest.mark.parametrize("name", INDEXING)
+def test_indexing_and_sorting(on, name):
+    for seed in seeds(on, 52):
+        arguments = INDEXING[name](Draw(seed))
+        got = call(on, name, arguments)
+        wanted = defined(name, (arguments[0], "", arguments[1]) if name == "arange" else arguments)
+        if name in ("extremes", "all_equal"):
+            assert got == wanted, seed
+        elif name == "bincount" and arguments[1] is not None:
+            assert_close(on.host(got), np.array(wanted, float), len(arguments[0]))
+        else:
+            values = name == "sort" and not arguments[-1]
+            dtype = arguments[0].dtype if values else bool if name == "isin" else np.int64
+            assert got.dtype == dtype and repr(on.list(got)) == repr(wanted), seed
+
+
+def rounded(exact, dtype):
+    if is_float(dtype):
+        with np.errstate(over="ignore"):
+            return np.array(exact, float).astype(dtype)
+    return np.array([int(x) % 2**64 for x in exact], np.uint64).astype(dtype)
+
+
+@pytest.mark.parametrize("name", COMPUTING)
+def test_computing(on, name):
+    for seed in seeds(on, {"reduce": 156, "scan": 65, "softmax": 40}[name]):
+        d = Draw(seed)
+        arguments = COMPUTING[name](d)
+        at = 0 if name == "softmax" else 1
+        data, got = arguments[at], on.host(call(on, name, arguments))
+        dtype = data.dtype if name == "softmax" else arguments[3]
+        assert got.shape == (d.rows if name == "reduce" else d.total, *data.shape[1:]), seed
+        for k in np.ndindex(data.shape[1:]):
+            column = data[(slice(None), *k)]
+            wanted = defined(name, (*arguments[:at], column, *arguments[at + 1 :]))
+            known = [i for i, x in enumerate(wanted) if x is not ANY]
+            terms = np.abs(np.nan_to_num(column.astype(float), posinf=0, neginf=0)).max(initial=0)
+            scale = terms * d.longest**0.5 if at and arguments[0] in ("sum", "discounted") else 1
+            ours = got[(slice(None), *k)][known]
+            assert_close(ours, rounded([wanted[i] for i in known], dtype), scale)
