@@ -11,12 +11,14 @@ from typing import Any
 import ragged
 
 from . import contest, datasets, device, operations, peers, report, startup
-from .timing import machine, progress, seconds
+from .timing import machine, seconds
 
-SECTIONS = ("device", "host", "operations", "datasets")
+SECTIONS = ("device", "host", "operations", "datasets", "starting")
 
 
 def _measure(section: str, scale: float) -> dict[str, Any] | None:
+    if section == "starting":
+        return startup.run()
     if section == "datasets":
         return datasets.run(scale)
     if section == "operations":
@@ -32,12 +34,10 @@ def _measure(section: str, scale: float) -> dict[str, Any] | None:
         return device.run()
     found, missing = peers.load()
     entries = contest.run(found, scale)
-    progress("first calls")
     return {
         "backend": ragged.host_backend(),
         "missing": missing,
         "entries": entries,
-        "startup": startup.run("cpu"),
     }
 
 

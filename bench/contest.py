@@ -108,7 +108,7 @@ def _entry(
 
 
 def run(peers: dict[str, ModuleType], scale: float) -> list[dict[str, Any]]:
-    ragged.host_backend()  # loads Numba, as the large workloads would, whatever the scale
+    ragged.warm_up()
     entries = []
     for name in NAMES:
         case = Case(name, scale)

@@ -108,5 +108,5 @@ def run() -> dict[str, Any]:
         "l2_bytes": l2,
         "missing": missing,
         "entries": entries,
-        "startup": startup.run("cuda"),
+        "startup": startup.first_calls("cuda"),
     }

@@ -7,6 +7,7 @@ from functools import partial
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
+from .startup import CORE
 from .workloads import LARGE
 
 MOVES = ("reverse", "concat", "shift_left", "to_padded", "from_padded")
@@ -147,6 +148,22 @@ def device(entries: list[Entry]) -> Iterator[Goal]:
         False,
         _each(entries, lambda e: e["ours"]["host"] * 1e6, ["batch"]),
     )
+
+
+def starting(results: dict[str, Any]) -> Iterator[Goal]:
+    ratios = {
+        f"{script['name']} × {script['rounds']}, {cache}": (times[""] - 0.05)
+        / min(times["numpy"], times["numba"])
+        for script in results["scripts"]
+        for cache in ("empty", "full")
+        for times in [script[cache]]
+    }
+    yield Goal("A script's time, less 50 ms, over the better forced one's", 2.5, False, ratios)
+    cold = results["first_calls"]["cold"]
+    yield Goal("Seconds that one call compiles", 2, False, cold)
+    yield Goal("Seconds for the five core methods", 4, False, {"": sum(map(cold.get, CORE))})
+    workers = {size: 1e3 * time for size, time in results["workers"].items() if time is not None}
+    yield Goal("ms for a forked worker's first batch, of up to 4,096 rows", 100, False, workers)
 
 
 def datasets(results: dict[str, Any]) -> Iterator[Goal]:

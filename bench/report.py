@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from . import goals
+from .startup import BACK_ENDS
 from .timing import duration
 
 
@@ -75,8 +76,8 @@ def _startup(times: dict[str, dict[str, float]]) -> list[str]:
     ]
     return [
         "### First calls",
-        "In one new process, in this order, on a tenth of tokens. Operations share kernels, so "
-        "the first pays for several.",
+        "In one new process, in this order, on a tenth of tokens, and on the host with Numba "
+        "forced. The first call also pays for the imports.",
         _table(("Operation", "Empty cache", "Later runs"), rows),
     ]
 
@@ -106,7 +107,19 @@ def host(results: dict[str, Any]) -> list[str]:
         "### Every case",
         _table(header, rows),
         *_peer_notes(results),
-        *_startup(results["startup"]),
+    ]
+
+
+def starting(results: dict[str, Any]) -> list[str]:
+    rows = [
+        (script["name"], script["rounds"], cache, *(duration(script[cache][b]) for b in BACK_ENDS))
+        for script in results["scripts"]
+        for cache in ("empty", "full")
+    ]
+    return [
+        _goals(goals.starting(results)),
+        _table(("Script", "Rounds", "Cache", "By default", "Forced NumPy", "Forced Numba"), rows),
+        *_startup(results["first_calls"]),
     ]
 
 
@@ -189,6 +202,12 @@ def datasets(results: dict[str, Any]) -> list[str]:
 
 
 def markdown(section: str, results: dict[str, Any]) -> str:
-    sections = {"host": host, "device": device, "operations": operations, "datasets": datasets}
+    sections = {
+        "host": host,
+        "device": device,
+        "operations": operations,
+        "datasets": datasets,
+        "starting": starting,
+    }
     parts = sections[section](results)
     return "\n\n".join([_machine(results), *parts]) + "\n"

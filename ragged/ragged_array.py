@@ -314,7 +314,7 @@ if TYPE_CHECKING:
     class DenseOrRagged(RaggedArray, Dense):  # type: ignore[misc, override]
         """A result that is ragged only if a level is left. As `Dense`, it has both's members."""
 
-        shape: tuple[Any, ...]
+        shape: Any
 
 else:
     DenseOrRagged = RaggedArray | Dense

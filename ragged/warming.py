@@ -46,7 +46,7 @@ def _move(a: RaggedArray) -> None:
     a.concat(a, a)
     a.to_padded(8, truncation_side="right")
     RaggedArray.from_padded(a.to_padded(), a.lengths)
-    a.take(a.lengths * 0).head(a.lengths)
+    a.take([3, 1]).head(2)
     a[a.positions() > 0]
 
 

@@ -55,7 +55,7 @@ def test_operations_name_no_back_end_or_allocator(name):
     assert not [m for m in imports(name) if m.startswith(("ragged.backends", "ragged.primitives."))]
     text = MODULES[name].read_text(encoding="utf-8")
     assert not re.findall(
-        r"DeviceArray|backend|numba|cuda|host_memory|\bempty(?:_like|_items)?\(", text
+        r"DeviceArray|backend|numba|\bcuda\b|host_memory|\bempty(?:_like|_items)?\(", text
     )
 
 

@@ -65,5 +65,5 @@ def errors(tmp_path_factory):
 
 
 def test_mistakes_are_rejected_and_the_tutorials_accepted(errors):
-    assert [error for error in errors if error[0] != "mistakes"] == []
+    assert not (wrong := [" ".join(e) for e in errors if e[0] != "mistakes"]), "\n".join(wrong)
     assert sorted({int(line) for _, line, _ in errors}) == list(range(4, 4 + len(MISTAKES)))

@@ -134,7 +134,9 @@ def _guard_forks() -> None:
     """Make ``fork`` wait for any import or compilation, whose locks the child would never get."""
     if not hasattr(os, "register_at_fork"):
         return
-    importlib.import_module("logging")  # the compiler logs, so its hook must run after ours
+    # Numba imports these, whose own hooks must already exist, and run after ours.
+    for module in ("logging", "concurrent.futures.thread"):
+        importlib.import_module(module)
     releases: list[Callable[[], None]] = []
 
     def hold() -> None:

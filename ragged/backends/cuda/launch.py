@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 import shutil
 import tempfile
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import DeviceError
+from .. import kernel_cache
 from .buffer import DeviceBuffer
 from .runtime import Runtime, require_nvcc
 
@@ -51,12 +51,6 @@ def source_of(kernel: Kernel, values: Sequence[object]) -> str:
     return "".join(macros) + read(kernel.file)
 
 
-def cache_folder() -> Path:
-    import platformdirs  # PyCUDA requires it
-
-    return Path(os.environ.get("RAGGED_CACHE_DIR") or platformdirs.user_cache_dir("ragged-lod"))
-
-
 def _compile(source: str, architecture: str) -> Any:
     require_nvcc()
     from pycuda.compiler import SourceModule, get_nvcc_version
@@ -67,7 +61,7 @@ def _compile(source: str, architecture: str) -> Any:
         )
 
     key = "\n".join([source, architecture, get_nvcc_version("nvcc"), *OPTIONS])
-    cached = cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
+    cached = kernel_cache.folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
     if cached.is_dir():
         return build(cached)
     # PyCUDA writes its cache in place, where another process could read half a file. So it gets
