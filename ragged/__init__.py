@@ -7,7 +7,8 @@ from .batching import balance, bucket, pack, ungroup
 from .errors import DeviceError
 from .files import iter_parquet, load, read_parquet, save
 from .functions import array, concatenate, expand, take, to_device
-from .importing import from_arrow, from_awkward, from_torch
+from .importing import from_arrow, from_awkward, from_torch, to_torch
+from .interop.dynamo import stay_out_of_graphs as _stay_out_of_graphs
 from .lod import LoD
 from .methods.exporting import Varlen
 from .methods.numpy_api import array_equal
@@ -17,6 +18,8 @@ from .ragged_array import RaggedArray
 from .warming import warm_up
 
 __version__ = "0.1.0"
+
+_stay_out_of_graphs()
 
 __all__ = [
     "DeviceArray",
@@ -48,6 +51,7 @@ __all__ = [
     "shards",
     "take",
     "to_device",
+    "to_torch",
     "ungroup",
     "warm_up",
 ]

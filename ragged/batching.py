@@ -33,7 +33,8 @@ def _lengths(lengths: Any, most: int, name: str) -> np.ndarray:
         row = np.argmax(values > most)
         raise ValueError(
             f"Row {row} is {values[row]} long, more than {name}={most}. Truncate rows with "
-            f"a.head({most}), or split them with a.chunk({most}).flatten(1)."
+            f"a.head({most}), or split them with a.chunk({most}).flatten(1). If a has several "
+            "levels, give head or chunk axis=1."
         )
     return values
 

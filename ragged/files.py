@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .errors import import_extra
-from .interop import arrow, storage
+from .interop import arrow, parquet, storage
 from .ops.inputs import whole_number
 from .ragged_array import as_nested, public
 from .typing import Nulls
@@ -40,15 +40,7 @@ def load(path: Any, *, mmap: bool = False) -> Any:
     return arrays[storage.SINGLE_COLUMN] if single else arrays
 
 
-def _column_names(columns: str | Sequence[str], schema: Any, path: Any) -> list[str]:
-    names = [columns] if isinstance(columns, str) else list(dict.fromkeys(columns))
-    for name in names:
-        if name not in schema.names:
-            raise ValueError(f"{path} has no column {name!r}. Its columns are {schema.names}.")
-    return names
-
-
-def _from_table(table: Any, columns: str | Sequence[str], nulls: Nulls, fill: Any) -> Any:
+def from_table(table: Any, columns: str | Sequence[str], nulls: Nulls, fill: Any) -> Any:
     arrays = {
         name: public(arrow.from_column(table[name], name, nulls, fill, dense=True))
         for name in table.column_names
@@ -61,7 +53,8 @@ def read_parquet(
 ) -> Any:
     """Read a Parquet file or folder: one column's array, or a dict for a list of names.
 
-    A column with no lists of varying length is a NumPy array. ``nulls`` and ``fill`` are as in
+    A column with no lists of varying length is a NumPy array. Files whose types differ are read in
+    a type that holds all their values. ``nulls`` and ``fill`` are as in
     :func:`from_arrow`.
 
     >>> import pyarrow as pa, pyarrow.parquet as pq
@@ -69,10 +62,7 @@ def read_parquet(
     >>> ragged.read_parquet("rows.parquet", "ids")
     RaggedArray([[2, 7], []], dtype=int64)
     """
-    dataset = import_extra("pyarrow.parquet", "arrow").ParquetDataset(path)
-    return _from_table(
-        dataset.read(_column_names(columns, dataset.schema, path)), columns, nulls, fill
-    )
+    return from_table(parquet.read_table(path, columns), columns, nulls, fill)
 
 
 def iter_parquet(
@@ -95,5 +85,7 @@ def iter_parquet(
     file = import_extra("pyarrow.parquet", "arrow").ParquetFile(
         path, pre_buffer=False, buffer_size=1 << 20
     )
-    batches = file.iter_batches(size, columns=_column_names(columns, file.schema_arrow, path))
-    return (_from_table(arrow.pyarrow().table(batch), columns, nulls, fill) for batch in batches)
+    batches = file.iter_batches(
+        size, columns=parquet.column_names(columns, file.schema_arrow, path)
+    )
+    return (from_table(arrow.pyarrow().table(batch), columns, nulls, fill) for batch in batches)

@@ -7,10 +7,13 @@ from typing import Any, overload
 
 import numpy as np
 
+from .backends.cuda import DeviceArray
 from .core.nested import Nested
+from .interop import arrow, awkward, columns, torch
 from .methods.base import unwrap
 from .ops import by_index, concat, lists, numbering
-from .ops.inputs import as_data
+from .ops.converting import converted
+from .ops.inputs import as_data, whole_number
 from .primitives import CPU, device_name, transfer
 from .ragged_array import DenseOrRagged, RaggedArray, as_nested, public
 from .typing import Dense
@@ -19,11 +22,13 @@ from .typing import Dense
 def array(
     rows: Any, dtype: Any = None, *, levels: int | None = None, device: Any = None
 ) -> RaggedArray:
-    """A :class:`RaggedArray` from nested lists, tuples, generators or arrays.
+    """A :class:`RaggedArray` from nested lists, other iterables, arrays or a column.
 
     Every depth of lists below the first is a ragged level, unless ``levels`` says how many are. A
     row given as an array is one level, and keeps its item axes. Empty lists have no say in the
-    dtype; with no items and no arrays it is float64.
+    dtype; with no items and no arrays it is float64. A value that the dtype
+    :ref:`cannot hold <coming-in>` is refused. The items are copied, except that an Arrow, Polars or
+    Hugging Face column is read as :func:`from_arrow` reads it.
 
     >>> ragged.array([[2, 7], [], [5, 1, 8]])
     RaggedArray([[2, 7], [], [5, 1, 8]], dtype=int64)
@@ -32,12 +37,30 @@ def array(
     ((2, None, None), (2, None, 2))
     """
     dtype = None if dtype is None else np.dtype(dtype)
-    if isinstance(rows, RaggedArray) and levels in (None, len(rows.lod)):
-        data = rows.data.astype(rows.dtype if dtype is None else dtype)
-        result = rows._like(Nested(as_data(data), rows._nested.levels))
-    else:
+    if (whole := _whole(rows)) is None:
         result = RaggedArray._of(lists.from_lists(rows, dtype, levels))
+    else:
+        depth = max(len(whole.levels), 1) if levels is None else whole_number(levels, "levels", 1)
+        x = lists.with_depth(whole, depth)
+        data = x.data if dtype is None else converted(x.data, dtype)
+        if data is x.data and not columns.is_arrow(rows):  # Arrow's memory never changes
+            data = data.copy()
+        result = RaggedArray._of(Nested(as_data(data), x.levels, x.untyped and dtype is None))
     return result if device is None else result.to_device(device)
+
+
+def _whole(rows: Any) -> Nested | None:
+    """`rows` at once, if it is stored as offsets and flat data."""
+    if type(rows) in (list, tuple):
+        return None
+    if isinstance(rows, RaggedArray):
+        return rows._nested
+    if getattr(rows, "is_nested", False) is True or hasattr(type(rows), "batch_sizes"):
+        return torch.from_torch(rows)
+    if awkward.is_lists(rows):
+        return awkward.from_awkward(rows)
+    column = columns.columnar(rows)
+    return None if column is None else arrow.from_column(*column, "raise", None, dense=True)
 
 
 def concatenate(arrays: Iterable[Any], axis: int = 0) -> RaggedArray:
@@ -68,12 +91,9 @@ def to_device(x: Any, device: Any = "cuda") -> Any:
     """
     if isinstance(x, RaggedArray):
         return x.to_device(device)
-    data = as_data(x, 0)
-    return (
-        data
-        if str(device) == "cuda" and data.device != CPU
-        else transfer(data, device_name(device))
-    )
+    data = x if type(x) is DeviceArray else as_data(x, 0)
+    stays = str(device) == "cuda" and data.device != CPU
+    return data if stays else transfer(data, device_name(device))
 
 
 def take(values: Any, indices: Any) -> DenseOrRagged:

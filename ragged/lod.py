@@ -69,7 +69,7 @@ class LoD:
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).lod.tolist()
         [[0, 2, 2, 5]]
         """
-        return [offsets.tolist() for offsets in self]
+        return [level.on_host().tolist() for level in self._levels]
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, LoD):
@@ -83,4 +83,4 @@ class LoD:
         return f"LoD([{', '.join(format_dense(x.on(x.home)) for x in self._levels)}])"
 
     def __reduce__(self) -> Any:
-        return LoD, (list(self),)
+        return LoD, ([level.on_host().copy() for level in self._levels],)

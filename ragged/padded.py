@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import Any, cast
 
+import numpy as np
+
 from . import primitives
 from .basics.layouts import Grid, Move
 from .core.nested import axis_index
@@ -25,6 +27,11 @@ def _offsets(lengths: Any, rows: int, steps: int, device: str) -> Buffer:
 
 
 def _realign(x: Any, lengths: Any, batch_axis: int, time_axis: int, move: Move) -> Any:
+    if isinstance(x, np.ndarray) and x.dtype.hasobject and move == "reverse" and x.ndim >= 2:
+        # ONNX's strings are objects. Their places move, and they follow.
+        places = np.arange(x.shape[0] * x.shape[1]).reshape(x.shape[:2])
+        order = _realign(places, lengths, batch_axis, time_axis, move)
+        return x.reshape(places.size, *x.shape[2:])[order]
     x = as_data(x, 2)
     axes = axis_index(batch_axis, x.ndim), axis_index(time_axis, x.ndim)
     if sorted(axes) != [0, 1]:

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from .basics.dtypes import FLOAT64
 from .core.nested import Nested
 from .display.html import to_html
 from .display.plot import plot
 from .display.text import format_array
+from .interop import arrow, columns
 from .lod import LoD
 from .methods.base import D, E, Self, unwrap
 from .methods.exporting import Exporting
@@ -21,12 +23,19 @@ from .methods.reducing import Reducing
 from .methods.selecting import Selecting
 from .ops import constructing, lists, pad
 from .ops.inputs import as_data
-from .primitives import CPU, device_name
+from .primitives import CPU, device_name, is_buffer
 from .typing import Dense, Side
 
 
 def as_nested(data: Any) -> Nested:
-    return data._nested if isinstance(data, RaggedArray) else Nested(as_data(data))
+    if isinstance(data, RaggedArray):
+        return data._nested
+    if type(data) in (list, tuple):
+        array = as_data(data)
+        return Nested(array, (), array.shape == (0,) and array.dtype == FLOAT64)
+    if not is_buffer(type(data)) and (column := columns.columnar(data)):
+        return arrow.from_column(*column, "raise", None, dense=True)
+    return Nested(as_data(data))
 
 
 def public(x: Nested) -> Any:
@@ -59,10 +68,11 @@ class RaggedArray(_Methods[Dense, "DenseOrRagged"]):
     def __init__(self, data: Any, offsets: Any) -> None:
         inner = as_nested(data)
         if isinstance(offsets, LoD):
-            self._nested, self._lod = self.from_lod(data, offsets)._nested, None
+            self._nested = self.from_lod(self._of(inner), offsets)._nested
         else:
             level = constructing.from_offsets(offsets, inner.rows, inner.data.device)
-            self._nested, self._lod = inner.under((level,)), None
+            self._nested = inner.under((level,))
+        self._lod = self._shown = None
 
     @classmethod
     def from_lengths(cls: type[Self], data: Any, lengths: Any) -> Self:
@@ -148,7 +158,7 @@ class RaggedArray(_Methods[Dense, "DenseOrRagged"]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).data
         array([2, 7, 5, 1, 8])
         """
-        return self._dense(self._nested.data)
+        return self._data()
 
     @property
     def offsets(self) -> Dense:
@@ -211,7 +221,9 @@ class RaggedArray(_Methods[Dense, "DenseOrRagged"]):
         >>> ragged.array([[2, 7], []], "int32").nbytes
         32
         """
-        return int(self.data.nbytes) + 8 * sum(level.count + 1 for level in self._nested.levels)
+        return int(self._nested.data.nbytes) + 8 * sum(
+            level.count + 1 for level in self._nested.levels
+        )
 
     @property
     def device(self) -> str:
@@ -288,7 +300,7 @@ class RaggedArray(_Methods[Dense, "DenseOrRagged"]):
         inner, items = as_nested(data), len(self._nested.data)
         if inner.rows != items:
             raise ValueError(f"The new data must have {items} items as well, not {inner.rows}.")
-        return self._like(inner.under(self._nested.levels))
+        return self._of(inner.under(self._nested.levels), None if inner.levels else self.lod)
 
     def to_device(self: Self, device: Any = "cuda") -> Self:
         """The array on ``"cuda"``, ``"cuda:N"`` or ``"cpu"``. No copy if it is already there.

@@ -1,6 +1,7 @@
 """One fixture, `on`, runs a test on each back end."""
 
 import os
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -33,6 +34,17 @@ def pytest_runtest_setup(item):
             ragged.array([[1]], device="cuda").reverse()  # raises, naming what is missing
             pytest.fail("CUDA is not available")
         pytest.skip("no CUDA device")
+
+
+EXTRAS = {"torch": "torch", "cuda": "pycuda"}
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = [f"'{name}'" for name, module in EXTRAS.items() if not find_spec(module)]
+    reasons = (report.longrepr[2] for report in terminalreporter.stats.get("skipped", []))
+    if find_spec("pycuda") and any("no CUDA device" in reason for reason in reasons):
+        skipped.append("'cuda' (no GPU was found)")
+    terminalreporter.write_line(f"Extras whose tests were skipped: {', '.join(skipped) or 'none'}")
 
 
 class Place:

@@ -1,9 +1,12 @@
-"""The README's example runs, and the reference has an example for every public name."""
+"""The README's and the docstrings' examples run, and every public name has one."""
 
 import doctest
+import importlib
 import inspect
+import pkgutil
 import re
 
+import numpy as np
 import pytest
 from helpers import ROOT
 
@@ -29,6 +32,32 @@ def public_names():
 def test_is_in_the_reference_with_an_example(name):
     assert ">>> " in eval(f"ragged.{name}").__doc__
     assert name.startswith(("padded.", "LoD.")) or re.search(rf":: ragged\.{name}\n", REFERENCE)
+
+
+def docstrings():
+    found = {}
+    for module in pkgutil.walk_packages(ragged.__path__, "ragged."):
+        if ".numba" not in module.name and not module.name.startswith("ragged.torch"):
+            for owner in vars(importlib.import_module(module.name)).values():
+                for thing in [owner, *(vars(owner).values() if inspect.isclass(owner) else [])]:
+                    thing = getattr(thing, "__func__", getattr(thing, "fget", thing))
+                    ours = str(getattr(thing, "__module__", "")).startswith("ragged")
+                    if ours and hasattr(thing, "__qualname__") and ">>> " in (thing.__doc__ or ""):
+                        found[f"{thing.__module__}.{thing.__qualname__}"] = thing.__doc__
+    for name, text in sorted(found.items()):
+        marks = [pytest.mark.cuda] if re.search(r">>> .*\bto_device\(", text) else []
+        yield pytest.param(text, id=name, marks=marks)
+
+
+@pytest.mark.parametrize("text", list(docstrings()))
+def test_the_docstrings_examples(text, tmp_path, monkeypatch):
+    if re.search("torch|packed_sequence", "".join(re.findall(">>> .*", text))):
+        pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    examples = doctest.DocTestParser().get_doctest(text, {"np": np, "ragged": ragged}, "", None, 0)
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    results = doctest.DocTestRunner(optionflags=flags).run(examples)
+    assert results.attempted and not results.failed
 
 
 def test_the_readme():

@@ -1,7 +1,10 @@
 """Threads and memory on the host."""
 
 import _thread
+import contextlib
+import gc
 import os
+import signal
 import sys
 import threading
 import time
@@ -173,3 +176,28 @@ def test_a_pool_limit_that_the_user_set_is_strict():
         print(tracemalloc.get_traced_memory()[0] < 10**6)
         """
     assert run_python(code, RAGGED_HOST_POOL_MB="0", RAGGED_HOST_BACKEND="numpy") == "True\n"
+
+
+@pytest.mark.parametrize("threads_used", [1, 3])
+def test_an_interrupt_frees_the_result_without_a_collection(monkeypatch, threads_used):
+    monkeypatch.setattr(threads, "_requested", threads_used)
+
+    def call():
+        out = np.zeros(9)
+        results.append(weakref.ref(out))
+        threads.run(lambda n: out.fill(n) if n else signal.raise_signal(signal.SIGINT), range(6))
+
+    results = []
+    gc.disable()
+    try:
+        for _ in range(10):
+            with contextlib.suppress(KeyboardInterrupt):
+                call()
+                for _ in range(3000):  # a helper thread raised the signal, which is on its way
+                    time.sleep(0.01)
+        deadline = time.monotonic() + 30
+        while any(alive() is not None for alive in results) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        assert [alive() for alive in results] == [None] * 10
+    finally:
+        gc.enable()

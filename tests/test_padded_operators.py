@@ -118,3 +118,13 @@ def test_onnx_lengths_as_an_attribute(on):
         ragged.onnx.run_node(onnx.helper.make_node("ReverseSequence", ["x"], ["y"]), x)
     with pytest.raises(ValueError, match="not Relu"):
         ragged.onnx.run_node(onnx.helper.make_node("Relu", ["x"], ["y"]), x)
+
+
+@pytest.mark.parametrize("dtype", [object, np.dtypes.StringDType(), "U2"], ids=str)
+def test_onnx_reverses_strings(dtype):
+    from onnx.helper import make_node
+
+    node = make_node("ReverseSequence", ["x", "n"], ["y"], batch_axis=0, time_axis=1)
+    x = np.array([["a", "bb", "c"], ["d", "e", "f"]], dtype)
+    y = ragged.onnx.run_node(node, x, np.array([2, 3]))
+    assert (y.dtype, y.tolist()) == (x.dtype, [["bb", "a", "c"], ["f", "e", "d"]])

@@ -12,6 +12,7 @@ import ragged
 from ragged.shards import pack_shards
 
 CAPACITY = 64
+pytestmark = pytest.mark.filterwarnings("ignore:pack_shards cut")
 
 
 @pytest.fixture
@@ -59,6 +60,38 @@ def test_a_cluster_gives_the_same_files_even_if_a_worker_dies(sources, tmp_path,
         client.run(die_during_a_save, tmp_path / "died")
         assert files("wounded", client=client, progress=False) == alone
     assert (tmp_path / "died").exists()
+
+
+def test_a_second_run_leaves_no_mixture(sources, tmp_path):
+    folder = tmp_path / "out"
+    first = pack_shards(sources, folder, "q", CAPACITY)
+    (folder / "notes.txt").touch()
+    pq.write_table(pa.table({"q": pa.array([None], pa.list_(pa.int32()))}), tmp_path / "bad")
+    with pytest.raises(ValueError, match="null rows"):
+        pack_shards([sources[0], tmp_path / "bad"], folder, "q", 8)
+    assert sorted(folder.iterdir()) == [folder / "notes.txt", *first]
+    assert ragged.load(first[0]).flatten(2).max_length > 8
+    cut = sum(max(len(row) - 8, 0) for row in pq.read_table(sources[2])["q"].to_pylist())
+    with pytest.warns(UserWarning, match=f"cut {cut} items"):
+        second = pack_shards(sources[2:3], folder, "q", 8)
+    assert sorted(folder.iterdir()) == [folder / "notes.txt", *second]
+
+
+def test_a_shard_with_no_items_takes_the_others_dtype(sources, tmp_path):
+    pq.write_table(pa.table({"q": [[], []]}), tmp_path / "empty")
+    paths = pack_shards([tmp_path / "empty", sources[0]], tmp_path / "out", "q", CAPACITY)
+    assert [ragged.load(path).dtype for path in paths] == [np.int32] * 2
+
+
+def test_a_url_is_not_a_folder(sources, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for write in (
+        lambda: pack_shards(sources, "s3://bucket/out", "q", CAPACITY),
+        lambda: ragged.save("s3://bucket/out", ragged.array([[1]])),
+    ):
+        with pytest.raises(ValueError, match="is a URL"):
+            write()
+    assert not (tmp_path / "s3:").exists()
 
 
 def test_dask_sees_size_and_buffers():

@@ -160,3 +160,16 @@ def test_device_pickles_of_the_first_release(gpu):
     a, dense, varlen, error = pickle.loads((ROOT / "tests/data/version-1-gpu.pickle").read_bytes())
     assert (gpu.list(a), gpu.list(dense)) == ([[2, 7], []], [[2, 7], [0, 0]])
     assert (gpu.list(varlen.cu_seqlens), type(error)) == ([0, 2, 2], ragged.DeviceError)
+
+
+def test_a_long_name_in_wide_characters(tmp_path):
+    ragged.save(path := tmp_path / ("数" * 80), ragged.array(EXAMPLE))
+    assert ragged.load(path).tolist() == EXAMPLE and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a FIFO")
+def test_only_a_regular_file_is_replaced(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    with pytest.raises(ValueError, match="not a regular file"):
+        ragged.save(path, ragged.array(EXAMPLE))
+    assert path.is_fifo()

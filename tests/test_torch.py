@@ -110,3 +110,72 @@ def test_data_loader_workers(tmp_path, method, ours):
         RAGGED_HOST_BACKEND="numba",
     )
     assert said == f"[(RaggedArray([[1], [], [2, 3]], dtype=int16), 999999, {ours or 1})]\n"
+
+
+def test_tensors_of_one_lod_share_their_ragged_axis(device):
+    a = ragged.array(EXAMPLE, "f4", device=device)
+    assert (a.to_torch() + (a * 2).to_torch()).values().tolist() == [6, 21, 15, 3, 24]
+    offsets = torch.tensor([0, 2, 2, 5], dtype=torch.int32, device=device)
+    x = torch.nested.nested_tensor_from_jagged(ragged.to_torch(a.data), offsets)
+    assert (x + ragged.from_torch(x).reverse().to_torch()).values().tolist() == [9, 9, 13, 2, 13]
+    a.to_torch().offsets()[1] = 0
+    assert a.to_torch().offsets().tolist() == [0, 2, 2, 5]
+
+
+def test_an_empty_tensor_has_no_say(device):
+    rows = [torch.tensor([11, 12], device=device), torch.tensor([], device=device)]
+    a = ragged.from_torch(rows)
+    assert (a.dtype, a.device, a.tolist()) == (np.int64, device, [[11, 12], []])
+    with pytest.raises(ValueError, match="does not fit in float64"):
+        ragged.from_torch([rows[0] + 2**53, torch.tensor([0.5], device=device)])
+
+
+def test_parameters_are_taken_where_no_gradient_is_wanted(device):
+    table, ids = torch.nn.Embedding(9, 2, device=device), ragged.array(EXAMPLE)
+    with torch.no_grad():
+        assert ragged.take(table.weight, ids)[0].tolist() == table.weight[[2, 7]].tolist()
+
+
+def test_dense_bfloat16_goes_back_without_a_copy(device):
+    padded = ragged.array(EXAMPLE, BFLOAT16, device=device).to_padded()
+    tensor = ragged.to_torch(padded)
+    tensor[1] = 4
+    assert tensor.dtype == torch.bfloat16 and padded.tolist() == tensor.tolist()
+
+
+def test_what_pytorch_does_to_a_tensor_afterwards():
+    for dtype in (torch.float32, torch.bfloat16):
+        tensor = torch.arange(5, dtype=dtype)
+        a = ragged.RaggedArray(tensor, [0, 2, 5])
+        with pytest.raises(RuntimeError, match="resiz"):
+            tensor.resize_(10**6)
+        tensor.set_(torch.ones(1, dtype=dtype))
+        torch.from_dlpack(a.offsets)[1] = 10**9
+        assert a.reverse().tolist() == [[1, 0], [4, 3, 2]]
+    assert ragged.RaggedArray(torch.tensor([2j]).conj().imag, [0, 1]).tolist() == [[-2]]
+
+
+def test_nested_tensors_take_the_quick_way_through_array():
+    nested = ragged.array(EXAMPLE).to_torch()
+    assert ragged.array(nested, "i1").tolist() == EXAMPLE
+
+
+@pytest.mark.cuda
+def test_a_pytorch_with_no_gpu(gpu, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(ragged.DeviceError, match="has no GPU"):
+        gpu.array(EXAMPLE).to_torch()
+
+
+@pytest.mark.parametrize("imports", ["ragged, torch", "torch._dynamo, ragged"])
+def test_torch_compile_breaks_its_graph(imports):
+    said = run_python(f"""
+        import {imports}
+        outside = ragged.array([[1.0], [2.0, 4.0]], "f4")
+        @torch.compile(backend="eager")
+        def f(x):
+            inside = ragged.RaggedArray(x * 2, [0, 2, 3]).reverse().to_padded()
+            return torch.from_numpy(inside) + ragged.to_torch(outside.cumsum(1).to_padded())
+        print(f(torch.arange(3.0)).tolist())
+        """)
+    assert said == "[[3.0, 0.0], [6.0, 6.0]]\n"

@@ -85,7 +85,8 @@ class _Job:
     def __init__(self, function: Callable[[Any], object], tasks: Sequence[Any]) -> None:
         # Each task holds the function, so that a job left in the queue keeps no arrays alive.
         self.tasks = [(function, task) for task in reversed(tasks)]
-        self.outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+        self.finished: SimpleQueue[None] = SimpleQueue()
+        self.errors: list[BaseException] = []
 
     def work(self) -> None:
         while True:
@@ -93,14 +94,14 @@ class _Job:
                 function, task = self.tasks.pop()
             except IndexError:
                 return
-            outcome = None
             try:
-                with np.errstate(all="ignore"):  # a caller's own setting stays on its thread
-                    function(task)
+                if not self.errors:
+                    with np.errstate(all="ignore"):  # a caller's own setting stays on its thread
+                        function(task)
             except BaseException as error:
-                outcome = error
+                self.errors.append(error)
             del function, task
-            self.outcomes.put(outcome)
+            self.finished.put(None)
 
 
 def _serve(jobs: SimpleQueue[_Job]) -> None:
@@ -115,12 +116,18 @@ def run(function: Callable[[T], object], tasks: Sequence[T]) -> None:
         _workers.append(threading.Thread(target=_serve, args=(_jobs,), name="ragged", daemon=True))
         _workers[-1].start()
     job = _Job(function, tasks)
-    for _ in range(helpers):
-        _jobs.put(job)
-    job.work()
-    for outcome in [job.outcomes.get() for _ in tasks]:
-        if outcome is not None:
-            raise outcome
+    try:
+        for _ in range(helpers):
+            _jobs.put(job)
+        job.work()
+        for _ in tasks:
+            job.finished.get()
+        if job.errors:
+            raise job.errors[0]
+    finally:
+        # An error's traceback holds the job, and that cycle would hold the arrays.
+        job.errors.clear()
+        job.tasks.clear()
 
 
 def run_kernel(function: Callable[[T], object], tasks: Sequence[T]) -> None:

@@ -55,5 +55,5 @@ def require_arithmetic(dtype: DType, what: str) -> None:
     if name_of(dtype) not in ARITHMETIC:
         raise TypeError(
             f"{what} needs bool, integer, float16, bfloat16, float32 or float64 items, "
-            f"not {dtype}. Convert or view the data first, with a.with_data(...)."
+            f"not {dtype}. Convert them first with astype, on the host."
         )

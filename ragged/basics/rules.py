@@ -18,7 +18,7 @@ def require_one_device(devices: Sequence[str]) -> None:
             low, high = sorted((devices[0], device))
             raise ValueError(
                 f"All data must be in one place, but some is on {low} and some on {high}. "
-                "Move it with to_device or to_host."
+                f"Move it with ragged.to_device(x, {high!r})."
             )
 
 
@@ -33,7 +33,10 @@ def require_plain_call(ufunc: np.ufunc, method: str, options: dict[str, Any]) ->
     if "out" in options:
         raise TypeError(f"{name} cannot take out= here, as arrays never change. Use its result.")
     if method != "__call__":
-        raise TypeError(f"{name}.{method} is not supported. Use methods such as sum and cumsum.")
+        raise TypeError(
+            f"{name}.{method} is not supported. A ragged array has methods such as sum and cumsum, "
+            "and a DeviceArray has to_host."
+        )
     if ufunc.signature is not None:
         raise TypeError(
             f"{name} is not elementwise. Apply it to the flat data, as in "

@@ -15,7 +15,7 @@ _FEW_ROWS = 4096
 class Level:
     """Keeps its counts on the host, and its offsets wherever they have been needed."""
 
-    __slots__ = ("_copies", "_extremes", "count", "total")
+    __slots__ = ("__weakref__", "_copies", "_extremes", "_identity", "_shown", "count", "total")
 
     def __init__(
         self, offsets: Buffer, total: int, extremes: tuple[int, int] | None = None
@@ -25,6 +25,8 @@ class Level:
         self.total = total
         self._extremes = extremes
         self._copies: dict[str, Buffer] = {offsets.device: offsets}
+        self._shown: dict[str, Buffer] = {}
+        self._identity = object()  # shared by levels that were found equal
 
     @staticmethod
     def of(plan: Plan[Buffer]) -> Level:
@@ -52,11 +54,14 @@ class Level:
         return offsets
 
     def shared(self, device: str) -> Buffer:
-        """The offsets for a caller, who cannot change ours through them."""
-        offsets = self.on(device)
-        if not isinstance(offsets, np.ndarray):
-            return offsets.copy()
-        return np.frombuffer(offsets.data.toreadonly(), offsets.dtype)
+        """The offsets for a caller. They are a copy, as any library can write to an array."""
+        offsets, copy = self.on(device), self._shown.get(device)
+        checkable = isinstance(offsets, np.ndarray) and self.count <= _FEW_ROWS
+        if copy is None or (checkable and to_host(copy).tobytes() != to_host(offsets).tobytes()):
+            copy = self._shown[device] = offsets.copy()
+        if isinstance(copy, np.ndarray):
+            return np.frombuffer(copy.data.toreadonly(), copy.dtype)
+        return copy[:]
 
     def on_host(self) -> np.ndarray:
         return to_host(self.on(CPU))
@@ -104,15 +109,19 @@ class Level:
         return Level(self._copies[self.home][first : last + 1] - start, stop - start), start, stop
 
     def equals(self, other: Level) -> bool:
-        if self._copies is other._copies:
+        if self._identity is other._identity:
             return True
         if (self.count, self.total) != (other.count, other.total):
             return False
         device = self.home if self.home != CPU else other.home
-        if not primitives.all_equal(self.on(device), other.on(device), False):
+        if not primitives.all_equal(self._visiting(device), other._visiting(device), False):
             return False
-        other._copies = self._copies  # so that the next comparison is free
+        other._identity = self._identity  # so that the next comparison is free
         return True
+
+    def _visiting(self, device: str) -> Buffer:
+        """As `on`, without keeping a copy there."""
+        return transfer(self._copies.get(device, self._copies[self.home]), device)
 
     def planning_device(self, device: str, *arguments: object) -> str:
         """Where to work out rows that depend on these offsets and `arguments`.

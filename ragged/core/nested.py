@@ -21,6 +21,7 @@ class Nested:
 
     data: Buffer
     levels: tuple[Level, ...] = ()
+    untyped: bool = False  # it has no items and was given no dtype, so its float64 has no say
 
     @property
     def rows(self) -> int:
@@ -39,14 +40,14 @@ class Nested:
         return Nested(self.data, self.levels[level + 1 :])
 
     def under(self, levels: tuple[Level, ...]) -> Nested:
-        return Nested(self.data, stacked(levels + self.levels))
+        return Nested(self.data, stacked(levels + self.levels), self.untyped)
 
     def to(self, device: str) -> Nested:
         """Offsets follow when they are needed; for the host now, so that no GPU is needed later."""
         if device == CPU and self.data.device != CPU:
             for level in self.levels:
                 level.on(CPU)
-        return Nested(transfer(self.data, device), self.levels)
+        return Nested(transfer(self.data, device), self.levels, self.untyped)
 
 
 def stacked(levels: tuple[Level, ...]) -> tuple[Level, ...]:
@@ -78,14 +79,17 @@ def level_of(x: Nested, axis: int | None, name: str) -> int:
 
 
 def require_innermost(x: Nested, axis: int | None, name: str) -> None:
-    if level_of(x, axis, name) != len(x.levels) - 1:
+    if axis is not None and level_of(x, axis, name) != len(x.levels) - 1:
         raise outer_axis_error(x, axis, name)
 
 
-def outer_axis_error(x: Nested, axis: int | None, name: str) -> ValueError:
+def outer_axis_error(x: Nested, axis: int, name: str) -> ValueError:
+    depth = len(x.levels)
+    merged = f", and after a.flatten({depth}), on each group of those as one row"
     return ValueError(
         f"{name} cannot work along axis {axis} of shape {x.shape}, which holds rows of different "
-        f"lengths. Use axis {len(x.levels)}, or first merge axes with flatten."
+        f"lengths. The last ragged axis works within each innermost row"
+        f"{merged if axis_index(axis, x.ndim) else ''}."
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..core.level import Level
 from ..core.nested import Nested, stacked
 from ..errors import import_extra
 from ..ops.concat import append
-from ..ops.constructing import from_lengths
+from ..ops.constructing import checked_lengths
 from ..ops.fills import as_fill
 from ..ops.inputs import as_data
 from ..primitives import CPU
@@ -21,27 +22,6 @@ _TIME_UNITS = ("s", "ms", "us", "ns")
 
 def pyarrow() -> Any:
     return import_extra("pyarrow", "arrow")
-
-
-def as_chunks(x: Any) -> tuple[Any, str | None]:
-    """A ChunkedArray, through Arrow's C interface, and the column's name if it has one."""
-    pa = pyarrow()
-    if hasattr(x, "source") and hasattr(x, "column_name"):  # a column of a Hugging Face dataset
-        return x.source.with_format("arrow")[x.column_name], x.column_name
-    name = getattr(x, "name", None)
-    name = name if isinstance(name, str) and name else None
-    if hasattr(x, "iloc") and x.ndim == 1:  # before pandas 3, a Series has no C interface
-        x = pa.array(x)
-    if isinstance(x, (pa.Array, pa.ChunkedArray)):
-        return pa.chunked_array([x]) if isinstance(x, pa.Array) else x, name
-    if hasattr(x, "__arrow_c_stream__"):
-        return pa.chunked_array(x), name
-    if hasattr(x, "__arrow_c_array__"):
-        return pa.chunked_array([pa.array(x)]), None
-    raise TypeError(
-        f"from_arrow takes an Arrow, Polars, pandas or Hugging Face column, not "
-        f"{type(x).__name__}. For Python lists, use ragged.array."
-    )
 
 
 def _is_ragged(kind: Any) -> bool:
@@ -55,7 +35,11 @@ def _plain(kind: Any) -> Any:
 
 
 def _dtype_of(leaf: Any) -> DType | None:
-    types = pyarrow().types
+    types, extension, leaf = pyarrow().types, getattr(leaf, "extension_name", ""), _plain(leaf)
+    if extension.startswith("pandas."):  # its integers stand for something else
+        return None
+    if extension == "arrow.bool8":
+        return np.dtype(bool)
     if types.is_null(leaf):  # what lists with no items are given
         return FLOAT64
     if types.is_timestamp(leaf) or types.is_duration(leaf):
@@ -70,35 +54,63 @@ def _dtype_of(leaf: Any) -> DType | None:
     return None
 
 
+def _nesting(kind: Any) -> list[Any]:
+    """A type, and those inside it, down to its leaf."""
+    kinds = [kind]
+    while _is_ragged(plain := _plain(kinds[-1])) or pyarrow().types.is_fixed_size_list(plain):
+        kinds.append(plain.value_type)
+    return kinds
+
+
+def leaf_of(kind: Any) -> Any:
+    return _nesting(kind)[-1]
+
+
+def is_readable(kind: Any) -> bool:
+    return _dtype_of(leaf_of(kind)) is not None
+
+
 def from_column(column: Any, name: str | None, nulls: str, fill: Any, dense: bool) -> Nested:
     """Fixed-size lists inside the last ragged one are item axes. `dense` allows no levels."""
     if nulls not in ("raise", "empty"):
         raise ValueError(f"nulls must be 'raise' or 'empty', not {nulls!r}.")
     pa, label = pyarrow(), "The column" if name is None else f"Column {name!r}"
-    kinds = [_plain(column.type)]
-    while _is_ragged(kinds[-1]) or pa.types.is_fixed_size_list(kinds[-1]):
-        kinds.append(_plain(kinds[-1].value_type))
+    kinds = _nesting(column.type)
     dtype = _dtype_of(kinds[-1])
     if dtype is None or (len(kinds) == 1 and not dense):
         raise TypeError(
             f"{label} has type {column.type}, but must be lists of numbers, bools or times. "
             "Select one column or field, and tokenise or encode strings first."
         )
-    depth = max((i + 1 for i, kind in enumerate(kinds) if _is_ragged(kind)), default=int(not dense))
-    chunks = [chunk for chunk in column.chunks if len(chunk)] or [pa.nulls(0, kinds[0])]
-    parts = [_from_chunk(chunk, depth, dtype, label, nulls, fill) for chunk in chunks]
-    return parts[0] if len(parts) == 1 else append(parts)
+    untyped = pa.types.is_null(kinds[-1])
+    if untyped and fill is not None:
+        dtype = np.asarray(fill).dtype
+    ragged = (i + 1 for i, kind in enumerate(kinds) if _is_ragged(_plain(kind)))
+    depth = max(ragged, default=int(not dense))
+    chunks = [chunk for chunk in column.chunks if len(chunk)] or [pa.nulls(0, _plain(kinds[0]))]
+    parts = [_from_chunk(chunk, kinds, depth, dtype, label, nulls, fill) for chunk in chunks]
+    x = parts[0] if len(parts) == 1 else append(parts)
+    return Nested(x.data, x.levels, untyped and fill is None)
 
 
-def _from_chunk(chunk: Any, depth: int, dtype: DType, label: str, nulls: str, fill: Any) -> Nested:
-    levels = []
+def _from_chunk(
+    chunk: Any, kinds: list[Any], depth: int, dtype: DType, label: str, nulls: str, fill: Any
+) -> Nested:
+    try:  # pyarrow trusts offsets, and aborts on bad ones; only date64 has values to check
+        chunk.validate(full=dtype != "M8[ms]" or not pyarrow().types.is_date(kinds[-1]))
+    except (pyarrow().ArrowException, IndexError) as error:
+        raise ValueError(f"{label} is not valid Arrow data: {error}") from None
+    lod = []
     for _ in range(depth):
         chunk = getattr(chunk, "storage", chunk)
         if chunk.null_count and nulls == "raise":
-            raise ValueError(f"{label} has null rows. Pass nulls='empty' to read them as empty.")
+            raise ValueError(
+                f"{label} has null rows. To read them as empty, pass nulls='empty' to from_arrow "
+                "or read_parquet."
+            )
         lengths = chunk.value_lengths().fill_null(0).to_numpy()
+        lod.append(checked_lengths(lengths, CPU))
         chunk = chunk.flatten()  # skips what a slice or a null row hides
-        levels.append(from_lengths(lengths, len(chunk), CPU))
 
     shape, masks = [len(chunk)], []
     while True:
@@ -111,12 +123,32 @@ def _from_chunk(chunk: Any, depth: int, dtype: DType, label: str, nulls: str, fi
         chunk = chunk.values.slice(chunk.offset * size, len(chunk) * size)
         shape.append(size)
     data = _values(chunk, dtype).reshape(shape)
-    if masks and fill is None:
-        raise ValueError(f"{label} has null items. Pass fill= to replace them.")
+    missing = None
     for mask in masks:
-        missing = mask.reshape(mask.shape + (1,) * (data.ndim - mask.ndim))
-        data = np.where(missing, as_fill(fill, dtype, data.shape[1:]), data)
-    return Nested(as_data(data), stacked(tuple(levels)))
+        mask = np.broadcast_to(mask.reshape(mask.shape + (1,) * (data.ndim - mask.ndim)), shape)
+        missing = mask if missing is None else missing | mask
+    if len(kinds) > 1 and hasattr(tensor := kinds[-2], "permutation"):
+        rows = lod.pop() if depth == len(kinds) - 1 else None  # the tensor's own first axis
+        data = _as_tensors(data, tensor, rows)
+        missing = None if missing is None else _as_tensors(missing, tensor, rows)
+        if rows is not None:
+            lod.append(checked_lengths(rows.lengths(CPU) // max(prod(data.shape[1:]), 1), CPU))
+    if missing is not None:
+        if fill is None and dtype.kind not in "mM":
+            raise ValueError(f"{label} has null items. Pass fill= to from_arrow or read_parquet.")
+        data = np.where(
+            missing, as_fill("NaT" if fill is None else fill, dtype, data.shape[1:]), data
+        )
+    return Nested(as_data(data), stacked(tuple(lod)))
+
+
+def _as_tensors(flat: np.ndarray, tensor: Any, rows: Level | None) -> Any:
+    """The last axis as Arrow's ``fixed_shape_tensor``. With `rows`, its first axis counts items."""
+    size = prod(tensor.shape)
+    outer = flat.shape[:-1] if rows is None else (len(flat) // max(size, 1),)
+    order = [len(outer) + axis for axis in tensor.permutation or range(len(tensor.shape))]
+    data = flat.reshape((*outer, *tensor.shape)).transpose([*range(len(outer)), *order])
+    return data if rows is None else data.reshape((len(data) * data.shape[1], *data.shape[2:]))
 
 
 def _values(leaf: Any, dtype: DType) -> np.ndarray:
@@ -125,7 +157,7 @@ def _values(leaf: Any, dtype: DType) -> np.ndarray:
     if not len(leaf) or pa.types.is_null(leaf.type):
         return np.zeros(len(leaf), dtype)
     if dtype.kind == "b":
-        return leaf.fill_null(False).to_numpy(zero_copy_only=False)
+        return leaf.cast(pa.bool_()).fill_null(False).to_numpy(zero_copy_only=False)
     stored = np.dtype("i4") if pa.types.is_date32(leaf.type) else dtype
     values = np.frombuffer(leaf.buffers()[1], stored, len(leaf), leaf.offset * stored.itemsize)
     return values.astype(dtype, copy=False)
@@ -145,7 +177,7 @@ def nest(leaf: Any, shape: tuple[int, ...], levels: tuple[Level, ...]) -> Any:
         kind, count = pa.list_(leaf.type, shape[axis]), int(np.prod(shape[:axis]))
         leaf = pa.Array.from_buffers(kind, count, [None], children=[leaf])
     for level in reversed(levels):
-        buffers = [None, pa.py_buffer(level.shared(CPU))]
+        buffers = [None, pa.py_buffer(level.on_host().copy())]
         leaf = pa.Array.from_buffers(
             pa.large_list(leaf.type), level.count, buffers, children=[leaf]
         )

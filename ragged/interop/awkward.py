@@ -14,6 +14,12 @@ from ..ops.inputs import as_data
 from ..primitives import CPU
 
 
+def is_lists(x: Any) -> bool:
+    """Whether `x` is an Awkward array of lists, and not of strings."""
+    is_awkward = type(x).__module__.startswith("awkward.") and getattr(x, "ndim", 0) > 1
+    return is_awkward and not str(x.type).rstrip("]").endswith(("string", "bytes"))
+
+
 def from_awkward(x: Any) -> Nested:
     ak = import_extra("awkward", "awkward")
     array = ak.to_packed(ak.to_backend(x, "cpu"))
@@ -43,7 +49,7 @@ def from_awkward(x: Any) -> Nested:
         else from_offsets(layer.offsets.data, len(layer.content), CPU)
         for layer in layers
     )
-    return Nested(as_data(data), stacked(levels))
+    return Nested(as_data(data), stacked(levels), node.is_unknown)
 
 
 def to_awkward(x: Nested) -> Any:
@@ -54,5 +60,5 @@ def to_awkward(x: Nested) -> Any:
         raise TypeError(f"Awkward has no type for {x.data.dtype}. Convert with astype first.")
     node = ak.contents.NumpyArray(x.data)
     for level in reversed(x.levels):
-        node = ak.contents.ListOffsetArray(ak.index.Index64(level.shared(CPU)), node)
+        node = ak.contents.ListOffsetArray(ak.index.Index64(level.on_host().copy()), node)
     return ak.Array(node)

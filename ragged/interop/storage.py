@@ -45,13 +45,25 @@ def _checksum(array: np.ndarray) -> int:
 
 def unfinished(path: Path) -> str:
     """How the temporary files of saves to `path` begin."""
-    return f".{path.name[:100]}.saving-"
+    return f".{os.fsencode(path.name)[:100].decode(errors='ignore')}.saving-"  # limits are in bytes
+
+
+def local_path(path: Any) -> Path:
+    if "://" in os.fsdecode(path):
+        raise ValueError(
+            f"{path} is a URL. Write to a local or mounted path, and upload from there."
+        )
+    return Path(os.fsdecode(path))
 
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` only once all of it is on disk."""
     path = path.resolve()
+    if path.exists() and not path.is_file():
+        raise (IsADirectoryError if path.is_dir() else ValueError)(
+            f"{path} is not a regular file, and saving would replace it. Choose another name."
+        )
     temporary = path.with_name(unfinished(path) + os.urandom(6).hex())
     try:
         with open(temporary, "xb") as file:
@@ -93,7 +105,7 @@ def save(path: Any, columns: dict[str, Nested], single: bool) -> None:
     batch = pa.record_batch(arrays, metadata={_KEY: json.dumps(header)})
     options = pa.ipc.IpcWriteOptions(allow_64bit=True)
     with (
-        _replacing(Path(path)) as file,
+        _replacing(local_path(path)) as file,
         pa.ipc.new_file(file, batch.schema, options=options) as writer,
     ):
         writer.write_batch(batch)
@@ -114,6 +126,8 @@ def load(path: Any, mapped: bool) -> tuple[dict[str, Nested], bool]:
         )
     if isinstance(raw, mmap.mmap) and hasattr(mmap, "MADV_RANDOM"):
         raw.madvise(mmap.MADV_RANDOM)  # or each row that is read brings megabytes of others
+    if bytes(raw[:4]) == b"PAR1":
+        raise ValueError(f"{path} is a Parquet file. Use ragged.read_parquet.")
     try:
         reader = pa.ipc.open_file(pa.py_buffer(raw))
         contents = _contents(reader.schema.metadata or {})
@@ -142,7 +156,10 @@ def load(path: Any, mapped: bool) -> tuple[dict[str, Nested], bool]:
 
 def _contents(metadata: dict[bytes, bytes]) -> Any:
     if _KEY not in metadata:
-        raise _Refused("was not written by ragged.save. Open it with pyarrow, and use from_arrow.")
+        raise _Refused(
+            "was not written by ragged.save. Give from_arrow a column of "
+            "pyarrow.ipc.open_file(path).read_all()."
+        )
     header = json.loads(metadata[_KEY])
     if header["version"] > VERSION:
         raise _Refused(

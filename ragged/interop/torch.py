@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..backends import dlpack
 from ..core.level import Level
 from ..core.nested import Nested
-from ..errors import import_extra
+from ..errors import DeviceError, import_extra
 from ..ops.constructing import checked_lengths, from_offsets, from_spans
 from ..ops.inputs import as_data
 from ..ops.lists import from_lists
 from ..ops.numbering import positions
 from ..ops.selection import gather, spread
 from ..primitives import CPU, Buffer, transfer
+from ..primitives.place import require_no_grad
+
+# PyTorch knows a ragged axis by its offsets object. So each level keeps one, with its version.
+_axes: WeakKeyDictionary[Level, dict[str, tuple[Any, int | None]]] = WeakKeyDictionary()
 
 
 def _torch() -> Any:
     return import_extra("torch", "torch")
 
 
-def _tensor(data: Buffer) -> Any:
+def as_tensor(data: Buffer) -> Any:
     torch = _torch()
+    if data.device != CPU and not torch.cuda.is_available():
+        raise DeviceError(
+            f"The data is on {data.device}, but PyTorch {torch.__version__} has no GPU. Install a "
+            "CUDA build of it, or call to_host() first."
+        )
     try:
         if not isinstance(data, np.ndarray):
             return torch.from_dlpack(data)
@@ -44,8 +54,7 @@ def from_torch(x: Any) -> Nested:
             "from_torch takes a nested tensor, a PackedSequence or a list of tensors, not "
             f"{type(x).__name__}. For a padded tensor, use RaggedArray.from_padded."
         )
-    if x.requires_grad:
-        raise ValueError("The tensor requires grad, which would be lost. Call detach() first.")
+    require_no_grad(x)
     if x.layout != torch.jagged:
         return from_lists(x.unbind(), None, 1)
     if isinstance(x.shape[1], int):
@@ -57,7 +66,27 @@ def from_torch(x: Any) -> Nested:
         return from_spans(Nested(as_data(values)), offsets[:-1], offsets[:-1] + x.lengths())
     first, last = offsets[[0, -1]].tolist()
     data = as_data(values[first:last])
-    return Nested(data, (from_offsets(offsets - first, len(data), data.device),))
+    level = from_offsets(offsets - first, len(data), data.device)
+    if (first, last) == (0, len(values)):
+        _remember(level, data.device, offsets)
+    return Nested(data, (level,))
+
+
+def _version(tensor: Any) -> int | None:
+    return None if tensor.is_inference() else tensor._version
+
+
+def _remember(level: Level, device: str, offsets: Any) -> None:
+    _axes.setdefault(level, {})[device] = offsets, _version(offsets)
+
+
+def _axis(level: Level, device: str) -> Any:
+    """The level's offsets as one tensor, unless something has written to that."""
+    offsets, version = _axes.get(level, {}).get(device, (None, None))
+    if offsets is None or _version(offsets) != version:
+        with _torch().inference_mode(False):
+            _remember(level, device, offsets := as_tensor(level.on(device).copy()))
+    return offsets
 
 
 def _packed_order(level: Level, steps: np.ndarray, ranks: np.ndarray, device: str) -> Buffer:
@@ -88,7 +117,7 @@ def _only_level(x: Nested) -> Level:
 
 def to_torch(x: Nested) -> Any:
     level = _only_level(x)
-    values, offsets = _tensor(x.data), _tensor(level.shared(x.data.device))
+    values, offsets = as_tensor(x.data), _axis(level, x.data.device)
     # Without these PyTorch pads to the total length, or waits for the GPU to find them.
     lengths = {"min_seqlen": level.shortest, "max_seqlen": level.longest}
     return _torch().nested.nested_tensor_from_jagged(values, offsets, **lengths)
@@ -98,9 +127,11 @@ def to_packed_sequence(x: Nested) -> Any:
     level, device = _only_level(x), x.data.device
     lengths = level.host_lengths()
     if not level.shortest:
-        what = f"row {lengths.argmin()} is empty" if level.count else "there are no rows"
         raise ValueError(
-            f"A PackedSequence cannot hold empty rows, and {what}. Use a[a.lengths > 0]."
+            f"A PackedSequence cannot hold empty rows, and row {lengths.argmin()} is empty. Use "
+            "a[a.lengths > 0]."
+            if level.total
+            else "A PackedSequence cannot hold a batch with no items. Skip this one."
         )
     order = (-lengths).argsort(kind="stable")
     steps = np.bincount(lengths)[:0:-1].cumsum()[::-1].copy()
@@ -109,5 +140,5 @@ def to_packed_sequence(x: Nested) -> Any:
         transfer(level.on(CPU)[order], device), positions(Nested(x.data, (by_step,)), None).data
     )
     data = gather(x.data, first_items + spread(transfer(np.arange(len(steps)), device), by_step))
-    indices = [_tensor(transfer(each, device)) for each in (order, order.argsort())]
-    return _torch().nn.utils.rnn.PackedSequence(_tensor(data), _tensor(steps), *indices)
+    indices = [as_tensor(transfer(each, device)) for each in (order, order.argsort())]
+    return _torch().nn.utils.rnn.PackedSequence(as_tensor(data), as_tensor(steps), *indices)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
+from ..basics.dtypes import FLOAT64
 from ..basics.operators import Operators
 from ..core.nested import Nested
 from ..lod import LoD
 from ..ops.selection import Selection
+from ..primitives import Buffer
 
 Self = TypeVar("Self", bound="Base[Any, Any]")
 D = TypeVar("D")  # a dense result
@@ -15,16 +17,17 @@ E = TypeVar("E")  # a result that is either dense or ragged, by the array's dept
 
 
 class Base(Operators, Generic[D, E]):
-    __slots__ = ("__weakref__", "_lod", "_nested")
+    __slots__ = ("__weakref__", "_lod", "_nested", "_shown")
     _nested: Nested
     _lod: LoD | None
+    _shown: Buffer | None  # the view of the data that callers get
 
     __ragged_dispatch__ = True  # tells a DeviceArray to leave mixed operations to us
 
     @classmethod
     def _of(cls: type[Self], nested: Nested, lod: LoD | None = None) -> Self:
         array = cls.__new__(cls)
-        array._nested, array._lod = nested, lod
+        array._nested, array._lod, array._shown = nested, lod, None
         return array
 
     @property
@@ -40,7 +43,9 @@ class Base(Operators, Generic[D, E]):
 
     def _like(self: Self, nested: Nested) -> Self:
         array = object.__new__(type(self))  # as `_of`, whose call would slow small batches
-        array._nested = nested
+        array._nested, array._shown = nested, None
+        if self._nested.untyped and nested.data.dtype == FLOAT64 and not len(nested.data):
+            nested.untyped = True
         array._lod = self.lod if nested.levels == self._nested.levels else None
         return array
 
@@ -50,9 +55,20 @@ class Base(Operators, Generic[D, E]):
     def _dense(self, data: Any) -> D:
         return data
 
+    def _data(self) -> D:
+        """A view, so that assigning to its shape changes nothing of ours."""
+        ours, shown = self._nested.data, self._shown
+        if shown is None or (shown.shape, shown.dtype) != (ours.shape, ours.dtype):
+            # A view gives away the array that owns its memory, so that must not be ours.
+            self._nested.data, shown = ours[:], ours[:]
+            self._shown = shown
+        return cast(D, shown)
+
     def _result(self, nested: Nested) -> Any:
         """A ragged array, or a dense one if no level is left."""
-        return self._like(nested) if nested.levels else self._dense(nested.data)
+        if nested.levels:
+            return self._like(nested)
+        return self._data() if nested.data is self._nested.data else self._dense(nested.data)
 
 
 def unwrap(x: Any) -> Any:

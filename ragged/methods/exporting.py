@@ -11,7 +11,7 @@ from ..interop import arrow, awkward, torch
 from ..ops.constructing import from_offset_lists
 from ..ops.inputs import as_data
 from ..ops.varlen import cumulative_lengths
-from ..primitives import CPU, to_host, transfer
+from ..primitives import to_host, transfer
 from ..typing import Dense
 from .base import Base, D, E, Self
 
@@ -42,7 +42,7 @@ class Exporting(Base[D, E]):
         """
         data, levels = self._nested.data, self._nested.levels
         offsets = cumulative_lengths(levels[-1], max_rows, data.device)
-        return Varlen._make([self._dense(data), self._dense(offsets), levels[-1].longest])
+        return Varlen._make([self._data(), self._dense(offsets), levels[-1].longest])
 
     def to_arrow(self) -> Any:
         """A ``pyarrow.LargeListArray`` on the same memory. Item axes are fixed-size lists.
@@ -83,13 +83,21 @@ class Exporting(Base[D, E]):
         data, levels = to_host(self._nested.data), self._nested.levels
         # As bytes, because NumPy sends only the dtypes of Python's buffer protocol out of band.
         raw = data.reshape(-1).view(np.uint8) if data.nbytes else np.empty(0, np.uint8)
-        offsets = [level.shared(CPU) for level in levels]
-        return self._restore, (raw, data.dtype, data.shape, offsets, self._nested.data.device)
+        offsets = [level.on_host().copy() for level in levels]
+        arguments = (raw, data.dtype, data.shape, offsets, self._nested.data.device)
+        return self._restore, (*arguments, True) if self._nested.untyped else arguments
 
     @classmethod
     def _restore(
-        cls: type[Self], raw: Any, dtype: Any, shape: Any, offsets: Any, device: str
+        cls: type[Self],
+        raw: Any,
+        dtype: Any,
+        shape: Any,
+        offsets: Any,
+        device: str,
+        untyped: bool = False,
     ) -> Self:
         """Stored pickles call this by name, with these arguments."""
         data = as_data(np.ndarray(shape, dtype, raw))
-        return cls._of(Nested(transfer(data, device), from_offset_lists(offsets, len(data), None)))
+        levels = from_offset_lists(offsets, len(data), None)
+        return cls._of(Nested(transfer(data, device), levels, untyped))

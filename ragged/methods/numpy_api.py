@@ -23,20 +23,21 @@ class NumpyApi(Base[D, E]):
         RaggedArray([[2., 7.], []], dtype=float32)
         """
         data, levels = self._nested.data, self._nested.levels
-        return self._like(Nested(as_data(data.astype(dtype, copy=copy)), levels))
+        return self._of(Nested(as_data(data.astype(dtype, copy=copy)), levels), self.lod)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         results = elementwise.apply_ufunc(ufunc, method, [unwrap(x) for x in inputs], options)
         return self._like(results[0]) if ufunc.nout == 1 else tuple(map(self._like, results))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        name = function.__name__
         if function not in FUNCTIONS:
             raise TypeError(
-                f"numpy.{function.__name__} does not take a RaggedArray. Apply it to a.data and "
-                "call a.with_data, or to a.to_padded()."
+                f"numpy.{name} does not take a RaggedArray. For each row, use [numpy.{name}(row) "
+                f"for row in a.to_host()]; for all items together, numpy.{name}(a.to_host().data)."
             )
         if kwargs.get("out") is not None:
-            raise TypeError(f"numpy.{function.__name__} cannot take out=, as arrays never change.")
+            raise TypeError(f"numpy.{name} cannot take out=, as arrays never change.")
         result = FUNCTIONS[function](*args, **{k: v for k, v in kwargs.items() if k != "out"})
         return self._result(result) if type(result) is Nested else result
 

@@ -21,7 +21,8 @@ class Selecting(Base[D, E]):
 
         A ragged mask filters inside rows. Ragged integers pick inside rows:
         ``[[row[j] for j in js] for row, js in zip(a, key)]``. With fewer levels than the array,
-        either selects whole sub-rows.
+        either selects whole sub-rows. Dense integers always pick whole rows, even in the shape
+        ``(rows, 1)`` that ``argmax`` gives with ``keepdims``.
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
         >>> a[[2, 0]].tolist(), a[:, 1:].tolist(), a[a > 4].tolist()

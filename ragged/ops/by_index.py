@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -61,11 +62,14 @@ def repeat(x: Nested, counts: Any) -> Selection:
     return select_rows(x, spread(primitives.arange(x.rows, copies.home), copies))
 
 
-def within_rows(starts: Buffer, lengths: Buffer, picks: Buffer, given: Any, rows: Any) -> Buffer:
+def within_rows(
+    starts: Buffer, lengths: Buffer, picks: Buffer, rows: Callable[[], Buffer], given: Any = None
+) -> Buffer:
     """Flat indices of `picks` in rows with these starts and lengths; the three broadcast.
 
-    `given` is the caller's own `picks`, and `rows()` each row's number, for an error message.
+    For an error message, `rows()` is each row's number, and `given` the caller's own `picks`.
     """
+    given = picks if given is None else given
     inside = np.where(picks < 0, picks + lengths, picks)
     flat = np.where((inside >= 0) & (inside < lengths), starts + inside, -1)
     if flat.size and primitives.extremes(flat.reshape(flat.size))[0] < 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Sequence
 from math import prod
 from typing import Any
@@ -9,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import DType
+from ..basics.dtypes import BOOL, FLOAT64, DType
 from ..basics.layouts import Grid, Part, Repeated
 from ..basics.rules import require_one_device
 from ..core.level import Level
 from ..core.nested import Nested, axis_index, require_equal_levels
 from ..primitives import CPU, Buffer
+from .converting import common_dtype, converted
 from .fills import as_fill
 from .inputs import as_data
+from .scalars import from_scalars
 from .selection import select_rows
 
 _PYTHON_SCALARS = (bool, int, float, complex)
@@ -26,15 +29,15 @@ def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
     """Operands are `Nested`, dense or scalars. With no axis, the innermost ragged one."""
     if axis is None and _are_alike(operands):  # the usual call needs no other check
         return _join_rows(operands[0], [_rows(x.data, x.levels[0]) for x in operands])
-    operands = [
-        x if type(x) is Nested or type(x) in _PYTHON_SCALARS else as_data(x, 0) for x in operands
-    ]
+    operands = [_operand(x) for x in operands]
     ragged = [x for x in operands if type(x) is Nested]
     if not ragged:
         raise ValueError("concatenate needs at least one RaggedArray.")
-    like, depth = ragged[0], len(ragged[0].levels)
+    like = next((x for x in ragged if not x.untyped), ragged[0])
+    operands = [_shaped(x, like) if type(x) is Nested and x.untyped else x for x in operands]
+    ragged, depth = [x for x in operands if type(x) is Nested], len(like.levels)
     axis = depth if axis is None else axis_index(axis, like.ndim)
-    for x in ragged[1:]:
+    for x in ragged:
         _require_matching(like, x, axis)
     if len(ragged) < len(operands) and axis != depth:
         raise ValueError(
@@ -44,7 +47,7 @@ def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
     dtype = _promoted(operands)
     if axis == depth:
         return _join_rows(like, [_part(x, like, dtype) for x in operands])
-    ragged = [Nested(x.data.astype(dtype, copy=False), x.levels) for x in ragged]
+    ragged = [Nested(_as(x.data, dtype), x.levels) for x in ragged]
     if axis == 0:
         return append(ragged)
     if axis > depth:
@@ -52,17 +55,42 @@ def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
     return _join_sub_rows(ragged, axis - 1)
 
 
+def _operand(x: Any) -> Any:
+    if type(x) is Nested or type(x) in _PYTHON_SCALARS:
+        return x
+    if isinstance(x, (datetime.date, datetime.timedelta)):
+        return from_scalars([x], {type(x)}, None).reshape(())
+    return as_data(x, 0)
+
+
+def _as(data: Buffer, dtype: DType) -> Buffer:
+    """Numbers promote as NumPy's do. A time must still be the same time."""
+    return (
+        converted(data, dtype)
+        if dtype.kind in "mM" or not data.size
+        else data.astype(dtype, copy=False)
+    )
+
+
 def _are_alike(operands: Sequence[Any]) -> bool:
     """Whether all have one level, and the same rows, items and place."""
     first = None
     for x in operands:
-        if type(x) is not Nested or len(x.levels) != 1:
+        if type(x) is not Nested or len(x.levels) != 1 or x.untyped:
             return False
         form = x.levels[0].count, x.data.dtype, x.data.shape[1:], x.data.device
         if first is not None and form != first:
             return False
         first = form
     return first is not None
+
+
+def _shaped(x: Nested, like: Nested) -> Nested:
+    """Empty lists cannot tell how deep they would have gone, or what items they would hold."""
+    if x.ndim >= like.ndim or len(x.levels) > len(like.levels):
+        return x
+    deeper = (Level.uniform(0, 0, CPU),) * (len(like.levels) - len(x.levels))
+    return Nested(x.data.reshape((0, *like.data.shape[1:])), x.levels + deeper, True)
 
 
 def _require_matching(like: Nested, x: Nested, axis: int) -> None:
@@ -82,15 +110,13 @@ def _require_matching(like: Nested, x: Nested, axis: int) -> None:
 
 def _promoted(operands: Sequence[Any]) -> DType:
     scalars = [x for x in operands if type(x) in _PYTHON_SCALARS]
-    arrays = [
-        x.data if type(x) is Nested else x for x in operands if type(x) not in _PYTHON_SCALARS
+    dtypes = [
+        x.data.dtype if type(x) is Nested else x.dtype
+        for x in operands
+        if type(x) not in _PYTHON_SCALARS
+        and not (x.untyped if type(x) is Nested else not x.size and x.dtype == FLOAT64)
     ]
-    dtypes = {x.dtype for x in arrays}
-    try:
-        dtype = arrays[0].dtype if len(dtypes) == 1 else np.result_type(*dtypes)
-    except TypeError:
-        names = " and ".join(sorted(map(str, dtypes)))
-        raise TypeError(f"{names} have no common dtype. Convert with astype first.") from None
+    dtype = common_dtype(dtypes) if dtypes or not scalars else BOOL
     return np.result_type(dtype, *scalars) if scalars and dtype.kind in "biufc" else dtype
 
 
@@ -101,7 +127,7 @@ def _rows(data: Buffer, level: Level) -> Part[Buffer]:
 def _part(x: Any, like: Nested, dtype: DType) -> Part[Buffer]:
     rows, item, device = like.levels[-1].count, like.data.shape[1:], like.data.device
     if type(x) is Nested:
-        return _rows(x.data.astype(dtype, copy=False), x.levels[-1])
+        return _rows(_as(x.data, dtype), x.levels[-1])
     if type(x) in _PYTHON_SCALARS or not x.shape:
         value = as_fill(x, dtype) if getattr(x, "device", CPU) == CPU else x.astype(dtype)
         return primitives.full((1, *item), value, device), Repeated(rows, 1)
@@ -110,7 +136,7 @@ def _part(x: Any, like: Nested, dtype: DType) -> Part[Buffer]:
         wanted = ", ".join([f"{rows} or 1", "width", *map(str, item)])
         raise ValueError(f"A dense operand must have shape ({wanted}), not {x.shape}.")
     width = x.shape[1]
-    data = x.astype(dtype, copy=False).reshape((len(x) * width, *item))
+    data = _as(x, dtype).reshape((len(x) * width, *item))
     return data, Grid(rows, width) if len(x) == rows else Repeated(rows, width)
 
 

@@ -12,11 +12,15 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
+from ..basics.dtypes import INT64
+from ..basics.layouts import HUGE
 from ..core.level import Level
 from ..core.nested import Nested, stacked
 from ..primitives import CPU, to_host, transfer
 from .inputs import as_vector, on_host, whole_number
 from .selection import select_spans
+
+_RENUMBER = "Number the rows from 0, with numpy.unique(row_ids, return_inverse=True)[1]."
 
 
 def from_offsets(offsets: Any, total: int | None, device: str | None) -> Level:
@@ -123,14 +127,24 @@ def from_row_ids(row_ids: Any, n_rows: int | None, total: int, device: str) -> L
         least, greatest = primitives.extremes(primitives.join([ids[:1], marked]))
     if least < 0:
         given = on_host(row_ids)
-        i = 0 if given[0] < 0 else np.argmax(given[1:] < given[:-1]) + 1
+        i = np.argmax(given < 0) if given.min() < 0 else np.argmax(given[1:] < given[:-1]) + 1
+        remedy = (
+            _RENUMBER
+            if given[i] < 0
+            else "Sort both by row first, with numpy.argsort(row_ids, kind='stable')."
+        )
         raise ValueError(
-            f"row_ids must not be negative or decrease, but row_ids[{i}] is {given[i]}. Sort the "
-            "data by row first, with numpy.argsort(row_ids, kind='stable')."
+            f"row_ids must not be negative or decrease, but row_ids[{i}] is {given[i]}. {remedy}"
         )
     rows = greatest + 1 if n_rows is None else whole_number(n_rows, "n_rows")
     if rows <= greatest:
         raise ValueError(f"n_rows must be more than the last row id, {greatest}, not {rows}.")
+    try:
+        primitives.require_room((rows + 1,), INT64, ids.device)
+    except MemoryError:
+        raise (ValueError if rows > HUGE else MemoryError)(
+            f"There is no room for a row for each id up to {rows - 1:,}. {_RENUMBER}"
+        ) from None
     return Level(primitives.searchsorted(ids, primitives.arange(rows + 1, ids.device)), total)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import DType
+from ..basics.dtypes import BOOL, FLOAT64, DType
 from ..basics.rules import (
     require_arithmetic_operands,
     require_one_device,
@@ -20,6 +20,8 @@ from ..core.nested import Nested, require_equal_levels
 from .fills import as_fill
 from .inputs import as_data
 from .selection import spread
+
+_ON_BITS = ("invert", "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift")
 
 
 def as_operand(x: Any) -> Any:
@@ -60,9 +62,23 @@ def _flat(x: Any, like: Nested, ndim: int, name: str) -> Any:
     return data
 
 
+def _typed(operands: list[Any], name: str) -> list[Any]:
+    """Empty lists take the dtype of the other operands."""
+    others = [x for x in operands[name == "where" :] if not (type(x) is Nested and x.untyped)]
+    flat = [x.data if type(x) is Nested else x for x in others]
+    kinds = [getattr(x, "dtype", x) for x in flat]
+    dtype = np.result_type(*kinds) if kinds else BOOL if name in _ON_BITS else FLOAT64
+    return [
+        Nested(x.data.astype(dtype), x.levels) if type(x) is Nested and x.untyped else x
+        for x in operands
+    ]
+
+
 def _lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level, ...]]:
     operands = [as_operand(x) for x in inputs]
     like = max((x for x in operands if type(x) is Nested), key=lambda x: len(x.levels))
+    if any(type(x) is Nested and x.untyped for x in operands):
+        operands = _typed(operands, name)
     ndim = max(getattr(x, "ndim", 0) for x in operands)
     flat = [_flat(x, like, ndim, name) for x in operands]
     require_arithmetic_operands(name, flat)

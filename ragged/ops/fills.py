@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..basics.dtypes import DType, name_of
+from ..basics.dtypes import DType, is_float, name_of
 from ..primitives import to_host
+from .converting import converted
 from .inputs import as_buffer
+from .scalars import from_scalars
 
 
 def as_fill(fill: Any, dtype: DType, item_shape: tuple[int, ...] = ()) -> np.ndarray:
@@ -57,38 +59,25 @@ def _convert(fill: Any, dtype: DType) -> np.ndarray | None:
     """`fill` as `dtype`, or None if more than a float's rounding would be lost."""
     if dtype.names:
         return _convert_fields(fill, dtype)
-    given = to_host(as_buffer(fill))
+    given = to_host(np.asarray(fill) if type(fill) in (list, tuple) else as_buffer(fill))
+    if given.dtype.hasobject:  # Python's times, and integers beyond 64 bits
+        items = [float(x) if type(x) is int and is_float(dtype) else x for x in given.flat]
+        return from_scalars(items, set(map(type, items)), dtype).reshape(given.shape)
     if given.dtype == dtype:
         return np.array(given)
-    if dtype.kind in "mM":
-        value = np.array(fill, dtype)
-        if np.isnat(value).all():
-            return value
-        exact = np.array(fill, dtype.kind) if given.dtype.kind in "OUS" else given
-        if exact.dtype.kind in "mM":
-            return value if np.all((value == exact) | np.isnat(exact)) else None
-        return value if exact.dtype.kind in "iu" else None
     if dtype.kind in "SU" or dtype.type is np.void:
-        if given.dtype.kind not in "SU":
-            return None
         value = given.astype(dtype)
-        return value if np.array_equal(value.astype(given.dtype), given) else None
-    return _convert_number(given, dtype)
-
-
-def _convert_number(given: np.ndarray, dtype: DType) -> np.ndarray | None:
-    if given.dtype.kind in "SUmM" or any(x is None for x in given.flat[:1]):
+        fits = given.dtype.kind in "SU" and np.array_equal(value.astype(given.dtype), given)
+        return value if fits else None
+    if dtype.kind in "mM":
+        return to_host(converted(given, dtype)) if given.dtype.kind in "iuSUmM" else None
+    if given.dtype.kind in "SUmM":
         return None
-    if given.dtype.kind == "c" and dtype.kind != "c":
-        if given.imag.any():
-            return None
-        given = given.real
-    if given.dtype.kind == "O" and dtype.kind not in "biu":
-        given = given.astype(float)
-    value = given.astype(dtype)
-    if dtype.kind in "biu" or "int" in name_of(dtype):
+    if dtype.kind in "iub" or "int" in name_of(dtype):
+        value = given.real.astype(dtype)
         return value if value.tolist() == given.tolist() else None
-    return value if np.array_equal(np.isfinite(value), np.isfinite(given)) else None
+    # For floats, -10000 is a number like -10000.0, and may round too.
+    return to_host(converted(given.astype(complex if given.dtype.kind == "c" else float), dtype))
 
 
 def _convert_fields(fill: Any, dtype: DType) -> np.ndarray | None:

@@ -12,7 +12,9 @@ from ..basics.dtypes import INT64
 from ..basics.layouts import HUGE
 from ..basics.rules import require_within_reach
 from ..core.level import Level
+from ..core.nested import Nested
 from ..primitives import Buffer, to_host
+from .converting import DoesNotFit, converted
 
 _HOST_TYPES = (list, tuple, int, float, bool, range)
 
@@ -21,12 +23,51 @@ def as_buffer(x: Any) -> Buffer:
     """`x` as a buffer, except that one on the host may have any layout."""
     if type(x) is np.ndarray:
         return x
+    if type(x) in (list, tuple):
+        return _from_list(x)
     if type(x) not in _HOST_TYPES:
         if isinstance(x, np.ndarray) and np.any(getattr(x, "mask", False)):
             raise TypeError("Masked arrays are not supported. Call filled() or compressed() first.")
+        if type(x) is Nested or hasattr(x, "__ragged_dispatch__"):
+            raise TypeError(
+                "This argument must be dense, not ragged. For its flat items, pass its .data."
+            )
+        if _has_nulls(x):
+            raise ValueError(
+                f"The {type(x).__name__} has nulls. Replace them with its fill_null or fillna."
+            )
         if (array := primitives.adopt(x)) is not None:
             return array
     return np.asarray(x)
+
+
+def _from_list(x: Any) -> np.ndarray:
+    """As NumPy reads it, unless that would round an integer or wrap a time."""
+    array = np.asarray(x)
+    if array.dtype.kind in "mM":
+        for each in x:
+            converted(as_buffer(each), array.dtype)
+    elif array.dtype.kind in "fc" and (large := np.abs(array) >= np.float64(2**53)).any():
+        for given, read in zip(np.array(x, object)[large], array[large].tolist(), strict=True):
+            if isinstance(given, (int, np.integer)) and int(given) != read:
+                raise DoesNotFit(given, array.dtype)
+    return array
+
+
+def _has_nulls(x: Any) -> bool:
+    """NumPy would read a column's nulls as NaN, and round its integers to make room for that."""
+    if hasattr(x, "null_count") and len(getattr(x, "shape", (0,))) == 1:  # Arrow and Polars
+        nulls = x.null_count() if callable(x.null_count) else x.null_count
+        return bool(nulls) and np.asarray(x).dtype.kind not in "mM"
+    missing = getattr(getattr(x, "dtype", None), "na_value", None)  # pandas
+    return type(missing).__name__ == "NAType" and bool(x.isna().any())
+
+
+def is_untyped(x: Any) -> bool:
+    """Whether `x` is what its library makes of ``[]``: a float array whose dtype was not chosen."""
+    kind = str(x.dtype if hasattr(x, "dtype") else getattr(x, "type", ""))
+    default = kind in ("float64", "torch.float32", "null", "Null", "object")
+    return default and tuple(x.shape if hasattr(x, "shape") else [len(x)]) == (0,)
 
 
 def require_fixed_size(dtype: np.dtype[Any]) -> None:
@@ -38,16 +79,19 @@ def require_fixed_size(dtype: np.dtype[Any]) -> None:
 
 
 def as_data(x: Any, least_axes: int = 1) -> Buffer:
-    """`x` as a buffer, copied only if it is strided, misaligned or byte-swapped."""
+    """`x` as a buffer, copied only if it is strided, misaligned or byte-swapped.
+
+    It is a view of its own, since an array's shape can be assigned to.
+    """
     data = as_buffer(x)
     if data.ndim < least_axes:
         raise ValueError(f"The data must have {least_axes} or more axes, not shape {data.shape}.")
     if not isinstance(data, np.ndarray):
-        return data
+        return data.reshape(data.shape)
     dtype, flags = data.dtype, data.flags
     require_fixed_size(dtype)
     if flags.c_contiguous and flags.aligned and dtype.isnative:
-        return data
+        return data.view()
     return np.array(data, dtype.newbyteorder("="), order="C")
 
 
@@ -59,15 +103,17 @@ def as_integers(x: Any, name: str, device: str | None = None) -> Buffer:
     """`x` as int64 in any shape, on the host or on `device`. Values beyond int64 are clipped."""
     if type(x) is np.ndarray and x.dtype is INT64 and x.flags.carray:
         return x
-    values = as_buffer(x)
+    values = np.asarray(x) if type(x) in _HOST_TYPES else as_buffer(x)
     require_within_reach(device, values.device)
     kind = values.dtype.kind
     if kind in "Of" and type(x) in _HOST_TYPES:
         exact = np.array(x, object)
         if all(isinstance(each, (int, np.integer)) for each in exact.flat):
             return np.array([clip(int(each)) for each in exact.flat], INT64).reshape(exact.shape)
-    if kind not in "iu":
-        raise TypeError(f"{name} must be integers, not {values.dtype}. Convert them with astype.")
+    if kind not in "iu" and (values.size or kind not in "fO"):  # no items, so no chosen dtype
+        raise TypeError(
+            f"{name} must be integers, not {values.dtype}. Convert them first, as with astype(int)."
+        )
     if kind == "u" and values.dtype.itemsize == 8:
         values = np.minimum(values, HUGE)
     if not isinstance(values, np.ndarray):

@@ -3,29 +3,36 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
-from ..basics.dtypes import FLOAT64, INT64, DType
+from ..basics.dtypes import INT64, DType
 from ..basics.rules import require_one_device
 from ..core.level import Level
 from ..core.nested import MOST_LEVELS, Nested, stacked
 from ..primitives import CPU, Buffer, is_buffer, to_host
 from .concat import append
-from .inputs import as_buffer, as_data, require_fixed_size, whole_number
+from .converting import common_dtype, converted
+from .inputs import as_buffer, as_data, is_untyped, whole_number
+from .scalars import from_scalars, none_error
 
-_NOT_ROWS = (str, bytes, np.generic, Mapping, Set)
+_NOT_ROWS = (str, bytes, np.generic, Mapping)
+_HONEST = {list, tuple, range}  # whose len() is what they yield
+_MOST_AXES = MOST_LEVELS + 64
+
+
+def _is_ragged(kind: type) -> bool:
+    return hasattr(kind, "__ragged_dispatch__")
 
 
 def _is_array(kind: type) -> bool:
-    dense = any(
-        hasattr(kind, name) for name in ("__array__", "__cuda_array_interface__", "__dlpack__")
-    )
-    return dense and not issubclass(kind, np.generic) and not hasattr(kind, "__ragged_dispatch__")
+    names = ("__array__", "__cuda_array_interface__", "__dlpack__")
+    dense = any(hasattr(kind, name) for name in names)
+    return dense and not issubclass(kind, np.generic) and not _is_ragged(kind)
 
 
 def _is_row(kind: type, dtype: DType | None) -> bool:
@@ -44,86 +51,128 @@ def from_lists(rows: Any, dtype: DType | None, depth: int | None) -> Nested:
         raise TypeError(f"rows must be a list of rows, not {type(rows).__name__}.")
     if depth is not None and whole_number(depth, "levels", 1) > MOST_LEVELS:
         raise ValueError(f"An array has at most {MOST_LEVELS} levels, not {depth}.")
-    if type(rows) is np.ndarray and rows.ndim > 1 and depth in (None, 1) and rows.dtype != object:
-        data = np.array(rows, dtype).reshape((len(rows) * rows.shape[1], *rows.shape[2:]))
-        return Nested(as_data(data), (Level.uniform(len(rows), rows.shape[1], CPU),))
-    current = list(rows)
+    dense = (
+        as_buffer(rows) if len(getattr(rows, "shape", ())) > 1 and _is_array(type(rows)) else None
+    )
+    if dense is not None and not dense.dtype.hasobject:
+        x = Nested(as_data(converted(dense, dense.dtype if dtype is None else dtype)))
+        x = Nested(x.data.copy()) if dtype is None or dtype == dense.dtype else x
+    else:
+        x = _read(list(rows), dtype, depth or 1)
+    return with_depth(x, max(len(x.levels), 1) if depth is None else depth)
+
+
+def _read(current: list[Any], dtype: DType | None, least: int) -> Nested:
+    """A level for each depth of lists, and `least` of them if the lists are deep enough."""
     levels: tuple[Level, ...] = ()
     while True:
         kinds = set(map(type, current))
-        if type(None) in kinds:
-            raise TypeError("None is neither a row nor an item. Use [] or a number in its place.")
-        if len(levels) == depth:
-            break
         if arrays := set(filter(_is_array, kinds)):
             current = [_unboxed(x) if type(x) in arrays else x for x in current]
             kinds = set(map(type, current))
         row_kinds = {kind for kind in kinds if _is_row(kind, dtype)}
-        if levels and depth is None and not row_kinds:
-            break
+        if not row_kinds and (len(levels) >= least or not current):
+            untyped = dtype is None and not current
+            return Nested(as_data(from_scalars(current, kinds, dtype)), levels, untyped)
         if row_kinds != kinds:
             odd = next(x for x in current if type(x) not in row_kinds)
-            raise ValueError(
-                f"Expected a row at depth {len(levels) + 1}, but found {odd!r}. Every row must "
-                "nest to the same depth, and a single row needs a list around it."
+            raise (
+                none_error()
+                if odd is None
+                else ValueError(
+                    f"Expected a row at depth {len(levels) + 1}, but found {odd!r}. Every row must "
+                    "nest to the same depth, and a single row needs a list around it."
+                )
             )
-        if unsized := {kind for kind in kinds if not hasattr(kind, "__len__")}:
-            current = [list(x) if type(x) in unsized else x for x in current]
-        levels = stacked((*levels, _level(current)))
-        if any(map(is_buffer, kinds)) and depth in (None, len(levels)):
-            return Nested(_join_arrays(current, dtype), levels)
+        whole = {kind for kind in kinds if is_buffer(kind) or _is_ragged(kind)}
+        if others := kinds - whole - _HONEST:
+            current = [list(x) if type(x) in others else x for x in current]
+        levels = (*levels, _level(current))
+        if whole:
+            inner = _join(current, dtype)
+            return Nested(inner.data, levels + inner.levels, inner.untyped)
+        _require_finite(current, len(levels))
         current = list(chain.from_iterable(current))
-    return Nested(_items(current, kinds, dtype), levels)
+
+
+def _require_finite(rows: list[Any], depth: int) -> None:
+    """A list that holds itself twice would double in size at each depth."""
+    first = next((row[0] for row in rows if row), None)
+    if type(first) in (list, tuple) and len(set(map(id, rows))) < len(rows):
+        while rows and depth <= _MOST_AXES:
+            inner = (x for row in {id(row): row for row in rows}.values() for x in row)
+            rows, depth = [x for x in inner if type(x) in (list, tuple)], depth + 1
+    if depth > _MOST_AXES:
+        raise ValueError(
+            f"An array has at most {MOST_LEVELS} levels, and these lists go deeper. Does one "
+            "hold itself?"
+        )
+
+
+def with_depth(x: Nested, depth: int) -> Nested:
+    """`x` with this many levels: item axes become levels, or even levels become item axes."""
+    data, levels = x.data, x.levels
+    while len(levels) < depth:
+        if data.ndim == 1 and len(data):
+            raise ValueError(
+                f"Expected a row at depth {len(levels) + 1}, but found {to_host(data[:1])[0]}. "
+                "Lower levels, or put a list around a single row."
+            )
+        count, width = (*data.shape, 0)[:2]
+        levels = (*levels, Level.uniform(count, width, CPU))
+        data = data.reshape((count * width, *data.shape[2:]))
+    while len(levels) > depth:
+        *_, level = levels
+        if level.shortest != level.longest:
+            raise ValueError(
+                "Items must all have one shape. For rows of different lengths, raise levels."
+            )
+        data, levels = data.reshape((level.count, level.longest, *data.shape[1:])), levels[:-1]
+    return Nested(data, stacked(levels), x.untyped)
 
 
 def _unboxed(x: Any) -> Any:
     """An array as a buffer; or as a scalar or a list, if it only holds those."""
+    if is_untyped(x):
+        return []
     array = as_buffer(x)
     if not array.shape:
         return to_host(array)[()]
-    return array.tolist() if array.dtype.kind == "O" else array
+    return array.tolist() if array.dtype.kind in "OT" else array
 
 
-def _items(items: list[Any], kinds: set[type], dtype: DType | None) -> Buffer:
-    if not items:
-        dtype = FLOAT64 if dtype is None else dtype
-    if kinds == {float} and dtype is None:
-        dtype = FLOAT64
-    plain = kinds == {float} and dtype == FLOAT64  # saves NumPy a pass to find the shape and dtype
-    try:
-        if dtype is not None and any(_is_row(kind, dtype) for kind in kinds) and not dtype.names:
-            require_fixed_size(np.array(items).dtype)  # or a None among floats would become NaN
-        data = as_data(np.fromiter(items, dtype, len(items)) if plain else np.array(items, dtype))
-    except OverflowError as error:
-        raise ValueError(f"{error}. Choose a wider dtype.") from None
-    except ValueError as error:
-        if "inhomogeneous" not in str(error):
-            raise
-        raise ValueError(
-            "Items must all have one shape. If they are rows of different lengths, raise levels."
-        ) from None
-    return data
-
-
-def _join_arrays(rows: list[Any], dtype: DType | None) -> Any:
-    arrays = [
-        x if is_buffer(type(x)) else _items(list(x), set(map(type, x)), dtype)
+def _join(rows: list[Any], dtype: DType | None) -> Nested:
+    """The contents of rows among which are arrays."""
+    if set(map(type, rows)) == {np.ndarray} and len({(x.dtype, x.shape[1:]) for x in rows}) == 1:
+        data = as_data(np.concatenate(rows))
+        return Nested(data if dtype is None else as_data(converted(data, dtype)))
+    pieces = [
+        Nested(x) if is_buffer(type(x)) else x._nested if _is_ragged(type(x)) else None
         for x in rows
-        if is_buffer(type(x)) or len(x)
     ]
-    if dtype is None:
-        dtype = np.result_type(*{x.dtype for x in arrays})
-    arrays = [x for x in arrays if x.shape != (0,)] or arrays
-    if len(shapes := {x.shape[1:] for x in arrays}) > 1:
+    depth = max(len(x.levels) for x in pieces if x is not None)
+    read = [
+        _read(list(row), dtype, 0) if x is None else x for x, row in zip(pieces, rows, strict=True)
+    ]
+    typed = [x for x in read if not x.untyped]
+    common = common_dtype(x.data.dtype for x in typed) if dtype is None else dtype
+    # A row with no items and no item axes fits any others.
+    shaped = [with_depth(x, depth) for x in read if x.rows or x.ndim > 1] or read[:1]
+    solid = [x for x in shaped if x.data.shape != (0,)] or shaped
+    if len(shapes := {x.data.shape[1:] for x in solid}) > 1:
         first, second, *_ = sorted(shapes)
         raise ValueError(
             f"Rows may differ only in their first axis, but items of shape {first} and {second} "
             "were given. Transpose the rows so that the ragged axis is first."
         )
-    require_one_device([x.device for x in arrays])
-    if arrays[0].device == CPU:
-        return as_data(np.concatenate(arrays, dtype=dtype, casting="unsafe"))
-    return append([Nested(x.astype(dtype, copy=False)) for x in arrays]).data
+    require_one_device([x.data.device for x in solid])
+    like = as_data(converted(solid[0].data[:0], common))
+
+    def items(x: Nested) -> Buffer:
+        return as_data(converted(x.data, common)) if len(x.data) else like
+
+    joined = append([Nested(items(x), x.levels) for x in shaped])
+    return Nested(joined.data, joined.levels, dtype is None and not typed)
 
 
 @contextmanager

@@ -25,9 +25,10 @@ def _require_scalars(x: Nested, axis: int | None, name: str) -> None:
     require_arithmetic(x.data.dtype, name)
     require_innermost(x, axis, name)
     if len(x.data.shape) > 1:
+        feature = ", 0" * (x.data.ndim - 1)
         raise ValueError(
             f"{name} needs scalar items, not items of shape {x.data.shape[1:]}. To order them by "
-            "one feature, use a[a[..., 0].argsort()]."
+            f"one feature, use a[a[...{feature}].argsort()]."
         )
 
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
 
 from ..basics.dtypes import BOOL
 from ..basics.rules import require_within_reach
-from ..core.level import Level
 from ..core.nested import Nested, require_equal_levels
 from ..primitives import Buffer, arange, to_host, transfer
+from .by_arrays import select_by_arrays
 from .by_index import take, within_rows, wrapped
 from .by_mask import keep_items, keep_rows
 from .by_slice import slice_rows
@@ -31,7 +30,8 @@ def _is_array(part: Any) -> bool:
 
 
 def _is_mask(part: Any) -> bool:
-    return _is_array(part) and type(part) is not Nested and as_buffer(part).dtype == BOOL
+    listed = type(part) in (list, tuple)
+    return _is_array(part) and (np.asarray(part) if listed else as_buffer(part)).dtype == BOOL
 
 
 def _is_whole(part: Any) -> bool:
@@ -45,39 +45,72 @@ def index(x: Nested, key: Any) -> Nested:
         return _by_ragged(x, key).apply(x.data)
     if type(key) is not tuple:
         return index(x, (key,)) if key is None or key is ... else _rows(x, key).apply(x.data)
-    parts = _spelled_out(key, x.ndim)
+    key = tuple(map(_simplified, key))
+    parts, depth = _spelled_out(key, x.ndim), len(x.levels)
+    arrays = [i for i, part in enumerate(p for p in parts if p is not None) if _is_array(part)]
+    if arrays and arrays[0] <= depth:
+        return _with_arrays(x, key, parts)
     while x.levels and parts and _is_integer(parts[0]):
         x, parts = select_row(x, int(parts[0])).apply(x.data), parts[1:]
     if not x.levels:
         return Nested(_dense(x.data, parts))
     if not parts:
         return x
+    _refuse_new_axes(x, parts)
+    return _inner_axes(_rows(x, parts[0]).apply(x.data), 0, parts[1:], 1)
+
+
+def _with_arrays(x: Nested, key: tuple[Any, ...], parts: list[Any]) -> Nested:
+    """For a key with an index array on the rows or a ragged axis."""
+    _refuse_new_axes(x, parts)
+    outer, items = parts[: len(x.levels) + 1], parts[len(x.levels) + 1 :]
+    used = max(k for k, part in enumerate(outer) if not isinstance(part, slice)) + 1
+    # In NumPy an integer counts as an array here, and if anything parts two of them, their axes go
+    # first. An array on an item axis keeps its own place, and parts nothing.
+    apart = sum(map(_is_array, items)) and sum(not isinstance(p, slice) for p in outer)
+    paired = [i for i, part in enumerate(key) if _is_array(part) or _is_integer(part)][
+        : apart or None
+    ]
+    if used == 1:
+        selection = _rows(x, parts[0])
+    else:
+        selection = select_by_arrays(x, outer[:used], paired[-1] - paired[0] >= len(paired))
+    result, left = selection.apply(x.data), len(x.levels) + 1 - used
+    fixed = result.data.ndim - x.data.ndim + 1
+    return _inner_axes(result, len(result.levels) - left, parts[used:], fixed)
+
+
+def _inner_axes(x: Nested, k: int, parts: list[Any], fixed: int) -> Nested:
+    """Apply slices and integers from level `k` in, and the rest past the data's `fixed` axes."""
+    while parts and k < len(x.levels):
+        part, parts = parts[0], parts[1:]
+        if _is_integer(part):
+            x = _column(x, k, part).apply(x.data)
+        elif not _is_whole(part):
+            x = slice_rows(x, part.start, part.stop, part.step, k + 1).apply(x.data)
+        k += not _is_integer(part)
+    return Nested(_dense(x.data, [*[_WHOLE] * fixed, *parts]), x.levels) if parts else x
+
+
+def _refuse_new_axes(x: Nested, parts: list[Any]) -> None:
     if any(part is None for part in parts[: len(x.levels) + 1]):
         raise IndexError(
             f"A new axis must follow the ragged axes of shape {x.shape}, as in a[..., None]."
         )
-    if len(parts) > 1 and _is_array(parts[0]) and _is_array(parts[1]):
-        x, parts = _pairs(x, parts[0], parts[1]).apply(x.data), parts[2:]
-    else:
-        x, parts = _rows(x, parts[0]).apply(x.data), parts[1:]
-    k = 0
-    while parts and k < len(x.levels):
-        part, parts = parts[0], parts[1:]
-        if not isinstance(part, slice):
-            x = _columns(x, k, part).apply(x.data)
-            if k == len(x.levels) and _is_array(part):  # the picks became an item axis
-                parts = [_WHOLE, *parts]
-        elif not _is_whole(part):
-            x = slice_rows(x, part.start, part.stop, part.step, k + 1).apply(x.data)
-        k += not _is_integer(part)
-    return Nested(_dense(x.data, [_WHOLE, *parts]), x.levels) if parts else x
+
+
+def _simplified(part: Any) -> Any:
+    """An array of no axes is an integer."""
+    if type(part) is Nested:
+        raise IndexError("A ragged index must be the only one. Index twice, as in a[keep][..., 0].")
+    if _is_array(part) and type(part) not in (list, tuple, range) and not as_buffer(part).shape:
+        return int(as_integers(part, "indices"))
+    return part
 
 
 def _spelled_out(key: tuple[Any, ...], ndim: int) -> list[Any]:
     """With whole slices in place of an Ellipsis."""
-    if any(type(part) is Nested for part in key):
-        raise IndexError("A ragged index must be the only one. Index twice, as in a[keep][..., 0].")
-    parts = [operator.index(p) if type(p) is np.ndarray and not p.ndim else p for p in key]
+    parts = list(key)
     dots = [i for i, part in enumerate(parts) if part is ...]
     used = sum(part is not None and part is not ... for part in parts)
     if used > ndim or len(dots) > 1:
@@ -92,9 +125,7 @@ def _dense(data: Buffer, parts: list[Any]) -> Buffer:
     arrays = [i for i, part in enumerate(parts) if _is_array(part)]
     if not arrays:
         result = data[tuple(parts)]
-        return (
-            np.ascontiguousarray(result) if type(result) is np.ndarray and result.ndim else result
-        )
+        return as_data(result) if type(result) is np.ndarray and result.ndim else result
     if len(arrays) > 1:
         raise IndexError("Only one item axis at a time may be indexed by an array. Index twice.")
     at = arrays[0]
@@ -102,7 +133,11 @@ def _dense(data: Buffer, parts: list[Any]) -> Buffer:
     data = _dense(data, [*parts[:at], _WHOLE, *parts[at + 1 :]])
     before, size, after = data.shape[:axis], data.shape[axis], data.shape[axis + 1 :]
     if _is_mask(part):
-        part = np.arange(size)[to_host(as_buffer(part))]
+        if (flags := to_host(as_buffer(part))).shape != (size,):
+            raise IndexError(
+                f"A mask of this item axis must have shape ({size},), not {flags.shape}."
+            )
+        part = flags.nonzero()[0]
     picks = as_integers(part, "indices", data.device)
     flat = transfer(wrapped(picks.reshape(picks.size), size, part), data.device)
     count = int(np.prod(before))
@@ -125,47 +160,14 @@ def _rows(x: Nested, key: Any) -> Selection:
     return keep_rows(x, as_data(key, 0)) if _is_mask(key) else take(x, key)
 
 
-def _picked(x: Nested, k: int, flat: Buffer) -> Selection:
-    """The items or sub-rows of level `k` at checked flat indices, of one or two axes."""
-    inner = x.inside(k)
-    if len(flat.shape) == 1 or not inner.levels:
-        return select_rows(inner, flat)
-    each = Level.uniform(len(flat), flat.shape[1], flat.device)
-    return select_rows(inner, flat.reshape(flat.size)).under((each,))
-
-
-def _columns(x: Nested, k: int, part: Any) -> Selection:
-    """The same index, or the same several, in every row of level `k`."""
-    level, picks = x.levels[k], as_integers(part, "indices", x.data.device)
-    if len(picks.shape) > 1:
-        raise IndexError(f"Indices into a ragged axis must have one axis, not shape {picks.shape}.")
-    device = level.planning_device(x.data.device, picks if picks.shape else None)
-    column = np.s_[:, None] if picks.shape else _WHOLE
-    starts, lengths = level.on(device)[:-1][column], level.lengths(device)[column]
-    picks = transfer(picks, device)
-    flat = within_rows(starts, lengths, picks, part, lambda: np.arange(level.count)[column])
-    return _picked(x, k, flat).under(x.levels[:k])
-
-
-def _pairs(x: Nested, rows: Any, columns: Any) -> Selection:
-    """``[x[i][j] for i, j in zip(rows, columns)]``."""
-    level, place = x.levels[0], x.data.device
-    numbers, picks = as_integers(rows, "indices", place), as_integers(columns, "indices", place)
-    if (
-        len(numbers.shape) != 1
-        or len(picks.shape) != 1
-        or len({len(numbers), len(picks)} - {1}) > 1
-    ):
-        raise IndexError(
-            f"Paired indices must be of one length, not shapes {numbers.shape} and {picks.shape}."
-        )
-    device = level.planning_device(place, numbers, picks)
-    numbers, offsets = transfer(wrapped(numbers, x.rows, rows), device), level.on(device)
-    starts = gather(offsets, numbers)
-    lengths = gather(offsets[1:], numbers) - starts
-    return _picked(
-        x, 0, within_rows(starts, lengths, transfer(picks, device), columns, lambda: numbers)
-    )
+def _column(x: Nested, k: int, index: Any) -> Selection:
+    """The same index in every row of level `k`."""
+    level = x.levels[k]
+    device = level.planning_device(x.data.device)
+    picks = transfer(as_integers(index, "indices"), device)
+    starts, lengths = level.on(device)[:-1], level.lengths(device)
+    flat = within_rows(starts, lengths, picks, lambda: np.arange(level.count), index)
+    return select_rows(x.inside(k), flat).under(x.levels[:k])
 
 
 def _by_ragged(x: Nested, key: Nested) -> Selection:
@@ -174,14 +176,14 @@ def _by_ragged(x: Nested, key: Nested) -> Selection:
     if k >= len(x.levels) or len(key.data.shape) > 1 or key.rows != x.rows:
         raise IndexError(
             f"A ragged index needs the array's rows, no more levels and no item axes, but the "
-            f"shapes are {x.shape} and {key.shape}. For a mask of wide items, use any(axis=-1)."
+            f"shapes are {x.shape} and {key.shape}. Reduce a mask of wide items with any(axis=-1)."
         )
     if key.data.dtype == BOOL:
         require_equal_levels(x.levels[: k + 1], key.levels, "A mask")
         return keep_items(x, k, key.data)
     require_equal_levels(x.levels[:k], key.levels[:k], "A ragged index")
-    picks = as_integers(key.data if len(key.data) else key.data.astype(int), "indices")
+    picks = as_integers(key.data, "indices")
     starts = spread(x.levels[k].on(picks.device)[:-1], key.levels[k])
     lengths = spread(x.levels[k].lengths(picks.device), key.levels[k])
-    flat = within_rows(starts, lengths, picks, key.data, lambda: row_ids(key, None).data)
-    return _picked(x, k, flat).under(key.levels)
+    flat = within_rows(starts, lengths, picks, lambda: row_ids(key, None).data, key.data)
+    return select_rows(x.inside(k), flat).under(key.levels)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backends import cuda, dlpack, host_memory
 from ..backends.cuda.array import DeviceArray, as_device_array
-from ..basics.dtypes import DType
+from ..basics.dtypes import DType, bfloat16
 from ..basics.rules import CPU as CPU
 from . import host_choice
 
@@ -69,6 +69,12 @@ def require_room(shape: tuple[int, ...], dtype: DType, device: str) -> None:
 
 def adopt(x: Any) -> Buffer | None:
     """Another library's array on its own memory, or None if ``numpy.asarray`` should read it."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(x, torch.Tensor):
+        x = _plain_tensor(x)
+        if x.device.type == CPU:  # through NumPy, which stops PyTorch from resizing the memory
+            is_bfloat16 = x.dtype is torch.bfloat16
+            return x.view(torch.int16).numpy().view(bfloat16()) if is_bfloat16 else x.numpy()
     if (array := as_device_array(x)) is not None:
         return array
     is_bfloat16 = str(getattr(x, "dtype", "")).endswith(".bfloat16")
@@ -79,6 +85,17 @@ def adopt(x: Any) -> Buffer | None:
             "Only host and CUDA memory are supported. Move the tensor to the CPU first."
         )
     return dlpack.host_array(x)
+
+
+def require_no_grad(tensor: Any) -> None:
+    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise ValueError("The tensor requires grad, which would be lost. Call detach() first.")
+
+
+def _plain_tensor(tensor: Any) -> Any:
+    """One whose memory holds its values, and stays if the caller's is pointed elsewhere."""
+    require_no_grad(tensor)
+    return tensor.detach().resolve_conj().resolve_neg()
 
 
 def release_memory() -> None:

@@ -125,13 +125,13 @@ class DeviceArray(DeviceBuffer, Operators):
         if any(map(_has_own_dispatch, inputs)):
             return NotImplemented
         rules.require_plain_call(ufunc, method, options)
-        return elementwise.apply(ufunc, [_operand(x) for x in inputs], options.get("dtype"))
+        return elementwise.apply(ufunc, [_operand(x, self) for x in inputs], options.get("dtype"))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if any(map(_has_own_dispatch, types)):
             return NotImplemented
         if function is np.where and len(args) == 3:
-            return elementwise.where(*map(_operand, args))
+            return elementwise.where(*[_operand(x, self) for x in args])
         if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
             return getattr(args[0], function.__name__)
         raise TypeError(
@@ -195,7 +195,7 @@ def as_device_array(x: Any) -> DeviceArray | None:
     return x if type(x) is DeviceArray else foreign.wrap(DeviceArray, x)
 
 
-def _operand(x: Any) -> Any:
+def _operand(x: Any, like: DeviceArray) -> Any:
     """A device array, a Python number, or a NumPy scalar."""
     if type(x) in (DeviceArray, int, float):
         return x
@@ -203,7 +203,7 @@ def _operand(x: Any) -> Any:
         return array
     x = np.asarray(x)
     if x.ndim:
-        rules.require_one_device(["cpu", "the GPU"])
+        rules.require_one_device(["cpu", like.device])
     return x[()]
 
 

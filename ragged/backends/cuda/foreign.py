@@ -64,8 +64,6 @@ def borrow(
 
 def wrap(kind: type[D], x: Any) -> D | None:
     """`x` as an array of this `kind` if it is on a GPU, or else None."""
-    if getattr(x, "requires_grad", False):
-        raise ValueError("The tensor requires grad, which would be lost. Call detach() first.")
     # PyTorch names its stream, and bfloat16, only through DLPack. Libraries with NumPy's dtypes
     # can say more through the array interface.
     numpy_like = isinstance(getattr(x, "dtype", None), np.dtype)

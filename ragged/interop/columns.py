@@ -1,0 +1,96 @@
+"""Recognising other libraries' columns, and getting at their Arrow data."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from ..ops.lists import from_lists
+from .arrow import is_readable, leaf_of, pyarrow, to_arrow
+
+
+def _is_hugging_face(x: Any) -> bool:
+    return hasattr(type(x), "__iter__") and hasattr(x, "source") and hasattr(x, "column_name")
+
+
+def _is_pandas(x: Any) -> bool:
+    return hasattr(x, "iloc") and x.ndim == 1
+
+
+def is_arrow(x: Any) -> bool:
+    if _is_hugging_face(x):
+        return _unreadable(_owner(x)) is None
+    if _is_pandas(x):
+        return hasattr(x.dtype, "pyarrow_dtype")
+    offered = hasattr(x, "__arrow_c_stream__") or hasattr(x, "__arrow_c_array__")
+    return offered and not hasattr(x, "__ragged_dispatch__") and getattr(x, "ndim", 1) == 1
+
+
+def columnar(x: Any) -> tuple[Any, str | None] | None:
+    """As `as_chunks`, if `x` is a column that is stored as Arrow, of a type that we read."""
+    if not is_arrow(x) or find_spec("pyarrow") is None:
+        return None
+    column, name = as_chunks(x)
+    return (column, name) if is_readable(column.type) else None
+
+
+def as_chunks(x: Any, filling: bool = False) -> tuple[Any, str | None]:
+    """A ChunkedArray, through Arrow's C interface, and the column's name if it has one."""
+    pa = pyarrow()
+    if _is_hugging_face(x):
+        return _from_hugging_face(x), x.column_name
+    name = getattr(x, "name", None)
+    name = name if isinstance(name, str) and name else None
+    if _is_pandas(x):  # before pandas 3, a Series has no C interface
+        x = _from_pandas(x, filling)
+    if isinstance(x, (pa.Array, pa.ChunkedArray)):
+        return pa.chunked_array([x]) if isinstance(x, pa.Array) else x, name
+    if hasattr(x, "__arrow_c_stream__"):
+        return pa.chunked_array(x), name
+    if hasattr(x, "__arrow_c_array__"):
+        return pa.chunked_array([pa.array(x)]), None
+    raise TypeError(
+        f"from_arrow takes an Arrow, Polars, pandas or Hugging Face column, not "
+        f"{type(x).__name__}. For Python lists, use ragged.array."
+    )
+
+
+def _owner(column: Any) -> Any:
+    return _owner(column.source) if _is_hugging_face(column) else column
+
+
+def _unreadable(dataset: Any) -> str | None:
+    if not hasattr(dataset, "format"):
+        return "This dataset is streamed, so its column is not stored anywhere."
+    if dataset.format["type"] == "custom":
+        return "This dataset has a transform, so its rows are not the ones that it stores."
+    return None
+
+
+def _from_hugging_face(column: Any) -> Any:
+    if reason := _unreadable(_owner(column)):
+        raise TypeError(f"{reason} Use ragged.array(column), which reads the rows one by one.")
+    if _is_hugging_face(column.source):
+        fields = pyarrow().table({"": _from_hugging_face(column.source)}).flatten()
+        return fields[f".{column.column_name}"]
+    return column.source.with_format("arrow")[column.column_name]
+
+
+def _from_pandas(series: Any, filling: bool) -> Any:
+    """Python's lists in a Series are converted by pyarrow, but for two things that it loses."""
+    pa = pyarrow()
+    column = pa.array(series)
+    if series.dtype != object or leaf_of(column.type) == column.type:
+        return column
+    leaf, missing = leaf_of(column.type), series.isna().to_numpy()
+    if pa.types.is_temporal(leaf):  # nanoseconds
+        rows = to_arrow(from_lists(series[~missing].tolist(), None, None))
+        return rows.take(pa.array(np.cumsum(~missing) - 1, mask=missing))
+    if (pa.types.is_floating(leaf) or pa.types.is_null(leaf)) and not filling:  # NaN
+        try:
+            return pa.array(series.to_numpy(), mask=missing, from_pandas=False)
+        except pa.ArrowInvalid:  # pandas.NA, which is a null
+            pass
+    return column
