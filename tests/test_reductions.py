@@ -295,7 +295,7 @@ def test_errors(on):
     a = on.array(NESTED)
     for call, error, message in [
         (lambda: a.sum(1), ValueError, "flatten"),
-        (lambda: a.cumsum(0), ValueError, "flatten"),
+        (lambda: a.cumsum(0), ValueError, "innermost row\\.$"),
         (lambda: a.sum(3), np.exceptions.AxisError, "out of bounds"),
         (lambda: a.argmax(2), ValueError, "row 3 is empty"),
         (lambda: a[:0].min(), ValueError, "array is empty"),
