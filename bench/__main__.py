@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import datetime
 import json
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,29 +18,39 @@ from .timing import machine, seconds
 SECTIONS = ("device", "host", "operations", "datasets", "starting")
 
 
-def _measure(section: str, scale: float) -> dict[str, Any] | None:
+def _gpu_can_be_timed(required: bool) -> bool:
+    if reason := device.refusal():
+        (sys.exit if required else print)(f"The GPU was not timed: {reason}.")
+    return not reason
+
+
+def _measure(section: str, scale: float, asked_for: bool) -> Iterator[dict[str, Any]]:
+    """A section's results. Each one that is yielded replaces the last."""
     if section == "starting":
-        return startup.run()
-    if section == "datasets":
-        return datasets.run(scale)
-    if section == "operations":
+        yield startup.run()
+    elif section == "datasets":
+        yield datasets.run(scale)
+    elif section == "operations":
         times = {"the host": operations.run(scale, "cpu", seconds)}
-        if not device.refusal():
+        if _gpu_can_be_timed(required=False):
             clock = device.Clock(10)
             times[clock.runtime.name] = operations.run(scale, "cuda", clock)
-        return {"times": times}
-    if section == "device":
-        if reason := device.refusal():
-            print(f"The GPU was not timed: {reason}.")
-            return None
-        return device.run()
-    found, missing = peers.load()
-    entries = contest.run(found, scale)
-    return {
-        "backend": ragged.host_backend(),
-        "missing": missing,
-        "entries": entries,
-    }
+        yield {"times": times}
+    elif section == "device":
+        if _gpu_can_be_timed(required=asked_for):
+            yield from device.run()
+    else:
+        found, missing = peers.load()
+        entries = contest.run(found, scale)
+        yield {"backend": ragged.host_backend(), "missing": missing, "entries": entries}
+
+
+def _write(path: Path, text: str) -> None:
+    """Whole or not at all, as a time limit may end the run at any moment."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
 
 
 def main() -> None:
@@ -51,16 +63,17 @@ def main() -> None:
     options = parser.parse_args()
     peers.limit_threads(ragged.get_num_threads())
     for section in options.only or SECTIONS:
-        if results := _measure(section, options.scale):
+        text = None
+        for results in _measure(section, options.scale, bool(options.only)):
             results |= {
                 "date": str(datetime.date.today()),
                 "scale": options.scale,
                 "machine": machine(),
             }
-            options.out.mkdir(parents=True, exist_ok=True)
-            (options.out / f"{section}.json").write_text(json.dumps(results, indent=1) + "\n")
+            _write(options.out / f"{section}.json", json.dumps(results, indent=1) + "\n")
             text = report.markdown(section, results)
-            (options.out / f"{section}.md").write_text(text, encoding="utf-8")
+            _write(options.out / f"{section}.md", text)
+        if text:
             print(f"\n## {section.capitalize()}\n\n{text}")
             if section == "host":
                 _draw(results["entries"], options.out / "host.png")

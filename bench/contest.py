@@ -19,6 +19,7 @@ from .timing import duration, progress, seconds, side_by_side, uncached
 from .workloads import LARGE, NAMES
 
 Timer = Callable[[Callable[[], Any]], float]
+_SLOW = 0.5  # seconds
 
 
 @contextmanager
@@ -36,12 +37,24 @@ def checked(operation: str, call: Callable[[], Any], wanted: Answer) -> Callable
     return call
 
 
-def _first_call(operation: str, call: Any, peer: ModuleType, wanted: Answer) -> float | str:
-    try:
+def _trial(
+    operation: str, call: Any, peer: ModuleType, wanted: Answer, wait: Callable[[], Any]
+) -> float | str:
+    """The time of one call, or what is wrong with its answer."""
+
+    def timed() -> tuple[Any, float]:
+        wait()
         start = time.perf_counter()
         result = call()
-        elapsed = time.perf_counter() - start
-        return disagreement(operation, peer.answer(result), wanted) or elapsed
+        wait()
+        return result, time.perf_counter() - start
+
+    try:
+        result, elapsed = timed()
+        if problem := disagreement(operation, peer.answer(result), wanted):
+            return problem
+        del result
+        return timed()[1] if elapsed > _SLOW else elapsed  # a slow first call may have compiled
     except Exception as error:  # a peer may refuse a dtype or shape in any way it likes
         return f"{type(error).__name__}: {str(error).strip()[:80]}"
 
@@ -52,16 +65,20 @@ def race(
     idioms: dict[str, Idioms],
     wanted: Answer,
     timer: Timer,
+    wait: Callable[[], Any] = lambda: None,
 ) -> tuple[dict[str, float | str], dict[str, Callable[[], Any]]]:
-    """For each peer, the time of its quickest right idiom, or what went wrong; and the winner."""
+    """For each peer, the time of its quickest right idiom, or what went wrong; and the winner.
+
+    `wait` returns when the work that a call has queued is done.
+    """
     tried = [
-        (name, call, _first_call(operation, call, peer, wanted))
+        (name, call, _trial(operation, call, peer, wanted, wait))
         for name, peer in peers.items()
         for call in idioms[name].get(operation, [])
     ]
     right = [(name, call, first) for name, call, first in tried if not isinstance(first, str)]
     # An idiom that is slow, and far behind another, is not run again.
-    hopeless = max(0.5, 3 * min((first for _, _, first in right), default=0))
+    hopeless = max(_SLOW, 3 * min((first for _, _, first in right), default=0))
     times = [
         (first if first > hopeless else timer(call), name, call) for name, call, first in right
     ]

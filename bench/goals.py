@@ -120,8 +120,9 @@ def host(entries: list[Entry]) -> Iterator[Goal]:
 
 
 def device(entries: list[Entry]) -> Iterator[Goal]:
-    def share(e: Entry) -> float:
-        return e["copy"]["events"] / e["ours"]["events"]
+    def share(e: Entry) -> float | None:
+        # A copy's time that includes the host's would flatter us.
+        return None if e["copy"]["starved"] else e["copy"]["events"] / e["ours"]["events"]
 
     yield Goal(
         "Share of a copy's bandwidth: moving data",

@@ -124,19 +124,26 @@ def starting(results: dict[str, Any]) -> list[str]:
 
 
 def device(results: dict[str, Any]) -> list[str]:
+    def events(times: dict[str, Any]) -> str:
+        return duration(times["events"]) + " †" * times["starved"]
+
     rows = [
-        (e["workload"], e["operation"],
-         *(duration(e["ours"][clock]) for clock in ("events", "wall", "host")),
-         duration(e["copy"]["events"]), *_rival(e))
+        (e["workload"], e["operation"], events(e["ours"]), events(e["copy"]),
+         duration(e["ours"]["host"]), duration(e["ours"]["wall"]), *_rival(e))
         for e in results["entries"]
     ]  # fmt: skip
-    header = ("Workload", "Operation", "Events", "Wall", "Host", "Copy", "Best peer", "Speed-up")
+    header = ("Workload", "Operation", "GPU", "Copy", "Host", "Wall", "Best peer", "Speed-up")
+    unfinished = ", ".join(results["unfinished"])
     return [
         f"The GPU is {results['gpu']}.",
+        *([f"**The run is unfinished.** Not measured: {unfinished}."] if unfinished else []),
         _goals(goals.device(results["entries"])),
         _table(header, rows),
+        "*GPU* and *Copy* are the GPU's time for one of many queued calls. † marks those that "
+        "include the host's time, because the GPU waited for it. *Host* lasts until one call "
+        "returns, and *Wall* until the GPU is idle. Peers are timed and compared as *Wall*.",
         *_peer_notes(results),
-        *_startup(results["startup"]),
+        *(_startup(results["startup"]) if "startup" in results else []),
     ]
 
 

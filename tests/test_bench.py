@@ -1,12 +1,16 @@
-"""The benchmark's checks and reports, on tiny inputs. No test looks at a time."""
+"""The benchmark's checks and reports, on tiny inputs. No test looks at a real time."""
 
 import json
+import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from helpers import ROOT
 
 import ragged
+from bench import __main__ as command
 from bench import contest, device, goals, operations, report
 from bench.cases import OPERATIONS, Case, disagreement, expected, our_answer, our_call
 from bench.peers import by_index
@@ -62,6 +66,108 @@ def test_a_peers_wrong_answer_is_not_timed():
     assert winner == {"right": idioms["right"]["sum"][1]}
 
 
+class Machine:
+    """A host and a GPU whose clocks move only as the test says, and the driver of that GPU."""
+
+    def __init__(self):
+        self.now = self.idle_at = 0.0
+        self.Context = self
+
+    def perf_counter(self):
+        return self.now
+
+    def launch(self, host, gpu):
+        self.now += host
+        self.idle_at = max(self.idle_at, self.now) + gpu
+
+    def synchronize(self):
+        self.now = max(self.now, self.idle_at)
+
+    def mem_alloc(self, size):
+        return SimpleNamespace(free=self.synchronize)
+
+    def memset_d8_async(self, to, value, size):
+        self.launch(3e-6, 100e-6)
+
+    def Event(self):
+        event = SimpleNamespace(
+            record=lambda: setattr(event, "at", max(self.now, self.idle_at)),
+            query=lambda: event.at <= self.now,
+            synchronize=lambda: setattr(self, "now", max(self.now, event.at)),
+            time_since=lambda other: 1e3 * (event.at - other.at),
+        )
+        return event
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    machine = Machine()
+    monkeypatch.setattr(contest, "time", machine)
+    monkeypatch.setattr(device, "time", machine)
+    return machine
+
+
+@pytest.fixture
+def clock(machine, monkeypatch):
+    on_device = SimpleNamespace(runtime=nullcontext(machine))
+    monkeypatch.setattr(ragged, "to_device", lambda _: on_device)
+    return device.Clock(30)
+
+
+def test_a_peers_compiling_is_not_its_speed(machine, clock):
+    def idiom(compiling, gpu):
+        delays = [compiling]
+
+        def call():
+            machine.launch(delays.pop() if delays else 0, gpu)
+            return np.int64([1])
+
+        return {"sum": [call]}
+
+    idioms = {"ready": idiom(0, 0.002), "compiles": idiom(9, 0.001), "slow": idiom(9, 2)}
+    peers = dict.fromkeys(idioms, SimpleNamespace(answer=lambda result: (result, None)))
+    outcome, winner = contest.race("sum", peers, idioms, (np.int64([1]), None), clock, clock.wait)
+    assert outcome == pytest.approx({"ready": 0.002, "compiles": 0.001, "slow": 2})
+    assert list(winner) == ["compiles"]
+
+
+@pytest.mark.parametrize("host, gpu", [(50e-6, 2e-6), (2e-3, 2e-6), (20e-6, 5e-3)])
+def test_pythons_time_is_not_the_kernels(machine, clock, host, gpu):
+    times = clock.measure(lambda: machine.launch(host, gpu))
+    assert times.pop("calls") >= 4 and not times.pop("starved")
+    assert times == pytest.approx({"events": gpu, "host": host, "wall": host + gpu})
+
+
+def test_a_call_that_waits_is_marked(machine, clock):
+    assert clock.measure(lambda: (machine.launch(50e-6, 2e-6), machine.synchronize()))["starved"]
+
+
+@pytest.mark.parametrize("starved", [False, True])
+def test_a_starved_copy_is_no_yardstick(starved):
+    times = {"events": 1.0, "host": 1.0, "wall": 1.0, "starved": starved}
+    entry = {"workload": "tokens", "operation": "reverse", "ours": times, "copy": times}
+    results = {"gpu": "X", "missing": {}, "unfinished": [], "entries": [entry | {"peers": {}}]}
+    text = "\n".join(report.device(results))
+    assert ("1.0 s †" in text, "bandwidth" in text) == (starved, not starved)
+
+
+@pytest.fixture
+def bench_the_device(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["bench", "--only", "device", "--out", str(tmp_path)])
+    monkeypatch.setattr(command.peers, "limit_threads", lambda _: None)
+    return command.main
+
+
+def test_the_benchmark_says_why_it_found_no_gpu(bench_the_device, tmp_path, monkeypatch):
+    def array(*_, **__):
+        raise ragged.DeviceError("The driver is too old.")
+
+    monkeypatch.setattr(ragged, "array", array)
+    with pytest.raises(SystemExit, match=r"not timed: The driver is too old\.$"):
+        bench_the_device()
+    assert not list(tmp_path.iterdir())
+
+
 def test_goals_name_their_misses():
     assert goals.Goal("", 2, False, {"a": 1, "b": 3}).misses == {"b": 3}
     assert goals.Goal("", 2, True, {"a": 1, "b": 3}).misses == {"a": 1}
@@ -79,14 +185,36 @@ def test_the_published_tables_are_those_of_the_published_run(path):
 
 @pytest.mark.cuda
 def test_the_device_contest_runs_but_refuses_a_simulator(monkeypatch):
-    entries = device.contest(Case("batch"), {}, device.Clock(1))
+    entries = device.contest(Case("batch"), {}, device.Clock(2, ballast_bytes=1 << 20))
     assert [entry["operation"] for entry in entries] == list(OPERATIONS)
     results = {
         "gpu": "X",
         "missing": {"CuPy": "absent"},
         "entries": entries,
+        "unfinished": [],
         "startup": {"cold": {}, "warm": {}},
     }
-    assert "CuPy was missing (absent)." in report.device(results)
+    assert {"CuPy was missing (absent).", "### First calls"} <= set(report.device(results))
     monkeypatch.setattr(ragged.to_device([0]).runtime, "name", "a CPU simulation")
     assert "simulated" in device.refusal()
+
+
+@pytest.mark.cuda
+def test_a_run_cut_short_keeps_its_workloads(bench_the_device, tmp_path, monkeypatch):
+    def one_workload(case, peers, clock):
+        if case.name != "batch":
+            raise TimeoutError
+        times = {"events": 1.0, "host": 1.0, "wall": 1.0, "starved": False}
+        return [
+            {"workload": "batch", "operation": "sum", "ours": times, "copy": times, "peers": {}}
+        ]
+
+    monkeypatch.setattr(device, "refusal", lambda: None)
+    monkeypatch.setattr(device, "_peers", lambda: ({}, {}))
+    monkeypatch.setattr(device, "_TIMES_L2", 0)
+    monkeypatch.setattr(device, "contest", one_workload)
+    with pytest.raises(TimeoutError):
+        bench_the_device()
+    saved = json.loads((tmp_path / "device.json").read_text())
+    assert saved["gpu"] == ragged.to_device([0]).runtime.name and len(saved["entries"]) == 1
+    assert "Not measured: tokens, events" in (tmp_path / "device.md").read_text(encoding="utf-8")
