@@ -13,7 +13,7 @@ from .lod import LoD
 from .methods.exporting import Varlen
 from .methods.numpy_api import array_equal
 from .primitives.host_choice import host_backend
-from .primitives.place import release_memory
+from .primitives.place import release_memory, stream, synchronize
 from .ragged_array import RaggedArray
 from .warming import warm_up
 
@@ -49,6 +49,8 @@ __all__ = [
     "save",
     "set_num_threads",
     "shards",
+    "stream",
+    "synchronize",
     "take",
     "to_device",
     "to_torch",

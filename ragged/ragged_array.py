@@ -305,6 +305,8 @@ class RaggedArray(_Methods[Dense, "DenseOrRagged"]):
     def to_device(self: Self, device: Any = "cuda") -> Self:
         """The array on ``"cuda"``, ``"cuda:N"`` or ``"cpu"``. No copy if it is already there.
 
+        For host data, ``"cuda"`` is the thread's current GPU. Data on any GPU stays on it.
+
         >>> ragged.array([[2, 7], []]).to_device()
         RaggedArray([[2, 7], []], dtype=int64, device='cuda:0')
         """

@@ -21,7 +21,8 @@ def warm_up(dtypes: Iterable[Any] = ("int32", "int64", "float32"), device: Any =
 
     They are those that move, pad, select, reduce, scan and sort scalars of these ``dtypes``. Call
     it in a server before its first request, in an image's build, before a benchmark, or in the
-    parent of forked workers. On a host without Numba it does nothing.
+    parent of forked workers. On a host without Numba it does nothing. After it has run on a GPU,
+    those calls need only the kernel cache there, and no nvcc.
 
     >>> ragged.warm_up(["int32"])
     """
@@ -47,6 +48,7 @@ def _move(a: RaggedArray) -> None:
     a.to_padded(8, truncation_side="right")
     RaggedArray.from_padded(a.to_padded(), a.lengths)
     a.take([3, 1]).head(2)
+    a.concat(a).take(a.lengths * 0).head(2)  # a GPU plans these rows itself
     a[a.positions() > 0]
 
 

@@ -1,5 +1,6 @@
 """One fixture, `on`, runs a test on each back end."""
 
+import gc
 import os
 from importlib.util import find_spec
 
@@ -34,6 +35,13 @@ def pytest_runtest_setup(item):
             ragged.array([[1]], device="cuda").reverse()  # raises, naming what is missing
             pytest.fail("CUDA is not available")
         pytest.skip("no CUDA device")
+    if (
+        item.get_closest_marker("torch_cuda")
+        and not pytest.importorskip("torch").cuda.is_available()
+    ):
+        (pytest.fail if os.environ.get("RAGGED_REQUIRE_TORCH_CUDA") else pytest.skip)(
+            "PyTorch has no GPU"
+        )
 
 
 EXTRAS = {"torch": "torch", "cuda": "pycuda"}
@@ -92,6 +100,31 @@ def _place(request, monkeypatch):
         monkeypatch.setattr(threads, "_BYTES_PER_THREAD", 64)
         monkeypatch.setattr(threads, "_requested", 3)
     return Place(request.param)
+
+
+@pytest.fixture
+def driver(gpu):
+    """PyCUDA, with the first GPU current."""
+    with gpu([0]).runtime as module:
+        yield module
+        ragged.release_memory()
+        gc.collect()
+
+
+@pytest.fixture
+def second_gpu(gpu):
+    if gpu([0]).runtime.driver.Device.count() < 2:
+        pytest.skip("needs two GPUs")
+    return "cuda:1"
+
+
+TORCH_CUDA = [pytest.mark.cuda, pytest.mark.torch_cuda]
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=TORCH_CUDA)])
+def device(request):
+    """Where PyTorch's tensors go."""
+    return request.param
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Sharing device memory: without a copy, in stream order, and alive for as long as it is used."""
 
+import ctypes
 import gc
 import weakref
 from types import SimpleNamespace
@@ -9,17 +10,11 @@ import pytest
 from helpers import BFLOAT16, EXAMPLE
 
 import ragged
+from ragged.backends import dlpack
+from ragged.backends.cuda import driver_api
 
 pytestmark = pytest.mark.cuda
 NON_BLOCKING = 1  # such a stream is not ordered with the legacy one
-
-
-@pytest.fixture
-def driver(gpu):
-    with gpu([0]).runtime as module:
-        yield module
-        ragged.release_memory()
-        gc.collect()
 
 
 class OnlyDLPack:
@@ -97,6 +92,97 @@ def test_pinned_memory_may_be_reused_after_an_upload(gpu, driver):
     uploaded = ragged.to_device(pinned)
     pinned[:] = 5
     assert uploaded.tolist() == [0, 0, 0]
+
+
+def test_memory_that_was_pinned_in_place(gpu, driver):
+    x = np.arange(5000, dtype="i4")
+    cuda, at = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(x.ctypes.data)
+    assert not cuda.cuMemHostRegister_v2(at, ctypes.c_size_t(x.nbytes), 0)
+    uploaded = ragged.to_device(x)
+    x[:] = -1
+    assert uploaded.tolist() == list(range(5000))
+    assert not cuda.cuMemHostUnregister(at)
+
+
+def test_large_foreign_memory_goes_back_once_its_work_is_done(gpu):
+    owner = Described(gpu(np.zeros(20 << 20, "u1")))
+    alive, first = weakref.ref(owner), ragged.RaggedArray(owner, [0, 20 << 20]).first_valid()
+    ragged.synchronize()
+    del owner
+    assert (first + 1).shape == (1,) and alive() is None
+
+
+class Producer:
+    """Stands in for another library's array, which that library's own stream is still filling."""
+
+    def __init__(self, x, driver, stream):
+        self.x, self.driver, self.stream, self.asked = x, driver, stream, []
+        x.to_host()
+        driver.memset_d32_async(x.pointer, 7, x.size, stream)
+        self.dtype, self.__dlpack_device__ = x.dtype, x.__dlpack_device__
+
+
+class LikeCuPy(Producer):
+    """As CuPy 14: both protocols speak of whichever stream is current when they are called."""
+
+    @property
+    def __cuda_array_interface__(self):
+        return {**self.x.__cuda_array_interface__, "stream": getattr(self.stream, "handle", 1)}
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        self.asked.append(max_version)
+        driver_api.Event(self.x.runtime, self.stream.handle).hold_back(stream or 1)
+        return self.x.__dlpack__(stream=-1, max_version=max_version)
+
+
+class LikeJax(LikeCuPy):
+    """As JAX 0.10: only DLPack waits, and its capsules have no version."""
+
+    @property
+    def __cuda_array_interface__(self):
+        return {**self.x.__cuda_array_interface__, "stream": None, "version": 2}
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        return super().__dlpack__(stream=stream)
+
+
+class LikeTensorFlow(Producer):
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        if stream is not None:
+            raise RuntimeError("tf.Tensor does not support DLPack export with a non-None stream")
+        self.stream.synchronize()
+        return self.x.__dlpack__(stream=-1)
+
+
+@pytest.mark.parametrize("kind", [LikeCuPy, LikeJax, LikeTensorFlow])
+@pytest.mark.parametrize("on_a_side_stream", [False, True])
+def test_an_array_that_is_still_being_computed(gpu, driver, kind, on_a_side_stream):
+    theirs = kind(gpu(np.zeros(3, "i4")), driver, driver.Stream(NON_BLOCKING))
+    with ragged.stream(driver.Stream(NON_BLOCKING) if on_a_side_stream else 0):
+        a = ragged.RaggedArray(theirs, [0, 1, 3])
+        assert a.data.pointer == theirs.x.pointer and a.reverse().tolist() == [[7], [7, 7]]
+    assert kind is not LikeCuPy or theirs.asked == [(1, 0)]
+
+
+@pytest.mark.parametrize("protocol", ["dlpack", "interface"])
+def test_the_producers_stream_may_be_destroyed_first(gpu, driver, protocol):
+    theirs = LikeCuPy(gpu(np.zeros(3, "i4")), driver, driver.Stream(NON_BLOCKING))
+    if protocol == "interface":
+        del theirs.__dlpack_device__
+    a = ragged.RaggedArray(theirs, [0, 1, 3])
+    result, theirs.stream = a.reverse(), None
+    del a
+    gc.collect()
+    assert result.tolist() == [[7], [7, 7]]
+
+
+def test_versioned_capsules(gpu, monkeypatch):
+    x = gpu([2, 7])
+    for copy in (None, True):
+        header, _ = dlpack._contents(capsule := x.__dlpack__(max_version=(1, 0), copy=copy))
+        assert (header.major, header.flags) == (1, 2 if copy else 0), capsule
+    monkeypatch.setattr(dlpack, "_NUMPY_HAS_VERSIONS", False)  # as on NumPy 2.0
+    assert dlpack._contents(x.__dlpack__(max_version=(1, 0), copy=True))[0] is None
 
 
 def test_foreign_memory_lives_until_queued_work_is_done(gpu):

@@ -2,14 +2,15 @@
 
 import os
 import pickle
-import shutil
 
 import numpy as np
 import pytest
 from helpers import EXAMPLE, assert_same, run_python
 
 import ragged
-from ragged.backends.cuda import runtime
+from ragged.backends import kernel_cache
+from ragged.backends.cuda import launch, pool
+from ragged.backends.cuda.whole import RANGE
 
 TRY = """
     import os, sys, ragged
@@ -48,8 +49,8 @@ class TestWithADevice:
         said = run_python(TRY.format(""), CUDA_VISIBLE_DEVICES="")
         assert said.startswith("False") and "CUDA_VISIBLE_DEVICES" in said
 
-    def test_without_nvcc(self):
-        said = run_python(TRY.format("os.environ['PATH'] = ''"))
+    def test_without_nvcc(self, tmp_path):
+        said = run_python(TRY.format("os.environ['PATH'] = ''"), RAGGED_CACHE_DIR=str(tmp_path))
         assert said.startswith("False") and "nvcc is not on PATH" in said
 
     def test_a_gpu_that_does_not_exist(self):
@@ -106,12 +107,12 @@ class TestWithADevice:
         a = gpu.array(EXAMPLE)
         a.concat(a).to_padded()
         ragged.release_memory()
-        before = len(a.data.runtime._blocks)
+        before = len(a.data.runtime.pool.blocks)
         for _ in range(20):
             a.concat(a).to_padded()
-        assert len(a.data.runtime._blocks) <= before + (8 if runtime.pooling else 0)
+        assert len(a.data.runtime.pool.blocks) <= before + (8 if pool.pooling else 0)
         ragged.release_memory()
-        assert len(a.data.runtime._blocks) <= before
+        assert len(a.data.runtime.pool.blocks) <= before
 
     @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
     def test_after_fork(self):
@@ -141,23 +142,62 @@ class TestWithADevice:
                 on_a_thread(lambda: made.append(ragged.array([[2, 7]], device="cuda").reverse()))
             state = made[0].data.runtime
             ragged.release_memory()
-            before = len(state._blocks)
+            before = len(state.pool.blocks)
             on_a_thread(made.pop), made.pop()
             ragged.release_memory()
-            print(before - len(state._blocks), made[0].tolist(), state.driver.Context.get_current())
+            print(before - len(state.pool.blocks), made[0].tolist(), state.driver.Context.get_current())
             made.append(made)
             """)
         assert said == "4 [[7, 2]] None\n"
 
-    def test_a_warm_start_does_not_compile(self, tmp_path):
-        log, wrapper = tmp_path / "log", tmp_path / "nvcc"
-        wrapper.write_text(f'#!/bin/sh\necho "$1" >>{log}\nexec {shutil.which("nvcc")} "$@"\n')
-        wrapper.chmod(0o755)
-        path = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
+    def test_a_warmed_up_cache_serves_anyone_without_nvcc(self, tmp_path):
+        cache = tmp_path / "cache"
+        warm = "import os, ragged; os.umask(0o077); ragged.warm_up(['int32'], 'cuda')"
+        run_python(warm, RAGGED_CACHE_DIR=str(cache))
+        assert all(path.stat().st_mode & 0o004 for path in [cache, *cache.rglob("*")])
+        code = """
+            import os, shutil, ragged
+            shutil.which = lambda name: None
+            a = ragged.array([[2, 7], [5]], "int32", device="cuda")
+            b = a.reverse().concat(a).shift_left()[[1, 0]]
+            print(ragged.cuda_available(), b.to_padded().tolist(), b.sort().sum(1).tolist())
+            """
+        said = run_python(code, RAGGED_CACHE_DIR=str(cache))
+        assert said == "True [[5, 0, 0, 0], [2, 2, 7, 0]] [5, 11]\n"
+
+    def test_cache_trouble_is_a_miss(self, tmp_path):
         code = "import ragged; print(ragged.array([[2, 7]], device='cuda').reverse().tolist())"
-        for _ in range(2):
-            assert (
-                run_python(code, PATH=path, RAGGED_CACHE_DIR=str(tmp_path / "cache"))
-                == "[[7, 2]]\n"
-            )
-        assert log.read_text().split() == ["--version", "--cubin", "--version"]
+        assert run_python(code, RAGGED_CACHE_DIR=str(tmp_path)) == "[[7, 2]]\n"
+        (path,) = [path for path in tmp_path.rglob("*") if path.is_file()]
+        path.write_bytes(path.read_bytes()[:999])
+        assert run_python(code, RAGGED_CACHE_DIR=str(tmp_path)) == "[[7, 2]]\n"
+        assert kernel_cache.read(path) is not None
+        assert run_python(code, RAGGED_CACHE_DIR=str(path / "not a folder")) == "[[7, 2]]\n"
+
+    def test_a_cached_kernel_that_the_driver_refuses(self, gpu, tmp_path, monkeypatch):
+        monkeypatch.setenv("RAGGED_CACHE_DIR", str(tmp_path))
+        runtime, source = gpu([0]).runtime, launch.source_of(RANGE, ())
+        kernel_cache.write(launch.cache_file(source, runtime.architecture), b"from elsewhere")
+        monkeypatch.setattr(runtime, "kernels", {})
+        monkeypatch.setattr(runtime, "modules", {})
+        assert gpu.array([[2, 7]]).row_ids().tolist() == [[0, 0]]
+
+    def test_items_past_two_to_the_32(self, gpu, monkeypatch):
+        """The simulator runs only each launch's last blocks, over an unbacked first row."""
+        monkeypatch.setenv("GPUSIM_LAST_BLOCKS", "3")
+        if gpu([0]).runtime.capacity < 15 << 30:
+            pytest.skip("needs 15 GiB on the GPU")
+        huge, tail = 2**32 + 5, np.uint8([2, 7, 5, 1, 8])
+        data = ragged.DeviceArray.empty((huge + 5,), tail.dtype, gpu.device)
+        data.runtime.upload(data.pointer + huge, tail, data.owner)
+        a = ragged.RaggedArray(data, [0, huge, huge + 2, huge + 2, huge + 5])
+        assert a.reverse()[1:].tolist() == [[7, 2], [], [8, 1, 5]]
+        assert a.shift_left()[1:].tolist() == [[7, 0], [], [1, 8, 0]]
+        assert a.concat(gpu.array([[], [3], [], []], "u1")).data[-6:].tolist() == [2, 7, 3, 5, 1, 8]
+        assert a.last_valid()[1:].tolist() == [7, 0, 8] and a[[3, 1]].tolist() == [
+            [5, 1, 8],
+            [2, 7],
+        ]
+        assert a.sum(axis=1)[2:].tolist() == [0, 14] and (a + 1)[3].tolist() == [6, 2, 9]
+        del a, data
+        ragged.release_memory()

@@ -12,7 +12,7 @@ from ragged.backends.cuda.interleave import _INTERLEAVE
 from ragged.backends.cuda.plan import _PLAN, _SEARCH
 from ragged.backends.cuda.remap import _REMAP_COLUMNS, _REMAP_ROWS
 from ragged.backends.cuda.sort import _COUNT, _SORT
-from ragged.backends.cuda.whole import _RANGE
+from ragged.backends.cuda.whole import RANGE
 
 REDUCE, SCAN, SOFTMAX = (
     segments.kernels(f"{name}.cu")[0] for name in ("reduce", "scan", "softmax")
@@ -28,7 +28,7 @@ VARIANTS = [
     (_INTERLEAVE, ("int", 4, 2)),
     (_INTERLEAVE, ("i64", 16, 4)),
     (_STRIDED, (16,)),
-    (_RANGE, ()),
+    (RANGE, ()),
     (_COUNT, ()),
     (_SEARCH, ("double",)),
     (_PLAN, ("SLICES",)),

@@ -151,7 +151,7 @@ def test_errors(on):
 @pytest.mark.slow
 def test_past_two_to_the_31_items(on):
     if on.name == "cuda" and "gpusim" in on([0]).runtime.name:
-        pytest.skip("takes minutes when simulated; test_64_bit_kernels covers these kernels")
+        pytest.skip("takes minutes when simulated; test_items_past_two_to_the_32 does not")
     padded = on.rows(np.ones(32769, "i1"), [1] * 32769).to_padded(65536)
     assert on.list(padded[-1, :2]) == [1, 0] and on.list(padded[-2, -1:]) == [0]
     flipped = RaggedArray.from_lengths(padded.reshape(-1), [2**31 + 1, 65535]).reverse()

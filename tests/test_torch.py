@@ -8,13 +8,6 @@ torch = pytest.importorskip("torch")
 rnn = torch.nn.utils.rnn
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])
-def device(request):
-    if request.param != "cpu" and not torch.cuda.is_available():
-        pytest.skip("PyTorch has no GPU")
-    return request.param
-
-
 @pytest.mark.parametrize("dtype", ["?", "i2", "f2", BFLOAT16, "f4", "c8"], ids=str)
 def test_jagged_round_trip_shares_memory(device, dtype):
     a = ragged.array([np.ones((2, 3)), np.ones((0, 3)), np.zeros((1, 3))], dtype, device=device)

@@ -7,18 +7,37 @@ only correct the device and the dtype that it wrote.
 from __future__ import annotations
 
 import ctypes
-from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
+from ctypes import (
+    POINTER,
+    c_char_p,
+    c_int32,
+    c_int64,
+    c_uint8,
+    c_uint16,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
+from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..basics.dtypes import DType, bfloat16, name_of
+from ..basics.dtypes import ARITHMETIC, DType, bfloat16, name_of
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13  # DLDeviceType
 _BFLOAT = 4
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}  # DLDataTypeCode
-_VERSIONED_HEADER = 32  # version, manager, deleter and flags
+_READ_ONLY, _IS_COPIED = 1, 2  # DLPACK_FLAG_BITMASK_*
+_NUMPY_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+
+class _Header(ctypes.Structure):
+    _fields_ = (
+        ("major", c_uint32), ("minor", c_uint32), ("manager", c_void_p), ("deleter", c_void_p),
+        ("flags", c_uint64),
+    )  # fmt: skip
 
 
 class _Tensor(ctypes.Structure):
@@ -35,10 +54,12 @@ _pointer_in = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
 )
 
 
-def _tensor_in(capsule: Any) -> _Tensor:
+def _contents(capsule: Any) -> tuple[_Header | None, _Tensor]:
     name = _name_of(capsule)
-    header = _VERSIONED_HEADER if name == b"dltensor_versioned" else 0
-    return _Tensor.from_address(_pointer_in(capsule, name) + header)
+    at = _pointer_in(capsule, name)
+    if name != b"dltensor_versioned":
+        return None, _Tensor.from_address(at)
+    return _Header.from_address(at), _Tensor.from_address(at + ctypes.sizeof(_Header))
 
 
 def array_at(owner: Any, pointer: int, shape: Any, typestr: str, strides: Any = None) -> np.ndarray:
@@ -53,19 +74,23 @@ def array_at(owner: Any, pointer: int, shape: Any, typestr: str, strides: Any = 
     return np.asarray(SimpleNamespace(owner=owner, __array_interface__=layout))
 
 
-def export(owner: Any, pointer: int, device: tuple[int, int], max_version: Any = None) -> Any:
+def export(
+    owner: Any, pointer: int, device: tuple[int, int], max_version: Any = None, copied: bool = False
+) -> Any:
     """A capsule of the contiguous array `owner`."""
     dtype = owner.dtype
     is_bfloat = name_of(dtype) == "bfloat16"
     if dtype.kind not in "biufc" and not is_bfloat:
         raise BufferError(f"DLPack cannot describe {dtype}. View it as integers first.")
     array = array_at(owner, pointer, owner.shape, "u2" if is_bfloat else dtype.str)
-    capsule = array.__dlpack__(**{"max_version": max_version} if max_version else {})
-    tensor = _tensor_in(capsule)
+    capsule = array.__dlpack__(**{"max_version": max_version} if _NUMPY_HAS_VERSIONS else {})
+    header, tensor = _contents(capsule)
     tensor.data = pointer if array.size else None
     tensor.device_type, tensor.device_id = device
     if is_bfloat:
         tensor.code = _BFLOAT
+    if header is not None and copied:
+        header.flags |= _IS_COPIED
     return capsule
 
 
@@ -75,26 +100,60 @@ class Imported(NamedTuple):
     shape: tuple[int, ...]
     dtype: DType
     strides: tuple[int, ...] | None
+    read_only: bool
 
 
-def read(x: Any, **options: Any) -> Imported:
-    capsule = x.__dlpack__(**options)
-    tensor = _tensor_in(capsule)
+def _capsule_of(x: Any, stream: int | None) -> Any:
+    try:
+        return x.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:  # it is older than versions
+        return x.__dlpack__(stream=stream)
+
+
+def read(x: Any, stream: int | None = None) -> Imported:
+    try:
+        capsule = _capsule_of(x, stream)
+    except RuntimeError as error:
+        if stream is None or "stream" not in str(error):
+            raise
+        capsule = _capsule_of(x, None)  # TensorFlow takes no stream, and waits for its GPU instead
+    header, tensor = _contents(capsule)
+    if header is not None and header.major > 1:
+        raise BufferError(f"DLPack {header.major} is newer than this release. Upgrade ragged-lod.")
     if tensor.lanes != 1 or tensor.bits % 8 or tensor.code not in (*_KINDS, _BFLOAT):
-        raise TypeError(
-            f"{getattr(x, 'dtype', 'This dtype')} is not supported. View it as integers."
-        )
+        raise _unsupported(x)
     dtype = (
         bfloat16()
         if tensor.code == _BFLOAT
         else np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}")
     )
-    axes = range(tensor.ndim)
+    axes, pointer = range(tensor.ndim), (tensor.data or 0) + tensor.byte_offset
     strides = tuple(tensor.strides[i] * dtype.itemsize for i in axes) if tensor.strides else None
+    read_only = header is not None and bool(header.flags & _READ_ONLY)
     shape = tuple(tensor.shape[i] for i in axes)
-    return Imported(capsule, (tensor.data or 0) + tensor.byte_offset, shape, dtype, strides)
+    return Imported(capsule, pointer, shape, dtype, strides, read_only)
+
+
+def _unsupported(x: Any) -> TypeError:
+    return TypeError(f"{getattr(x, 'dtype', 'This dtype')} is not supported. View it as integers.")
+
+
+def dtype_of_tensor(tensor: Any) -> DType:
+    if (dtype := _named(tensor.dtype)) is None:
+        raise _unsupported(tensor)
+    return dtype
+
+
+@cache
+def _named(torch_dtype: Any) -> DType | None:
+    name = str(torch_dtype).removeprefix("torch.")
+    if name == "bfloat16":
+        return bfloat16()
+    return np.dtype(name) if name in (*ARITHMETIC, "complex64", "complex128") else None
 
 
 def host_array(x: Any) -> np.ndarray:
-    capsule, pointer, shape, dtype, strides = read(x)
-    return array_at(capsule, pointer, shape, f"V{dtype.itemsize}", strides).view(dtype)
+    capsule, pointer, shape, dtype, strides, read_only = read(x)
+    array = array_at(capsule, pointer, shape, f"V{dtype.itemsize}", strides).view(dtype)
+    array.flags.writeable = not read_only
+    return array

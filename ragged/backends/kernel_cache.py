@@ -38,12 +38,17 @@ def read(path: Path) -> bytes | None:
 
 
 def write(path: Path, content: bytes) -> None:
-    """Another process sees the whole file or none of it."""
+    """Another process sees the whole file or none of it, and any user may read it."""
     temporary = path.with_name(f".{os.urandom(8).hex()}")
     with suppress(OSError):
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            for missing in [
+                parent for parent in (path.parents[1], path.parent) if not parent.exists()
+            ]:
+                missing.mkdir(parents=True, exist_ok=True)
+                missing.chmod(missing.stat().st_mode | 0o555)
             temporary.write_bytes(_digest(path, content) + content)
+            temporary.chmod(0o644)
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)

@@ -36,7 +36,8 @@ def as_tensor(data: Buffer) -> Any:
         )
     try:
         if not isinstance(data, np.ndarray):
-            return torch.from_dlpack(data)
+            with torch.cuda.device(data.device):
+                return torch.from_dlpack(data)
         data = data if data.flags.writeable else data.copy()  # PyTorch has no read-only tensors
         return torch.from_dlpack(dlpack.export(data, data.ctypes.data, (dlpack.CPU, 0)))
     except BufferError:

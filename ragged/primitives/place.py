@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import sys
+from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..backends import cuda, dlpack, host_memory
 from ..backends.cuda.array import DeviceArray, as_device_array
+from ..backends.cuda.gpu import current_device
+from ..backends.cuda.runtime import runtime_of, use_stream
 from ..basics.dtypes import DType, bfloat16
 from ..basics.rules import CPU as CPU
 from . import host_choice
@@ -39,7 +42,7 @@ def device_name(device: Any) -> str:
     """``"cpu"`` or ``"cuda:N"``, from a string or a ``torch.device``."""
     name = str(device)
     if name == "cuda":
-        return "cuda:0"
+        return sys.intern(current_device())
     if name == CPU:
         return CPU
     if name.startswith("cuda:") and name[5:].isdecimal():
@@ -51,8 +54,9 @@ def transfer(buffer: Buffer, device: str) -> Buffer:
     """`buffer` itself if it is on `device`, or else a copy that is."""
     if buffer.device == device:
         return buffer
-    host = to_host(buffer)
-    return host if device == CPU else DeviceArray.from_host(host, device)
+    if not isinstance(buffer, DeviceArray):
+        return DeviceArray.from_host(buffer, device)
+    return buffer.to_host() if device == CPU else buffer._to_peer(device)
 
 
 def to_host(buffer: Buffer) -> np.ndarray:
@@ -96,6 +100,32 @@ def _plain_tensor(tensor: Any) -> Any:
     """One whose memory holds its values, and stays if the caller's is pointed elsewhere."""
     require_no_grad(tensor)
     return tensor.detach().resolve_conj().resolve_neg()
+
+
+def stream(stream: Any) -> AbstractContextManager[None]:
+    """Inside this block, the thread's launches and copies on that stream's GPU go to it.
+
+    It is a PyCUDA, PyTorch or CuPy stream, anything with ``__cuda_stream__``, or a handle. Blocks
+    nest, and outside them work goes to the legacy default stream. An array that another stream
+    wrote is waited for on the GPU, not by the host.
+
+    >>> a = ragged.array([[2, 7], []]).to_device()
+    >>> with ragged.stream(0):  # or torch.cuda.current_stream()
+    ...     flipped = a.reverse()
+    >>> flipped.tolist()
+    [[7, 2], []]
+    """
+    return use_stream(stream)
+
+
+def synchronize(device: Any = "cuda") -> None:
+    """Wait for all work on a GPU. For ``"cpu"`` there is nothing to wait for.
+
+    >>> flipped = ragged.array([[2, 7], []]).to_device().reverse()
+    >>> ragged.synchronize()
+    """
+    if (name := device_name(device)) != CPU:
+        runtime_of(name).synchronize()
 
 
 def release_memory() -> None:

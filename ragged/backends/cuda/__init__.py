@@ -1,6 +1,7 @@
 """The CUDA back end. Importing it does not import PyCUDA; the first device array does."""
 
 from .array import DeviceArray
+from .available import cuda_available
 from .copying import (
     copy_spans,
     end_steps,
@@ -16,7 +17,7 @@ from .copying import (
 )
 from .interleave import interleave
 from .plan import extremes, nonzero, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
-from .runtime import cuda_available, release_memory
+from .runtime import release_memory
 from .segments import reduce, scan, softmax
 from .sort import bincount, isin, sort
 from .whole import all_equal, arange, full, join

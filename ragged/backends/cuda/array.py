@@ -14,15 +14,14 @@ from ...basics.operators import Operators
 from .. import dlpack
 from . import dense, driver_api, elementwise, foreign
 from .buffer import DeviceBuffer
-from .runtime import Allocation
 
 
 class DeviceArray(DeviceBuffer, Operators):
     """A C-contiguous dense array on a GPU: a ragged array's ``data``, or a dense result.
 
     Make one with :func:`ragged.to_device`. It has NumPy's basic indexing, operators and ufuncs.
-    PyTorch, CuPy, Numba and PyCUDA take it without a copy, through ``__cuda_array_interface__``
-    or ``__dlpack__``.
+    PyTorch, CuPy and JAX take it without a copy by their ``from_dlpack``. It also has
+    ``__cuda_array_interface__``, for Numba and PyCUDA, which cannot describe bfloat16.
 
     >>> x = ragged.to_device(np.arange(6)).reshape(2, 3)
     >>> x[1] * 10
@@ -136,7 +135,7 @@ class DeviceArray(DeviceBuffer, Operators):
             return getattr(args[0], function.__name__)
         raise TypeError(
             f"numpy.{function.__name__} does not take a DeviceArray. Call to_host(), or pass it "
-            "without a copy to cupy.asarray or torch.from_dlpack."
+            "without a copy to cupy.from_dlpack or torch.from_dlpack."
         )
 
     def __repr__(self) -> str:
@@ -147,13 +146,25 @@ class DeviceArray(DeviceBuffer, Operators):
     def __reduce__(self) -> Any:
         return DeviceArray.from_host, (self.to_host(), self.device)
 
-    def _lend(self) -> None:
-        if type(self.owner) is Allocation:
-            self.owner.lent = True
+    def _hand_over(self, *streams: int) -> None:
+        """Make these streams wait until the array is written."""
+        if (memory := self.owner) is None:
+            return
+        memory.lend()
+        runtime, home = self.runtime, memory.home
+        for handle in streams:
+            if handle == runtime.chosen.stream.handle:
+                memory.prepare(runtime.chosen.stream)
+            elif handle <= driver_api.LEGACY_STREAM:
+                memory.prepare(runtime.legacy)
+            elif memory.uses[home] and not (home.is_open and handle == home.handle):
+                with runtime:
+                    home.mark(memory.uses[home])[1].hold_back(handle)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        self._lend()
+        # Some consumers ignore the stream, and are then likely to be on one of these two.
+        self._hand_over(driver_api.LEGACY_STREAM, self.runtime.chosen.stream.handle)
         return {
             "shape": self.shape,
             "typestr": self.dtype.str,
@@ -165,7 +176,7 @@ class DeviceArray(DeviceBuffer, Operators):
         }
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.CUDA, int(self.device[5:])
+        return dlpack.CUDA, self.runtime.ordinal
 
     def __dlpack__(
         self,
@@ -180,13 +191,10 @@ class DeviceArray(DeviceBuffer, Operators):
             if copy is False or tuple(dl_device) != (dlpack.CPU, 0):
                 raise BufferError(f"This array is on {self.device}. Move it with to_device first.")
             host = self.to_host()
-            return dlpack.export(host, host.ctypes.data, (dlpack.CPU, 0), max_version)
+            return dlpack.export(host, host.ctypes.data, (dlpack.CPU, 0), max_version, copied=True)
         array = self.copy() if copy else self
-        capsule = dlpack.export(array, array.pointer, here, max_version)
-        array._lend()
-        with self.runtime:
-            if stream is not None and stream > driver_api.LEGACY_STREAM:
-                driver_api.order_streams(driver_api.LEGACY_STREAM, stream)
+        capsule = dlpack.export(array, array.pointer, here, max_version, bool(copy))
+        array._hand_over(*[] if stream == -1 else [stream or driver_api.LEGACY_STREAM])
         return capsule
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from ...basics.dtypes import DType
 from .. import host_memory
 from .runtime import Runtime, runtime_of
+from .streams import Memory
 
 D = TypeVar("D", bound="DeviceBuffer")
 
@@ -20,7 +21,12 @@ class DeviceBuffer:
     __slots__ = ("__weakref__", "device", "dtype", "owner", "pointer", "runtime", "shape")
 
     def __init__(
-        self, runtime: Runtime, pointer: int, shape: tuple[int, ...], dtype: DType, owner: Any
+        self,
+        runtime: Runtime,
+        pointer: int,
+        shape: tuple[int, ...],
+        dtype: DType,
+        owner: Memory | None,
     ) -> None:
         self.runtime, self.pointer, self.owner = runtime, pointer, owner
         self.shape, self.dtype, self.device = shape, dtype, runtime.device
@@ -34,13 +40,8 @@ class DeviceBuffer:
         runtime, size = runtime_of(device), prod(shape) * dtype.itemsize
         if not size:
             return cls(runtime, 0, shape, dtype, None)
-        block = runtime.allocate(size)
-        if block is None:
-            raise MemoryError(
-                f"A {dtype} result of shape {shape} needs {size / 2**30:,.2f} GiB, more than "
-                f"{device} has free. Delete other arrays, or work on fewer rows at a time."
-            )
-        return cls(runtime, block.pointer, shape, dtype, block)
+        pointer, memory = runtime.allocate(shape, dtype, size)
+        return cls(runtime, pointer, shape, dtype, memory)
 
     @classmethod
     def from_host(cls: type[D], array: np.ndarray, device: str) -> D:
@@ -50,7 +51,7 @@ class DeviceBuffer:
         """
         out, array = cls.empty(array.shape, array.dtype, device), np.asarray(array, order="C")
         if array.nbytes:
-            out.runtime.upload(out.pointer, array)
+            out.runtime.upload(out.pointer, array, out.owner)
         return out
 
     def _new(self: D, shape: tuple[int, ...], dtype: DType | None = None) -> D:
@@ -59,6 +60,13 @@ class DeviceBuffer:
 
     def _view(self: D, skipped_bytes: int, shape: tuple[int, ...]) -> D:
         return type(self)(self.runtime, self.pointer + skipped_bytes, shape, self.dtype, self.owner)
+
+    def _to_peer(self: D, device: str) -> D:
+        out = self.empty(self.shape, self.dtype, device)
+        if size := self.nbytes:
+            to, source = ((x.pointer, x.runtime.context.handle) for x in (out, self))
+            out.runtime.copy("cuMemcpyPeerAsync", [out.owner, self.owner], *to, *source, size)
+        return out
 
     @property
     def ndim(self) -> int:
@@ -84,5 +92,6 @@ class DeviceBuffer:
         array([2, 7])
         """
         out = host_memory.empty(self.shape, self.dtype)
-        self.runtime.download(out, self.pointer)
+        if out.nbytes:
+            self.runtime.download(out, self.pointer, self.owner)
         return out

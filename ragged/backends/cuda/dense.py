@@ -31,8 +31,8 @@ def stand_in(array: DeviceBuffer) -> np.ndarray:
     return np.ndarray(array.shape, array.dtype, array_at(None, _NOWHERE, (array.nbytes,), "u1"))
 
 
-def copy_strided(out: DeviceBuffer, pointer: int, strides: Sequence[int]) -> None:
-    """Fill `out` from memory of its shape and dtype that has these `strides`, in bytes."""
+def copy_strided(out: DeviceBuffer, source: DeviceBuffer, strides: Sequence[int]) -> None:
+    """Fill `out` from where `source` begins, read with these `strides` in bytes."""
     if not out.nbytes:
         return
     axes = [(out.dtype.itemsize, 1)]  # size and stride, innermost first, merged where possible
@@ -42,26 +42,26 @@ def copy_strided(out: DeviceBuffer, pointer: int, strides: Sequence[int]) -> Non
         elif size > 1:
             axes.append((size, stride))
     if len(axes) == 1:
-        with out.runtime as driver:
-            driver.memcpy_dtod_async(out.pointer, pointer, out.nbytes)
+        memories = [out.owner, source.owner]
+        out.runtime.copy("cuMemcpyDtoDAsync_v2", memories, out.pointer, source.pointer, out.nbytes)
         return
     if len(axes) > _MOST_AXES:
         raise ValueError(
             f"A strided device array may have at most {_MOST_AXES - 1} separate axes, not "
             f"{len(axes) - 1}. Make it contiguous first."
         )
-    word = word_size(out.pointer, pointer, axes[0][0], *(stride for _, stride in axes[1:]))
+    word = word_size(out.pointer, source.pointer, axes[0][0], *(stride for _, stride in axes[1:]))
     axes[0] = (axes[0][0] // word, word)
     table = [n for size, stride in axes for n in (*divisor(size), stride)]
     table += [0] * 3 * (_MOST_AXES - len(axes))
     words = out.nbytes // word
     blocks = blocks_for(words, _PER_BLOCK)
-    launch(out.runtime, _STRIDED, (word,), blocks, out.pointer, pointer, words, len(axes), *table)
+    launch(out.runtime, _STRIDED, (word,), blocks, out, source, words, len(axes), *table)
 
 
 def assign(out: DeviceBuffer, source: DeviceBuffer) -> None:
     if out.nbytes:
-        copy_strided(out, source.pointer, np.broadcast_to(stand_in(source), out.shape).strides)
+        copy_strided(out, source, np.broadcast_to(stand_in(source), out.shape).strides)
 
 
 def basic_index(array: D, key: Any) -> D:
@@ -77,10 +77,11 @@ def basic_index(array: D, key: Any) -> D:
     # With an Ellipsis NumPy returns a view even of one element, rather than read it.
     view = stand_in(array)[key if any(part is ... for part in key) else (*key, ...)]
     pointer = array.pointer + view.ctypes.data - _NOWHERE if view.nbytes else 0
+    start = type(array)(array.runtime, pointer, view.shape, array.dtype, array.owner)
     if view.flags.c_contiguous:
-        return type(array)(array.runtime, pointer, view.shape, array.dtype, array.owner)
+        return start
     out = array._new(view.shape)
-    copy_strided(out, pointer, view.strides)
+    copy_strided(out, start, view.strides)
     return out
 
 

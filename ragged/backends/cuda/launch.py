@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 import shutil
-import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...errors import DeviceError
 from .. import kernel_cache
+from . import driver_api
 from .buffer import DeviceBuffer
-from .runtime import Runtime, require_nvcc
+from .runtime import Runtime
 
 THREADS = 256
 # No fused multiply-add, so that elementwise results round as NumPy's do.
@@ -34,7 +33,7 @@ class Kernel(NamedTuple):
 
 
 def source_of(kernel: Kernel, values: Sequence[object]) -> str:
-    """The text to compile. With an #include left in it, PyCUDA would run nvcc on cache hits."""
+    """The text to compile, with its includes written out, so that it names the cached file."""
     seen: set[str] = set()
 
     def read(file: str) -> str:
@@ -51,48 +50,58 @@ def source_of(kernel: Kernel, values: Sequence[object]) -> str:
     return "".join(macros) + read(kernel.file)
 
 
-def _compile(source: str, architecture: str) -> Any:
-    require_nvcc()
-    from pycuda.compiler import SourceModule, get_nvcc_version
+def cache_file(source: str, architecture: str) -> Path:
+    """It does not depend on nvcc, which a full cache can then do without."""
+    return (
+        kernel_cache.folder() / f"cuda-{architecture}" / kernel_cache.fingerprint(source, OPTIONS)
+    )
 
-    def build(folder: Path | bool) -> Any:
-        return SourceModule(
-            source, options=list(OPTIONS), no_extern_c=True, arch=architecture, cache_dir=folder
+
+def _compile(runtime: Runtime, kernel: Kernel, source: str) -> bytes:
+    """What ``SourceModule`` would load. Its functions could run only on PyCUDA's own streams."""
+    if not shutil.which("nvcc"):
+        raise DeviceError(
+            "GPU kernels are compiled on first use, and nvcc is not on PATH. Install the CUDA "
+            "toolkit and add its bin folder (often /usr/local/cuda/bin) to PATH."
         )
+    from pycuda.compiler import compile as compile_source
 
-    key = "\n".join([source, architecture, get_nvcc_version("nvcc"), *OPTIONS])
-    cached = kernel_cache.folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
-    if cached.is_dir():
-        return build(cached)
-    # PyCUDA writes its cache in place, where another process could read half a file. So it gets
-    # a private folder, which is then renamed.
     try:
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        private = Path(tempfile.mkdtemp(dir=cached.parent))
-    except OSError:
-        return build(False)
-    try:
-        module = build(private)
-        with suppress(OSError):  # another process was first
-            private.rename(cached)
-        return module
-    finally:
-        shutil.rmtree(private, ignore_errors=True)
+        return compile_source(
+            source,
+            options=list(OPTIONS),
+            no_extern_c=True,
+            arch=runtime.architecture,
+            cache_dir=False,
+        )
+    except runtime.driver.CompileError as error:
+        raise DeviceError(
+            f"nvcc could not compile {kernel.file} for {runtime.architecture}. Check that the "
+            f"CUDA toolkit supports this GPU and the C++ compiler on PATH.\n{error}"
+        ) from error
 
 
-def _load(runtime: Runtime, kernel: Kernel, values: tuple[object, ...], count: int) -> Any:
+def _module(runtime: Runtime, kernel: Kernel, source: str) -> int:
+    path = cache_file(source, runtime.architecture)
+    if cached := kernel_cache.read(path):
+        with suppress(DeviceError):  # this driver may be older than the nvcc that made it
+            return driver_api.new_handle("cuModuleLoadData", cached)
+    cubin = _compile(runtime, kernel, source)
+    module = driver_api.new_handle("cuModuleLoadData", cubin)
+    kernel_cache.write(path, cubin)
+    return module
+
+
+def _load(runtime: Runtime, kernel: Kernel, values: tuple[object, ...]) -> int:
     source = source_of(kernel, values)
-    with _compiling:
+    with runtime, _compiling:
         if source not in runtime.modules:
-            try:
-                runtime.modules[source] = _compile(source, runtime.architecture)
-            except runtime.driver.CompileError as error:
-                raise DeviceError(
-                    f"nvcc could not compile {kernel.file} for {runtime.architecture}. Check that "
-                    f"the CUDA toolkit supports this GPU and the C++ compiler on PATH.\n{error}"
-                ) from error
-        function = runtime.modules[source].get_function(kernel.name).prepare("q" * count)
-        return runtime.kernels.setdefault((kernel, values), function)
+            runtime.modules[source] = _module(runtime, kernel, source)
+        module, name = runtime.modules[source], kernel.name.encode()
+        function = runtime.kernels[kernel, values] = driver_api.new_handle(
+            "cuModuleGetFunction", module, name
+        )
+    return function
 
 
 def launch(
@@ -102,14 +111,12 @@ def launch(
     blocks: int,
     *arguments: DeviceBuffer | int | None,
 ) -> None:
-    """Queue `kernel`, specialised on `values`, on the legacy default stream."""
+    """Queue `kernel`, specialised on `values`, on this thread's stream."""
     if blocks:
+        function = runtime.kernels.get((kernel, values)) or _load(runtime, kernel, values)
         words = [x.pointer if isinstance(x, DeviceBuffer) else x or 0 for x in arguments]
-        with runtime:
-            function = runtime.kernels.get((kernel, values))
-            if function is None:
-                function = _load(runtime, kernel, values, len(arguments))
-            function.prepared_call((blocks, 1), (THREADS, 1, 1), *words)
+        memories = [x.owner for x in arguments if isinstance(x, DeviceBuffer)]
+        runtime.queue(lambda on: driver_api.launch(function, blocks, THREADS, on, words), memories)
 
 
 def blocks_for(work: int, per_block: int) -> int:

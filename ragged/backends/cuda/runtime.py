@@ -1,63 +1,183 @@
-"""One object per GPU: its primary context, its memory and its transfers.
-
-All work goes on the legacy default stream, so a block freed by Python may be handed out again at
-once: whatever is queued on it next runs after whatever was queued before.
-"""
+"""One object for each GPU: the stream that a thread's work goes to, its memory and its copies."""
 
 from __future__ import annotations
 
 import ctypes
 import gc
 import os
-import shutil
-import sys
 import threading
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ...basics.dtypes import DType
 from ...errors import DeviceError
-from . import driver_api
+from . import driver_api, gpu
+from .driver_api import LEGACY_STREAM, PER_THREAD_STREAM, Event
+from .pool import Pool, drain
+from .streams import Memory, Stream, tick
 
-pooling = os.environ.get("RAGGED_DEVICE_POOL", "1") != "0"
+Allocator: TypeAlias = Callable[[tuple[int, ...], DType, Stream], tuple[int, Memory]]
+"""Another library's: a pointer for an array's shape and dtype, good for use on that stream."""
 
-_SMALLEST_BLOCK = 512
-_MOST_LENT_BYTES = 256 << 20
+_MOST_KEPT_STREAMS = 16
+_MOST_BORROWED, _MOST_BORROWED_BYTES = 16, 16 << 20
+_STAGING_BYTES = 1 << 16
 
 _runtimes: dict[str, Runtime] = {}
 _starting = threading.RLock()
-_forked = False
 
 
-def _driver() -> Any:
-    try:
-        import pycuda.driver as driver
-    except ImportError as error:
-        if isinstance(error, ModuleNotFoundError):
-            raise DeviceError(
-                f"The GPU needs PyCUDA ({error}). Install ragged-lod's 'cuda' extra: "
-                'pip install ".[cuda]" in a checkout.'
-            ) from error
-        raise DeviceError(
-            f"PyCUDA could not load the CUDA driver ({error}). Install the NVIDIA driver and "
-            "check that nvidia-smi runs; in a container, pass --gpus."
-        ) from error
-    return driver
+class Borrowed(NamedTuple):
+    """Foreign memory that no array holds, until the work on it is done."""
+
+    events: list[Event]
+    size: int
+    owner: Any
 
 
-def _fork_error() -> DeviceError:
-    return DeviceError(
-        "CUDA cannot be used in a process forked from one that had used it. Start workers with "
-        "the 'spawn' method, or keep their arrays on the host and call to_device in the parent."
-    )
+class _Choice(threading.local):
+    stream: Stream
+    allocator: Allocator | None = None
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
 
 
-def require_nvcc() -> None:
-    if not shutil.which("nvcc"):
-        raise DeviceError(
-            "GPU kernels are compiled on first use, and nvcc is not on PATH. Install the CUDA "
-            "toolkit and add its bin folder (often /usr/local/cuda/bin) to PATH."
-        )
+class Runtime(gpu.Gpu):
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.legacy = Stream(self, LEGACY_STREAM)
+        self.chosen, self.pool = _Choice(self.legacy), Pool(self)
+        self.kernels: dict[Any, int] = {}
+        self.modules: dict[str, int] = {}
+        self.borrowed: list[Borrowed] = []
+        self._lasting = {0: self.legacy, LEGACY_STREAM: self.legacy}
+        self._kept: dict[int, Stream] = {}  # those that we keep alive, but no thread has chosen
+        self._staging: list[np.ndarray] = []
+
+    def lasting_stream(self, handle: int) -> Stream:
+        """For a stream that is never destroyed."""
+        return self._lasting.get(handle) or self._lasting.setdefault(handle, Stream(self, handle))
+
+    def lasts(self, stream: Stream) -> bool:
+        return self._lasting.get(stream.handle) is stream
+
+    @contextmanager
+    def using(self, stream: Stream, allocator: Allocator | None = None) -> Iterator[None]:
+        chosen = self.chosen
+        before = chosen.stream, chosen.allocator
+        chosen.stream, chosen.allocator = stream, allocator
+        try:
+            yield
+        finally:
+            chosen.stream, chosen.allocator = before
+
+    @contextmanager
+    def using_mortal(self, handle: int, owner: Any) -> Iterator[None]:
+        """For a stream that lives as long as its `owner` or, with none, only until the end."""
+        stream = self._kept.pop(handle, None) or Stream(self, handle, owner)
+        try:
+            with self.using(stream):
+                yield
+        finally:
+            if stream.owner is None or self._kept.setdefault(handle, stream) is not stream:
+                stream.close()
+            self._close_kept(_MOST_KEPT_STREAMS)
+
+    def _close_kept(self, spared: int) -> None:
+        for handle in list(self._kept)[: -spared or None]:
+            if (stream := self._kept.pop(handle, None)) is not None:
+                stream.close()
+
+    def allocate(self, shape: tuple[int, ...], dtype: DType, size: int) -> tuple[int, Memory]:
+        chosen = self.chosen
+        if gpu.forked:
+            raise gpu.fork_error()
+        if self.borrowed:
+            self.forget_finished()
+        if chosen.allocator is not None:
+            return chosen.allocator(shape, dtype, chosen.stream)
+        block = self.pool.allocate(size, chosen.stream) if size <= self.capacity else None
+        if block is None and size <= self.capacity:
+            gc.collect()
+            self.release()
+            block = self.pool.allocate(size, chosen.stream)
+        if block is None:
+            raise MemoryError(
+                f"A {dtype} result of shape {shape} needs {size / 2**30:,.2f} GiB, more than "
+                f"{self.device} has free. Delete other arrays, or work on fewer rows at a time."
+            )
+        return block.pointer, block
+
+    def queue(self, work: Callable[[int], object], memories: Sequence[Memory | None]) -> None:
+        """Call `work` with this thread's stream, in order with all that wrote these `memories`."""
+        stream = self.chosen.stream
+        with self:
+            for memory in memories:
+                if memory is not None:
+                    memory.prepare(stream)
+            work(stream.handle)
+        stamp = stream.busy = tick()
+        for memory in memories:
+            if memory is not None:
+                memory.uses[stream] = stamp
+
+    def copy(self, call: str, memories: Sequence[Memory | None], *arguments: Any) -> None:
+        self.queue(lambda stream: driver_api.call(call, *arguments, stream), memories)
+
+    def upload(self, pointer: int, array: np.ndarray, memory: Memory | None) -> None:
+        """Queue a copy, after which the caller may change or free `array`."""
+        source = array.ctypes.data
+        self.copy("cuMemcpyHtoDAsync_v2", [memory], pointer, source, array.nbytes)
+        with self:  # CUDA has read pageable memory by now, but not pinned memory
+            if driver_api.is_pinned(source):
+                driver_api.call("cuStreamSynchronize", self.chosen.stream.handle)
+
+    def download(self, array: np.ndarray, pointer: int, memory: Memory | None) -> None:
+        def fetch(stream: int) -> None:
+            if stream == LEGACY_STREAM:
+                driver_api.call("cuMemcpyDtoH_v2", to, pointer, size)
+                return
+            # A copy to pageable memory may or may not wait, so a small one goes through pinned.
+            staging = self._pinned() if size <= _STAGING_BYTES else array
+            driver_api.call("cuMemcpyDtoHAsync_v2", staging.ctypes.data, pointer, size, stream)
+            driver_api.call("cuStreamSynchronize", stream)
+            if staging is not array:
+                ctypes.memmove(to, staging.ctypes.data, size)
+                self._staging.append(staging)
+
+        to, size = array.ctypes.data, array.nbytes
+        self.queue(fetch, [memory])
+        if self.borrowed:
+            self.forget_finished(always=True)
+
+    def _pinned(self) -> np.ndarray:
+        try:
+            return self._staging.pop()
+        except IndexError:
+            return self.driver.pagelocked_empty(_STAGING_BYTES, np.uint8)
+
+    def forget_finished(self, always: bool = False) -> None:
+        """Let go of the foreign memory whose work is done, once there is enough to matter."""
+        sizes = [entry.size for entry in self.borrowed[:]]
+        if always or len(sizes) > _MOST_BORROWED or sum(sizes) > _MOST_BORROWED_BYTES:
+            with self:  # the owners' destructors may need the context too
+                self.borrowed.extend(
+                    [x for x in drain(self.borrowed) if not all(map(Event.is_done, x.events))]
+                )
+
+    def synchronize(self) -> None:
+        with self:
+            self.context.synchronize()
+        self.forget_finished(always=True)
+
+    def release(self) -> None:
+        self._close_kept(0)
+        self.pool.release()
+        self.forget_finished(always=True)
 
 
 def runtime_of(device: str) -> Runtime:
@@ -68,203 +188,58 @@ def runtime_of(device: str) -> Runtime:
     return _runtimes[device]
 
 
-def cuda_available() -> bool:
-    """Whether PyCUDA, a driver, a GPU and nvcc are all there.
-
-    This starts CUDA, which a process forked afterwards cannot use. To learn what is missing,
-    call ``to_device`` and read the :class:`DeviceError`.
-
-    >>> device = "cuda" if ragged.cuda_available() else "cpu"
-    >>> ragged.array([[2, 7], []], device=device).tolist()
-    [[2, 7], []]
-    """
-    try:
-        start_driver("cuda:0")
-        require_nvcc()
-    except DeviceError:
-        return False
-    return True
+def _handle_of(stream: Any) -> int:
+    if protocol := getattr(stream, "__cuda_stream__", None):
+        return int((protocol() if callable(protocol) else protocol)[1])
+    names = ("cuda_stream", "ptr", "handle")  # older PyTorch, older CuPy, and PyCUDA
+    handle = next((getattr(stream, name) for name in names if hasattr(stream, name)), stream)
+    if isinstance(handle, ctypes.c_void_p):
+        handle = handle.value or 0
+    if isinstance(handle, (bool, float, str)) or not hasattr(handle, "__int__") or int(handle) < 0:
+        raise TypeError(
+            "stream takes a PyCUDA, PyTorch or CuPy stream, an object with __cuda_stream__, or a "
+            f"handle, not {stream!r}."
+        )
+    return int(handle)
 
 
-def start_driver(device: str) -> Any:
-    if _forked:
-        raise _fork_error()
-    driver = _driver()
-    try:
-        driver.init()
-        found = driver.Device.count()
-    except driver.Error as error:
-        if "initialization error" in str(error):
-            raise _fork_error() from error
-        raise DeviceError(
-            f"CUDA found no usable GPU ({error}). Check nvidia-smi and CUDA_VISIBLE_DEVICES."
-        ) from error
-    if int(device[5:]) >= found:
-        raise DeviceError(f"There is no {device}: CUDA sees {found} GPU(s), numbered from 0.")
-    return driver
+@contextmanager
+def use_stream(stream: Any) -> Iterator[None]:
+    handle, kind = _handle_of(stream), type(stream)
+    library = kind.__module__.partition(".")[0] if kind.__name__ == "Stream" else ""
+    if library == "torch":
+        runtime = runtime_of(f"cuda:{stream.device.index}")
+    elif handle <= PER_THREAD_STREAM:  # these name a stream of whichever GPU is current
+        runtime = runtime_of(gpu.current_device())
+    else:
+        gpu.start_driver()
+        context, ordinal = driver_api.stream_context(handle)
+        runtime = runtime_of(f"cuda:{ordinal}")
+        if context != runtime.context.handle:
+            raise DeviceError(
+                "The stream is not in its GPU's primary context. With PyCUDA, import "
+                "pycuda.autoprimaryctx in place of pycuda.autoinit."
+            )
+    chosen = runtime.chosen.stream
+    if library == "torch" or handle < PER_THREAD_STREAM:  # PyTorch never destroys a stream
+        block = runtime.using(runtime.lasting_stream(handle))
+    elif chosen.handle == handle:
+        block = runtime.using(chosen)
+    else:
+        owns = library in ("pycuda", "cupy") and handle != PER_THREAD_STREAM
+        block = runtime.using_mortal(handle, stream if owns else None)
+    with block:
+        yield
 
 
 def release_memory() -> None:
-    for runtime in [] if _forked else list(_runtimes.values()):
+    for runtime in [] if gpu.forked else list(_runtimes.values()):
         runtime.release()
 
 
-class Allocation:
-    """Owns a block of device memory. Set `lent` once another library may have work on it."""
-
-    __slots__ = ("lent", "pointer", "runtime", "size")
-
-    def __init__(self, runtime: Runtime, pointer: int, size: int) -> None:
-        self.runtime, self.pointer, self.size, self.lent = runtime, pointer, size, False
-
-    def __del__(self) -> None:
-        self.runtime.recycle(self.pointer, self.size, self.lent)
-
-
-class Runtime:
-    """As a context manager, makes the GPU current on this thread and translates PyCUDA's errors.
-
-    A context left on PyCUDA's stack aborts the process when its thread ends, so none ever is.
-    """
-
-    def __init__(self, device: str) -> None:
-        self.device, self.driver = device, start_driver(device)
-        try:
-            gpu = self.driver.Device(int(device[5:]))
-            self.context = gpu.retain_primary_context()
-        except self.driver.Error as error:
-            raise DeviceError(f"{device} could not be opened ({error}). See nvidia-smi.") from error
-        self.name: str = gpu.name()
-        self.architecture = "sm_{}{}".format(*gpu.compute_capability())
-        self.capacity: int = gpu.total_memory()
-        self.kernels: dict[Any, Any] = {}
-        self.modules: dict[str, Any] = {}
-        self.borrowed: list[Any] = []  # event, size and owner of memory that may still be read
-        # Finalizers change these from any thread, so each use is one atomic operation.
-        self._blocks: dict[int, Any] = {}
-        self._idle: dict[int, list[int]] = {}
-        self._lent: list[tuple[int, int]] = []
-        # PyCUDA's destructors warn or abort at exit, on other threads and after fork. They are
-        # never run: the driver takes everything back when the process ends.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
-
-    def __enter__(self) -> Any:
-        if _forked:
-            raise _fork_error()
-        self.context.push()
-        return self.driver
-
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        self.context.pop()
-        if error is not None and isinstance(error, self.driver.Error):
-            raise DeviceError(
-                f"A CUDA call failed on {self.device}: {error}. After a fault in any library's "
-                "kernel, CUDA fails until the process restarts; compute-sanitizer finds the cause."
-            ) from error
-
-    def usable(self, is_finalizing: Any = sys.is_finalizing) -> bool:
-        """Whether a finalizer may call CUDA. Globals may be gone by the time one runs."""
-        return not is_finalizing() and not _forked
-
-    def allocate(self, size: int) -> Allocation | None:
-        """`size` bytes, or None if the GPU does not have them."""
-        if _forked:
-            raise _fork_error()
-        if size > self.capacity:
-            return None
-        if pooling:  # round up to an eighth of a power of two, so that like sizes share blocks
-            unit = max(_SMALLEST_BLOCK, 1 << max(size.bit_length() - 4, 0))
-            size = -(-size // unit) * unit
-            if not self._idle.get(size) and sum(n for _, n in self._lent[:]) > _MOST_LENT_BYTES:
-                self._recall()
-            try:
-                return Allocation(self, self._idle[size].pop(), size)
-            except (KeyError, IndexError):
-                pass
-        pointer = self._new_block(size)
-        if pointer is None:
-            gc.collect()
-            self.release()
-            pointer = self._new_block(size)
-        return None if pointer is None else Allocation(self, pointer, size)
-
-    def _new_block(self, size: int) -> int | None:
-        with self as driver:
-            try:
-                block = driver.mem_alloc(size)
-            except driver.MemoryError:
-                return None
-            self._blocks[int(block)] = block
-            return int(block)
-
-    def recycle(self, pointer: int, size: int, lent: bool) -> None:
-        if not self.usable():
-            return
-        if not pooling:
-            with self:
-                self._blocks.pop(pointer).free()
-        elif lent:
-            self._lent.append((pointer, size))
-        else:
-            self._idle.setdefault(size, []).append(pointer)
-
-    def _recall(self) -> None:
-        """Wait for every stream, after which blocks that were lent out are safe to reuse."""
-        returned = _drain(self._lent)
-        self.synchronize()
-        for pointer, size in returned:
-            self._idle.setdefault(size, []).append(pointer)
-
-    def release(self) -> None:
-        self._recall()
-        with self:
-            for pointers in list(self._idle.values()):
-                for pointer in _drain(pointers):
-                    self._blocks.pop(pointer).free()
-
-    def synchronize(self) -> None:
-        with self:
-            finished = _drain(self.borrowed)
-            self.context.synchronize()
-            finished.clear()
-
-    def forget_finished(self) -> None:
-        """Let go of the foreign memory whose work is done, without waiting for the rest."""
-        with self:
-            self.borrowed.extend([entry for entry in _drain(self.borrowed) if not entry[0].query()])
-
-    def upload(self, pointer: int, array: np.ndarray) -> None:
-        """Queue a copy, after which the caller may change or free `array`."""
-        with self as driver:
-            # CUDA has read pageable memory by the time the call returns, but not pinned memory.
-            pinned = not array.flags.owndata and driver_api.is_pinned(array.ctypes.data)
-            (driver.memcpy_htod if pinned else driver.memcpy_htod_async)(pointer, _bytes(array))
-
-    def download(self, array: np.ndarray, pointer: int) -> None:
-        if array.nbytes:
-            with self as driver:
-                finished = _drain(self.borrowed)
-                driver.memcpy_dtoh(_bytes(array), pointer)
-                finished.clear()
-
-
-def _drain(shared: list[Any]) -> list[Any]:
-    """Take the entries of a list that other threads may be changing."""
-    taken = []
-    try:
-        while True:
-            taken.append(shared.pop())
-    except IndexError:
-        return taken
-
-
-def _bytes(array: np.ndarray) -> np.ndarray:
-    return array.reshape(-1).view(np.uint8)
-
-
 def _after_fork() -> None:
-    global _forked, _starting
-    _forked, _starting = bool(_runtimes), threading.RLock()
+    global _starting
+    _starting = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

@@ -12,12 +12,12 @@ from .dense import assign
 from .launch import THREADS, Kernel, blocks_for, launch
 from .plan import nonzero
 
-_RANGE = Kernel("range.cu", "write_range")
+RANGE = Kernel("range.cu", "write_range")
 
 
 def arange(count: int, device: str, step: int) -> DeviceArray:
     out = DeviceArray.empty((count,), INT64, device)
-    launch(out.runtime, _RANGE, (), blocks_for(count, THREADS), out, count, step)
+    launch(out.runtime, RANGE, (), blocks_for(count, THREADS), out, count, step)
     return out
 
 

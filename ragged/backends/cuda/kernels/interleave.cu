@@ -46,13 +46,13 @@ struct Job {
             pieces[p].begin = position;
             pieces[p].end = position = window.position(item * per_item());
         }
-        if (arguments.out_offsets) arguments.out_offsets[row + 1] = item;
+        if (row < window.open_row) arguments.out_offsets[row + 1] = item;
     }
 
     DEVICE Word fetch(Record source, int first, int skip) const { return load_global(source + first, skip); }
 };
 
 KERNEL interleave(const Arguments arguments) {
-    if (!blockIdx.x && !threadIdx.x && arguments.out_offsets) arguments.out_offsets[0] = 0;
+    if (!blockIdx.x && !threadIdx.x) arguments.out_offsets[0] = 0;
     write_tile(Job{arguments}, arguments.rows, arguments.out);
 }

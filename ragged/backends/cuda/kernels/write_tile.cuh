@@ -12,6 +12,7 @@ constexpr int IN_FLIGHT = WORD <= 4 ? 8 : 4;  // loads issued before the first s
 struct Window {
     Index origin;
     int begin, end;
+    Index open_row;  // it ends in a later tile
 
     DEVICE int position(Index word) const { return clamp<Index>(word - origin, begin, end); }
 };
@@ -76,7 +77,7 @@ template <class Job> DEVICE void write_tile(Job job, Index rows, Word* out) {
     const Tile tile = find_tile<CAPACITY - 32, CAPACITY / MOST_ROWS>(
         [&](Index row) { return job.start(row); }, rows, blockIdx.x);
     const Index origin = tile.begin & ~31;
-    const Window window{origin, int(tile.begin - origin), int(tile.end - origin)};
+    const Window window{origin, int(tile.begin - origin), int(tile.end - origin), tile.open_row};
     const int count = min(tile.open_row + 1, rows) - tile.first_row;
     job.prepare(window);
 

@@ -1,0 +1,28 @@
+"""Whether the GPU can be used."""
+
+from __future__ import annotations
+
+import shutil
+
+from ...errors import DeviceError
+from ..kernel_cache import read
+from .gpu import start_driver
+from .launch import cache_file, source_of
+from .whole import RANGE
+
+
+def cuda_available() -> bool:
+    """Whether PyCUDA, a driver and a GPU are there, and nvcc or a warmed-up kernel cache.
+
+    This starts CUDA, which a process forked afterwards cannot use. To learn what is missing,
+    call ``to_device`` and read the :class:`DeviceError`.
+
+    >>> device = "cuda" if ragged.cuda_available() else "cpu"
+    >>> ragged.array([[2, 7], []], device=device).tolist()
+    [[2, 7], []]
+    """
+    try:
+        architecture = "sm_{}{}".format(*start_driver().Device(0).compute_capability())
+    except DeviceError:
+        return False
+    return bool(shutil.which("nvcc") or read(cache_file(source_of(RANGE, ()), architecture)))
