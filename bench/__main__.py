@@ -7,6 +7,7 @@ import datetime
 import json
 import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import ragged
 from . import contest, datasets, device, operations, peers, report, startup
 from .timing import machine, seconds
 
-SECTIONS = ("device", "host", "operations", "datasets", "starting")
+SECTIONS = ("device", "host", "operations", "datasets", "training", "starting")
 
 
 def _gpu_can_be_timed(required: bool) -> bool:
@@ -30,6 +31,13 @@ def _measure(section: str, scale: float, asked_for: bool) -> Iterator[dict[str, 
         yield startup.run()
     elif section == "datasets":
         yield datasets.run(scale)
+    elif section == "training":
+        if find_spec("torch"):
+            from . import training  # imports PyTorch, whose threads are limited by now
+
+            yield training.run(scale)
+        else:
+            (sys.exit if asked_for else print)("Training was not timed: PyTorch is missing.")
     elif section == "operations":
         times = {"the host": operations.run(scale, "cpu", seconds)}
         if _gpu_can_be_timed(required=False):

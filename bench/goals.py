@@ -182,3 +182,18 @@ def datasets(results: dict[str, Any]) -> Iterator[Goal]:
         {"pack": packing["pack"] / packing["argsort"]},
     )
     yield Goal("Per cent of the packs filled", 99, True, {"pack": 100 * packing["fill"]})
+
+
+def training(entries: list[Entry]) -> Iterator[Goal]:
+    def behind(e: Entry) -> float | None:
+        return 1 / ahead if (ahead := speedup(e)) else None
+
+    if speedups := _each(entries, speedup, ["realistic"]):
+        yield Goal(
+            "Speed-up over the best peer, geometric mean, realistic size",
+            2,
+            True,
+            {"all": geometric_mean(speedups.values())},
+        )
+    yield Goal("Speed-up over the best peer, each job", 0.9, True, speedups)
+    yield Goal("Time over the best peer's, 32 rows", 2, False, _each(entries, behind, ["small"]))

@@ -14,6 +14,7 @@ from .timing import progress
 from .workloads import LARGE
 
 _CHECKED_ROWS = 40
+_TABLE = np.random.default_rng(0).standard_normal((1024, 16), dtype=np.float32)
 
 
 class Operation(NamedTuple):
@@ -43,6 +44,21 @@ def _discounted(row: np.ndarray) -> np.ndarray:
     return totals
 
 
+def _discounted_by_sign(row: np.ndarray) -> np.ndarray:
+    totals = row.astype(float)
+    for t in range(1, len(row)):
+        totals[t] += 0.5 * (row[t] > 0) * totals[t - 1]
+    return totals
+
+
+def _overlapping(row: np.ndarray) -> np.ndarray:
+    return np.concatenate([row[t : t + 64] for t in range(0, max(len(row) - 16, 1), 48)])
+
+
+def _bags(a: Any) -> Any:
+    return ragged.embedding_bag(ragged.to_device(_TABLE, a.device), a % len(_TABLE))
+
+
 def _same(function: Callable[[Any], Any], needs: str = "") -> Operation:
     return Operation(function, function, needs)
 
@@ -61,6 +77,16 @@ OPERATIONS = {
         lambda a: ragged.expand(a.lengths, a), lambda row: np.full(len(row), len(row))
     ),
     "chunk(64), flatten": Operation(lambda a: a.chunk(64).flatten(2), lambda row: row),
+    "chunk(64, step=48), flatten": Operation(lambda a: a.chunk(64, 48).flatten(2), _overlapping),
+    "split(a > 0), flatten": Operation(
+        lambda a: a.split(a > 0).flatten(2), lambda row: row, "scalars"
+    ),
+    "pick(lengths // 2)": Operation(
+        lambda a: a.pick(a.lengths // 2, fill=0), lambda row: row[len(row) // 2]
+    ),
+    "take_along_axis(positions)": Operation(
+        lambda a: np.take_along_axis(a, a.positions(), 1), lambda row: row, "scalars"
+    ),
     "windows(2)": Operation(
         lambda a: a.windows(2, start=-1), lambda row: np.stack([_shifted(row), row], 1)
     ),
@@ -71,12 +97,24 @@ OPERATIONS = {
     "astype": _same(lambda x: x.astype("float64")),
     **{name: _reduction(name) for name in ("prod", "mean", "var", "std", "any", "all")},
     **{name: _reduction(name, fill=0) for name in ("min", "max", "argmin", "argmax")},
+    "sum(where=a > 0)": Operation(
+        lambda a: a.sum(axis=1, where=a > 0), lambda row: row[row > 0].sum(), "scalars"
+    ),
+    "sum(weights=a > 0)": Operation(
+        lambda a: a.sum(axis=1, weights=a > 0), lambda row: row[row > 0].sum(), "scalars"
+    ),
+    "embedding_bag(a % 1024), 16 wide": Operation(
+        _bags, lambda row: _TABLE[row % len(_TABLE)].sum(0), "integers"
+    ),
     "logsumexp": Operation(lambda a: a.logsumexp(axis=1), _log_total),
     "cumprod": Operation(lambda a: a.cumprod(axis=1), lambda row: row.cumprod(0)),
     "cumsum(reverse=True)": Operation(
         lambda a: a.cumsum(axis=1, reverse=True), lambda row: row[::-1].cumsum(0)[::-1]
     ),
     "cumsum(discount=0.5)": Operation(lambda a: a.cumsum(axis=1, discount=0.5), _discounted),
+    "cumsum(discount=(a > 0) / 2)": Operation(
+        lambda a: a.cumsum(axis=1, discount=(a > 0) / 2), _discounted_by_sign, "scalars"
+    ),
     "log_softmax": Operation(lambda a: a.log_softmax(axis=1), lambda row: row - _log_total(row)),
     "argsort": Operation(lambda a: a.argsort(), lambda row: row.argsort(kind="stable"), "scalars"),
     "topk(4)": Operation(lambda a: a.topk(4)[0], lambda row: np.sort(row)[:-5:-1], "scalars"),

@@ -208,12 +208,35 @@ def datasets(results: dict[str, Any]) -> list[str]:
     return [_goals(goals.datasets(results)), _table(("Job", "ragged", "Beside"), rows)]
 
 
+def training(results: dict[str, Any]) -> list[str]:
+    entries = results["entries"]
+    peers = list(dict.fromkeys(name for e in entries for name in e["peers"]))
+
+    def cell(outcome: float | str | None) -> str:
+        return "" if outcome is None else "fails" if isinstance(outcome, str) else duration(outcome)
+
+    rows = [
+        (e["operation"], f"{e['rows']:,}", f"{e['items']:,}", duration(e["ours"]),
+         *(cell(e["peers"].get(name)) for name in peers), _rival(e)[1])
+        for e in entries
+    ]  # fmt: skip
+    return [
+        _goals(goals.training(entries)),
+        _table(("Job", "Rows", "Items", "ragged", *peers, "Speed-up"), rows),
+        "Forwards plus backwards, without the RNN's or the language model's own layers. Each peer "
+        "has its inputs, masks and row numbers ready, and a blank means that it has no such "
+        "operation.",
+        *_peer_notes(results),
+    ]
+
+
 def markdown(section: str, results: dict[str, Any]) -> str:
     sections = {
         "host": host,
         "device": device,
         "operations": operations,
         "datasets": datasets,
+        "training": training,
         "starting": starting,
     }
     parts = sections[section](results)

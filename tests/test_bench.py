@@ -168,6 +168,47 @@ def test_the_benchmark_says_why_it_found_no_gpu(bench_the_device, tmp_path, monk
     assert not list(tmp_path.iterdir())
 
 
+@pytest.fixture
+def training(monkeypatch):
+    pytest.importorskip("torch")
+    from bench import training
+
+    monkeypatch.setattr(training, "side_by_side", lambda *calls, **_: [7.0] * len(calls))
+    monkeypatch.setattr(training, "seconds", lambda _: 7.0)
+    monkeypatch.setattr(training, "loading_kernels", nullcontext)
+    return training
+
+
+def test_every_training_job_agrees_with_its_peers_and_is_reported(training):
+    entries = [
+        training.measure(job, size, 0.002) for size in training.SIZES for job in training.JOBS
+    ]
+    for entry in entries:
+        # These two need only PyTorch's dense operations, so they have no excuse.
+        assert entry["peers"]["Padding"] == entry["peers"]["index_add"] == 7.0, entry
+    mean, each, small = goals.training(entries)
+    assert mean.misses == {"all": 1} and not each.misses and not small.misses
+    assert len(each.values) == len(small.values) == len(training.JOBS)
+    text = "\n".join(report.training({"entries": entries, "missing": {}}))
+    assert all(job in text for job in training.JOBS)
+
+
+def test_a_peers_wrong_gradient_is_not_timed(training, monkeypatch):
+    def job(batch):
+        x = batch.leaf(batch.items)
+        yield "ragged", [x], lambda: 2 * x
+        yield "right", [x], lambda: x + x
+        yield "value", [x], lambda: 2 * x + 1
+        yield "gradient", [x], lambda: x + x.detach()
+
+    monkeypatch.setitem(training.JOBS, "job", training.Job(job, 32, 2, 8))
+    assert training.measure("job", "small", 1)["peers"] == {
+        "right": 7.0,
+        "value": "other values",
+        "gradient": "other gradients",
+    }
+
+
 def test_goals_name_their_misses():
     assert goals.Goal("", 2, False, {"a": 1, "b": 3}).misses == {"b": 3}
     assert goals.Goal("", 2, True, {"a": 1, "b": 3}).misses == {"a": 1}
