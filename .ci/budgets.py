@@ -12,6 +12,8 @@ from gpusim import measure
 import ragged
 from bench.cases import Case, our_call
 from bench.workloads import LARGE
+from ragged.primitives.place import thread
+from ragged.torch.gradients import RULES
 
 SCALE = 0.05
 BUSIEST_WARP = 20_000
@@ -39,6 +41,17 @@ BUDGETS = {
     "softmax": Budget(3, 16, 5, 0),
 }
 
+# Each call, and the forward operation whose budget its backward pass has.
+BACKWARD = {
+    "reverse": (lambda a: a.reverse(), "reverse"),
+    "shift_left": (lambda a: a.shift_left(), "shift_left"),
+    "to_padded": (lambda a: a.to_padded(), "to_padded"),
+    "sum": (lambda a: a.sum(1), "sum"),
+    "expand": (lambda a: ragged.expand(a.sum(1), a), "sum"),
+    "cumsum": (lambda a: a.cumsum(1), "cumsum"),
+    "softmax": (lambda a: a.softmax(axis=1), "softmax"),
+}
+
 
 def prepare(operation, case):
     """The call, and the bytes of its inputs."""
@@ -59,6 +72,47 @@ def written(operation, result):
     return (result if new_offsets or isinstance(result, ragged.DeviceArray) else result.data).nbytes
 
 
+def backward(operation, case):
+    """The backward rule of an operation's last primitive, and its necessary bytes."""
+    a, calls = ragged.RaggedArray(case.data.astype("f4"), case.offsets).to_device(), []
+
+    class Recorder:
+        def run(self, runner, primitive, device, elements, *arguments):
+            thread.layer = None
+            result = runner(primitive, device, elements, *arguments)
+            thread.layer = self
+            calls.append((RULES.get(primitive), arguments, result))
+            return result
+
+        def checks_later(self, passes, message):
+            return False
+
+    thread.layer = Recorder()
+    BACKWARD[operation][0](a)
+    thread.layer = None
+    rule, arguments, out = calls[-1]
+    g = out.copy()
+
+    def call():
+        return next(iter(rule.gradients(g, out, *arguments).values()))()
+
+    return call, g.nbytes * (1 + ("result" in rule.reads(*arguments))) + a.nbytes
+
+
+def within(title, call, necessary, budget):
+    cost = measure(call)
+    requested, instructions = cost.requested / necessary, cost.warp_instructions * 32 / necessary
+    counts = (requested, instructions, cost.launches, cost.syncs)
+    fits = all(count <= limit for count, limit in zip(counts, budget[:4], strict=True))
+    fits = fits and 0 < cost.busiest_warp < BUSIEST_WARP and not cost.allocations
+    print(
+        f"{title:32} {requested:9.2f} {instructions:13.2f} {cost.busiest_warp:13,} "
+        f"{cost.launches:9} {cost.syncs:6} {cost.allocations:12}{'' if fits else '  OVER BUDGET'}",
+        flush=True,
+    )
+    return fits
+
+
 def main():
     print(f"{'':32} requested  instructions  busiest warp  launches  waits  allocations")
     failures = 0
@@ -70,22 +124,16 @@ def main():
             if sys.argv[1:] and operation.split(",")[0] not in sys.argv[1:]:
                 continue
             call, read = prepare(operation, case)
-            necessary = read + written(operation, call())
-            cost = measure(call)
-            requested, instructions = (
-                cost.requested / necessary,
-                cost.warp_instructions * 32 / necessary,
+            failures += not within(
+                f"{name} {operation}", call, read + written(operation, call()), budget
             )
-            counts = (requested, instructions, cost.launches, cost.syncs)
-            within = all(count <= limit for count, limit in zip(counts, budget[:4], strict=True))
-            within = within and 0 < cost.busiest_warp < BUSIEST_WARP and not cost.allocations
-            failures += not within
-            print(
-                f"{name:7} {operation:24} {requested:9.2f} {instructions:13.2f} "
-                f"{cost.busiest_warp:13,} {cost.launches:9} {cost.syncs:6} {cost.allocations:12}"
-                f"{'' if within else '  OVER BUDGET'}",
-                flush=True,
-            )
+        for operation, (_, like) in BACKWARD.items():
+            if case.has(like) and (not sys.argv[1:] or "backward" in sys.argv[1:]):
+                call, necessary = backward(operation, case)
+                call()
+                failures += not within(
+                    f"{name} {operation}, backward", call, necessary, BUDGETS[like]
+                )
     return 1 if failures else 0
 
 

@@ -1,12 +1,15 @@
 """Ragged arrays, as offsets and flat data, on the host and on the GPU."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from . import onnx, padded, shards
 from .backends.cuda import DeviceArray, cuda_available
 from .backends.threads import get_num_threads, set_num_threads
 from .batching import balance, bucket, pack, ungroup
 from .errors import DeviceError
 from .files import iter_parquet, load, read_parquet, save
-from .functions import array, concatenate, expand, take, to_device
+from .functions import array, concatenate, embedding_bag, expand, take, to_device
 from .importing import from_arrow, from_awkward, from_torch, to_torch
 from .interop.dynamo import stay_out_of_graphs as _stay_out_of_graphs
 from .lod import LoD
@@ -33,6 +36,7 @@ __all__ = [
     "bucket",
     "concatenate",
     "cuda_available",
+    "embedding_bag",
     "expand",
     "from_arrow",
     "from_awkward",
@@ -57,3 +61,12 @@ __all__ = [
     "ungroup",
     "warm_up",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """``ragged.torch`` is imported on first use, since it imports PyTorch."""
+        if name != "torch":
+            raise AttributeError(f"module 'ragged' has no attribute {name!r}")
+        return importlib.import_module(f"{__name__}.torch")

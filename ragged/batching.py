@@ -14,6 +14,7 @@ import numpy as np
 from .basics.dtypes import INT64
 from .core.level import Level
 from .core.nested import Nested, require_equal_levels
+from .dispatch import dispatching
 from .methods.base import unwrap
 from .ops.constructing import checked_lengths
 from .ops.inputs import as_data, clip, whole_number
@@ -25,7 +26,7 @@ _MOST_BUNDLES = 1 << 15
 
 
 def _lengths(lengths: Any, most: int, name: str) -> np.ndarray:
-    if isinstance(lengths, RaggedArray):
+    if hasattr(lengths, "__ragged_dispatch__"):
         raise TypeError("A plan is made from the rows' lengths. Pass a.lengths.")
     level = checked_lengths(unwrap(lengths), None)
     values = level.host_lengths()
@@ -57,12 +58,17 @@ def _plan(rows: np.ndarray, group_of: np.ndarray, groups: int) -> RaggedArray:
 
 
 def pack(
-    lengths: Any, capacity: int, *, strategy: Literal["best_fit", "in_order"] = "best_fit"
+    lengths: Any,
+    capacity: int,
+    *,
+    strategy: Literal["best_fit", "in_order"] = "best_fit",
+    seed: int | None = None,
 ) -> RaggedArray:
     """Group rows so that each group's lengths add up to at most ``capacity``.
 
     ``"best_fit"`` takes the longest rows first, and puts each in the fullest group with room.
-    ``"in_order"`` keeps the order, and starts a group when the next row does not fit.
+    ``"in_order"`` keeps the order, and starts a group when the next row does not fit. With a
+    ``seed``, the groups are shuffled, and best fit groups rows of equal length differently.
 
     >>> ragged.pack([3, 5, 1, 3, 4], 8).tolist()
     [[1, 0], [4, 3, 2]]
@@ -73,7 +79,13 @@ def pack(
     if strategy not in ("best_fit", "in_order"):
         raise ValueError(f"strategy must be 'best_fit' or 'in_order', not {strategy!r}.")
     values = _lengths(lengths, capacity, "capacity")
-    return _best_fit(values, capacity) if strategy == "best_fit" else _next_fit(values, capacity)
+    fit = _best_fit if strategy == "best_fit" else _next_fit
+    if seed is None:
+        return fit(values, capacity)
+    random = np.random.default_rng(seed)
+    rows = random.permutation(len(values)) if fit is _best_fit else np.arange(len(values))
+    plan = fit(values[rows], capacity)
+    return plan.with_data(rows[plan.data]).take(random.permutation(len(plan)))
 
 
 def _next_fit(lengths: np.ndarray, capacity: int) -> RaggedArray:
@@ -201,6 +213,7 @@ def _to_the_lightest(costs: np.ndarray, loads: list[float], equal_counts: bool) 
     return groups
 
 
+@dispatching
 def ungroup(grouped: RaggedArray, plan: RaggedArray) -> DenseOrRagged:
     """Put the rows of ``ragged.take(field, plan)``, or results for them, back in their order.
 

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from .backends.cuda import DeviceArray
 from .core.nested import Nested
+from .dispatch import R, TakesOver, dispatching
 from .interop import arrow, awkward, columns, torch
 from .methods.base import unwrap
-from .ops import by_index, concat, lists, numbering
+from .ops import bags, by_index, concat, lists, numbering
 from .ops.converting import converted
 from .ops.inputs import as_data, whole_number
 from .primitives import CPU, device_name, transfer
 from .ragged_array import DenseOrRagged, RaggedArray, as_nested, public
 from .typing import Dense
+
+Mode = Literal["sum", "mean", "max"]
 
 
 def array(
@@ -63,7 +66,11 @@ def _whole(rows: Any) -> Nested | None:
     return None if column is None else arrow.from_column(*column, "raise", None, dense=True)
 
 
-def concatenate(arrays: Iterable[Any], axis: int = 0) -> RaggedArray:
+@overload
+def concatenate(arrays: Iterable[TakesOver[R]], axis: int = 0) -> R: ...
+@overload
+def concatenate(arrays: Iterable[Any], axis: int = 0) -> RaggedArray: ...
+def concatenate(arrays: Iterable[Any], axis: int = 0) -> Any:
     """Join arrays along an axis. All other axes must match, and dtypes promote as in NumPy.
 
     Axis 0 appends rows. A ragged axis joins row with row; on the innermost, an operand may also
@@ -76,6 +83,11 @@ def concatenate(arrays: Iterable[Any], axis: int = 0) -> RaggedArray:
     >>> ragged.concatenate([101, a, 102], axis=1)
     RaggedArray([[101, 2, 7, 102], [101, 102]], dtype=int64)
     """
+    return _concatenate(*arrays, axis=axis)
+
+
+@dispatching
+def _concatenate(*arrays: Any, axis: int) -> RaggedArray:
     return RaggedArray._of(concat.concatenate([unwrap(x) for x in arrays], axis))
 
 
@@ -96,7 +108,14 @@ def to_device(x: Any, device: Any = "cuda") -> Any:
     return data if stays else transfer(data, device_name(device))
 
 
-def take(values: Any, indices: Any) -> DenseOrRagged:
+@overload
+def take(values: Any, indices: TakesOver[R]) -> R: ...
+@overload
+def take(values: TakesOver[R], indices: Any) -> R: ...
+@overload
+def take(values: Any, indices: Any) -> DenseOrRagged: ...
+@dispatching
+def take(values: Any, indices: Any) -> Any:
     """Rows of a dense or ragged array. Negative indices count from the end.
 
     Ragged ``indices`` add their levels, ``[[values[i] for i in group] for group in indices]``,
@@ -111,7 +130,12 @@ def take(values: Any, indices: Any) -> DenseOrRagged:
     return public(result)
 
 
-def expand(values: Any, like: RaggedArray) -> RaggedArray:
+@overload
+def expand(values: Any, like: TakesOver[R]) -> R: ...
+@overload
+def expand(values: Any, like: RaggedArray) -> RaggedArray: ...
+@dispatching
+def expand(values: Any, like: Any) -> Any:
     """Give each item of ``like`` its row's value. Ragged ``values`` name inner rows.
 
     >>> ragged.expand([10, 20, 30], ragged.array([[2, 7], [], [5]]))
@@ -120,3 +144,24 @@ def expand(values: Any, like: RaggedArray) -> RaggedArray:
     if not isinstance(like, RaggedArray):
         raise TypeError(f"like must be a RaggedArray, not {type(like).__name__}.")
     return like._like(numbering.expand(as_nested(values), like._nested))
+
+
+@overload
+def embedding_bag(
+    table: Any, ids: TakesOver[R], *, weights: Any = None, mode: Mode = "sum"
+) -> R: ...
+@overload
+def embedding_bag(
+    table: Any, ids: Any, *, weights: Any = None, mode: Mode = "sum"
+) -> DenseOrRagged: ...
+@dispatching
+def embedding_bag(table: Any, ids: Any, *, weights: Any = None, mode: Mode = "sum") -> Any:
+    """``take(table, ids)`` reduced on its innermost ragged axis, without making those items.
+
+    An empty bag gives 0. ``weights`` are as in :meth:`RaggedArray.sum` and ``mean``.
+
+    >>> table = np.array([[0.0, 0.5], [1.0, 1.5], [2.0, 2.5]])
+    >>> ragged.embedding_bag(table, ragged.array([[2, 0], []]), mode="mean").tolist()
+    [[1.0, 1.5], [0.0, 0.0]]
+    """
+    return public(bags.embedding_bag(as_nested(table), unwrap(ids), unwrap(weights), mode))

@@ -42,13 +42,13 @@ def public(x: Nested) -> Any:
     return RaggedArray._of(x) if x.levels else x.data
 
 
-class _Methods(
+class Methods(
     Moving[D, E], Selecting[D, E], Reducing[D, E], Ordering[D, E], NumpyApi[D, E], Exporting[D, E]
 ):
     __slots__ = ()
 
 
-class RaggedArray(_Methods[Dense, "DenseOrRagged"]):
+class RaggedArray(Methods[Dense, "DenseOrRagged"]):
     """Rows of different lengths, as flat ``data`` and the ``offsets`` where rows begin.
 
     Row ``i`` is ``data[offsets[i]:offsets[i + 1]]``. Offsets start at 0, never decrease and end
@@ -297,7 +297,7 @@ class RaggedArray(_Methods[Dense, "DenseOrRagged"]):
         >>> a.with_data([0.5, 1.5, 2.5])
         RaggedArray([[0.5, 1.5], [], [2.5]], dtype=float64)
         """
-        inner, items = as_nested(data), len(self._nested.data)
+        inner, items = as_nested(data), self._nested.data.shape[0]
         if inner.rows != items:
             raise ValueError(f"The new data must have {items} items as well, not {inner.rows}.")
         return self._of(inner.under(self._nested.levels), None if inner.levels else self.lod)

@@ -1,9 +1,12 @@
 """Seeded arguments for each primitive, drawn from the whole of its contract."""
 
+from typing import get_args
+
 import numpy as np
 from helpers import ARITHMETIC, BFLOAT16, is_float, random_bytes, random_values
 
-from ragged.basics.layouts import HUGE, UNCUT, Cut, Grid, Packed, Repeated, Spans
+from ragged.basics.dtypes import widened
+from ragged.basics.layouts import HUGE, UNCUT, Cut, Fold, Grid, Packed, Repeated, Spans
 
 GAPPED = np.dtype({"names": ["x", "y"], "formats": ["u1", "i4"], "offsets": [0, 4]})
 # Every width of access, items that are not a whole number of them, and items of no bytes.
@@ -177,21 +180,74 @@ def tamed(op, data):
 
 
 def reduce(d):
-    op = d.one("sum", "sum", "prod", "min", "max", "argmin", "argmax", "logsumexp")
+    op = d.one(*["sum", *get_args(Fold)])
     data = tamed(op, d.values(FLOATS if op == "logsumexp" else ARITHMETIC))
     dtype = np.dtype("i8") if op.startswith("arg") else data.dtype
     if op in ("sum", "prod"):
         dtype = sum_dtype(dtype)
+    if op in ("mean", "var", "std") and not is_float(dtype):
+        dtype = np.dtype("f8")
     if op == "sum" and d.flag():
         dtype = np.dtype("f4" if is_float(dtype) and dtype.itemsize <= 4 else "f8")
-    return op, data, d.offsets, dtype
+    return op, data, d.offsets, dtype, d.one(None, np.array(1, dtype).view(Fill)), d.one(0, 1, -1.5)
 
 
 def scan(d):
     op = d.one("sum", "prod", "discounted")
     data = tamed(op, d.values(FLOATS if op == "discounted" else ARITHMETIC))
-    discount = d.one(0.5, -0.75, 1.0) if op == "discounted" else 0.0
-    return op, data, d.offsets, sum_dtype(data.dtype), discount
+    factors = d.rng.choice([0.5, -0.75, 1, 0], data.shape).astype(widened(data.dtype))
+    discount = d.one(0.5, -0.75, 1.0, factors, factors) if op == "discounted" else 0.0
+    return op, data, d.offsets, sum_dtype(data.dtype), discount, d.flag()
+
+
+def bag(d, dtypes, ids=None):
+    """A table, ids or None, and weights or None."""
+    item = d.one((), (3,), (41,), (2, 32), (0,))
+    ids = d.rng.integers(0, 9, d.total) if ids or d.flag() else None
+    dtype = np.dtype(dtypes[d.seed % len(dtypes)])
+    table = random_values(d.total if ids is None else 9, dtype, item, d.seed)
+    return table, ids, d.one(None, random_values(d.total, widened(sum_dtype(dtype))))
+
+
+def bag_sum(d):
+    table, ids, weights = bag(d, [*FLOATS, *FLOATS, "i4", "u1"])
+    if d.rng.integers(4):
+        return table, d.offsets, ids, weights, sum_dtype(table.dtype)
+    return table, d.offsets, ids, random_values(d.total, "f8"), np.dtype("f8")
+
+
+def bag_spread(d):
+    table, ids, weights = bag(d, FLOATS)
+    offsets = d.offsets if ids is None or d.flag() else None
+    totals = random_values(d.total if offsets is None else d.rows, table.dtype, table.shape[1:])
+    return totals, offsets, ids if ids is None else spoiled(d, ids, -1, 9), weights, len(table)
+
+
+def bag_dot(d):
+    table, ids, _ = bag(d, FLOATS)
+    return random_values(d.rows, table.dtype, table.shape[1:]), table, d.offsets, ids
+
+
+def softmax_gradient(d):
+    g = d.values(["f4", "f8"])
+    return g, np.abs(random_values(len(g), g.dtype, g.shape[1:], 1)) / 64, d.offsets
+
+
+def bag_argmax(d):
+    table, ids, _ = bag(d, [*FLOATS, "i4", "?"], ids=True)
+    return table, d.offsets, ids
+
+
+def shift(d):
+    target = offsets_of(d.rng.permutation(d.lengths) + d.one(0, 2))
+    by = d.one(d.number(), d.number(), d.numbers())
+    target = d.one(None, None, Packed(target, int(target[-1])))
+    return d.items(d.total), d.offsets, by, d.fill(), target
+
+
+def scatter(d):
+    count = d.total + d.one(0, 5)
+    return d.items(d.total), spoiled(d, d.rng.permutation(count)[: d.total], -1, count), count
 
 
 def bincount(d):
@@ -216,12 +272,8 @@ def all_equal(d):
 
 COPYING = {
     "reverse": lambda d: (d.items(d.total), d.offsets),
-    "shift": lambda d: (
-        d.items(d.total),
-        d.offsets,
-        d.one(d.number(), d.number(), d.numbers()),
-        d.fill(),
-    ),
+    "shift": shift,
+    "scatter": scatter,
     "windows": lambda d: (d.items(d.total), d.offsets, d.one(0, 1, 2, 9), d.number(), d.fill()),
     "pad": pad,
     "mask": lambda d: (d.packed, *d.cut_and_grid()),
@@ -254,5 +306,10 @@ INDEXING = {
 COMPUTING = {
     "reduce": reduce,
     "scan": scan,
+    "bag_sum": bag_sum,
+    "bag_spread": bag_spread,
+    "bag_argmax": bag_argmax,
+    "bag_dot": bag_dot,
+    "softmax_gradient": softmax_gradient,
     "softmax": lambda d: (d.values(FLOATS), d.offsets, d.flag()),
 }

@@ -145,7 +145,8 @@ class TestWithADevice:
             before = len(state.pool.blocks)
             on_a_thread(made.pop), made.pop()
             ragged.release_memory()
-            print(before - len(state.pool.blocks), made[0].tolist(), state.driver.Context.get_current())
+            freed = before - len(state.pool.blocks)
+            print(freed, made[0].tolist(), state.driver.Context.get_current())
             made.append(made)
             """)
         assert said == "4 [[7, 2]] None\n"

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -34,10 +35,17 @@ def test_is_in_the_reference_with_an_example(name):
     assert name.startswith(("padded.", "LoD.")) or re.search(rf":: ragged\.{name}\n", REFERENCE)
 
 
+def test_ragged_torch_is_in_the_reference():
+    pytest.importorskip("torch")
+    assert all(f":: ragged.torch.{name}\n" in REFERENCE for name in ragged.torch.__all__)
+
+
 def docstrings():
     found = {}
     for module in pkgutil.walk_packages(ragged.__path__, "ragged."):
-        if ".numba" not in module.name and not module.name.startswith("ragged.torch"):
+        if ".numba" not in module.name and (
+            ".torch." not in f"{module.name}." or find_spec("torch")
+        ):
             for owner in vars(importlib.import_module(module.name)).values():
                 for thing in [owner, *(vars(owner).values() if inspect.isclass(owner) else [])]:
                     thing = getattr(thing, "__func__", getattr(thing, "fget", thing))
@@ -61,6 +69,7 @@ def test_the_docstrings_examples(text, tmp_path, monkeypatch):
 
 
 def test_the_readme():
+    pytest.importorskip("torch")
     text = (ROOT / "README.md").read_text(encoding="utf-8").replace("```", "")
     results = doctest.DocTestRunner().run(
         doctest.DocTestParser().get_doctest(text, {}, "README", None, 0)

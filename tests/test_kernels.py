@@ -7,12 +7,13 @@ import subprocess
 import pytest
 
 from ragged.backends.cuda import elementwise, launch, segments
+from ragged.backends.cuda.bags import _DOT
 from ragged.backends.cuda.dense import _STRIDED
 from ragged.backends.cuda.interleave import _INTERLEAVE
 from ragged.backends.cuda.plan import _PLAN, _SEARCH
 from ragged.backends.cuda.remap import _REMAP_COLUMNS, _REMAP_ROWS
 from ragged.backends.cuda.sort import _COUNT, _SORT
-from ragged.backends.cuda.whole import RANGE
+from ragged.backends.cuda.whole import _SCATTER, RANGE
 
 REDUCE, SCAN, SOFTMAX = (
     segments.kernels(f"{name}.cu")[0] for name in ("reduce", "scan", "softmax")
@@ -30,14 +31,18 @@ VARIANTS = [
     (_STRIDED, (16,)),
     (RANGE, ()),
     (_COUNT, ()),
+    (_SCATTER, (16,)),
+    (_DOT, ("float",)),
+    (REDUCE, ("VAR", "float", "float", 1, "PLAIN")),
+    (REDUCE, ("SUM", "float", "float", 32, "BAGS")),
     (_SEARCH, ("double",)),
     (_PLAN, ("SLICES",)),
     (_PLAN, ("FLAGS",)),
     (_SORT, (8,)),
-    (REDUCE, ("ARGMAX", "double", "double", 4)),
-    (SCAN, ("SUM", "int", "u64", 1)),
-    (SCAN, ("DISCOUNTED", "double", "double", 32)),
-    (SOFTMAX, ("SOFTMAX", "double", "double", 1)),
+    (REDUCE, ("ARGMAX", "double", "double", 4, "BAGS")),
+    (SCAN, ("SUM", "int", "u64", 1, "PLAIN")),
+    (SCAN, ("DISCOUNTED", "double", "double", 32, "REVERSED")),
+    (SOFTMAX, ("SOFTMAX", "double", "double", 1, "PLAIN")),
     *[
         (elementwise._MAP, elementwise._variant(f, "double")[0])
         for f in ("add", "power", "exp", "sin", "where")

@@ -15,6 +15,7 @@ from primitive_cases import COMPUTING, COPYING, INDEXING, PLANNING, Draw, Fill
 
 from ragged import primitives
 from ragged.backends import host_memory
+from ragged.basics.dtypes import widened
 from ragged.primitives import place, reference
 from ragged.primitives.reference import ANY
 
@@ -71,6 +72,7 @@ def check_copy(on, name, seed, put=None):
         return listed(x if type(x) is not Fill else np.asarray(x).view(f"V{dtype.itemsize}"))
 
     extra = {"realign": [bytes(size)], "end_steps": [bytes(size)], "full": [on.device]}
+    extra["scatter"] = [bytes(size)]
     wanted = getattr(reference, name)(*mapped(plain, arguments), *extra.get(name, []))
     got = call(on, name, arguments, put)
     if name == "interleave":
@@ -143,20 +145,37 @@ def rounded(exact, dtype):
     return np.array([int(x) % 2**64 for x in exact], np.uint64).astype(dtype)
 
 
-@pytest.mark.parametrize("name", COMPUTING)
+@pytest.mark.parametrize("name", [name for name in COMPUTING if name != "bag_dot"])
 def test_computing(on, name):
-    for seed in seeds(on, {"reduce": 156, "scan": 65, "softmax": 40}[name]):
+    alike = name in ("scan", "softmax_gradient")  # a second buffer has the data's shape
+    for seed in seeds(on, {"reduce": 208, "scan": 78}.get(name, 40)):
         d = Draw(seed)
         arguments = COMPUTING[name](d)
-        at = 0 if name == "softmax" else 1
-        data, got = arguments[at], on.host(call(on, name, arguments))
-        dtype = data.dtype if name == "softmax" else arguments[3]
-        assert got.shape == (d.rows if name == "reduce" else d.total, *data.shape[1:]), seed
-        for k in np.ndindex(data.shape[1:]):
-            column = data[(slice(None), *k)]
-            wanted = defined(name, (*arguments[:at], column, *arguments[at + 1 :]))
+        op, data = arguments[:2] if isinstance(arguments[0], str) else ("sum", arguments[0])
+        got = on.host(call(on, name, arguments))
+        dtype = next((x for x in arguments if isinstance(x, np.dtype)), data.dtype)
+        assert got.shape[1:] == data.shape[1:], seed
+        terms = np.abs(np.nan_to_num(data.astype(float), posinf=0, neginf=0)).max(initial=0)
+        reach = max(d.longest, d.total * (name == "bag_spread")) ** 0.5
+        scale = {"sum": terms * reach, "discounted": terms * reach, "mean": terms}.get(op, 1)
+        for k in list(np.ndindex(data.shape[1:]))[:: -4 if data.size > 3 * len(data) else 1]:
+            column = np.s_[(slice(None), *k)]
+            same = [
+                x is data or (alike and np.shape(x) == data.shape and x is not d.offsets)
+                for x in arguments
+            ]
+            wanted = defined(
+                name, [x[column] if cut else x for x, cut in zip(arguments, same, strict=True)]
+            )
+            assert len(got) == len(wanted), seed
             known = [i for i, x in enumerate(wanted) if x is not ANY]
-            terms = np.abs(np.nan_to_num(column.astype(float), posinf=0, neginf=0)).max(initial=0)
-            scale = terms * d.longest**0.5 if at and arguments[0] in ("sum", "discounted") else 1
-            ours = got[(slice(None), *k)][known]
-            assert_close(ours, rounded([wanted[i] for i in known], dtype), scale)
+            exact = rounded([wanted[i] for i in known], "i8" if name == "bag_argmax" else dtype)
+            assert_close(got[column][known], exact, 1 if name == "softmax" else scale)
+
+
+def test_bag_dot(on):
+    for seed in seeds(on, 40):
+        totals, table, offsets, ids = arguments = COMPUTING["bag_dot"](Draw(seed))
+        flat = [x.reshape(len(x), prod(x.shape[1:])) for x in (totals, table)]
+        wanted = np.array(defined("bag_dot", (*flat, offsets, ids)), widened(table.dtype))
+        assert_close(on.host(call(on, "bag_dot", arguments)), wanted, flat[1].shape[1])

@@ -46,10 +46,16 @@ class Grid(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Spans(Generic[B]):
-    """Item ``t`` of row ``r`` is at ``starts[r] + t * stride``. Rows may overlap."""
+    """Item ``t`` of row ``r`` is at ``starts[r] + t * stride``.
+
+    Rows may overlap, unless they are known to be `distinct`, or even `in_order`: then each has a
+    stride of 1, and starts at or after the end of the one before. Both make a gradient quicker.
+    """
 
     starts: B
     stride: int = 1
+    distinct: bool = False
+    in_order: bool = False
 
 
 class Repeated(NamedTuple):
@@ -73,7 +79,9 @@ class Cut(NamedTuple):
 UNCUT = Cut()
 
 Move: TypeAlias = Literal["stay", "reverse", "to_end", "to_start"]
-Fold: TypeAlias = Literal["sum", "prod", "min", "max", "argmin", "argmax", "logsumexp"]
+Fold: TypeAlias = Literal[
+    "sum", "prod", "min", "max", "argmin", "argmax", "logsumexp", "mean", "var", "std"
+]
 Scan: TypeAlias = Literal["sum", "prod", "discounted"]
 
 
@@ -97,7 +105,7 @@ def item_bytes(data: Any, axes: int = 1) -> int:
 
 
 def rows_in(layout: Packed[Any] | Grid | Repeated) -> int:
-    return len(layout.offsets) - 1 if isinstance(layout, Packed) else layout.rows
+    return layout.offsets.size - 1 if isinstance(layout, Packed) else layout.rows
 
 
 def items_in(layout: Packed[Any] | Grid | Repeated) -> int:

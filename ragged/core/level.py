@@ -21,7 +21,7 @@ class Level:
         self, offsets: Buffer, total: int, extremes: tuple[int, int] | None = None
     ) -> None:
         """Takes over `offsets`, which nothing else may hold."""
-        self.count: int = len(offsets) - 1
+        self.count: int = offsets.size - 1
         self.total = total
         self._extremes = extremes
         self._copies: dict[str, Buffer] = {offsets.device: offsets}
@@ -114,7 +114,10 @@ class Level:
         if (self.count, self.total) != (other.count, other.total):
             return False
         device = self.home if self.home != CPU else other.home
-        if not primitives.all_equal(self._visiting(device), other._visiting(device), False):
+        ours, theirs = self._visiting(device), other._visiting(device)
+        if primitives.checks_later(lambda: ours == theirs, "The arrays' rows differ in length."):
+            return True
+        if not primitives.all_equal(ours, theirs, False):
             return False
         other._identity = self._identity  # so that the next comparison is free
         return True

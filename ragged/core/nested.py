@@ -25,7 +25,7 @@ class Nested:
 
     @property
     def rows(self) -> int:
-        return self.levels[0].count if self.levels else len(self.data)
+        return self.levels[0].count if self.levels else self.data.shape[0]
 
     @property
     def ndim(self) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..core.nested import Nested
-from ..primitives import CPU, Buffer, transfer
+from ..primitives import CPU, Buffer, to_host
 
 _MOST_SHOWN = 5000  # deep nesting multiplies the edges; past this many entries the rest is dots
 
@@ -38,7 +38,7 @@ def abridge(x: Nested, edge: int | None, row_edge: int | None = None) -> list[An
             elif len(data.shape) > 1:
                 shown += [walk(data[i], (), 0, data.shape[1], edge) for i in piece]
             else:
-                shown += list(transfer(data[piece.start : piece.stop], CPU))
+                shown += list(to_host(data[piece.start : piece.stop]))
         return shown
 
     return walk(x.data, x.levels, 0, x.rows, edge if row_edge is None else row_edge)

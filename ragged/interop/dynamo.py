@@ -5,6 +5,7 @@ It would trace our NumPy calls as if they were PyTorch's. Told to skip them, it 
 
 from __future__ import annotations
 
+import pkgutil
 import sys
 from typing import Any
 
@@ -16,10 +17,13 @@ class _Watcher:
 
     def find_spec(self, *_: Any) -> None:
         if not self.done and (skip := getattr(sys.modules.get(_RULES), "add", None)):
-            self.done = True
-            skip(__name__.partition(".")[0])
+            self.done, package = True, sys.modules[__name__.partition(".")[0]]
+            for part in pkgutil.iter_modules(package.__path__):
+                if part.name not in _TRACED:
+                    skip(f"{package.__name__}.{part.name}")
 
 
+_TRACED = ("torch", "dispatch", "functions")  # they lead to RaggedTensor's operators
 _RULES = "torch._dynamo.trace_rules"
 
 

@@ -8,10 +8,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..backends import dlpack
+from ..basics.wrapped import Wrapped
 from ..core.level import Level
 from ..core.nested import Nested
 from ..errors import DeviceError, import_extra
-from ..ops.constructing import checked_lengths, from_offsets, from_spans
+from ..ops.constructing import checked_lengths, from_lengths, from_offsets, from_spans
 from ..ops.inputs import as_data
 from ..ops.lists import from_lists
 from ..ops.numbering import positions
@@ -29,6 +30,8 @@ def _torch() -> Any:
 
 def as_tensor(data: Buffer) -> Any:
     torch = _torch()
+    if isinstance(data, Wrapped):
+        return data.tensor  # type: ignore[attr-defined]
     if data.device != CPU and not torch.cuda.is_available():
         raise DeviceError(
             f"The data is on {data.device}, but PyTorch {torch.__version__} has no GPU. Install a "
@@ -47,7 +50,7 @@ def as_tensor(data: Buffer) -> Any:
 def from_torch(x: Any) -> Nested:
     torch = _torch()
     if isinstance(x, torch.nn.utils.rnn.PackedSequence):
-        return _from_packed(x)
+        return from_parts(x, as_data(x.data))
     if isinstance(x, (list, tuple)):
         return from_lists(x, None, 1)
     if not getattr(x, "is_nested", False):
@@ -58,19 +61,27 @@ def from_torch(x: Any) -> Nested:
     require_no_grad(x)
     if x.layout != torch.jagged:
         return from_lists(x.unbind(), None, 1)
+    return from_parts(x, as_data(x.values()))
+
+
+def from_parts(x: Any, data: Buffer) -> Nested:
+    """A jagged tensor or a packed sequence, given its flat `data`."""
+    if not _torch().is_tensor(x):
+        return _from_packed(x, data)
     if isinstance(x.shape[1], int):
         raise ValueError(
             f"The ragged axis must be axis 1, but the shape is {x.shape}. Transpose it."
         )
-    values, offsets = x.values(), x.offsets()
+    offsets = x.offsets()
     if x.lengths() is not None:  # there are holes between the rows
-        return from_spans(Nested(as_data(values)), offsets[:-1], offsets[:-1] + x.lengths())
+        return from_spans(Nested(data), offsets[:-1], offsets[:-1] + x.lengths())
     first, last = offsets[[0, -1]].tolist()
-    data = as_data(values[first:last])
-    level = from_offsets(offsets - first, len(data), data.device)
-    if (first, last) == (0, len(values)):
+    level = from_offsets(offsets - first, last - first, data.device)
+    if (first, last) != (0, len(data)):
+        data = data[first:last]
+    else:
         _remember(level, data.device, offsets)
-    return Nested(data, (level,))
+    return Nested(data, (from_lengths(level, len(data), data.device),))
 
 
 def _version(tensor: Any) -> int | None:
@@ -81,7 +92,7 @@ def _remember(level: Level, device: str, offsets: Any) -> None:
     _axes.setdefault(level, {})[device] = offsets, _version(offsets)
 
 
-def _axis(level: Level, device: str) -> Any:
+def offsets_tensor(level: Level, device: str) -> Any:
     """The level's offsets as one tensor, unless something has written to that."""
     offsets, version = _axes.get(level, {}).get(device, (None, None))
     if offsets is None or _version(offsets) != version:
@@ -98,13 +109,13 @@ def _packed_order(level: Level, steps: np.ndarray, ranks: np.ndarray, device: st
     )
 
 
-def _from_packed(x: Any) -> Nested:
-    data, steps = as_data(x.data), x.batch_sizes.numpy()
+def _from_packed(x: Any, data: Buffer) -> Nested:
+    steps = x.batch_sizes.numpy()
     ranks = np.arange(steps[0]) if x.unsorted_indices is None else x.unsorted_indices.cpu().numpy()
     level = checked_lengths((-steps).searchsorted(-ranks), None)
     if level.total != len(data) or (np.diff(steps) > 0).any():
         raise ValueError(f"The PackedSequence's batch_sizes do not describe its {len(data)} items.")
-    return Nested(gather(data, _packed_order(level, steps, ranks, data.device)), (level,))
+    return Nested(gather(data, _packed_order(level, steps, ranks, data.device), True), (level,))
 
 
 def _only_level(x: Nested) -> Level:
@@ -118,7 +129,7 @@ def _only_level(x: Nested) -> Level:
 
 def to_torch(x: Nested) -> Any:
     level = _only_level(x)
-    values, offsets = as_tensor(x.data), _axis(level, x.data.device)
+    values, offsets = as_tensor(x.data), offsets_tensor(level, x.data.device)
     # Without these PyTorch pads to the total length, or waits for the GPU to find them.
     lengths = {"min_seqlen": level.shortest, "max_seqlen": level.longest}
     return _torch().nested.nested_tensor_from_jagged(values, offsets, **lengths)
@@ -140,6 +151,7 @@ def to_packed_sequence(x: Nested) -> Any:
     first_items = gather(
         transfer(level.on(CPU)[order], device), positions(Nested(x.data, (by_step,)), None).data
     )
-    data = gather(x.data, first_items + spread(transfer(np.arange(len(steps)), device), by_step))
+    times = spread(transfer(np.arange(len(steps)), device), by_step)
+    data = gather(x.data, first_items + times, distinct=True)
     indices = [as_tensor(transfer(each, device)) for each in (order, order.argsort())]
     return _torch().nn.utils.rnn.PackedSequence(as_tensor(data), as_tensor(steps), *indices)

@@ -44,7 +44,7 @@ class Base(Operators, Generic[D, E]):
     def _like(self: Self, nested: Nested) -> Self:
         array = object.__new__(type(self))  # as `_of`, whose call would slow small batches
         array._nested, array._shown = nested, None
-        if self._nested.untyped and nested.data.dtype == FLOAT64 and not len(nested.data):
+        if self._nested.untyped and nested.data.dtype == FLOAT64 and not nested.data.shape[0]:
             nested.untyped = True
         array._lod = self.lod if nested.levels == self._nested.levels else None
         return array

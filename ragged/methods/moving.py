@@ -38,12 +38,12 @@ class Moving(Base[D, E]):
     def shift_left(self: Self, n: Any = 1, fill: Any = 0, *, axis: int | None = None) -> Self:
         """Move items towards the start: ``row[n:] + [fill] * min(n, len(row))``.
 
-        ``n`` is one integer, or one for each row.
+        ``n`` is one integer, or one for each row. So may ``fill`` be, as ``(rows, 1, *item)``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).shift_left(fill=-100)
         RaggedArray([[7, -100], [], [1, 8, -100]], dtype=int64)
         """
-        return self._like(move.shift(self._nested, unwrap(n), fill, axis, True))
+        return self._like(move.shift(self._nested, unwrap(n), unwrap(fill), axis, True))
 
     def shift_right(self: Self, n: Any = 1, fill: Any = 0, *, axis: int | None = None) -> Self:
         """Move items towards the end, keeping each row's length.
@@ -51,7 +51,7 @@ class Moving(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).shift_right([1, 1, 2])
         RaggedArray([[0, 2], [], [0, 0, 5]], dtype=int64)
         """
-        return self._like(move.shift(self._nested, unwrap(n), fill, axis, False))
+        return self._like(move.shift(self._nested, unwrap(n), unwrap(fill), axis, False))
 
     def last_valid(self, fill: Any = 0, *, axis: int | None = None) -> E:
         """The last item of each row: ``[row[-1] if row else fill for row in self]``.
@@ -61,7 +61,7 @@ class Moving(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).last_valid(fill=-1)
         array([ 7, -1,  8])
         """
-        return self._result(move.end_item(self._nested, fill, axis, True))
+        return self._result(move.end_item(self._nested, unwrap(fill), axis, True))
 
     def first_valid(self, fill: Any = 0, *, axis: int | None = None) -> E:
         """The first item of each row: ``[row[0] if row else fill for row in self]``.
@@ -69,7 +69,7 @@ class Moving(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).first_valid(fill=-1)
         array([ 2, -1,  5])
         """
-        return self._result(move.end_item(self._nested, fill, axis, False))
+        return self._result(move.end_item(self._nested, unwrap(fill), axis, False))
 
     def to_padded(
         self,
@@ -99,7 +99,9 @@ class Moving(Base[D, E]):
                [1, 8]])
         """
         sides = padding_side, truncation_side
-        return self._dense(pad.pad(self._nested, length, fill, *sides, multiple_of, time_major))
+        return self._dense(
+            pad.pad(self._nested, length, unwrap(fill), *sides, multiple_of, time_major)
+        )
 
     def to_mask(
         self,

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..core.nested import Nested, axis_index
-from ..ops import concat, elementwise, order
+from ..dispatch import dispatching
+from ..ops import along, concat, elementwise, order
 from ..ops.inputs import as_data
 from .base import Base, D, E, Self, unwrap
 
@@ -88,6 +89,14 @@ def _along_rows(name: str) -> Callable[..., Any]:
     return call
 
 
+def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Nested:
+    if not isinstance(arr, Base):
+        raise TypeError(
+            "numpy.take_along_axis needs ragged data here. For a dense one, use ragged.take."
+        )
+    return along.take_along_axis(arr._nested, unwrap(indices), _given(axis, "take_along_axis"))
+
+
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Nested:
     return elementwise.full_like(unwrap(a), fill_value, None if dtype is None else np.dtype(dtype))
 
@@ -115,6 +124,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: An
     return a
 
 
+@dispatching
 def array_equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
     """Whether two arrays have the same rows and equal items.
 
@@ -140,6 +150,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.concatenate: lambda arrays, axis=0: concat.concatenate(
         [unwrap(x) for x in arrays], _given(axis, "concatenate")
     ),
+    np.take_along_axis: _take_along_axis,
     np.flip: _flip,
     np.where: _where,
     np.isin: _isin,

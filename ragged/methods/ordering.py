@@ -56,10 +56,12 @@ class Ordering(Base[D, E]):
     def find(self, value: Any, *, axis: int | None = None) -> E:
         """The index of the first match in each row, or the row's length if there is none.
 
+        ``value`` is one item, or one for each row, in shape ``(rows, 1, *item)``.
+
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).find(1)
         array([2, 0, 1])
         """
-        return self._result(order.find(self._nested, value, axis))
+        return self._result(order.find(self._nested, unwrap(value), axis))
 
     def bincount(self, size: int, weights: Any = None, *, axis: int | None = None) -> E:
         """How often each of ``0 .. size - 1`` is in each row; with ragged ``weights``, their sum.

@@ -5,130 +5,224 @@ from __future__ import annotations
 from typing import Any
 
 from ..core.nested import Nested
-from ..ops import reduce
-from .base import Base, D, E, Self
+from ..ops import reduce, scan
+from .base import Base, D, E, Self, unwrap
 
 
 class Reducing(Base[D, E]):
     __slots__ = ()
 
     def _reduce(
-        self, name: reduce.Reduction, axis: int | None, keepdims: bool, fill: Any, ddof: float = 0
+        self,
+        name: reduce.Reduction,
+        axis: int | None,
+        keepdims: bool,
+        fill: Any,
+        ddof: float = 0,
+        where: Any = None,
+        weights: Any = None,
     ) -> Any:
-        result = reduce.reduce(name, self._nested, axis, keepdims, fill, ddof)
+        options = unwrap(fill), ddof, unwrap(where), unwrap(weights)
+        result = reduce.reduce(name, self._nested, axis, keepdims, *options)
         return self._result(result) if type(result) is Nested else result
 
-    def sum(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
+    def sum(
+        self,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
+        weights: Any = None,
+    ) -> E:
         """The total of everything, or along the innermost ragged axis or an item axis.
 
         Every reduction takes these arguments, and gives NumPy's dtype. ``keepdims`` leaves a fixed
         axis of 1, which broadcasts against the array. ``fill`` is the result for an empty row,
-        here 0 by default.
+        here 0 by default. With ``where``, ragged bools, only the true items count, and a row with
+        none is empty.
 
-        >>> ragged.array([[2, 7], [], [5, 1, 9]]).sum(axis=1)
-        array([ 9,  0, 15])
+        ``weights``, here and in :meth:`mean`, are one ragged scalar for each item.
+
+        >>> a = ragged.array([[2, 7], [], [5, 1, 9]])
+        >>> a.sum(axis=1), a.sum(axis=1, where=a > 4), a.sum(axis=1, weights=a)
+        (array([ 9,  0, 15]), array([ 7,  0, 14]), array([ 53,   0, 107]))
         """
-        return self._reduce("sum", axis, keepdims, fill)
+        return self._reduce("sum", axis, keepdims, fill, where=where, weights=weights)
 
-    def prod(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
+    def prod(
+        self,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
+    ) -> E:
         """The product; 1 for an empty row.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).prod(axis=1)
         array([14,  1, 45])
         """
-        return self._reduce("prod", axis, keepdims, fill)
+        return self._reduce("prod", axis, keepdims, fill, where=where)
 
-    def mean(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
-        """The mean; NaN for an empty row.
+    def mean(
+        self,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
+        weights: Any = None,
+    ) -> E:
+        """The mean; NaN for an empty row. With ``weights``, it divides by their sum.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).mean(axis=1)
         array([4.5, nan, 5. ])
         """
-        return self._reduce("mean", axis, keepdims, fill)
+        return self._reduce("mean", axis, keepdims, fill, where=where, weights=weights)
 
     def var(
-        self, axis: int | None = None, *, ddof: float = 0, keepdims: bool = False, fill: Any = None
+        self,
+        axis: int | None = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
     ) -> E:
         """The variance, dividing by the length less ``ddof``; NaN for an empty row.
 
         >>> ragged.array([[2, 4], [], [5]]).var(axis=1)
         array([ 1., nan,  0.])
         """
-        return self._reduce("var", axis, keepdims, fill, ddof)
+        return self._reduce("var", axis, keepdims, fill, ddof, where=where)
 
     def std(
-        self, axis: int | None = None, *, ddof: float = 0, keepdims: bool = False, fill: Any = None
+        self,
+        axis: int | None = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
     ) -> E:
         """The square root of :meth:`var`.
 
         >>> ragged.array([[2, 6], [], [5]]).std(axis=1, fill=0)
         array([2., 0., 0.])
         """
-        return self._reduce("std", axis, keepdims, fill, ddof)
+        return self._reduce("std", axis, keepdims, fill, ddof, where=where)
 
-    def min(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
+    def min(
+        self,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
+    ) -> E:
         """The least item. An empty row is an error unless there is a ``fill``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).min(axis=1, fill=-1)
         array([ 2, -1,  1])
         """
-        return self._reduce("min", axis, keepdims, fill)
+        return self._reduce("min", axis, keepdims, fill, where=where)
 
-    def max(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
+    def max(
+        self,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
+    ) -> E:
         """The greatest item. An empty row is an error unless there is a ``fill``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).max(axis=1, fill=-1)
         array([ 7, -1,  9])
         """
-        return self._reduce("max", axis, keepdims, fill)
+        return self._reduce("max", axis, keepdims, fill, where=where)
 
-    def argmin(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
+    def argmin(
+        self,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
+    ) -> E:
         """The index in its row of the first least item. An empty row needs a ``fill``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).argmin(axis=1, fill=-1)
         array([ 0, -1,  1])
         """
-        return self._reduce("argmin", axis, keepdims, fill)
+        return self._reduce("argmin", axis, keepdims, fill, where=where)
 
-    def argmax(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
+    def argmax(
+        self,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
+    ) -> E:
         """The index in its row of the first greatest item. An empty row needs a ``fill``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).argmax(axis=1, fill=-1)
         array([ 1, -1,  2])
         """
-        return self._reduce("argmax", axis, keepdims, fill)
+        return self._reduce("argmax", axis, keepdims, fill, where=where)
 
-    def any(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
+    def any(
+        self,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
+    ) -> E:
         """Whether any item is true; False for an empty row.
 
         >>> (ragged.array([[2, 7], [], [5, 1, 9]]) > 8).any(axis=1)
         array([False, False,  True])
         """
-        return self._reduce("any", axis, keepdims, fill)
+        return self._reduce("any", axis, keepdims, fill, where=where)
 
-    def all(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
+    def all(
+        self,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
+    ) -> E:
         """Whether every item is true; True for an empty row.
 
         >>> (ragged.array([[2, 7], [], [5, 1, 9]]) > 1).all(axis=1)
         array([ True,  True, False])
         """
-        return self._reduce("all", axis, keepdims, fill)
+        return self._reduce("all", axis, keepdims, fill, where=where)
 
-    def logsumexp(self, axis: int | None = None, *, keepdims: bool = False, fill: Any = None) -> E:
+    def logsumexp(
+        self,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
+    ) -> E:
         """``log(sum(exp(x)))`` without overflow; -inf for an empty row.
 
         >>> ragged.array([[900.0, 900.0], []]).logsumexp(axis=1).round(2)
         array([900.69,   -inf])
         """
-        return self._reduce("logsumexp", axis, keepdims, fill)
+        return self._reduce("logsumexp", axis, keepdims, fill, where=where)
 
-    def cumsum(
-        self, axis: int | None = None, *, reverse: bool = False, discount: float | None = None
-    ) -> E:
+    def cumsum(self, axis: int | None = None, *, reverse: bool = False, discount: Any = None) -> E:
         """Running totals along an axis or, as in NumPy, of everything flattened.
 
-        With ``discount``, ``y[t] = x[t] + discount * y[t - 1]``. With ``reverse``, totals run from
-        the end. No row's values affect another's.
+        With ``discount``, one number or ragged, ``y[t] = x[t] + discount[t] * y[t - 1]``. With
+        ``reverse``, totals run from the end. No row's values affect another's.
 
         >>> rewards = ragged.array([[2, 4], [], [0, 0, 8]])
         >>> rewards.cumsum(axis=1).tolist()
@@ -136,7 +230,7 @@ class Reducing(Base[D, E]):
         >>> rewards.cumsum(axis=1, reverse=True, discount=0.5).tolist()
         [[4.0, 4.0], [], [2.0, 4.0, 8.0]]
         """
-        return self._result(reduce.scan("sum", self._nested, axis, reverse, discount))
+        return self._result(scan.scan("sum", self._nested, axis, reverse, unwrap(discount)))
 
     def cumprod(self, axis: int | None = None, *, reverse: bool = False) -> E:
         """Running products.
@@ -144,20 +238,22 @@ class Reducing(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).cumprod(axis=1)
         RaggedArray([[2, 14], [], [5, 5, 40]], dtype=int64)
         """
-        return self._result(reduce.scan("prod", self._nested, axis, reverse))
+        return self._result(scan.scan("prod", self._nested, axis, reverse))
 
-    def softmax(self: Self, *, axis: int | None = None) -> Self:
+    def softmax(self: Self, *, axis: int | None = None, where: Any = None) -> Self:
         """The softmax of each row, without overflow. With item axes, ``axis`` must be given.
+
+        With ``where``, only the true items count, and the others give 0.
 
         >>> ragged.array([[900.0, 900.0], [], [-5.0]]).softmax()
         RaggedArray([[0.5, 0.5], [], [1.]], dtype=float64)
         """
-        return self._like(reduce.softmax(self._nested, axis, False))
+        return self._like(scan.softmax(self._nested, axis, False, unwrap(where)))
 
-    def log_softmax(self: Self, *, axis: int | None = None) -> Self:
+    def log_softmax(self: Self, *, axis: int | None = None, where: Any = None) -> Self:
         """The logarithm of :meth:`softmax`, without underflow.
 
         >>> ragged.array([[0.0, -900.0], []]).log_softmax()
         RaggedArray([[0., -900.], []], dtype=float64)
         """
-        return self._like(reduce.softmax(self._nested, axis, True))
+        return self._like(scan.softmax(self._nested, axis, True, unwrap(where)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 from typing import Any, overload
 
-from ..ops import by_index, by_slice, move, numbering, regrouping, subscript
+from ..ops import along, by_index, by_slice, move, numbering, regrouping, subscript
 from .base import Base, D, E, Self, unwrap
 
 
@@ -22,7 +22,7 @@ class Selecting(Base[D, E]):
         A ragged mask filters inside rows. Ragged integers pick inside rows:
         ``[[row[j] for j in js] for row, js in zip(a, key)]``. With fewer levels than the array,
         either selects whole sub-rows. Dense integers always pick whole rows, even in the shape
-        ``(rows, 1)`` that ``argmax`` gives with ``keepdims``.
+        ``(rows, 1)`` that ``argmax`` gives with ``keepdims``; for items, use :meth:`pick`.
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
         >>> a[[2, 0]].tolist(), a[:, 1:].tolist(), a[a > 4].tolist()
@@ -91,13 +91,39 @@ class Selecting(Base[D, E]):
         """
         return self._result(regrouping.flatten(self._nested, axis))
 
-    def chunk(self: Self, size: int, *, axis: int | None = None) -> Self:
+    def chunk(self: Self, size: int, step: int | None = None, *, axis: int | None = None) -> Self:
         """Cut each row into pieces of at most ``size``: one more level, and no copy.
 
-        >>> ragged.array([[2, 7], [], [5, 1, 8]]).chunk(2)
-        RaggedArray([[[2, 7]], [], [[5, 1], [8]]], dtype=int64)
+        With ``step``, pieces begin every ``step`` items, until one reaches the row's end. They are
+        then copied, as they may overlap.
+
+        >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
+        >>> a.chunk(2).tolist(), a.chunk(2, step=1).tolist()
+        ([[[2, 7]], [], [[5, 1], [8]]], [[[2, 7]], [], [[5, 1], [1, 8]]])
         """
-        return self._like(regrouping.chunk(self._nested, size, axis))
+        return self._like(regrouping.chunk(self._nested, size, step, axis))
+
+    def split(self: Self, starts: Any, *, axis: int | None = None) -> Self:
+        """Cut rows before each item where ragged ``starts`` is true: one more level, and no copy.
+
+        A row's first item always begins a piece, and an empty row has none.
+
+        >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
+        >>> a.split(a > 6).tolist()
+        [[[2], [7]], [], [[5, 1], [8]]]
+        """
+        return self._like(regrouping.split(self._nested, unwrap(starts), axis))
+
+    def pick(self, index: Any, fill: Any = None, *, axis: int | None = None) -> E:
+        """``row[index]``, for an ``index`` that is one integer or one for each row.
+
+        One that is out of range is an ``IndexError``, or gives ``fill`` if there is one.
+
+        >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
+        >>> a.pick(a.argmin(axis=1, fill=0), fill=-1)
+        array([ 2, -1,  1])
+        """
+        return self._result(along.pick(self._nested, unwrap(index), unwrap(fill), axis))
 
     def windows(
         self: Self, size: int, *, start: int = 0, fill: Any = 0, axis: int | None = None
@@ -109,7 +135,7 @@ class Selecting(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5]]).windows(3, start=-1)
         RaggedArray([[[0, 2, 7], [2, 7, 0]], [], [[0, 5, 0]]], dtype=int64)
         """
-        return self._like(move.windows(self._nested, size, start, fill, axis))
+        return self._like(move.windows(self._nested, size, start, unwrap(fill), axis))
 
     def positions(self: Self, *, axis: int | None = None) -> Self:
         """Each item's index in its row.

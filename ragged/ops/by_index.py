@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
+from ..basics.layouts import Spans
 from ..core.level import Level
 from ..core.nested import Nested
 from ..primitives import Buffer, to_host
@@ -25,7 +26,12 @@ def _out_of_range(indices: Any, rows: int) -> IndexError:
 
 def wrapped(flat: Buffer, rows: int, given: Any) -> Buffer:
     """Indices from 0, where negative ones counted from the end."""
-    least, greatest = primitives.extremes(flat) if len(flat) else (0, -1)
+    if primitives.checks_later(
+        lambda: (flat >= -rows) & (flat < rows), "An index is out of range."
+    ):
+        # A graph may run its kernels before its checks.
+        return np.minimum(np.maximum(np.where(flat < 0, flat + rows, flat), 0), rows - 1)
+    least, greatest = primitives.extremes(flat) if flat.size else (0, -1)
     if least < -rows or greatest >= rows:
         raise _out_of_range(given, rows)
     return np.where(flat < 0, flat + rows, flat) if least < 0 else flat
@@ -42,7 +48,7 @@ def take(x: Nested, indices: Any) -> Selection:
     starts, level = plan_rows(x, flat)
     if level.shortest < 0:
         raise _out_of_range(indices, x.rows)
-    result = select_spans(x.inside(0), starts, level)
+    result = select_spans(x.inside(0), Spans(starts), level)
     if not shape:
         return Selection(result.items, result.levels[1:])
     fixed = [
@@ -79,6 +85,6 @@ def within_rows(
         )
         raise IndexError(
             f"Index {index} is out of range for row {row}, which is {length} long. To allow "
-            "short rows, use slice, first_valid or last_valid."
+            "short rows, use pick with a fill, or slice."
         )
     return flat

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .. import primitives
 from ..basics.dtypes import INT64
+from ..basics.layouts import Spans
 from ..basics.rules import require_within_reach
 from ..core.level import Level
 from ..core.nested import Nested
@@ -17,19 +18,20 @@ def keep_rows(x: Nested, flags: Buffer) -> Selection:
     level, device = x.levels[0], flags.device
     require_within_reach(x.data.device, device)
     if device == CPU:
-        return select_rows(x, primitives.nonzero(flags))
+        return select_rows(x, primitives.nonzero(flags), distinct=True)
     # Count the rows and their items together, so as to wait once.
     sizes = primitives.join([flags.astype(INT64), level.lengths(device) * flags])
     halves = primitives.arange(3, device, x.rows)
     rows, total = primitives.reduce("sum", sizes, halves, INT64).tolist()
     plan = primitives.plan_rows(level.on(device), primitives.nonzero(flags, rows), False)
-    return select_spans(x.inside(0), plan.starts, Level(plan.offsets, total))
+    return select_spans(x.inside(0), Spans(plan.starts, 1, True, True), Level(plan.offsets, total))
 
 
 def keep_items(x: Nested, k: int, flags: Buffer) -> Selection:
     """Keep the items or sub-rows of level `k` whose flags are set."""
     indices = primitives.nonzero(flags)
-    return select_rows(x.inside(k), indices).under((*x.levels[:k], kept(x.levels[k], indices)))
+    levels = (*x.levels[:k], kept(x.levels[k], indices))
+    return select_rows(x.inside(k), indices, distinct=True).under(levels)
 
 
 def kept(level: Level, indices: Buffer) -> Level:

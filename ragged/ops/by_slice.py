@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.layouts import HUGE
+from ..basics.layouts import HUGE, Spans
 from ..core.level import Level
 from ..core.nested import Nested, level_of
 from ..primitives import Buffer, transfer
@@ -23,7 +23,8 @@ def _slice(x: Nested, k: int, start: Buffer | int, stop: Buffer | int, step: int
     plan = primitives.plan_slices(source.on(device), start, stop, step)
     level = Level.of(plan)
     stride = step if level.longest > 1 else 1  # a huge step takes one item, and would overflow
-    return select_spans(x.inside(k), plan.starts, level, stride).under(x.levels[:k])
+    spans = Spans(plan.starts, stride, distinct=True, in_order=step == 1)
+    return select_spans(x.inside(k), spans, level).under(x.levels[:k])
 
 
 def slice_rows(x: Nested, start: Any, stop: Any, step: Any, axis: int | None) -> Selection:

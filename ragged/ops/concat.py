@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import primitives
 from ..basics.dtypes import BOOL, FLOAT64, DType
-from ..basics.layouts import Grid, Part, Repeated
+from ..basics.layouts import Grid, Part, Repeated, items_in
 from ..basics.rules import require_one_device
 from ..core.level import Level
 from ..core.nested import Nested, axis_index, require_equal_levels
@@ -129,7 +129,7 @@ def _part(x: Any, like: Nested, dtype: DType) -> Part[Buffer]:
     if type(x) is Nested:
         return _rows(_as(x.data, dtype), x.levels[-1])
     if type(x) in _PYTHON_SCALARS or not x.shape:
-        value = as_fill(x, dtype) if getattr(x, "device", CPU) == CPU else x.astype(dtype)
+        value = as_fill(x, dtype) if type(x) in (*_PYTHON_SCALARS, np.ndarray) else x.astype(dtype)
         return primitives.full((1, *item), value, device), Repeated(rows, 1)
     require_one_device([device, x.device])
     if len(x.shape) != 2 + len(item) or x.shape[0] not in (1, rows) or x.shape[2:] != item:
@@ -142,7 +142,9 @@ def _part(x: Any, like: Nested, dtype: DType) -> Part[Buffer]:
 
 def _join_rows(like: Nested, parts: Sequence[Part[Buffer]]) -> Nested:
     data, offsets = primitives.interleave(parts)
-    return Nested(data, (*like.levels[:-1], Level(offsets, len(data))))
+    return Nested(
+        data, (*like.levels[:-1], Level(offsets, sum(items_in(rows) for _, rows in parts)))
+    )
 
 
 def _join_sub_rows(arrays: Sequence[Nested], k: int) -> Nested:

@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import primitives
 from ..basics.dtypes import INT64
-from ..basics.layouts import HUGE
+from ..basics.layouts import HUGE, Spans
 from ..core.level import Level
 from ..core.nested import Nested, stacked
 from ..primitives import CPU, to_host, transfer
@@ -166,4 +166,4 @@ def from_spans(x: Nested, starts: Any, stops: Any) -> Nested:
             f"Spans need 0 <= start <= stop <= len(data), which is {limit}, but span {i} is "
             f"{low[i]}:{high[i]}."
         )
-    return select_spans(x, plan.starts, level).apply(x.data)
+    return select_spans(x, Spans(plan.starts), level).apply(x.data)

@@ -48,7 +48,9 @@ def converted(values: Buffer, dtype: DType) -> Buffer:
         return primitives.full(values.shape, np.zeros((), dtype), values.device)
     with np.errstate(all="ignore"):
         result, changed = _convert(values, dtype)
-    if changed is not None and len(where := primitives.nonzero(changed.reshape(changed.size))):
+    if changed is None or (isinstance(changed, (np.ndarray, np.generic)) and not changed.any()):
+        return result
+    if len(where := primitives.nonzero(changed.reshape(changed.size))):
         at = int(where[0])
         raise DoesNotFit(to_host(values.reshape(values.size)[at : at + 1])[0], result.dtype)
     return result

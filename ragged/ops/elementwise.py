@@ -17,6 +17,7 @@ from ..basics.rules import (
 )
 from ..core.level import Level
 from ..core.nested import Nested, require_equal_levels
+from ..primitives import Buffer
 from .fills import as_fill
 from .inputs import as_data
 from .selection import spread
@@ -55,11 +56,42 @@ def _flat(x: Any, like: Nested, ndim: int, name: str) -> Any:
     require_equal_levels(like.levels[:own], x.levels, name)
     if own == depth:
         return x.data
-    data = x.data.reshape((len(x.data) if own else shape[0], *shape[depth + 1 :]))
+    data = x.data.reshape((x.data.shape[0] if own else shape[0], *shape[depth + 1 :]))
     if own or shape[0] != 1:
         for level in like.levels[own:]:
             data = spread(data, level)
     return data
+
+
+def beside(x: Any, like: Nested) -> Any:
+    """An operand in a form that broadcasts against the flat data of `like`."""
+    x = as_operand(x)
+    if type(x) is Nested and len(x.levels) > len(like.levels):
+        raise ValueError(f"An array of shape {x.shape} must be a RaggedTensor here.")
+    return _flat(x, like, max(like.ndim, x.ndim), "The operation")
+
+
+def one_for_each_item(x: Any, like: Nested, name: str) -> Buffer:
+    """`x` with an entry for each item of `like`, which broadcasts over that item.
+
+    A ragged `x` with no item axes stands for whole items.
+    """
+    if type(x) is Nested and x.data.ndim == 1 and x.ndim < like.ndim:
+        x = Nested(x.data.reshape((x.data.size, *[1] * (like.ndim - x.ndim))), x.levels)
+    x = x if type(x) is Nested else as_data(x, 0)
+    if x.ndim > like.ndim or (type(x) is Nested and len(x.levels) > len(like.levels)):
+        raise ValueError(f"{name} must broadcast to shape {like.shape}, but has shape {x.shape}.")
+    flat, device = _flat(x, like, like.ndim, name), like.data.device
+    shape = (like.data.shape[0], *(flat.shape[1:] or [1] * (like.data.ndim - 1)))
+    if any(1 != ours != theirs for ours, theirs in zip(shape, like.data.shape, strict=True)):
+        raise ValueError(f"{name} must broadcast to shape {like.shape}, but has shape {x.shape}.")
+    return flat if flat.shape == shape else primitives.full(shape, flat, device)
+
+
+def one_for_each_element(x: Any, like: Nested, name: str) -> Buffer:
+    flat, shape = one_for_each_item(x, like, name), like.data.shape
+    require_arithmetic_operands(name, [flat])
+    return flat if flat.shape == shape else primitives.full(shape, flat, flat.device)
 
 
 def _typed(operands: list[Any], name: str) -> list[Any]:
@@ -74,7 +106,7 @@ def _typed(operands: list[Any], name: str) -> list[Any]:
     ]
 
 
-def _lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level, ...]]:
+def lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level, ...]]:
     operands = [as_operand(x) for x in inputs]
     like = max((x for x in operands if type(x) is Nested), key=lambda x: len(x.levels))
     if any(type(x) is Nested and x.untyped for x in operands):
@@ -89,13 +121,13 @@ def _lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level,
 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Any) -> list[Nested]:
     require_plain_call(ufunc, method, options)
-    flat, levels = _lined_up(ufunc.__name__, inputs)
+    flat, levels = lined_up(ufunc.__name__, inputs)
     results = ufunc(*flat, **options)
     return [Nested(as_data(x), levels) for x in (results if ufunc.nout > 1 else [results])]
 
 
 def where(condition: Any, x: Any, y: Any) -> Nested:
-    (condition, x, y), levels = _lined_up("where", (condition, x, y))
+    (condition, x, y), levels = lined_up("where", (condition, x, y))
     dtype = np.result_type(*[z if type(z) in (int, float) else z.dtype for z in (x, y)])
     x, y = (as_fill(z, dtype) if type(z) in (int, float) else z for z in (x, y))
     return Nested(as_data(np.where(condition, x, y)), levels)

@@ -1,16 +1,24 @@
-"""Fills: a scalar or one item, which never changes the dtype."""
+"""Fills, which never change the dtype.
+
+A constant fill is a scalar or one item, and the primitives write it. A *variable* one is a tensor,
+or differs by row, and is put in afterwards.
+"""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from ..basics.dtypes import DType, is_float, name_of
-from ..primitives import to_host
+from ..basics.dtypes import ARITHMETIC, DType, is_float, name_of
+from ..basics.rules import require_within_reach
+from ..basics.wrapped import Wrapped
+from ..core.nested import Nested
+from ..primitives import CPU, Buffer, to_host, transfer
 from .converting import converted
-from .inputs import as_buffer
+from .inputs import as_buffer, as_data
 from .scalars import from_scalars
 
 
@@ -39,6 +47,61 @@ def as_fill(fill: Any, dtype: DType, item_shape: tuple[int, ...] = ()) -> np.nda
             f"A fill must be a scalar or one item of shape {item_shape}, not {value.shape}."
         )
     return value
+
+
+def is_variable(fill: Any, data: Buffer) -> bool:
+    if type(fill) in (int, float):
+        return False
+    if type(fill) is Nested or isinstance(fill, Wrapped):
+        return True
+    if isinstance(fill, list) and data.dtype.names is None:
+        with suppress(ValueError):  # as a constant, it gets its own message
+            return np.ndim(fill) == data.ndim + 1
+    return len(getattr(fill, "shape", ())) == data.ndim + 1
+
+
+def fill_values(fill: Any, data: Buffer, rows: int | None) -> Buffer:
+    """Any fill, as one item or one for each of `rows`, behind an axis of that length."""
+    item, dtype = data.shape[1:], data.dtype
+    if not is_variable(fill, data):
+        value = as_fill(fill, dtype, item)
+        return transfer(value, data.device) if value.ndim else value
+    given = as_data(fill.data if type(fill) is Nested else fill, 0)
+    require_within_reach(data.device, given.device)
+    each = given.ndim > len(item)
+    own = given.shape[2:] if each else given.shape
+    pairs = zip(own[::-1], item[::-1], strict=False)
+    if (each and (given.shape[:2], len(own)) != ((rows, 1), len(item))) or any(
+        ours not in (1, theirs) for ours, theirs in pairs
+    ):
+        by_row = "" if rows is None else f", or one for each row, of shape {(rows, 1, *item)}"
+        raise ValueError(
+            f"A fill must be a scalar or one item of shape {item}{by_row}, not {given.shape}."
+        )
+    if isinstance(given, Wrapped) and is_float(dtype):
+        values: Buffer = given.astype(dtype, copy=False)
+    elif given.dtype == dtype:
+        values = given
+    else:
+        values = as_fill(to_host(given), dtype, given.shape)
+    return transfer(values.reshape((given.shape[0], *own)) if each else values, data.device)
+
+
+def with_fill(kept: Buffer, data: Buffer, values: Buffer) -> Buffer:
+    """`data` where it is `kept`, whose axes are its first ones, and elsewhere `values`."""
+    flags = kept.reshape((*kept.shape, *[1] * (data.ndim - kept.ndim)))
+    if data.device == CPU or name_of(data.dtype) in ARITHMETIC:
+        return np.where(flags, data, values)
+    # A GPU chooses only between numbers.
+    ours, theirs = (transfer(x, data.device)[..., None].view("u1") for x in (data, values))  # type: ignore[union-attr]
+    return np.where(flags[..., None], ours, theirs).view(data.dtype).reshape(data.shape)
+
+
+def require_empty_fill(fill: Any) -> None:
+    if not (fill == [] if type(fill) is list else type(fill) is int and not fill):
+        raise ValueError(
+            f"On an outer ragged axis the fill is an empty sub-row, and cannot be {fill!r}."
+        )
 
 
 @lru_cache(maxsize=64)

@@ -165,6 +165,8 @@ def per_row_count(x: Any, name: str, rows: int, device: str) -> Buffer | int:
     counts = per_row(x, name, rows, device)
     if isinstance(counts, int):
         return counts if counts >= 0 else whole_number(x, name)
+    if primitives.checks_later(lambda: counts >= 0, f"{name} must not be negative."):
+        return np.minimum(np.maximum(counts, 0), HUGE)
     least, greatest = primitives.extremes(counts) if rows else (0, 0)
     if least < 0:
         values = on_host(x)

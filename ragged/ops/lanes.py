@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from math import prod
+from typing import Any
 
+from ..basics.dtypes import BOOL
 from ..core.level import Level
 from ..core.nested import Nested, axis_index, outer_axis_error
 from ..primitives import CPU, Buffer
+from .elementwise import one_for_each_element, one_for_each_item
 
 
 class Lanes:
@@ -16,6 +19,21 @@ class Lanes:
         self.data, self.level, self.source = data, level, source
         self.axis = axis  # of the source's flat data
         self.offsets = level.on(data.device)
+
+    def lengths(self) -> Buffer:
+        """Shaped to broadcast against one item for each row."""
+        lengths = self.level.lengths(self.data.device)
+        return lengths.reshape((self.level.count, *[1] * (self.data.ndim - 1)))
+
+    def flags(self, where: Any) -> Buffer:
+        """A caller's mask, with as many items as the data, which it broadcasts against."""
+        if self.axis == 0:
+            flags = one_for_each_item(where, self.source, "where")
+        else:
+            flags = one_for_each_element(where, self.source, "where").reshape(self.data.shape)
+        if flags.dtype != BOOL and not (type(where) is Nested and where.untyped):
+            raise TypeError(f"where must be bools, not {flags.dtype}. Compare it, as in mask != 0.")
+        return flags.astype(BOOL, copy=False)
 
     def per_item(self, result: Buffer) -> Nested:
         if self.axis is None:

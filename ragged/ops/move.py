@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ from ..basics.layouts import Cut, Grid
 from ..core.level import Level
 from ..core.nested import Nested, level_of
 from ..primitives import Buffer, transfer
-from .fills import as_fill
+from .fills import as_fill, fill_values, is_variable, require_empty_fill, with_fill
 from .inputs import clip, per_row_count, whole_number
-from .selection import select_rows
+from .selection import select_rows, spread
 
 _EMPTY_SUB_ROW = np.array(-1, np.int64)
+_TRUE, _FALSE = np.array(True), np.array(False)
 _FIRST, _LAST = Cut(1), Cut(1, keep_end=True)
 
 
@@ -26,14 +28,22 @@ def _movable(x: Nested, k: int) -> tuple[Buffer, Buffer]:
     return x.data if innermost else primitives.arange(level.total, device), level.on(device)
 
 
-def _fill(x: Nested, k: int, fill: Any) -> np.ndarray:
-    if k == len(x.levels) - 1:
-        return as_fill(fill, x.data.dtype, x.data.shape[1:])
-    if type(fill) is not int or fill:
-        raise ValueError(
-            f"On an outer ragged axis the fill is an empty sub-row, and cannot be {fill!r}."
-        )
-    return _EMPTY_SUB_ROW
+def _moved(
+    x: Nested, k: int, fill: Any, move: Callable[[Buffer, Buffer, np.ndarray], Buffer], each: bool
+) -> Buffer:
+    """``move(items, offsets, fill)``, with an entry for `each` item, or else each row."""
+    items, offsets = _movable(x, k)
+    if k < len(x.levels) - 1:
+        require_empty_fill(fill)
+        return move(items, offsets, _EMPTY_SUB_ROW)
+    if not is_variable(fill, items):
+        return move(items, offsets, as_fill(fill, items.dtype, items.shape[1:]))
+    level, values = x.levels[k], fill_values(fill, items, x.levels[k].count)
+    kept = move(primitives.full(items.shape[:1], _TRUE, items.device), offsets, _FALSE)
+    if values.ndim == items.ndim:
+        values = spread(values, level) if each else values
+        values = values.reshape((*values.shape[:1], *[1] * (kept.ndim - 1), *values.shape[1:]))
+    return with_fill(kept, move(items, offsets, np.zeros((), items.dtype)), values)
 
 
 def _result(
@@ -54,21 +64,32 @@ def shift(x: Nested, n: Any, fill: Any, axis: int | None, left: bool) -> Nested:
     by = per_row_count(n, "n", x.levels[k].count, device)
     by = by if left else -by
     by = by if isinstance(by, int) else transfer(by, device)
-    rest = _fill(x, k, fill)
-    return _result(x, k, primitives.shift(*_movable(x, k), by, rest), x.levels[: k + 1])
+    moved = _moved(
+        x, k, fill, lambda data, rows, rest: primitives.shift(data, rows, by, rest), True
+    )
+    return _result(x, k, moved, x.levels[: k + 1])
 
 
 def end_item(x: Nested, fill: Any, axis: int | None, last: bool) -> Nested:
     k = level_of(x, axis, "last_valid" if last else "first_valid")
-    rest, one_step = _fill(x, k, fill), Grid(x.levels[k].count, 1, time_major=True)
-    ends = primitives.pad(*_movable(x, k), one_step, rest, _LAST if last else _FIRST)
-    return _result(x, k, ends[0], x.levels[:k])
+    one_step, cut = Grid(x.levels[k].count, 1, time_major=True), _LAST if last else _FIRST
+
+    def ends(data: Buffer, offsets: Buffer, rest: np.ndarray) -> Buffer:
+        return primitives.pad(data, offsets, one_step, rest, cut).reshape(
+            (one_step.rows, *data.shape[1:])
+        )
+
+    return _result(x, k, _moved(x, k, fill, ends, False), x.levels[:k])
 
 
 def windows(x: Nested, size: int, start: int, fill: Any, axis: int | None) -> Nested:
     k, size = level_of(x, axis, "windows"), whole_number(size, "size")
-    start, rest = clip(whole_number(start, "start", -np.inf)), _fill(x, k, fill)
-    moved = primitives.windows(*_movable(x, k), size, start, rest)
+    start = clip(whole_number(start, "start", -np.inf))
+
+    def around(data: Buffer, offsets: Buffer, rest: np.ndarray) -> Buffer:
+        return primitives.windows(data, offsets, size, start, rest)
+
+    moved = _moved(x, k, fill, around, True)
     if k == len(x.levels) - 1:
         return Nested(moved, x.levels)
     # A fixed axis cannot come before a ragged one, so there the windows are a level.

@@ -16,8 +16,9 @@ from .by_slice import head
 from .elementwise import as_operand
 from .inputs import as_integers, whole_number
 from .move import shift
-from .numbering import positions, row_ids
+from .numbering import row_ids
 from .reduce import reduce
+from .regrouping import firsts
 from .selection import gather, spread
 
 
@@ -45,7 +46,7 @@ def topk(x: Nested, k: Any, axis: int | None) -> tuple[Nested, Nested]:
     _require_scalars(x, axis, "topk")
     order = head(x, k, None, "k").apply(sort(x, True, axis, indices=True).data)
     starts = spread(x.levels[-1].on(x.data.device)[:-1], order.levels[-1])
-    return Nested(gather(x.data, starts + order.data), order.levels), order
+    return Nested(gather(x.data, starts + order.data, distinct=True), order.levels), order
 
 
 def _each_item(test: Literal["any", "all"], flags: Buffer) -> Buffer:
@@ -63,8 +64,8 @@ def unique_consecutive(x: Nested, axis: int | None) -> Nested:
     changed = data != before
     if is_float(data.dtype):
         changed = changed & ~(np.isnan(data) & np.isnan(before))
-    firsts = _each_item("any", changed) | (positions(x, None).data == 0)
-    return keep_items(x, len(x.levels) - 1, firsts).apply(data)
+    kept = _each_item("any", changed) | firsts(x.levels[-1], data.device)
+    return keep_items(x, len(x.levels) - 1, kept).apply(data)
 
 
 def unique(x: Nested, axis: int | None) -> Nested:
@@ -76,12 +77,17 @@ def find(x: Nested, value: Any, axis: int | None) -> Nested:
     require_arithmetic(x.data.dtype, "find")
     require_innermost(x, axis, "find")
     value, device = as_operand(value), x.data.device
-    if np.shape(value) not in ((), x.data.shape[1:]):
+    level, item = x.levels[-1], x.data.shape[1:]
+    value = value.data if type(value) is Nested else value
+    shape = getattr(value, "shape", ())
+    if shape == (level.count, 1, *item):
+        value = spread(transfer(value, device).reshape((level.count, *item)), level)
+    elif shape not in ((), item):
         raise ValueError(
-            f"find takes a scalar or one item of shape {x.data.shape[1:]}, not {np.shape(value)}."
+            f"find takes a scalar or one item of shape {item}, or one for each row, of shape "
+            f"{(level.count, 1, *item)}; not {shape}."
         )
-    matches = np.equal(x.data, transfer(value, device) if np.shape(value) else value)
-    level = x.levels[-1]
+    matches = np.equal(x.data, transfer(value, device) if shape else value)
     rows = Nested(_each_item("all", matches), (level,))
     found, first = (
         reduce("any", rows, 1, False, None).data,

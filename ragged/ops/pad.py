@@ -16,7 +16,7 @@ from ..primitives import Buffer, to_host
 from .by_mask import kept
 from .by_slice import head, tail
 from .constructing import padded_lengths
-from .fills import as_fill
+from .fills import as_fill, fill_values, is_variable, with_fill
 from .inputs import as_data, clip, whole_number
 from .selection import gather
 
@@ -33,10 +33,11 @@ def _sides(side: Any, depth: int, name: str, allowed: tuple[Any, ...]) -> tuple[
     )
 
 
-def _limits(x: Nested, length: Any, cuts: tuple[Any, ...]) -> list[int | None]:
+def _cuts(x: Nested, length: Any, sides: tuple[Any, ...]) -> tuple[list[int | None], list[Cut]]:
+    """Each level's greatest length, if it has one, and how its rows are cut to that."""
     depth = len(x.levels)
     if length is None:
-        return [None] * depth
+        return [None] * depth, [UNCUT] * depth
     lengths = length if isinstance(length, (tuple, list)) else (length,)
     if len(lengths) != depth:
         raise ValueError(
@@ -44,14 +45,24 @@ def _limits(x: Nested, length: Any, cuts: tuple[Any, ...]) -> list[int | None]:
             f"row, not {length!r}."
         )
     limits = [None if n is None else whole_number(n, "length") for n in lengths]
-    for axis, (level, limit, cut) in enumerate(zip(x.levels, limits, cuts, strict=True), 1):
-        if limit is not None and cut is None and level.total > limit and level.longest > limit:
-            row = np.argmax(level.host_lengths() > limit)
-            raise ValueError(
-                f"Row {row} on axis {axis} is {level.host_lengths()[row]} long, more than "
-                f"length={limit}. Pass truncation_side='right' or 'left' to drop that end."
-            )
-    return limits
+    return limits, [_cut(x, k, limit, sides[k]) for k, limit in enumerate(limits)]
+
+
+def _cut(x: Nested, k: int, limit: int | None, side: str | None) -> Cut:
+    level, remedy = x.levels[k], "Pass truncation_side='right' or 'left' to drop that end."
+    if limit is None:
+        return UNCUT
+    if side is not None or primitives.checks_later(
+        lambda: level.lengths(x.data.device) <= limit, f"A row is longer than length. {remedy}"
+    ):
+        return Cut(clip(limit), side == "left")
+    if level.total > limit and level.longest > limit:
+        row = np.argmax(level.host_lengths() > limit)
+        raise ValueError(
+            f"Row {row} on axis {k + 1} is {level.host_lengths()[row]} long, more than "
+            f"length={limit}. {remedy}"
+        )
+    return UNCUT
 
 
 def pad(
@@ -60,11 +71,18 @@ def pad(
 ) -> Buffer:  # fmt: skip
     """`x` padded or, with `mask`, True where its items would be."""
     depth, device = len(x.levels), x.data.device
+    if not mask and is_variable(fill, x.data):
+        options = (padding_side, truncation_side, multiple_of, time_major)
+        values = fill_values(fill, x.data, x.rows)
+        if values.ndim == x.data.ndim:  # one for each row
+            outer = Grid(x.rows, 1, bool(time_major)).shape
+            values = values.reshape((*outer, *[1] * (depth - 1), *values.shape[1:]))
+        return with_fill(pad(x, length, 0, *options, True), pad(x, length, 0, *options), values)
     sides = _sides(padding_side, depth, "padding_side", ("right", "left"))
-    cuts = _sides(truncation_side, depth, "truncation_side", (None, "right", "left"))
+    ends = _sides(truncation_side, depth, "truncation_side", (None, "right", "left"))
     dtype, item = (BOOL, ()) if mask else (x.data.dtype, x.data.shape[1:])
     rest = _FALSE if mask else as_fill(fill, dtype, item)
-    limits = _limits(x, length, cuts)
+    limits, cuts = _cuts(x, length, ends)
     widths = [x.levels[k].longest if n is None else n for k, n in enumerate(limits)]
     if multiple_of != 1:
         widths[-1] += -widths[-1] % whole_number(multiple_of, "multiple_of", 1)
@@ -74,13 +92,12 @@ def pad(
             return primitives.full(shape, rest, device)
         primitives.require_room(shape, dtype, device)
     for k in range(depth - 1):  # drop sub-rows first, or they would be padded for nothing
-        if limits[k] is not None and cuts[k] is not None:
-            x = (head if cuts[k] == "right" else tail)(x, limits[k], k + 1).apply(x.data)
+        if limits[k] is not None and ends[k] is not None:
+            x = (head if ends[k] == "right" else tail)(x, limits[k], k + 1).apply(x.data)
     data = x.data
     for k in range(depth - 1, -1, -1):
-        level, limit = x.levels[k], limits[k]
+        level, cut = x.levels[k], cuts[k]
         grid = Grid(level.count, widths[k], bool(time_major) and not k, sides[k] == "left")
-        cut = UNCUT if limit is None or cuts[k] is None else Cut(clip(limit), cuts[k] == "left")
         if mask and k == depth - 1:
             data = primitives.mask(level.packed(device), grid, cut)
         else:
@@ -135,4 +152,4 @@ def unmask(padded: Any, mask: Any, time_major: bool) -> Nested:
     level = kept(Level.uniform(rows, width, flags.device), indices)
     if time_major and width:
         indices = indices % width * rows + indices // width
-    return Nested(gather(merged(data), indices), (level,))
+    return Nested(gather(merged(data), indices, distinct=True), (level,))

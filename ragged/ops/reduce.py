@@ -1,137 +1,192 @@
-"""Reductions, scans and softmax: NumPy's result dtypes, and the rules for empty rows."""
+"""Reductions: NumPy's result dtypes, the rules for empty rows, masks and weights."""
 
 from __future__ import annotations
 
 from functools import cache
-from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from .. import primitives
 from ..basics.dtypes import BOOL, FLOAT64, INT64, DType, is_float, require_arithmetic, widened
-from ..basics.layouts import Fold, Scan
+from ..basics.layouts import Fold
 from ..core.nested import Nested
-from ..primitives import Buffer, to_host, transfer
-from .fills import as_fill
+from ..primitives import Buffer, to_host
+from .elementwise import one_for_each_item
+from .fills import as_fill, fill_values, is_variable, with_fill
 from .lanes import Lanes, along
 from .selection import spread
 
-Reduction: TypeAlias = Fold | Literal["mean", "var", "std", "any", "all"]
+Reduction: TypeAlias = Fold | Literal["any", "all"]
+
+_EXTREMES = ("min", "max", "argmin", "argmax")
+_MOMENTS = ("mean", "var", "std")
 
 
 @cache
-def _sum_dtype(dtype: DType) -> DType:
+def sum_dtype(dtype: DType) -> DType:
     return dtype if is_float(dtype) else np.dtype(np.uint64) if dtype.kind == "u" else INT64
 
 
-def _float_dtype(dtype: DType) -> DType:
+def float_dtype(dtype: DType) -> DType:
     return dtype if is_float(dtype) else FLOAT64
 
 
-def _as_floats(data: Buffer) -> Buffer:
+def as_floats(data: Buffer) -> Buffer:
     return data if is_float(data.dtype) else data.astype(FLOAT64)
 
 
-def _fold(op: Fold, lanes: Lanes, data: Buffer, dtype: DType) -> Buffer:
-    return primitives.reduce(op, data, lanes.offsets, dtype)
-
-
-def _lengths(lanes: Lanes) -> Buffer:
-    """Shaped to broadcast against one item for each row."""
-    lengths = lanes.level.lengths(lanes.data.device)
-    return lengths.reshape((len(lengths), *[1] * (len(lanes.data.shape) - 1)))
-
-
-def _moments(name: str, lanes: Lanes, ddof: float) -> Buffer:
-    """In two passes, since the difference of two large sums would cancel."""
-    dtype = _float_dtype(lanes.data.dtype)
-    working = widened(dtype)
-    counts = _lengths(lanes).astype(working)
-    with np.errstate(all="ignore"):
-        result = _fold("sum", lanes, lanes.data, working) / counts
-        if name != "mean":
-            squares = np.square(
-                lanes.data.astype(working, copy=False) - spread(result, lanes.level)
-            )
-            result = _fold("sum", lanes, squares, working) / np.maximum(counts - float(ddof), 0)
-        return (np.sqrt(result) if name == "std" else result).astype(dtype, copy=False)
-
-
-def _refuse_empty_rows(name: str, lanes: Lanes) -> None:
-    if lanes.level.count and not lanes.level.shortest:
-        row = np.argmin(lanes.level.host_lengths())
-        what = (
-            f"row {row} is"
-            if lanes.axis == 0
-            else "the array is"
-            if lanes.axis is None
-            else "that axis is"
-        )
-        raise ValueError(
-            f"{name} needs at least one item, but {what} empty. Pass fill= to say what it gives."
-        )
+@cache
+def _result_dtype(name: Reduction, dtype: DType) -> DType:
+    if name in ("sum", "prod"):
+        return sum_dtype(dtype)
+    if name in ("min", "max"):
+        return dtype
+    return BOOL if name in ("any", "all") else INT64 if name in _EXTREMES else float_dtype(dtype)
 
 
 def reduce(
-    name: Reduction, x: Nested, axis: int | None, keepdims: bool, fill: Any, ddof: float = 0
-) -> Any:
-    """A `Nested`, or a NumPy scalar for a reduction of everything."""
-    dtype = x.data.dtype
-    require_arithmetic(dtype, name)
-    lanes = along(x, axis, name)
-    if name in ("sum", "prod"):
-        result = _fold(name, lanes, lanes.data, _sum_dtype(dtype))
-    elif name in ("min", "max", "argmin", "argmax"):
-        if fill is None:
-            _refuse_empty_rows(name, lanes)
-        result = _fold(name, lanes, lanes.data, INT64 if name.startswith("arg") else dtype)
-    elif name in ("any", "all"):
-        truths = lanes.data if dtype == BOOL else lanes.data != 0
-        result = _fold("max" if name == "any" else "min", lanes, truths, BOOL)
-        fill = name == "all" if fill is None else fill
-    elif name == "logsumexp":
-        result = _fold(name, lanes, _as_floats(lanes.data), _float_dtype(dtype))
+    name: Reduction, x: Nested, axis: int | None, keepdims: bool, fill: Any, ddof: float = 0,
+    where: Any = None, weights: Any = None,
+) -> Any:  # fmt: skip
+    """A `Nested`, or a scalar for a reduction of everything."""
+    require_arithmetic(x.data.dtype, name)
+    lanes, counts = along(x, axis, name), None
+    flags = None if where is None else lanes.flags(where)
+    if flags is not None and (fill is not None or name in _EXTREMES + _MOMENTS):
+        counts = primitives.reduce("sum", flags, lanes.offsets, INT64)
+    if fill is None and name in _EXTREMES:
+        _refuse_empty_rows(name, lanes, counts)
+    if weights is not None:
+        result = _weighted(name, lanes, flags, weights)
+    elif flags is not None:
+        result = _masked(name, lanes, flags, counts, float(ddof))
     else:
-        result = _moments(name, lanes, ddof)
+        result, fill = _plain(name, lanes, lanes.data, fill, float(ddof))
     if fill is not None:
-        value = as_fill(fill, result.dtype, result.shape[1:])
-        result = np.where(
-            _lengths(lanes) > 0, result, transfer(value, result.device) if value.ndim else value
-        )
+        filled = (lanes.lengths() if counts is None else counts) > 0
+        result = with_fill(filled, result, fill_values(fill, result, None))
     if axis is None and not keepdims:
-        return to_host(result)[0]
+        return primitives.as_scalar(result)
     return lanes.per_row(result, keepdims)
 
 
-def scan(
-    op: Scan, x: Nested, axis: int | None, backwards: bool, discount: float | None = None
-) -> Nested:
-    name = f"cum{op}"
-    require_arithmetic(x.data.dtype, name)
-    if axis is None and (backwards or discount is not None):
-        raise ValueError(
-            f"{name} needs an axis with reverse or discount: for rows, axis={len(x.levels)}."
-        )
-    lanes = along(x, axis, name)
-    data = lanes.data
-    if discount is not None:
-        if not isinstance(discount, Real):
-            raise TypeError(f"discount must be one real number, not {discount!r}.")
-        op, data = "discounted", _as_floats(data)
-    if backwards:
-        data = primitives.reverse(data, lanes.offsets)
-    result = primitives.scan(op, data, lanes.offsets, _sum_dtype(data.dtype), float(discount or 0))
-    return lanes.per_item(primitives.reverse(result, lanes.offsets) if backwards else result)
+def _plain(
+    name: Reduction, lanes: Lanes, data: Buffer, fill: Any = None, ddof: float = 0
+) -> tuple[Buffer, Any]:
+    """The result, and the fill if it is still to be applied."""
+    dtype, scalar = _result_dtype(name, data.dtype), None
+    if fill is not None and not is_variable(fill, data):
+        value = as_fill(fill, dtype, data.shape[1:])
+        scalar, fill = (None, fill) if value.ndim else (value, None)
+    if name == "any" or name == "all":
+        scalar = np.array(name == "all") if scalar is None else scalar
+        name, data = "max" if name == "any" else "min", data if data.dtype == BOOL else data != 0
+    elif name == "logsumexp":
+        data = as_floats(data)
+    return primitives.reduce(name, data, lanes.offsets, dtype, scalar, ddof), fill
 
 
-def softmax(x: Nested, axis: int | None, log: bool) -> Nested:
-    name = "log_softmax" if log else "softmax"
-    require_arithmetic(x.data.dtype, name)
-    if axis is None and len(x.data.shape) > 1:
-        raise ValueError(
-            f"{name} needs an axis for shape {x.shape}: axis={len(x.levels)} to normalise along "
-            "each row, or axis=-1 within each item."
-        )
-    lanes = along(x, -1 if axis is None else axis, name)
-    return lanes.per_item(primitives.softmax(_as_floats(lanes.data), lanes.offsets, log))
+def _neutral(name: str, dtype: DType) -> Any:
+    """A value that changes no result."""
+    if name not in (*_EXTREMES, "logsumexp"):
+        return np.array(name in ("prod", "all"), dtype)
+    if dtype == BOOL:
+        return np.array(name.endswith("min"))
+    low, high = (-np.inf, np.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.array(high if name.endswith("min") else low, dtype)
+
+
+def masked(name: str, flags: Buffer, data: Buffer) -> Buffer:
+    return np.where(flags, data, _neutral(name, data.dtype))
+
+
+def _masked(name: Reduction, lanes: Lanes, flags: Buffer, counts: Any, ddof: float) -> Buffer:
+    data = masked(name, flags, as_floats(lanes.data) if name == "logsumexp" else lanes.data)
+    if name in _MOMENTS:
+        return _masked_moments(name, lanes, data, flags, counts, ddof)
+    if not name.startswith("arg"):
+        return _plain(name, lanes, data)[0]
+    # An item that counts may tie with the neutral value of one that does not.
+    best = spread(_plain("min" if name == "argmin" else "max", lanes, data)[0], lanes.level)
+    return _plain("argmax", lanes, flags & ((data == best) | (data != data)))[0]
+
+
+def _divided(totals: Buffer, divisors: Buffer, defined: Buffer, otherwise: Any = np.nan) -> Buffer:
+    """The division is not even tried where it is not `defined`, or its gradient would be NaN."""
+    one = np.ones((), totals.dtype)
+    with np.errstate(all="ignore"):
+        quotients = totals / np.where(defined, divisors.astype(totals.dtype, copy=False), one)
+    return np.where(defined, quotients, one * otherwise)
+
+
+def _masked_moments(
+    name: str, lanes: Lanes, data: Buffer, flags: Buffer, counts: Buffer, ddof: float
+) -> Buffer:
+    dtype = float_dtype(data.dtype)
+    working = widened(dtype)
+    result = _divided(primitives.reduce("sum", data, lanes.offsets, working), counts, counts > 0)
+    with np.errstate(all="ignore"):
+        if name != "mean":
+            apart = masked(
+                "sum", flags, data.astype(working, copy=False) - spread(result, lanes.level)
+            )
+            squares = primitives.reduce("sum", apart * apart, lanes.offsets, working)
+            result = _divided(squares, np.maximum(counts - ddof, 0), counts > 0)
+        if name == "std":  # the root has no gradient at zero
+            roots = np.sqrt(np.where(result > 0, result, np.ones((), working)))
+            result = np.where(result > 0, roots, result)
+        return result.astype(dtype, copy=False)
+
+
+def as_weights(weights: Any, x: Nested, items: DType) -> tuple[Buffer, DType]:
+    """One for each item of `x`, in the dtype that `bag_sum` takes; and that of their sum."""
+    if type(weights) is not Nested or any(size != 1 for size in weights.data.shape[1:]):
+        raise ValueError("weights must be ragged, with one scalar for each item.")
+    require_arithmetic(weights.data.dtype, "weights")
+    flat = one_for_each_item(weights, x, "weights").reshape(x.levels[-1].total)
+    dtype = sum_dtype(
+        items if weights.untyped else np.multiply.resolve_dtypes((items, flat.dtype, None))[2]
+    )
+    return flat.astype(widened(dtype), copy=False), dtype
+
+
+def _weighted(name: Reduction, lanes: Lanes, flags: Buffer | None, weights: Any) -> Buffer:
+    if lanes.axis != 0:
+        depth = len(lanes.source.levels)
+        raise ValueError(f"weights apply along the innermost ragged axis. Pass axis={depth}.")
+    data = lanes.data if flags is None else masked("sum", flags, lanes.data)
+    each, dtype = as_weights(weights, lanes.source, data.dtype)
+    if name == "mean" and not is_float(dtype):
+        each, dtype = each.astype(FLOAT64), FLOAT64
+    column = each.reshape((lanes.level.total, *[1] * (data.ndim - 1)))
+    if flags is not None:
+        column = masked("sum", flags, column)
+        if column.size != each.size:  # the mask tells an item's elements apart
+            data = data * column
+    scales = column.reshape(each.shape) if column.size == each.size else None
+    working = dtype if name == "sum" else widened(dtype)
+    totals = primitives.bag_sum(data, lanes.offsets, None, scales, working)
+    if name == "sum":
+        return totals
+    divisors = primitives.reduce("sum", column, lanes.offsets, working)
+    return _divided(totals, divisors, divisors != 0).astype(dtype, copy=False)
+
+
+def _refuse_empty_rows(name: str, lanes: Lanes, counts: Buffer | None) -> None:
+    """`counts` are of the items that a mask leaves."""
+    remedy = "Pass fill= to say what it gives."
+    message = f"{name} needs at least one item, but a row is empty. {remedy}"
+    if primitives.checks_later(
+        lambda: (lanes.lengths() if counts is None else counts) > 0, message
+    ):
+        return
+    if counts is None:
+        passes = not lanes.level.count or lanes.level.shortest
+    else:
+        passes = not counts.size or primitives.extremes(counts.reshape(counts.size))[0]
+    if not passes:
+        sizes = lanes.level.host_lengths() if counts is None else to_host(counts)
+        row = np.unravel_index(sizes.argmin(), sizes.shape)[0]
+        what = {0: f"row {row}", None: "the array"}.get(lanes.axis, "that axis")
+        raise ValueError(f"{name} needs at least one item, but {what} is empty. {remedy}")

@@ -1,12 +1,21 @@
-"""Merging and cutting rows, which leaves the data where it is."""
+"""Merging and cutting rows."""
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from .. import primitives
+from ..basics.dtypes import BOOL
+from ..basics.layouts import Spans
+from ..basics.rules import require_within_reach
 from ..core.level import Level
-from ..core.nested import Nested, level_of, stacked
+from ..core.nested import Nested, level_of, require_equal_levels, stacked
+from ..primitives import Buffer
+from .by_mask import kept
 from .inputs import clip, whole_number
-from .selection import gather, span_indices
+from .selection import gather, select_spans, span_indices, spread
 
 
 def flatten(x: Nested, axis: int | None) -> Nested:
@@ -21,13 +30,49 @@ def flatten(x: Nested, axis: int | None) -> Nested:
     return x.inside(k).under((*x.levels[: k - 1], merged))
 
 
-def chunk(x: Nested, size: int, axis: int | None) -> Nested:
+def chunk(x: Nested, size: int, step: int | None, axis: int | None) -> Nested:
     k, size = level_of(x, axis, "chunk"), clip(whole_number(size, "size", 1))
+    step = size if step is None else clip(whole_number(step, "step", 1))
     level = x.levels[k]
     stacked((level, *x.levels))
     device = level.planning_device(x.data.device)
-    counts = (level.lengths(device) + (size - 1)) // size
+    offsets, lengths = level.on(device), level.lengths(device)
+    counts = (lengths + (step - 1)) // step
+    if step < size:  # no piece follows one that reaches the end
+        counts = np.minimum(counts, (np.maximum(lengths - size, 0) + (step - 1)) // step + 1)
     pieces = Level.of(primitives.plan_lengths(counts))
-    starts = span_indices(level.on(device)[:-1], pieces, min(size, level.total))
-    offsets = primitives.join([starts, level.on(device)[-1:]])
-    return x.inside(k).under((*x.levels[:k], pieces, Level(offsets, level.total)))
+    starts, outer = span_indices(offsets[:-1], pieces, min(step, level.total)), x.levels[:k]
+    if step == size:
+        return x.inside(k).under((*outer, pieces, _ending(starts, level)))
+    each = Level.of(primitives.plan_lengths(np.minimum(spread(offsets[1:], pieces) - starts, size)))
+    spans = Spans(starts, 1, distinct=step > size, in_order=step > size)
+    return select_spans(x.inside(k), spans, each).under((*outer, pieces)).apply(x.data)
+
+
+def _ending(starts: Buffer, level: Level) -> Level:
+    """Rows that begin at `starts`, and together hold the items of `level`."""
+    return Level(primitives.join([starts, level.on(starts.device)[-1:]]), level.total)
+
+
+def split(x: Nested, starts: Any, axis: int | None) -> Nested:
+    k = level_of(x, axis, "split")
+    if type(starts) is not Nested or len(starts.levels) != k + 1 or starts.data.ndim > 1:
+        raise TypeError(f"starts must be ragged bools of shape {x.shape[: k + 2]}.")
+    if starts.data.dtype != BOOL and not starts.untyped:
+        raise TypeError(
+            f"starts must be bools, not {starts.data.dtype}. Compare them, as in x != 0."
+        )
+    require_within_reach(x.data.device, starts.data.device)
+    require_equal_levels(x.levels[: k + 1], starts.levels, "split")
+    stacked((x.levels[k], *x.levels))
+    flags = starts.data.astype(BOOL, copy=False)
+    indices = primitives.nonzero(flags | firsts(x.levels[k], flags.device))
+    return x.inside(k).under(
+        (*x.levels[:k], kept(x.levels[k], indices), _ending(indices, x.levels[k]))
+    )
+
+
+def firsts(level: Level, device: str) -> Buffer:
+    """True for each row's first item."""
+    falses = primitives.full((level.total,), np.array(False), device)
+    return primitives.shift(falses, level.on(device), -1, np.array(True))

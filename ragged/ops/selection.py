@@ -6,7 +6,7 @@ items, and all its results share their levels.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .. import primitives
 from ..basics.layouts import Spans
@@ -21,6 +21,7 @@ class Selection:
 
     items: Buffer | tuple[Spans[Buffer], Level] | slice
     levels: tuple[Level, ...] = ()
+    distinct: bool = False  # no index is repeated
 
     def apply(self, data: Buffer) -> Nested:
         items, device = self.items, data.device
@@ -30,18 +31,20 @@ class Selection:
             return Nested(
                 primitives.copy_spans(data, items[0], items[1].packed(device)), self.levels
             )
-        return Nested(gather(data, items), self.levels)
+        return Nested(gather(data, items, self.distinct), self.levels)
 
     def under(self, levels: tuple[Level, ...]) -> Selection:
-        return Selection(self.items, stacked(levels + self.levels)) if levels else self
+        return (
+            Selection(self.items, stacked(levels + self.levels), self.distinct) if levels else self
+        )
 
 
-def gather(data: Buffer, indices: Buffer) -> Buffer:
+def gather(data: Buffer, indices: Buffer, distinct: bool = False) -> Buffer:
     """``data[indices]``, for indices of any shape and place that are known to be in range."""
     indices = transfer(indices, data.device)
     if len(indices.shape) == 1:
-        return primitives.gather(data, indices)
-    items = primitives.gather(data, indices.reshape(indices.size))
+        return primitives.gather(data, indices, distinct)
+    items = primitives.gather(data, indices.reshape(indices.size), distinct)
     return items.reshape((*indices.shape, *data.shape[1:]))
 
 
@@ -57,11 +60,14 @@ def span_indices(starts: Buffer, level: Level, stride: int = 1) -> Buffer:
     return spread(shifts, level) + primitives.arange(level.total, device, stride)
 
 
-def select_spans(x: Nested, starts: Buffer, level: Level, stride: int = 1) -> Selection:
-    """Rows of `level`'s lengths, made of the rows or items of `x` from `starts` on."""
+def select_spans(x: Nested, spans: Spans[Buffer], level: Level) -> Selection:
+    """Rows of `level`'s lengths, made of these spans of the rows or items of `x`."""
     if x.levels:
-        return select_rows(x, span_indices(starts, level, stride)).under((level,))
-    return Selection((Spans(transfer(starts, x.data.device), stride), level), (level,))
+        indices = span_indices(spans.starts, level, spans.stride)
+        return select_rows(x, indices, distinct=spans.distinct).under((level,))
+    if spans.starts.device != x.data.device:
+        spans = replace(spans, starts=transfer(spans.starts, x.data.device))
+    return Selection((spans, level), (level,))
 
 
 def plan_rows(
@@ -75,18 +81,22 @@ def plan_rows(
 
 
 def select_rows(
-    x: Nested, indices: Buffer, holes: bool = False, permutation: bool = False
+    x: Nested,
+    indices: Buffer,
+    holes: bool = False,
+    permutation: bool = False,
+    distinct: bool = False,
 ) -> Selection:
     """Rows at indices that are known to be in range. With `holes`, -1 is an empty row.
 
     A `permutation` keeps every size, and so never waits for a GPU.
     """
     if not x.levels:
-        return Selection(transfer(indices, x.data.device))
+        return Selection(transfer(indices, x.data.device), (), distinct or permutation)
     starts, level = plan_rows(x, indices, holes, permutation)
     if permutation and len(x.levels) > 1:
         return select_rows(x.inside(0), span_indices(starts, level), False, True).under((level,))
-    return select_spans(x.inside(0), starts, level)
+    return select_spans(x.inside(0), Spans(starts, 1, distinct or permutation), level)
 
 
 def select_range(x: Nested, start: int, stop: int) -> Selection:

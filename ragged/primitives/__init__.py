@@ -5,7 +5,8 @@ a *fill* is a host array of the data's dtype that broadcasts to an item. `refere
 primitive in plain Python, and a test holds every back end to that.
 """
 
-from .computing import all_equal, bincount, isin, reduce, scan, softmax, sort
+from .bags import bag_argmax, bag_dot, bag_spread, bag_sum
+from .computing import all_equal, bincount, isin, reduce, scan, softmax, softmax_gradient, sort
 from .copying import (
     copy_spans,
     end_steps,
@@ -16,13 +17,25 @@ from .copying import (
     pad,
     realign,
     reverse,
+    scatter,
     shift,
     spread,
     unpad,
     windows,
 )
 from .creating import arange, full
-from .place import CPU, Buffer, adopt, device_name, is_buffer, require_room, to_host, transfer
+from .place import (
+    CPU,
+    Buffer,
+    adopt,
+    as_scalar,
+    checks_later,
+    device_name,
+    is_buffer,
+    require_room,
+    to_host,
+    transfer,
+)
 from .planning import (
     extremes,
     nonzero,
@@ -39,7 +52,13 @@ __all__ = [
     "adopt",
     "all_equal",
     "arange",
+    "as_scalar",
+    "bag_argmax",
+    "bag_dot",
+    "bag_spread",
+    "bag_sum",
     "bincount",
+    "checks_later",
     "copy_spans",
     "device_name",
     "end_steps",
@@ -62,9 +81,11 @@ __all__ = [
     "require_room",
     "reverse",
     "scan",
+    "scatter",
     "searchsorted",
     "shift",
     "softmax",
+    "softmax_gradient",
     "sort",
     "spread",
     "to_host",

@@ -2,36 +2,60 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..basics.dtypes import DType, is_float
 from ..basics.layouts import Fold, Scan
 from .place import Buffer, run, run_floats
 
 
-def reduce(op: Fold, data: Buffer, offsets: Buffer, dtype: DType) -> Buffer:
-    """One item of `dtype` for each row.
+def reduce(
+    op: Fold,
+    data: Buffer,
+    offsets: Buffer,
+    dtype: DType,
+    fill: np.ndarray | None = None,
+    ddof: float = 0.0,
+) -> Buffer:
+    """One item of `dtype`, which is NumPy's result type for `op`, for each row.
 
-    For an empty row, sum, prod and logsumexp give their identity, and the rest any value. `dtype`
-    is NumPy's result type for `op`; for sum it may also be float64 for integers, or float32 for
-    the half types. logsumexp takes only floats.
+    An empty row gives the scalar `fill`. With none, sum, prod and logsumexp give their identity,
+    mean, var and std NaN, and the rest any value. The dtype of a sum may also be float64 for
+    integers, or float32 for the half types. logsumexp takes only floats.
     """
-    runner = run_floats if is_float(dtype) else run
-    return runner("reduce", data.device, data.size + len(offsets), op, data, offsets, dtype)
+    runner, work = run_floats if is_float(dtype) else run, data.size + offsets.size
+    return runner("reduce", data.device, work, op, data, offsets, dtype, fill, ddof)
 
 
-def scan(op: Scan, data: Buffer, offsets: Buffer, dtype: DType, discount: float) -> Buffer:
-    """Running results in each row, in NumPy's `dtype` for a sum. Only floats are discounted."""
-    runner, work = run_floats if is_float(dtype) else run, data.size + len(offsets)
-    return runner("scan", data.device, work, op, data, offsets, dtype, discount)
+def scan(
+    op: Scan,
+    data: Buffer,
+    offsets: Buffer,
+    dtype: DType,
+    discount: Buffer | float = 0.0,
+    reverse: bool = False,
+) -> Buffer:
+    """Running results in each row, in NumPy's `dtype` for a sum; with `reverse`, from its end.
+
+    Only floats are discounted: by one number, or by a buffer of their shape and widened dtype.
+    """
+    runner, work = run_floats if is_float(dtype) else run, data.size + offsets.size
+    return runner("scan", data.device, work, op, data, offsets, dtype, discount, reverse)
 
 
 def softmax(data: Buffer, offsets: Buffer, log: bool) -> Buffer:
     """Of each row of floats."""
-    return run_floats("softmax", data.device, data.size + len(offsets), data, offsets, log)
+    return run_floats("softmax", data.device, data.size + offsets.size, data, offsets, log)
+
+
+def softmax_gradient(g: Buffer, shares: Buffer, offsets: Buffer) -> Buffer:
+    """``shares * (g - Σ g * shares)`` in each row, for float32 or float64. It has no gradient."""
+    return run_floats("softmax_gradient", g.device, g.size + offsets.size, g, shares, offsets)
 
 
 def sort(data: Buffer, offsets: Buffer, longest: int, descending: bool, indices: bool) -> Buffer:
     """Each row of scalars in stable order with NaN last, or the `indices` that make it so."""
-    work = len(data) + len(offsets)
+    work = data.size + offsets.size
     return run("sort", data.device, work, data, offsets, longest, descending, indices)
 
 

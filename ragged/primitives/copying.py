@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
@@ -11,20 +12,28 @@ from .place import Buffer, run
 
 
 def _elements(items: int, like: Buffer) -> int:
-    return items * (like.size // (len(like) or 1) or 1)
+    return items * (prod(like.shape[1:]) or 1)
 
 
 def reverse(data: Buffer, offsets: Buffer) -> Buffer:
     """Each row backwards."""
-    return run("reverse", data.device, data.size + len(offsets), data, offsets)
+    return run("reverse", data.device, data.size + offsets.size, data, offsets)
 
 
-def shift(data: Buffer, offsets: Buffer, by: Buffer | int, fill: np.ndarray) -> Buffer:
+def shift(
+    data: Buffer,
+    offsets: Buffer,
+    by: Buffer | int,
+    fill: np.ndarray,
+    target: Packed[Buffer] | None = None,
+) -> Buffer:
     """Item ``t`` becomes ``row[t + by]``, or `fill` outside the row.
 
-    `by` is one number or one for each row, at most ``HUGE`` in size.
+    `by` is one number or one for each row, at most ``HUGE`` in size. The rows keep their lengths,
+    or take those of a `target`.
     """
-    return run("shift", data.device, data.size + len(offsets), data, offsets, by, fill)
+    work = (data.size if target is None else _elements(target.total, data)) + offsets.size
+    return run("shift", data.device, work, data, offsets, by, fill, target)
 
 
 def windows(data: Buffer, offsets: Buffer, size: int, start: int, fill: np.ndarray) -> Buffer:
@@ -32,7 +41,7 @@ def windows(data: Buffer, offsets: Buffer, size: int, start: int, fill: np.ndarr
 
     `start` is at most ``HUGE`` in size.
     """
-    work = data.size * size + len(offsets)
+    work = data.size * size + offsets.size
     return run("windows", data.device, work, data, offsets, size, start, fill)
 
 
@@ -49,7 +58,7 @@ def mask(rows: Packed[Buffer], grid: Grid, cut: Cut = UNCUT) -> Buffer:
 
 def unpad(padded: Buffer, grid: Grid, rows: Packed[Buffer]) -> Buffer:
     """The items of `rows`, from their slots in ``padded[*grid.shape, *item]``."""
-    work = rows.total * (padded.size // (grid.rows * grid.width or 1)) + grid.rows
+    work = rows.total * prod(padded.shape[2:]) + grid.rows
     return run("unpad", padded.device, work, padded, grid, rows)
 
 
@@ -58,18 +67,28 @@ def copy_spans(data: Buffer, spans: Spans[Buffer], rows: Packed[Buffer]) -> Buff
 
     An empty span may start anywhere from -1 to ``len(data)``.
     """
-    work = _elements(rows.total, data) + len(rows.offsets)
+    work = _elements(rows.total, data) + rows.offsets.size
     return run("copy_spans", data.device, work, data, spans, rows)
 
 
 def spread(values: Buffer, rows: Packed[Buffer]) -> Buffer:
     """``values[r]`` for each item of row ``r``."""
-    return run("spread", values.device, _elements(rows.total, values) + len(values), values, rows)
+    return run(
+        "spread", values.device, _elements(rows.total, values) + rows.offsets.size, values, rows
+    )
 
 
-def gather(data: Buffer, indices: Buffer) -> Buffer:
-    """``data[indices]``, for 1-D indices from 0 to ``len(data) - 1``."""
-    return run("gather", data.device, _elements(len(indices), data), data, indices)
+def gather(data: Buffer, indices: Buffer, distinct: bool = False) -> Buffer:
+    """``data[indices]``, for 1-D indices from 0 to ``len(data) - 1``.
+
+    Knowing that they are `distinct` makes a gradient quicker.
+    """
+    return run("gather", data.device, _elements(indices.size, data), data, indices, distinct)
+
+
+def scatter(values: Buffer, indices: Buffer, count: int) -> Buffer:
+    """`count` items of zero bytes, with `values` at those of the distinct `indices` in range."""
+    return run("scatter", values.device, values.size + count, values, indices, count)
 
 
 def interleave(parts: Sequence[Part[Buffer]]) -> tuple[Buffer, Buffer]:

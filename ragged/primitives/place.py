@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
+import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -14,14 +16,31 @@ from ..backends.cuda.gpu import current_device
 from ..backends.cuda.runtime import runtime_of, use_stream
 from ..basics.dtypes import DType, bfloat16
 from ..basics.rules import CPU as CPU
+from ..basics.wrapped import Wrapped
 from . import host_choice
 
-Buffer: TypeAlias = np.ndarray | DeviceArray
+Buffer: TypeAlias = np.ndarray | DeviceArray | Wrapped
 """A C-contiguous dense array. Axis 0 counts items."""
+
+
+class Layer(Protocol):
+    """What stands between the operations and the back ends while they work on `Wrapped` buffers."""
+
+    def run(self, runner: Callable[..., Any], primitive: str, *call: Any) -> Any: ...
+    def checks_later(self, passes: Callable[[], Buffer], message: str) -> bool: ...
+
+
+class _Thread(threading.local):
+    layer: Layer | None = None
+
+
+thread = _Thread()
 
 
 def run(primitive: str, device: str, elements: int, *arguments: Any) -> Any:
     """Call a primitive that gives the same bytes on either host back end."""
+    if (layer := thread.layer) is not None:
+        return layer.run(run, primitive, device, elements, *arguments)
     if device == CPU:
         return host_choice.run(primitive, elements, arguments)
     return getattr(cuda, primitive)(*arguments)
@@ -29,13 +48,25 @@ def run(primitive: str, device: str, elements: int, *arguments: Any) -> Any:
 
 def run_floats(primitive: str, device: str, elements: int, *arguments: Any) -> Any:
     """Call a primitive whose last bits depend on the back end."""
+    if (layer := thread.layer) is not None:
+        return layer.run(run_floats, primitive, device, elements, *arguments)
     if device == CPU:
         return host_choice.run_by_size(primitive, elements, arguments)
     return getattr(cuda, primitive)(*arguments)
 
 
+def checks_later(passes: Callable[[], Buffer], message: str) -> bool:
+    """Whether a graph is being traced, which has no values yet, and will check `passes` itself."""
+    return thread.layer is not None and thread.layer.checks_later(passes, message)
+
+
+def as_scalar(buffer: Buffer) -> Any:
+    """A buffer's one element as a NumPy scalar or, for a layer, as a buffer with no axes."""
+    return to_host(buffer)[0] if thread.layer is None else buffer.reshape(())
+
+
 def is_buffer(kind: type) -> bool:
-    return kind is np.ndarray or kind is DeviceArray
+    return kind is np.ndarray or kind is DeviceArray or issubclass(kind, Wrapped)
 
 
 def device_name(device: Any) -> str:
@@ -54,17 +85,24 @@ def transfer(buffer: Buffer, device: str) -> Buffer:
     """`buffer` itself if it is on `device`, or else a copy that is."""
     if buffer.device == device:
         return buffer
+    if isinstance(buffer, Wrapped):
+        return buffer.to(device)
     if not isinstance(buffer, DeviceArray):
         return DeviceArray.from_host(buffer, device)
     return buffer.to_host() if device == CPU else buffer._to_peer(device)
 
 
 def to_host(buffer: Buffer) -> np.ndarray:
+    """Its values, with no gradient."""
+    if isinstance(buffer, Wrapped):
+        return to_host(buffer.plain())
     return buffer.to_host() if isinstance(buffer, DeviceArray) else buffer
 
 
 def require_room(shape: tuple[int, ...], dtype: DType, device: str) -> None:
     """Refuse a result that cannot fit, before the steps that lead to it."""
+    if not all(type(size) is int for size in shape):  # a graph's sizes are not known yet
+        return
     if device == CPU:
         host_memory.empty(shape, dtype)
     else:
@@ -73,6 +111,8 @@ def require_room(shape: tuple[int, ...], dtype: DType, device: str) -> None:
 
 def adopt(x: Any) -> Buffer | None:
     """Another library's array on its own memory, or None if ``numpy.asarray`` should read it."""
+    if isinstance(x, Wrapped):
+        return x
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(x, torch.Tensor):
         x = _plain_tensor(x)
@@ -93,7 +133,10 @@ def adopt(x: Any) -> Buffer | None:
 
 def require_no_grad(tensor: Any) -> None:
     if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
-        raise ValueError("The tensor requires grad, which would be lost. Call detach() first.")
+        raise ValueError(
+            "The tensor requires grad, which a RaggedArray would lose. Use a "
+            "ragged.torch.RaggedTensor, or call detach() first."
+        )
 
 
 def _plain_tensor(tensor: Any) -> Any:

@@ -8,7 +8,6 @@ them to its dtype.
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from itertools import accumulate, chain, pairwise
 from typing import Any, TypeAlias
@@ -64,11 +63,13 @@ def reverse(data: Items, offsets: Ints) -> Items:
     return _each_row(reversed, data, offsets)
 
 
-def shift(data: Items, offsets: Ints, by: Ints | int, fill: Any) -> Items:
-    rows = _rows(data, offsets)
+def shift(
+    data: Items, offsets: Ints, by: Ints | int, fill: Any, target: Packed[Ints] | None
+) -> Items:
+    rows, lengths = _rows(data, offsets), _lengths(offsets if target is None else target.offsets)
     distances = [by] * len(rows) if isinstance(by, int) else by
-    pairs = zip(rows, distances, strict=True)
-    return [_at(row, t + n, fill) for row, n in pairs for t in range(len(row))]
+    jobs = zip(rows, distances, lengths, strict=True)
+    return [_at(row, t + n, fill) for row, n, length in jobs for t in range(length)]
 
 
 def windows(data: Items, offsets: Ints, size: int, start: int, fill: Any) -> list[Items]:
@@ -106,8 +107,13 @@ def spread(values: Items, rows: Packed[Ints]) -> Items:
     return join([[value] * n for value, n in zip(values, _lengths(rows.offsets), strict=True)])
 
 
-def gather(data: Items, indices: Ints) -> Items:
+def gather(data: Items, indices: Ints, distinct: bool = False) -> Items:
     return [data[i] for i in indices]
+
+
+def scatter(values: Items, indices: Ints, count: int, zero: Any) -> Items:
+    given = dict(zip(indices, values, strict=True))
+    return [given.get(i, zero) for i in range(count)]
 
 
 def interleave(parts: Sequence[Part[Items]]) -> tuple[Items, Ints]:
@@ -214,22 +220,41 @@ def _logsumexp(row: Items) -> float:
     return peak + math.log(sum(math.exp(x - peak) for x in row)) if math.isfinite(peak) else peak
 
 
-def reduce(op: Fold, data: Items, offsets: Ints, dtype: Any) -> Items:
+def _variance(row: Items, ddof: float) -> float:
+    mean = sum(row) / len(row)
+    squares, freedom = sum((x - mean) * (x - mean) for x in row), len(row) - ddof
+    return squares / freedom if freedom > 0 else squares * math.inf
+
+
+def reduce(op: Fold, data: Items, offsets: Ints, dtype: Any, fill: Any, ddof: float) -> Items:
     def fold(row: Items) -> Any:
+        if not row and fill is not None:
+            return fill
         if op in ("sum", "prod", "logsumexp"):
             return sum(row) if op == "sum" else math.prod(row) if op == "prod" else _logsumexp(row)
         if not row:
-            return ANY
+            return math.nan if op in ("mean", "var", "std") else ANY
+        if op in ("mean", "var", "std"):
+            moment = sum(row) / len(row) if op == "mean" else _variance(row, ddof)
+            return math.sqrt(moment) if op == "std" else moment
         position = _position(row, min if op.endswith("min") else max)
         return position if op.startswith("arg") else row[position]
 
     return [fold(row) for row in _rows(data, offsets)]
 
 
-def scan(op: Scan, data: Items, offsets: Ints, dtype: Any, discount: float) -> Items:
-    steps = {"sum": operator.add, "prod": operator.mul}
-    step = steps.get(op, lambda total, x: x + discount * total)
-    return _each_row(lambda row: accumulate(row, step), data, offsets)
+def scan(
+    op: Scan, data: Items, offsets: Ints, dtype: Any, discount: Items | float, reverse: bool
+) -> Items:
+    def running(row: Items) -> Items:
+        results = [1 if op == "prod" else 0]
+        for x, factor in row[::-1] if reverse else row:
+            before = factor * results[-1] if op == "discounted" else results[-1]
+            results.append(before * x if op == "prod" else before + x)
+        return results[:0:-1] if reverse else results[1:]
+
+    factors = discount if isinstance(discount, list) else [discount] * len(data)
+    return _each_row(running, list(zip(data, factors, strict=True)), offsets)
 
 
 def softmax(data: Items, offsets: Ints, log: bool) -> Items:
@@ -238,6 +263,11 @@ def softmax(data: Items, offsets: Ints, log: bool) -> Items:
         return [x - total if log else math.exp(x - total) for x in row]
 
     return _each_row(normalised, data, offsets)
+
+
+def softmax_gradient(g: Items, shares: Items, offsets: Ints) -> Items:
+    totals = spread(bag_sum(g, offsets, None, shares, None), Packed(offsets, len(g)))
+    return [share * (x - total) for x, share, total in zip(g, shares, totals, strict=True)]
 
 
 def sort(data: Items, offsets: Ints, longest: int, descending: bool, indices: bool) -> Items:
@@ -263,3 +293,40 @@ def isin(data: Items, values: Items, invert: bool) -> list[bool]:
 
 def all_equal(x: Items, y: Items, equal_nan: bool) -> bool:
     return all(a == b or (equal_nan and a != a and b != b) for a, b in zip(x, y, strict=True))
+
+
+# Bags. `bag_dot` alone works across an item, which is a list there.
+
+
+def _looked_up(table: Items, ids: Ints | None) -> Items:
+    return table if ids is None else gather(table, ids)
+
+
+def _weighted(items: Items, weights: Items | None) -> Items:
+    return items if weights is None else [x * w for x, w in zip(items, weights, strict=True)]
+
+
+def bag_sum(
+    table: Items, offsets: Ints, ids: Ints | None, weights: Items | None, dtype: Any
+) -> Items:
+    return [sum(row) for row in _rows(_weighted(_looked_up(table, ids), weights), offsets)]
+
+
+def bag_spread(
+    totals: Items, offsets: Ints | None, ids: Ints | None, weights: Items | None, count: int
+) -> Items:
+    items = totals if offsets is None else spread(totals, Packed(offsets, offsets[-1]))
+    out = [0] * count
+    for at, x in zip(range(count) if ids is None else ids, _weighted(items, weights), strict=True):
+        if 0 <= at < count:
+            out[at] += x
+    return out
+
+
+def bag_dot(totals: list[Items], table: list[Items], offsets: Ints, ids: Ints | None) -> Items:
+    pairs = zip(spread(totals, Packed(offsets, offsets[-1])), _looked_up(table, ids), strict=True)
+    return [sum(_weighted(x, y)) for x, y in pairs]
+
+
+def bag_argmax(table: Items, offsets: Ints, ids: Ints) -> Items:
+    return reduce("argmax", gather(table, ids), offsets, None, None, 0)

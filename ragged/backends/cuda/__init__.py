@@ -2,6 +2,7 @@
 
 from .array import DeviceArray
 from .available import cuda_available
+from .bags import bag_argmax, bag_dot, bag_spread, bag_sum, softmax_gradient
 from .copying import (
     copy_spans,
     end_steps,
@@ -20,12 +21,16 @@ from .plan import extremes, nonzero, plan_lengths, plan_rows, plan_slices, plan_
 from .runtime import release_memory
 from .segments import reduce, scan, softmax
 from .sort import bincount, isin, sort
-from .whole import all_equal, arange, full, join
+from .whole import all_equal, arange, full, join, scatter
 
 __all__ = [
     "DeviceArray",
     "all_equal",
     "arange",
+    "bag_argmax",
+    "bag_dot",
+    "bag_spread",
+    "bag_sum",
     "bincount",
     "copy_spans",
     "cuda_available",
@@ -48,9 +53,11 @@ __all__ = [
     "release_memory",
     "reverse",
     "scan",
+    "scatter",
     "searchsorted",
     "shift",
     "softmax",
+    "softmax_gradient",
     "sort",
     "spread",
     "unpad",

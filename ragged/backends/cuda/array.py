@@ -11,6 +11,7 @@ import numpy as np
 
 from ...basics import rules
 from ...basics.operators import Operators
+from ...basics.wrapped import Wrapped
 from .. import dlpack
 from . import dense, driver_api, elementwise, foreign
 from .buffer import DeviceBuffer
@@ -121,7 +122,7 @@ class DeviceArray(DeviceBuffer, Operators):
         raise TypeError(f"This array is on {self.device}. Call to_host() for a NumPy array.")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if any(map(_has_own_dispatch, inputs)):
+        if any(_has_own_dispatch(type(x)) for x in inputs):
             return NotImplemented
         rules.require_plain_call(ufunc, method, options)
         return elementwise.apply(ufunc, [_operand(x, self) for x in inputs], options.get("dtype"))
@@ -215,6 +216,6 @@ def _operand(x: Any, like: DeviceArray) -> Any:
     return x[()]
 
 
-def _has_own_dispatch(x: Any) -> bool:
+def _has_own_dispatch(kind: type) -> bool:
     """As a ragged array does."""
-    return hasattr(x, "__ragged_dispatch__")
+    return hasattr(kind, "__ragged_dispatch__") or issubclass(kind, Wrapped)

@@ -30,10 +30,13 @@ def reverse(data: DeviceArray, offsets: DeviceArray) -> DeviceArray:
 
 
 def shift(
-    data: DeviceArray, offsets: DeviceArray, by: DeviceArray | int, fill: np.ndarray
-) -> DeviceArray:
-    out, first = data._new(data.shape), First(0, by) if isinstance(by, int) else First(per_row=by)
-    remap(out, Packed(offsets, len(data)), Source("OWN", data), first, 1, fill)
+    data: DeviceArray, offsets: DeviceArray, by: DeviceArray | int, fill: np.ndarray,
+    target: Packed[DeviceArray] | None,
+) -> DeviceArray:  # fmt: skip
+    source = Source("OWN", data) if target is None else Source("PACKED", data, offsets)
+    target = target or Packed(offsets, len(data))
+    out = data._new((target.total, *data.shape[1:]))
+    remap(out, target, source, First(0, by) if isinstance(by, int) else First(per_row=by), 1, fill)
     return out
 
 
@@ -91,7 +94,7 @@ def spread(values: DeviceArray, rows: Packed[DeviceArray]) -> DeviceArray:
     return _packed(rows, Source("GRID", values, width=rows.total, pitch=1, stride=0))
 
 
-def gather(data: DeviceArray, indices: DeviceArray) -> DeviceArray:
+def gather(data: DeviceArray, indices: DeviceArray, distinct: bool = False) -> DeviceArray:
     out = data._new((len(indices), *data.shape[1:]))
     remap(out, Grid(len(indices), 1), Source("SPANS", data, starts=indices))
     return out

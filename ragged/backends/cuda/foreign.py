@@ -57,15 +57,13 @@ class TensorMemory(_Foreign):
         tensor, cuda = self.owner, sys.modules["torch"].cuda
         if not tensor.untyped_storage().resizable():  # it is a view of another library's memory
             return list(self.uses)
-        lasting = [stream for stream in self.uses if self.runtime.lasts(stream)]
-        for stream in lasting:
-            if stream.handle == LEGACY_STREAM:
+        for stream, stamp in list(self.uses.items())[1:]:  # on the first, we are like any kernel
+            if stream is self.runtime.legacy:
                 tensor.record_stream(cuda.default_stream(tensor.device))
-            else:
+            elif self.runtime.lasts(stream):
                 tensor.record_stream(cuda.ExternalStream(stream.handle, tensor.device))
-        for stream in self.uses:
-            if stream not in lasting:
-                self.home.follow(stream, self.uses[stream])
+            else:
+                self.home.follow(stream, stamp)
         return []
 
 

@@ -9,15 +9,17 @@ from __future__ import annotations
 import struct
 from functools import cache
 from math import prod
-from typing import Any
+
+import numpy as np
 
 from ...basics.dtypes import INT64, DType, is_float, name_of, widened
+from ...basics.layouts import Fold, Scan
 from .array import DeviceArray
 from .launch import THREADS, Kernel, blocks_for, launch
 from .values import code_of, value_type
 
-_SETTINGS = ("OPERATOR", "Value", "Total", "COLUMNS")
-_RUN, _ROW_COST, _STATE_BYTES = 16, 4, 16  # as in segments.cuh
+_SETTINGS = ("OPERATOR", "Value", "Total", "COLUMNS", "INPUT")
+_RUN, _ROW_COST, _STATE_BYTES = 16, 4, 32  # as in segments.cuh
 
 
 @cache
@@ -28,44 +30,58 @@ def kernels(file: str) -> tuple[Kernel, Kernel, Kernel]:
 
 
 @cache
-def _types(op: str, source: DType, result: DType) -> tuple[str, str]:
+def _types(op: str, source: DType, result: DType, weighted: bool) -> tuple[str, str]:
     narrow = not is_float(source) and source.itemsize <= 4 and name_of(source) != "uint32"
     value = "int" if narrow else value_type(source)
-    if op in ("sum", "prod"):
-        return value, value_type(result) if is_float(result) else "u64"  # which wraps
-    return value, value
+    if op not in ("sum", "prod", "mean", "var", "std"):
+        return value, value
+    total = value_type(result) if is_float(result) else "u64"  # which wraps
+    return total if weighted else value, total
+
+
+def _bits(number: float) -> int:
+    return struct.unpack("q", struct.pack("d", number))[0]
 
 
 class _Passes:
     def __init__(
-        self,
-        file: str,
-        op: str,
-        data: DeviceArray,
-        offsets: DeviceArray,
-        dtype: DType,
-        number: float = 0,
-    ) -> None:
-        rows, columns = len(offsets) - 1, prod(data.shape[1:])
+        self, file: str, op: str, data: DeviceArray, offsets: DeviceArray, dtype: DType,
+        number: float = 0, fill: np.ndarray | None = None, ids: DeviceArray | None = None,
+        factors: DeviceArray | None = None, reverse: bool = False,
+    ) -> None:  # fmt: skip
+        """`factors` are the weights of a sum, or the discounts of a scan."""
+        rows, columns, items = (
+            len(offsets) - 1,
+            prod(data.shape[1:]),
+            len(data if ids is None else ids),
+        )
         across = 1 if columns == 1 else 4 if columns <= 8 else 32
-        self.tiles = blocks_for(len(data) + _ROW_COST * rows, THREADS // across * _RUN)
+        self.tiles = blocks_for(items + _ROW_COST * rows, THREADS // across * _RUN)
         chunks = blocks_for(columns, across)
         self.runtime, self.columns, self.blocks = data.runtime, columns, self.tiles * chunks
-        self.kernels, self.variant = (
-            kernels(file),
-            (op.upper(), *_types(op, data.dtype, dtype), across),
-        )
+        bags = ids is not None or (factors is not None and op == "sum")
+        types = _types(op, data.dtype, dtype, bags and op == "sum")
+        reading = "BAGS" if bags else "REVERSED" if reverse else "PLAIN"
+        self.kernels, self.variant = kernels(file), (op.upper(), *types, across, reading)
         tails = heads = closed = None
         if self.tiles > 1:
             size = self.tiles * columns * _STATE_BYTES
             scratch = data._new((size // 4 + self.tiles,), INT64)
             tails, heads, closed = (scratch[i * size // 8 :] for i in range(3))
+        word = (
+            0
+            if fill is None
+            else int.from_bytes(fill.tobytes().ljust(8, b"\0"), "little", signed=True)
+        )
         self.arguments = (
-            data, code_of(data.dtype), offsets, rows, columns, chunks, self.tiles,
-            tails, heads, closed, struct.unpack("q", struct.pack("d", number))[0], code_of(dtype),
+            data, code_of(data.dtype), offsets, rows, items, columns, chunks, self.tiles,
+            tails, heads, closed, _bits(number), ids, factors,
+            fill is not None, word, code_of(dtype),
         )  # fmt: skip
 
-    def _launch(self, kernel: int, blocks: int, results: Any, out: Any) -> None:
+    def _launch(
+        self, kernel: int, blocks: int, results: DeviceArray | None, out: DeviceArray | None = None
+    ) -> None:
         launch(
             self.runtime, self.kernels[kernel], self.variant, blocks, *self.arguments, results, out
         )
@@ -73,38 +89,46 @@ class _Passes:
     def reduce(self, results: DeviceArray | None = None) -> None:
         """Write each row's result; with nowhere to, work out what each tile carries in."""
         if results is not None or self.tiles > 1:
-            self._launch(0, self.blocks, results, 0)
+            self._launch(0, self.blocks, results)
         if self.tiles > 1:
-            self._launch(1, self.columns, results, 0)
+            self._launch(1, self.columns, results)
 
     def apply(self, out: DeviceArray, results: DeviceArray | None = None) -> None:
         self._launch(2, self.blocks, results, out)
 
 
-def reduce(op: str, data: DeviceArray, offsets: DeviceArray, dtype: DType) -> DeviceArray:
-    out = DeviceArray.empty((len(offsets) - 1, *data.shape[1:]), dtype, data.device)
+def fold(
+    op: Fold, data: DeviceArray, offsets: DeviceArray, dtype: DType, fill: np.ndarray | None = None,
+    ddof: float = 0, ids: DeviceArray | None = None, weights: DeviceArray | None = None,
+) -> DeviceArray:  # fmt: skip
+    out = data._new((len(offsets) - 1, *data.shape[1:]), dtype)
     if out.size:
-        _Passes("reduce.cu", op, data, offsets, dtype).reduce(out)
+        _Passes("reduce.cu", op, data, offsets, dtype, ddof, fill, ids, weights).reduce(out)
     return out
 
 
+reduce = fold
+
+
 def scan(
-    op: str, data: DeviceArray, offsets: DeviceArray, dtype: DType, discount: float
-) -> DeviceArray:
-    out = DeviceArray.empty(data.shape, dtype, data.device)
+    op: Scan, data: DeviceArray, offsets: DeviceArray, dtype: DType, discount: DeviceArray | float,
+    reverse: bool,
+) -> DeviceArray:  # fmt: skip
+    out = data._new(data.shape, dtype)
     if out.size:
-        passes = _Passes("scan.cu", op, data, offsets, dtype, discount)
+        number, factors = (0.0, discount) if isinstance(discount, DeviceArray) else (discount, None)
+        passes = _Passes(
+            "scan.cu", op, data, offsets, dtype, number, factors=factors, reverse=reverse
+        )
         passes.reduce()
         passes.apply(out)
     return out
 
 
 def softmax(data: DeviceArray, offsets: DeviceArray, log: bool) -> DeviceArray:
-    out = DeviceArray.empty(data.shape, data.dtype, data.device)
+    out = data._new(data.shape)
     if out.size:
-        pairs = DeviceArray.empty(
-            (len(offsets) - 1, *data.shape[1:], 2), widened(data.dtype), data.device
-        )
+        pairs = data._new((len(offsets) - 1, *data.shape[1:], 2), widened(data.dtype))
         passes = _Passes("softmax.cu", "softmax", data, offsets, data.dtype, log)
         passes.reduce(pairs)
         passes.apply(out, pairs)

@@ -9,7 +9,7 @@ from .array import DeviceArray
 from .copying import gather
 from .launch import THREADS, Kernel, blocks_for, int64, launch
 from .plan import searchsorted
-from .segments import reduce
+from .segments import fold
 from .whole import arange, full
 
 _SORT = Kernel("sort.cu", "sort_pieces", ("WORD",))
@@ -61,7 +61,7 @@ def bincount(keys: DeviceArray, weights: DeviceArray | None, size: int) -> Devic
     # Float atomics would add in a different order on each run.
     order = sort(keys, arange(2, keys.device, len(keys)), len(keys), False, True)
     bins = searchsorted(gather(keys, order), arange(size + 1, keys.device, 1))
-    return reduce("sum", gather(weights, order), bins, weights.dtype)
+    return fold("sum", weights, bins, weights.dtype, ids=order)
 
 
 def isin(data: DeviceArray, values: DeviceArray, invert: bool) -> DeviceArray:

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...basics.dtypes import ARITHMETIC, INT64, is_float, name_of
+from ...basics.layouts import item_bytes
 from .array import DeviceArray
-from .dense import assign
-from .launch import THREADS, Kernel, blocks_for, launch
+from .dense import assign, word_size
+from .launch import THREADS, Kernel, blocks_for, divisor, launch
 from .plan import nonzero
 
 RANGE = Kernel("range.cu", "write_range")
+_SCATTER = Kernel("scatter.cu", "scatter", ("WORD",))
 
 
 def arange(count: int, device: str, step: int) -> DeviceArray:
@@ -24,6 +26,19 @@ def arange(count: int, device: str, step: int) -> DeviceArray:
 def full(shape: tuple[int, ...], value: DeviceArray) -> DeviceArray:
     out = value._new(shape)
     assign(out, value)
+    return out
+
+
+def scatter(values: DeviceArray, indices: DeviceArray, count: int) -> DeviceArray:
+    out, item = values._new((count, *values.shape[1:])), item_bytes(values)
+    if out.nbytes:
+        out.runtime.copy("cuMemsetD8Async", [out.owner], out.pointer, 0, out.nbytes)
+        word = word_size(item, out.pointer, values.pointer)
+        words = values.nbytes // word
+        launch(
+            out.runtime, _SCATTER, (word,), blocks_for(words, 4 * THREADS),
+            out, values, indices, count, words, *divisor(item // word),
+        )  # fmt: skip
     return out
 
 

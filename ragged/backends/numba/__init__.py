@@ -4,8 +4,9 @@ A primitive raises `NotLoaded` if it lacks a kernel. Its caller decides whether 
 """
 
 from ..numpy import all_equal, arange, bincount, end_steps, extremes, full, isin, join, plan_spans
+from .bags import bag_argmax, bag_dot, bag_spread, bag_sum, softmax_gradient
 from .compiling import NotLoaded, compiler_is_started, start_compiler
-from .indices import gather, nonzero, searchsorted
+from .indices import gather, nonzero, scatter, searchsorted
 from .interleave import interleave
 from .packing import copy_spans, spread, unpad
 from .padding import mask, pad, realign
@@ -27,6 +28,10 @@ __all__ = [
     "NotLoaded",
     "all_equal",
     "arange",
+    "bag_argmax",
+    "bag_dot",
+    "bag_spread",
+    "bag_sum",
     "bincount",
     "compiler_is_started",
     "copy_spans",
@@ -48,9 +53,11 @@ __all__ = [
     "reduce",
     "reverse",
     "scan",
+    "scatter",
     "searchsorted",
     "shift",
     "softmax",
+    "softmax_gradient",
     "sort",
     "spread",
     "start_compiler",

@@ -15,7 +15,7 @@ from .runs import copy_item
 _BYTE = np.dtype(np.uint8)
 
 
-def gather(data: np.ndarray, indices: np.ndarray) -> np.ndarray:
+def gather(data: np.ndarray, indices: np.ndarray, distinct: bool) -> np.ndarray:
     out, item = empty_items(len(indices), data), item_bytes(data)
     if out.nbytes:
         copy = _gather(lane_of(item))
@@ -30,6 +30,31 @@ def _gather(lane: int) -> Compiled:
         item = lane or item
         for i in range(first, last):
             copy_item(out + i * item, data + load(indices, i) * item, item, lane)
+
+    return copy
+
+
+def scatter(values: np.ndarray, indices: np.ndarray, count: int) -> np.ndarray:
+    out, item = empty_items(count, values), item_bytes(values)
+    if out.nbytes:
+        copy, raw = _scatter(lane_of(item)), out.reshape(-1).view(np.uint8)
+        threads.run_kernel(lambda p: raw[p].fill(0), threads.slices(out.nbytes, out.nbytes))
+        parts = threads.slices(len(indices), values.nbytes + indices.nbytes)
+        threads.run_kernel(
+            lambda p: copy(out, values, indices, item, count, p.start, p.stop), parts
+        )
+    return out
+
+
+@Kernel
+def _scatter(lane: int) -> Compiled:
+    def copy(
+        out: int, values: int, indices: int, item: int, count: int, first: int, last: int
+    ) -> None:
+        item = lane or item
+        for i in range(first, last):
+            if 0 <= load(indices, i) < count:
+                copy_item(out + load(indices, i) * item, values + i * item, item, lane)
 
     return copy
 

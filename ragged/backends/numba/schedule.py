@@ -18,6 +18,8 @@ from .compiling import Compiled
 
 ROW_COST = 32  # a row takes about as long as this many bytes
 PIECE_ELEMENTS = 1 << 17
+SHORT = 8  # rows up to this long take a fixed number of steps, and so no mispredicted branch
+CACHED_BYTES = 1 << 19
 _NONE = np.zeros(0, np.int64)
 
 

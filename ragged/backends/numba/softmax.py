@@ -10,9 +10,10 @@ from ...basics.dtypes import FLOAT64, DType, widened
 from .. import threads
 from ..host_memory import empty
 from .compiling import Compiled, Kernel
+from .folds import max_run, sum_run
 from .raw import items_at, load, prefetch_ahead, prefetch_next_block
-from .reduce import CACHED_BYTES, STEPS, max_run, sum_run
-from .schedule import long_rows, row_shares
+from .reduce import STEPS
+from .schedule import CACHED_BYTES, long_rows, row_shares
 from .vectors import add, address, lanes, multiply_floats, read, write
 
 

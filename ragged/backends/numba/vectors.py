@@ -172,3 +172,34 @@ def _better(comparison: str) -> Emitter:
 add, minimum, maximum = map(_lane_by_lane, (_add, _better("<"), _better(">")))
 total, least, greatest = map(_across_lanes, (_add, _better("<"), _better(">")))
 multiply_floats = _lane_by_lane(lambda builder, _, x, y: builder.fmul(x, y))
+
+
+def _half_reader(widen: Callable[[Any, Any], Any]) -> Any:
+    """`read`, from 16-bit words to float32, with zeros for the rest."""
+
+    def function(_: Any, items: Any, at: Any, count: Any, zero: Any) -> Any:
+        kind = Vector(types.float32)
+
+        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            source, at, count, _ = arguments
+            words = _masked(builder, source, at, _first_lanes(builder, count, kind))
+            bits = widen(builder, builder.zext(words, ir.VectorType(_INT32, kind.lanes)))
+            return builder.bitcast(bits, context.get_value_type(kind))
+
+        return kind(items, types.int64, types.int64, zero), generate
+
+    return intrinsic(function)
+
+
+def _from_float16(builder: Any, words: Any) -> Any:
+    """By its bits, as not every CPU has an instruction for it."""
+    each, floats = words.type, ir.VectorType(ir.FloatType(), words.type.count)
+    size = builder.shl(builder.and_(words, each(0x7FFF)), each(13))
+    finite = builder.bitcast(builder.fmul(builder.bitcast(size, floats), floats(2.0**112)), each)
+    special = builder.icmp_unsigned(">=", size, each(0x7C00 << 13))
+    size = builder.select(special, builder.or_(size, each(0x7F800000)), finite)
+    return builder.or_(size, builder.shl(builder.and_(words, each(0x8000)), each(16)))
+
+
+read_float16 = _half_reader(_from_float16)
+read_bfloat16 = _half_reader(lambda builder, words: builder.shl(words, words.type(16)))

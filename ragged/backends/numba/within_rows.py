@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...basics.layouts import item_bytes
+from ...basics.layouts import Packed, item_bytes
 from ..host_memory import empty, empty_items
 from .compiling import Compiled, Kernel
 from .raw import VECTOR, lane_of, load, memcpy
@@ -54,18 +54,20 @@ def _reverse(lane: int) -> Compiled:
 
 
 def shift(
-    data: np.ndarray, offsets: np.ndarray, by: np.ndarray | int, fill: np.ndarray
-) -> np.ndarray:
-    out = empty_items(len(data), data)
+    data: np.ndarray, offsets: np.ndarray, by: np.ndarray | int, fill: np.ndarray,
+    target: Packed[np.ndarray] | None,
+) -> np.ndarray:  # fmt: skip
+    out = empty_items(len(data) if target is None else target.total, data)
     if size := out.nbytes:
-        item, shape = size // len(out), data.shape[1:]
+        item, shape, single = size // len(out), data.shape[1:], isinstance(by, int)
+        rows = offsets if target is None else target.offsets
         rest: tuple[object, ...]
-        if isinstance(by, int) and abs(by) == 1 and size < STREAM_FROM * len(offsets):
+        if single and abs(by) == 1 and target is None and size < STREAM_FROM * len(offsets):
             write, rest = _shift_by_one(lane_of(item)), (by, whole_item(fill, shape))
         else:
-            write, rest = _shift(isinstance(by, int)), (by, *pattern_of(fill, shape))
-        arguments = (out, data, size, offsets, item, *rest)
-        write_shares(write, arguments, offsets.item, len(offsets) - 1, item, size)
+            write, rest = _shift(single), (by, rows, *pattern_of(fill, shape))
+        arguments = (out, data, data.nbytes, offsets, item, *rest)
+        write_shares(write, arguments, rows.item, len(offsets) - 1, item, size)
     return out
 
 
@@ -98,21 +100,21 @@ def _shift_by_one(lane: int) -> Compiled:
 @Kernel
 def _shift(one_for_all: bool) -> Compiled:
     def write(
-        out: int, data: int, size: int, offsets: int, item: int, by: int, pattern: int,
+        out: int, data: int, size: int, offsets: int, item: int, by: int, rows: int, pattern: int,
         period: int, first: int, last: int, begin: int, end: int,
     ) -> None:  # fmt: skip
         begin, end = out + begin, out + end
         for row in range(first, last):
-            start, length = load(offsets, row), load(offsets, row + 1) - load(offsets, row)
+            start, stop = load(offsets, row), load(offsets, row + 1)
+            to, count = out + load(rows, row) * item, load(rows, row + 1) - load(rows, row)
             distance = by if one_for_all else load(by, row)
-            to, gap = out + start * item, min(abs(distance), length) * item
-            source, kept = data + start * item, length * item - gap
+            gap, start = min(max(-distance, 0), count), min(start + max(distance, 0), stop)
+            kept = min(stop - start, count - gap)
             if distance < 0:
-                fill_run(to, gap, pattern, period, begin, end)
-                copy_run(to + gap, source, kept, begin, end, data + size)
-            else:
-                copy_run(to, source + gap, kept, begin, end, data + size)
-                fill_run(to + kept, gap, pattern, period, begin, end)
+                fill_run(to, gap * item, pattern, period, begin, end)
+            copy_run(to + gap * item, data + start * item, kept * item, begin, end, data + size)
+            done = gap + kept
+            fill_run(to + done * item, (count - done) * item, pattern, period, begin, end)
 
     return write
 

@@ -1,6 +1,7 @@
-"""The vectorised NumPy back end. It is complete, and never loops over rows in Python."""
+"""The vectorised NumPy back end. It is complete, and loops in Python only over blocks."""
 
-from .dense import all_equal, arange, bincount, full, gather, isin, join
+from .bags import bag_argmax, bag_dot, bag_spread, bag_sum, softmax_gradient
+from .dense import all_equal, arange, bincount, full, gather, isin, join, scatter
 from .interleave import interleave
 from .packing import copy_spans, spread, unpad
 from .padding import end_steps, mask, pad, realign
@@ -13,6 +14,10 @@ from .within_rows import reverse, shift, windows
 __all__ = [
     "all_equal",
     "arange",
+    "bag_argmax",
+    "bag_dot",
+    "bag_spread",
+    "bag_sum",
     "bincount",
     "copy_spans",
     "end_steps",
@@ -33,9 +38,11 @@ __all__ = [
     "reduce",
     "reverse",
     "scan",
+    "scatter",
     "searchsorted",
     "shift",
     "softmax",
+    "softmax_gradient",
     "sort",
     "spread",
     "unpad",

@@ -22,10 +22,18 @@ def full(shape: tuple[int, ...], value: np.ndarray) -> np.ndarray:
     return out
 
 
-def gather(data: np.ndarray, indices: np.ndarray) -> np.ndarray:
+def gather(data: np.ndarray, indices: np.ndarray, distinct: bool = False) -> np.ndarray:
     out = empty_items(len(indices), data)
     if out.size:
         data.take(indices, 0, out, "clip")  # "raise" would copy through a buffer
+    return out
+
+
+def scatter(values: np.ndarray, indices: np.ndarray, count: int) -> np.ndarray:
+    out = full((count, *values.shape[1:]), np.zeros((), values.dtype))
+    if not (inside := (indices >= 0) & (indices < count)).all():
+        indices, values = indices[inside], opaque(values)[inside]
+    opaque(out)[indices] = opaque(values)
     return out
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...basics.dtypes import INT64, DType, widened
+from ...basics.layouts import Fold
 from .groups import Group, Runner, by_length, in_turn
 
 UFUNCS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
@@ -92,4 +93,32 @@ def _exp_of_difference(x: np.ndarray, y: np.ndarray, out: np.ndarray) -> None:
     np.exp(np.subtract(x, y, out=out), out=out)
 
 
-reduce, softmax = Steps().reduce, Steps().softmax
+_STEPS = Steps()
+softmax = _STEPS.softmax
+
+
+@np.errstate(all="ignore")
+def _moments(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType, ddof: float) -> Any:
+    """In two passes, since the difference of two large sums would cancel."""
+    working, lengths = widened(dtype), offsets[1:] - offsets[:-1]
+    counts = lengths.astype(working).reshape(len(lengths), *[1] * (data.ndim - 1))
+    data = data.astype(widened(data.dtype), copy=False)
+    result = _fold("sum", data, offsets, working) / counts
+    if op != "mean":
+        squares = np.square(data.astype(working, copy=False) - result.repeat(lengths, 0))
+        freedom = np.maximum(counts - ddof, 0) * (counts > 0)
+        result = _fold("sum", squares, offsets, working) / freedom
+    return (np.sqrt(result) if op == "std" else result).astype(dtype, copy=False)
+
+
+def reduce(
+    op: Fold, data: np.ndarray, offsets: np.ndarray, dtype: DType, fill: np.ndarray | None,
+    ddof: float,
+) -> np.ndarray:  # fmt: skip
+    if op in ("mean", "var", "std"):
+        out = _moments(op, data, offsets, dtype, ddof)
+    else:
+        out = _STEPS.reduce(op, data, offsets, dtype)
+    if fill is not None:
+        out[offsets[:-1] == offsets[1:]] = fill
+    return out

@@ -5,42 +5,49 @@ from __future__ import annotations
 import numpy as np
 
 from ...basics.dtypes import DType, widened
+from ...basics.layouts import Scan
 from .. import host_memory
 from .groups import Group, by_length, in_turn
 from .reduce import UFUNCS
 
 
 def scan(
-    op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType, discount: float
-) -> np.ndarray:
+    op: Scan, data: np.ndarray, offsets: np.ndarray, dtype: DType, discount: np.ndarray | float,
+    reverse: bool,
+) -> np.ndarray:  # fmt: skip
     if op == "sum" and dtype.kind in "iu":
         # Integers wrap exactly, so one running total serves every row. Floats would not.
         running = np.zeros((len(data) + 1, *data.shape[1:]), dtype)
-        out = running[1:]
-        np.add.accumulate(data, 0, dtype, out)
-        out -= running.take(offsets[:-1], 0).repeat(offsets[1:] - offsets[:-1], 0)
-        return out
+        np.add.accumulate(data, 0, dtype, running[1:])
+        ends = running.take(offsets[1:] if reverse else offsets[:-1], 0)
+        out = ends.repeat(offsets[1:] - offsets[:-1], 0)
+        return np.subtract(*(out, running[:-1]) if reverse else (running[1:], out), out=out)
     data = data.astype(widened(data.dtype), copy=False)
-    out = host_memory.empty(data.shape, widened(dtype))
+    out, order = host_memory.empty(data.shape, widened(dtype)), np.s_[:, :: -1 if reverse else 1]
 
     def run(group: Group) -> None:
-        rows = group.read(data)
-        if op == "discounted":
-            group.write(out, _discounted(rows, discount))
+        rows = group.read(data)[order]
+        if op != "discounted":
+            group.write(out, UFUNCS[op].accumulate(rows, 1, out.dtype)[order])
         else:
-            group.write(out, UFUNCS[op].accumulate(rows, 1, out.dtype))
+            factors = group.read(discount)[order] if isinstance(discount, np.ndarray) else discount
+            group.write(out, _discounted(rows, factors)[order])
 
     in_turn(run, by_length(data, offsets))
     with np.errstate(over="ignore"):
         return out.astype(dtype, copy=False)
 
 
-def _discounted(rows: np.ndarray, factor: float) -> np.ndarray:
+def _discounted(rows: np.ndarray, factors: np.ndarray | float) -> np.ndarray:
     """Each pass doubles the number of items that every total covers."""
     totals, reach, limits = rows.astype(np.float64), 1, np.finfo(np.float64)
+    decays, each = np.array(factors, np.float64, ndmin=2), isinstance(factors, np.ndarray)
+    totals[:, 0] += decays[:, 0] * -0.0
     while reach < totals.shape[1]:
-        totals[:, reach:] += factor * totals[:, :-reach]
+        later, earlier = (decays[:, reach:], decays[:, :-reach]) if each else (decays, decays)
+        totals[:, reach:] += later * totals[:, :-reach]
+        # A decay is kept from 0 and inf, which would turn an inf or a 0 into NaN.
+        sizes = np.abs(later * earlier).clip(limits.smallest_subnormal, limits.max)
+        later[...] = sizes * np.sign(later) * np.sign(earlier)
         reach *= 2
-        if factor:  # kept from 0 and inf, which would turn an inf or a 0 into NaN
-            factor = min(max(factor * factor, float(limits.smallest_subnormal)), float(limits.max))
     return totals

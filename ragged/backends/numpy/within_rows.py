@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...basics.layouts import Packed
 from ..host_memory import empty, empty_items
 from .dense import full
 from .packing import pack
@@ -15,19 +16,20 @@ def reverse(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def shift(
-    data: np.ndarray, offsets: np.ndarray, by: np.ndarray | int, fill: np.ndarray
-) -> np.ndarray:
-    if not data.nbytes:
-        return data.copy()
-    if isinstance(by, int):
+    data: np.ndarray, offsets: np.ndarray, by: np.ndarray | int, fill: np.ndarray,
+    target: Packed[np.ndarray] | None,
+) -> np.ndarray:  # fmt: skip
+    if isinstance(by, int) and target is None and data.nbytes:
         out = empty_items(len(data), data)
         _shift_together(opaque(out), opaque(data), offsets, by, opaque(fill))
         return out
-    out = full(data.shape, fill)
-    for low, own in row_blocks(offsets):
-        starts, each = own[:-1], by[low : low + len(own) - 1]
-        kept = np.maximum(own[1:] - starts - abs(each), 0)
-        to, source = starts + np.maximum(-each, 0), starts + np.maximum(each, 0)
+    target = target or Packed(offsets, len(data))
+    out = full((target.total, *data.shape[1:]), fill)
+    for low, own in row_blocks(offsets) if out.nbytes else ():
+        each = by if isinstance(by, int) else by[low : low + len(own) - 1]
+        theirs = target.offsets[low : low + len(own)]
+        to, source = theirs[:-1] + np.maximum(-each, 0), own[:-1] + np.maximum(each, 0)
+        kept = np.maximum(np.minimum(own[1:] - source, theirs[1:] - to), 0)
         copy_runs((out, to, 1), (data, source, 1), kept, running_total(kept))
     return out
 

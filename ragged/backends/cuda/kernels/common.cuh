@@ -49,9 +49,11 @@ struct Divisor {
 };
 
 template <class T> DEVICE T shuffle_up(T x, int distance) {
-    union { T whole; u32 words[sizeof(T) / 4]; } both{x};
-    UNROLL for (u32& word : both.words) word = __shfl_up_sync(WARP, word, distance);
-    return both.whole;
+    u32 words[sizeof(T) / 4];
+    memcpy(words, &x, sizeof x);  // a union would go through local memory
+    UNROLL for (u32& word : words) word = __shfl_up_sync(WARP, word, distance);
+    memcpy(&x, words, sizeof x);
+    return x;
 }
 
 template <class T> DEVICE T warp_inclusive_sum(T x) {

@@ -31,6 +31,33 @@ struct SUM : OfTotals {
     DEVICE Result finish(State state, const i64*) const { return state + Total(0); }  // as NumPy: never -0.0
 };
 
+struct MEAN : SUM {
+    DEVICE Result finish(State state, const i64* start) const { return (state + Total(0)) / Total(start[1] - start[0]); }
+};
+
+// The mean is kept as its distance from an item, so that a large mean costs no precision.
+// `number` is the degrees of freedom that are lost.
+template <class T, bool ROOT> struct Variance {
+    struct alignas(16) State { T pivot, mean, squares, count; };
+    typedef T Result;
+    double number;
+
+    DEVICE State identity() const { return {0, 0, 0, 0}; }
+    DEVICE State lift(Value x, i64) const { return {T(x), 0, T(x) - T(x), 1}; }
+    DEVICE State combine(State a, State b) const {
+        const T count = a.count + b.count, pivot = a.count ? a.pivot : b.pivot;
+        const T share = is_same<T, float> ? __fdividef(b.count, fmax(count, T(1))) : b.count / fmax(count, T(1));
+        const T apart = b.count ? (b.pivot - pivot) + (b.mean - a.mean) : 0, step = apart * share;
+        return {pivot, a.mean + step, fma(apart * a.count, step, a.squares + b.squares), count};
+    }
+    DEVICE Result finish(State state, const i64* start) const {
+        const T length = start[1] - start[0], result = state.squares / (length ? fmax(length - T(number), T(0)) : 0);
+        return ROOT ? sqrt(result) : result;
+    }
+};
+#define VAR Variance<Total, false>
+#define STD Variance<Total, true>
+
 struct PROD : OfTotals {
     DEVICE State identity() const { return 1; }
     DEVICE State combine(State a, State b) const { return a * b; }
@@ -67,11 +94,12 @@ template <class T> struct Discounted {
 
     DEVICE State identity() const { return {T(-0.0), 1}; }
     DEVICE State lift(T x, i64) const { return {x, T(number)}; }
+    DEVICE State with_factor(State state, T factor) const { return {state.total, factor}; }
     DEVICE State combine(State a, State b) const {
         // The decay is kept from 0 and inf, which would turn an inf or a 0 into NaN.
         constexpr T LOW = sizeof(T) == 4 ? 1.5e-45 : 5e-324, HIGH = sizeof(T) == 4 ? 3.4e38 : 1.7e308;
         const T decay = a.decay * b.decay;
-        return {b.total + b.decay * a.total, number ? copysign(clamp(fabs(decay), LOW, HIGH), decay) : decay};
+        return {b.total + b.decay * a.total, a.decay && b.decay && decay == decay ? copysign(clamp(fabs(decay), LOW, HIGH), decay) : decay};
     }
     DEVICE Result finish(State state, const i64*) const { return state.total; }
     DEVICE Result running(State state) const { return state.total; }

@@ -1,4 +1,4 @@
-// One tile of a reduction or scan. Macros: those of operators.cuh, and COLUMNS.
+// One tile of a reduction or scan. Macros: those of operators.cuh, COLUMNS and INPUT.
 //
 // A block takes COLUMNS elements of each item. Its threads form groups, one thread to a column, and
 // each group takes a run of consecutive items. A run is combined in registers, and the runs' totals
@@ -7,14 +7,17 @@
 #include "operators.cuh"
 #include "tiles.cuh"
 
+// REVERSED numbers the items and rows from the end. BAGS may look items up, and weight them.
+enum Input { PLAIN, REVERSED, BAGS };
+
 // Left to itself, the compiler spills a run of 8-byte values to fit more blocks than shared memory does.
 #undef KERNEL
-#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Total) == 8 ? 2 : 4)
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Total) == 8 ? 2 : sizeof(State) > 8 || INPUT == BAGS ? 3 : 4)
 
 constexpr int RUN = 16, ROW_COST = 4;
 constexpr int ITEMS = THREADS / COLUMNS * RUN, WARP_ITEMS = ITEMS / WARPS;
 constexpr int MOST_ROWS = ITEMS / ROW_COST + 1;
-static_assert(sizeof(State) <= 16, "the host allows 16 bytes");
+static_assert(sizeof(State) <= 32, "the host allows 32 bytes");
 
 // The dtypes that are loaded as, or stored from, each type.
 template <class T> constexpr u32 DTYPES = 1 << F64;
@@ -27,22 +30,37 @@ struct Arguments {
     const void* data;
     i64 dtype;
     const i64* offsets;
-    i64 rows, width, chunks, tiles;  // an item has `width` elements, in chunks of COLUMNS
+    i64 rows, items;
+    i64 width, chunks, tiles;        // an item has `width` elements, in chunks of COLUMNS
     State* tails;                    // of each tile's open row; for a scan, then what it carries in
     State* heads;                    // of each tile's first row
     i64* closed;                     // each tile's first row, or -1 if that does not end there
     Operator op;
+    const i64* ids;
+    const Total* factors;  // a weight for each item, or a discount for each element
+    i64 has_fill;
+    u64 fill;  // the bytes of an empty row's result
     i64 out_dtype;
     void* results;  // one for each row
     void* out;      // one for each item
 
     DEVICE i64 columns() const { return COLUMNS == 1 ? 1 : width; }
 
+    DEVICE i64 start(i64 row) const {
+        return INPUT == REVERSED ? items - __ldg(offsets + rows - row) : __ldg(offsets + row);
+    }
+    DEVICE i64 element(i64 item, i64 column) const {
+        return (INPUT == REVERSED ? items - 1 - item : item) * columns() + column;
+    }
+
     template <class R = Result> DEVICE void write_result(i64 row, i64 column, State state) const {
         const R result = op.finish(state, offsets + row);
         const i64 at = row * columns() + column;
         if constexpr (is_same<R, State> && !is_same<R, Total>) ((R*)results)[at] = result;
-        else typed<DTYPES<R>>(results, out_dtype, [&](auto* to) { put(to + at, result); });
+        else typed<DTYPES<R>>(results, out_dtype, [&](auto* to) {
+            if (has_fill && offsets[row] == offsets[row + 1]) memcpy(to + at, &fill, sizeof *to);
+            else put(to + at, result);
+        });
     }
 };
 
@@ -98,18 +116,18 @@ template <class Out> struct Segments {
         index = COLUMNS == 1 ? blockIdx.x : blockIdx.x / u32(arguments.chunks);
         column = COLUMNS == 1 ? 0 : (blockIdx.x - index * arguments.chunks) * COLUMNS + lane() % COLUMNS;
         shared.ends.clear();
-        tile = find_tile<ITEMS, ROW_COST>([&](i64 row) { return __ldg(arguments.offsets + row); }, arguments.rows, index);
+        tile = find_tile<ITEMS, ROW_COST>([&](i64 row) { return arguments.start(row); }, arguments.rows, index);
         closes_any = tile.open_row > tile.first_row;
         if (only_open_row && closes_any) {
             tile.first_row = tile.open_row;
-            tile.begin = __ldg(arguments.offsets + tile.open_row);
+            tile.begin = arguments.start(tile.open_row);
         }
         items = tile.end - tile.begin, rows = tile.open_row - tile.first_row + 1;
 
         if (busy()) {
             Value* staged = shared.in[warp()];
-            typed<DTYPES<Value>>(arguments.data, arguments.dtype, [&](const auto* data) {
-                for_each_coalesced(data, [&](int i, int, auto* from) { run[i] = *from; });
+            typed<INPUT == BAGS && is_same<Operator, SUM> ? LOADS<Value> : DTYPES<Value>>(arguments.data, arguments.dtype, [&](const auto* data) {
+                for_each_coalesced(data, [&](int i, int, auto* from) { run[i] = INPUT == BAGS ? looked_up(data, i) : Value(*from); });
             });
             UNROLL for (int i = 0; i < RUN; ++i) staged[coalesced_slot(i)] = run[i];
             __syncwarp();
@@ -118,7 +136,7 @@ template <class Out> struct Segments {
         if (!threadIdx.x) shared.stops[0] = 0;
         _Pragma("unroll 1")
         for (int row = threadIdx.x; row < rows; row += THREADS) {
-            const int stop = row == rows - 1 ? items : int(__ldg(arguments.offsets + tile.first_row + 1 + row) - tile.begin);
+            const int stop = row == rows - 1 ? items : int(arguments.start(tile.first_row + 1 + row) - tile.begin);
             shared.stops[row + 1] = stop;
             if (stop) shared.ends.set(stop - 1);  // an empty row repeats its neighbour's mark
         }
@@ -133,15 +151,28 @@ template <class Out> struct Segments {
     DEVICE static int coalesced_slot(int i) {
         return lane() + lane() / (RUN * COLUMNS) * COLUMNS + (32 * i + 32 * i / (RUN * COLUMNS) * COLUMNS);
     }
-    DEVICE State lifted(int i) const { return arguments.op.lift(run[i], tile.begin + first_item() + i); }
+    template <class T> DEVICE Value looked_up(const T* table, int i) const {
+        const i64 item = tile.begin + warp() * WARP_ITEMS + (lane() + 32 * i) / COLUMNS;
+        const Value x = table[(arguments.ids ? __ldg(arguments.ids + item) : item) * arguments.columns() + column];
+        return arguments.factors ? x * Value(__ldg(arguments.factors + item)) : x;
+    }
+    template <class Op = Operator> DEVICE State lifted(int i) const {
+        const Op& op = arguments.op;
+        const State state = op.lift(run[i], tile.begin + first_item() + i);
+        if constexpr (is_same<Op, Discounted<Total>>) {
+            if (arguments.factors && first_item() + i < items && has_column())
+                return op.with_factor(state, __ldg(arguments.factors + arguments.element(tile.begin + first_item() + i, column)));
+        }
+        return state;
+    }
     DEVICE i64 scratch_slot() const { return index * arguments.columns() + column; }
 
     // Visits the warp's elements of `array` that exist, in coalesced order.
     template <class T, class Visit> DEVICE void for_each_coalesced(T* array, Visit visit) const {
         constexpr int STEP = 32 / COLUMNS;
         const int first = warp() * WARP_ITEMS + lane() / COLUMNS, left = has_column() ? items - first : 0;
-        T* element = array + (tile.begin + first) * arguments.columns() + column;
-        const i64 jump = STEP * arguments.columns();
+        T* element = array + arguments.element(tile.begin + first, column);
+        const i64 jump = (INPUT == REVERSED ? -STEP : STEP) * arguments.columns();
         if (left > (RUN - 1) * STEP) {
             UNROLL for (int i = 0; i < RUN; ++i, element += jump) visit(i, coalesced_slot(i), element);
         } else {

@@ -1,0 +1,91 @@
+"""The primitives on bags, on the device."""
+
+from __future__ import annotations
+
+from math import prod
+
+from ...basics.dtypes import INT64, DType, widened
+from ...basics.layouts import Packed
+from .array import DeviceArray
+from .copying import gather, spread
+from .launch import THREADS, Kernel, blocks_for, divisor, launch
+from .plan import searchsorted
+from .segments import fold
+from .sort import sort
+from .values import code_of, value_type
+from .whole import arange, join
+
+_SCALE, _DOT, _CENTRE = (
+    Kernel("bags.cu", name, ("Value",)) for name in ("scale_rows", "dot_rows", "centre_rows")
+)
+_PER_BLOCK = 4 * THREADS
+
+
+def _row_ids(offsets: DeviceArray, count: int) -> DeviceArray:
+    return spread(arange(len(offsets) - 1, offsets.device, 1), Packed(offsets, count))
+
+
+def bag_sum(
+    table: DeviceArray, offsets: DeviceArray, ids: DeviceArray | None, weights: DeviceArray | None,
+    dtype: DType,
+) -> DeviceArray:  # fmt: skip
+    return fold("sum", table, offsets, dtype, ids=ids, weights=weights)
+
+
+def bag_argmax(table: DeviceArray, offsets: DeviceArray, ids: DeviceArray) -> DeviceArray:
+    return fold("argmax", table, offsets, INT64, ids=ids)
+
+
+def bag_spread(
+    totals: DeviceArray, offsets: DeviceArray | None, ids: DeviceArray | None,
+    weights: DeviceArray | None, count: int,
+) -> DeviceArray:  # fmt: skip
+    if ids is None:
+        assert offsets is not None
+        if weights is None:
+            return spread(totals, Packed(offsets, count))
+        out, width = totals._new((count, *totals.shape[1:])), prod(totals.shape[1:])
+        if out.size:
+            launch(
+                out.runtime, _SCALE, (value_type(out.dtype),), blocks_for(out.size, _PER_BLOCK),
+                out, totals, _row_ids(offsets, count), weights, code_of(out.dtype), out.size,
+                *divisor(width),
+            )  # fmt: skip
+        return out
+    # Float atomics would add in a different order on each run, so each id's items are one bag.
+    # Those of no id in range form a first and a last bag, which are dropped.
+    order = sort(ids, arange(2, ids.device, len(ids)), len(ids), False, True)
+    starts = searchsorted(gather(ids, order), arange(count + 1, ids.device, 1))
+    bags = join([arange(1, ids.device, 0), starts, arange(2, ids.device, len(ids))[1:]])
+    rows = order if offsets is None else gather(_row_ids(offsets, len(ids)), order)
+    weights = None if weights is None else gather(weights, order)
+    return bag_sum(totals, bags, rows, weights, totals.dtype)[1:-1]
+
+
+def bag_dot(
+    totals: DeviceArray, table: DeviceArray, offsets: DeviceArray, ids: DeviceArray | None
+) -> DeviceArray:
+    count, width = len(table if ids is None else ids), prod(table.shape[1:])
+    out, lanes = table._new((count,), widened(table.dtype)), min(32, 1 << (width // 4).bit_length())
+    launch(
+        out.runtime, _DOT, (value_type(table.dtype),), blocks_for(count * lanes, THREADS),
+        out, totals, _row_ids(offsets, count), table, ids, code_of(table.dtype), count, width,
+        lanes.bit_length() - 1,
+    )  # fmt: skip
+    return out
+
+
+def softmax_gradient(g: DeviceArray, shares: DeviceArray, offsets: DeviceArray) -> DeviceArray:
+    out, width = g._new(g.shape), prod(g.shape[1:])
+    if not out.size:
+        return out
+    if width == 1:  # the totals themselves are no larger than their rows' numbers
+        totals = bag_sum(g, offsets, None, shares, g.dtype)
+        totals, rows = spread(totals, Packed(offsets, len(g))), None
+    else:
+        totals, rows = fold("sum", g * shares, offsets, g.dtype), _row_ids(offsets, len(g))
+    launch(
+        out.runtime, _CENTRE, (value_type(g.dtype),), blocks_for(out.size, _PER_BLOCK),
+        out, g, shares, totals, rows, out.size, *divisor(width),
+    )  # fmt: skip
+    return out

@@ -1,0 +1,46 @@
+// Products of each item with its row's total. Macros: Value, which is float or double.
+
+#include "values.cuh"
+
+constexpr u32 FLOATS = is_same<Value, float> ? HALVES | 1 << F32 : 1 << F64;
+
+KERNEL scale_rows(void* out, const void* totals, const i64* rows, const Value* weights, i64 dtype, i64 size, Divisor width) {
+    typed<FLOATS>(out, dtype, [&](auto* to) {
+        UNROLL for (int i = 0; i < 4; ++i) {
+            const i64 at = (4 * i64(blockIdx.x) + i) * THREADS + threadIdx.x;
+            if (at >= size) return;
+            u64 column;
+            const u64 item = width.divide(at, column);
+            put(to + at, weights[item] * Value(decltype(to)(totals)[rows[item] * width.value + column]));
+        }
+    });
+}
+
+// A group of 2^`shift` lanes shares each item.
+KERNEL dot_rows(Value* out, const void* totals, const i64* rows, const void* table, const i64* ids, i64 dtype, i64 count, i64 width, i64 shift) {
+    const i64 item = (i64(blockIdx.x) * THREADS + threadIdx.x) >> shift;
+    const int group = 1 << shift, own = lane() & group - 1;
+    Value sum = 0;
+    if (item < count) typed<FLOATS>(table, dtype, [&](const auto* items) {
+        const auto* x = decltype(items)(totals) + rows[item] * width;
+        const auto* y = items + (ids ? ids[item] : item) * width;
+        for (i64 k = own; k < width; k += group) sum += Value(x[k]) * Value(y[k]);
+    });
+    for (int distance = group / 2; distance; distance /= 2) sum += __shfl_xor_sync(WARP, sum, distance);
+    if (item < count && !own) out[item] = sum;
+}
+
+// Without `rows`, there is a total for each item.
+KERNEL centre_rows(Value* out, const Value* values, const Value* weights, const Value* totals, const i64* rows, i64 size, Divisor width) {
+    UNROLL for (int i = 0; i < 4; ++i) {
+        const i64 at = (4 * i64(blockIdx.x) + i) * THREADS + threadIdx.x;
+        if (at >= size) return;
+        i64 own = at;
+        if (rows) {
+            u64 column;
+            own = rows[width.divide(at, column)] * width.value;
+            own += column;
+        }
+        out[at] = weights[at] * (values[at] - totals[own]);
+    }
+}

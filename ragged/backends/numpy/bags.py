@@ -1,0 +1,109 @@
+"""The primitives on bags, in NumPy: a block of items at a time, so that temporaries stay small."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from math import prod
+
+import numpy as np
+
+from ...basics.dtypes import FLOAT64, INT64, DType, widened
+from ..host_memory import empty
+from .groups import by_length
+from .runs import BLOCK_BYTES, item_blocks
+
+_LOOP_FROM = 512  # elements in a row, from which a call for each row beats reduceat
+
+
+def _flat(items: np.ndarray) -> np.ndarray:
+    return items.reshape(len(items), prod(items.shape[1:]))
+
+
+def _blocks(offsets: np.ndarray, width: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
+    """Items, the rows that they touch, and how many are in each."""
+    size, total = max(1, BLOCK_BYTES // (8 * width)), offsets.item(-1)
+    if 0 < total <= size:
+        return iter([(slice(0, total), slice(None), offsets[1:] - offsets[:-1])])
+    return ((slice(low, high), *rows) for low, high, *rows in item_blocks(offsets, size))  # type: ignore[misc]
+
+
+def _looked_up(table: np.ndarray, ids: np.ndarray | None, items: slice, dtype: DType) -> np.ndarray:
+    found = table[items] if ids is None else table.take(ids[items], 0, mode="clip")
+    return found.astype(dtype, copy=False)
+
+
+@np.errstate(all="ignore")
+def bag_sum(
+    table: np.ndarray, offsets: np.ndarray, ids: np.ndarray | None, weights: np.ndarray | None,
+    dtype: DType,
+) -> np.ndarray:  # fmt: skip
+    flat, working = _flat(table), widened(dtype)
+    width = flat.shape[1]
+    totals = np.zeros((len(offsets) - 1, width), FLOAT64 if working.kind == "f" else working)
+    for items, rows, counts in _blocks(offsets, width) if width else ():
+        part, own = _looked_up(flat, ids, items, working), totals[rows]
+        scales, stops = None if weights is None else weights[items], counts.cumsum()
+        if width > 1 and part.size >= _LOOP_FROM * len(counts):
+            scales = np.ones(len(part), working) if scales is None else scales
+            for row, (low, high) in enumerate(pairwise([0, *stops.tolist()])):
+                own[row] += np.einsum("i,ij", scales[low:high], part[low:high])
+        else:
+            part, filled = part if scales is None else part * scales[:, None], counts > 0
+            own[filled] += np.add.reduceat(part, (stops - counts)[filled], dtype=working)
+    return totals.astype(dtype, copy=False).reshape(len(totals), *table.shape[1:])
+
+
+@np.errstate(all="ignore")
+def bag_spread(
+    totals: np.ndarray, offsets: np.ndarray | None, ids: np.ndarray | None,
+    weights: np.ndarray | None, count: int,
+) -> np.ndarray:  # fmt: skip
+    flat = _flat(totals).astype(widened(totals.dtype), copy=False)
+    width = flat.shape[1]
+    out = empty((count, width), flat.dtype)
+    if ids is not None:
+        out[...] = 0
+    offsets = np.arange(len(flat) + 1) if offsets is None else offsets
+    for items, rows, counts in _blocks(offsets, width) if width else ():
+        part = flat[rows].repeat(counts, 0)
+        if weights is not None:
+            part = np.multiply(part, weights[items, None], out=part)
+        if ids is None:
+            out[items] = part
+            continue
+        inside = (ids[items] >= 0) & (ids[items] < count)
+        places, part = (ids[items], part) if inside.all() else (ids[items][inside], part[inside])
+        # Only with one axis is `at` quick.
+        np.add.at(
+            out.reshape(-1), (places[:, None] * width + np.arange(width)).ravel(), part.ravel()
+        )
+    return out.astype(totals.dtype, copy=False).reshape(count, *totals.shape[1:])
+
+
+@np.errstate(all="ignore")
+def bag_dot(
+    totals: np.ndarray, table: np.ndarray, offsets: np.ndarray, ids: np.ndarray | None
+) -> np.ndarray:
+    flat, working = _flat(table), widened(table.dtype)
+    out, each = np.zeros(offsets.item(-1), working), _flat(totals).astype(working, copy=False)
+    for items, rows, counts in _blocks(offsets, flat.shape[1]) if flat.shape[1] else ():
+        part = _looked_up(flat, ids, items, working)
+        np.einsum("ij,ij->i", part, each[rows].repeat(counts, 0), out=out[items])
+    return out
+
+
+def bag_argmax(table: np.ndarray, offsets: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    out = np.zeros((len(offsets) - 1, *table.shape[1:]), INT64)
+    as_looked_up = np.broadcast_to(np.zeros((), table.dtype), (len(ids), *table.shape[1:]))
+    for group in by_length(as_looked_up, offsets):
+        out[group.rows] = table[group.read(ids)].astype(widened(table.dtype), copy=False).argmax(1)
+    return out
+
+
+@np.errstate(all="ignore")
+def softmax_gradient(g: np.ndarray, shares: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    out = np.multiply(g, shares, out=empty(g.shape, g.dtype))
+    totals = bag_sum(out, offsets, None, None, g.dtype)
+    np.subtract(g, totals.repeat(offsets[1:] - offsets[:-1], 0), out=out)
+    return np.multiply(out, shares, out=out)

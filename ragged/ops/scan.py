@@ -1,0 +1,57 @@
+"""Scans and softmax."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .. import primitives
+from ..basics.dtypes import require_arithmetic, widened
+from ..basics.layouts import Scan
+from ..basics.wrapped import Wrapped
+from ..core.nested import Nested
+from ..primitives import Buffer
+from .elementwise import one_for_each_element
+from .lanes import along
+from .reduce import as_floats, masked, sum_dtype
+
+
+def scan(op: Scan, x: Nested, axis: int | None, backwards: bool, discount: Any = None) -> Nested:
+    name = f"cum{op}"
+    require_arithmetic(x.data.dtype, name)
+    if axis is None and (backwards or discount is not None):
+        raise ValueError(
+            f"{name} needs an axis with reverse or discount: for rows, axis={len(x.levels)}."
+        )
+    lanes = along(x, axis, name)
+    factors: Buffer | float = 0.0
+    data = lanes.data if discount is None else as_floats(lanes.data)
+    if isinstance(discount, (Nested, Wrapped)):
+        each = one_for_each_element(discount, x, "discount")
+        factors = each.astype(widened(data.dtype), copy=False).reshape(data.shape)
+    elif isinstance(discount, Real):
+        factors = float(discount)
+    elif discount is not None:
+        raise TypeError(f"discount must be one real number or ragged, not {discount!r}.")
+    op = op if discount is None else "discounted"
+    dtype = sum_dtype(data.dtype)
+    return lanes.per_item(primitives.scan(op, data, lanes.offsets, dtype, factors, bool(backwards)))
+
+
+def softmax(x: Nested, axis: int | None, log: bool, where: Any = None) -> Nested:
+    name = "log_softmax" if log else "softmax"
+    require_arithmetic(x.data.dtype, name)
+    if axis is None and len(x.data.shape) > 1:
+        raise ValueError(
+            f"{name} needs an axis for shape {x.shape}: axis={len(x.levels)} to normalise along "
+            "each row, or axis=-1 within each item."
+        )
+    lanes = along(x, -1 if axis is None else axis, name)
+    data = as_floats(lanes.data)
+    if where is None:
+        return lanes.per_item(primitives.softmax(data, lanes.offsets, log))
+    flags = lanes.flags(where)
+    result = primitives.softmax(masked("max", flags, data), lanes.offsets, log)
+    return lanes.per_item(np.where(flags, result, np.array(-np.inf if log else 0, data.dtype)))

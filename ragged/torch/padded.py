@@ -1,0 +1,60 @@
+"""The operators of :mod:`ragged.padded` on tensors, with gradients."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from .. import padded
+from .compiling import run_eagerly
+from .running import Parts
+
+__all__ = ["last_output", "reverse_sequence", "shift_output", "shift_sequence"]
+
+
+def reverse_sequence(
+    x: torch.Tensor, lengths: Any, *, batch_axis: int = 1, time_axis: int = 0
+) -> torch.Tensor:
+    """As :func:`ragged.padded.reverse_sequence`.
+
+    >>> import torch
+    >>> ragged.torch.padded.reverse_sequence(torch.tensor([[1], [2], [3]]), [2]).tolist()
+    [[2], [1], [3]]
+    """
+    axes = {"batch_axis": batch_axis, "time_axis": time_axis}
+    return run_eagerly(Parts, padded.reverse_sequence, (x, lengths), axes)
+
+
+def shift_sequence(
+    x: torch.Tensor, lengths: Any, *, batch_axis: int = 1, time_axis: int = 0
+) -> torch.Tensor:
+    """As :func:`ragged.padded.shift_sequence`.
+
+    >>> import torch
+    >>> ragged.torch.padded.shift_sequence(torch.tensor([[1], [2], [3]]), [2]).tolist()
+    [[0], [1], [2]]
+    """
+    axes = {"batch_axis": batch_axis, "time_axis": time_axis}
+    return run_eagerly(Parts, padded.shift_sequence, (x, lengths), axes)
+
+
+def shift_output(y: torch.Tensor, lengths: Any, *, reverse: bool = False) -> torch.Tensor:
+    """As :func:`ragged.padded.shift_output`.
+
+    >>> import torch
+    >>> y = torch.tensor([1, 2, 3]).reshape(3, 1, 1)
+    >>> ragged.torch.padded.shift_output(y, [2], reverse=True).flatten()
+    tensor([2, 3, 0])
+    """
+    return run_eagerly(Parts, padded.shift_output, (y, lengths), {"reverse": reverse})
+
+
+def last_output(y: torch.Tensor, lengths: Any, *, reverse: bool = False) -> torch.Tensor:
+    """As :func:`ragged.padded.last_output`.
+
+    >>> import torch
+    >>> ragged.torch.padded.last_output(torch.tensor([1, 2, 3]).reshape(3, 1, 1), [2])
+    tensor([[2]])
+    """
+    return run_eagerly(Parts, padded.last_output, (y, lengths), {"reverse": reverse})

@@ -1,0 +1,452 @@
+"""`RaggedTensor`: `RaggedArray`'s interface over a tensor."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree
+
+from .. import functions as ragged_functions
+from ..core.nested import Nested, require_equal_levels
+from ..interop import torch as exchange
+from ..lod import LoD
+from ..ops import elementwise
+from ..ops.inputs import as_data
+from ..ragged_array import RaggedArray
+from . import compiling, functions
+from .compiling import FUNCTIONS, run_eagerly
+from .memory import to_buffer, to_tensor, torch_dtype
+from .running import Parts
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+    from ..ragged_array import Methods
+
+    _Interface = Methods[torch.Tensor, "TensorOrRagged"]
+else:
+    _Interface = object
+
+
+class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
+    """Rows of different lengths over a tensor, on the CPU or a GPU, with gradients.
+
+    It has every constructor and method of :class:`~ragged.RaggedArray`, with tensors for dense
+    results, and takes ``dim`` and ``keepdim`` for ``axis`` and ``keepdims``. Operators, pointwise
+    functions and layers such as ``nn.Linear`` apply to its items.
+
+    >>> import torch
+    >>> x = torch.tensor([2.0, 7.0, 5.0], requires_grad=True)
+    >>> t = ragged.torch.RaggedTensor(x, [0, 2, 2, 3])
+    >>> (t * t).mean(dim=1, fill=0).sum().backward()
+    >>> x.grad
+    tensor([ 2.,  7., 10.])
+    """
+
+    __slots__ = ()
+    __module__ = "ragged.torch"  # pickles name the class by this
+    __ragged_dispatch__ = True
+    __hash__ = object.__hash__  # as a tensor's
+
+    def __init__(self, data: Any, offsets: Any) -> None:
+        made = run_eagerly(Parts, RaggedArray, (as_tensors(data), offsets), {})
+        self._values, self._offsets, self._levels = made._values, made._offsets, made._levels
+        self._untyped = made._untyped
+
+    @classmethod
+    def _call(cls, name: str, arguments: Any, options: dict[str, Any]) -> Any:
+        return compiling.call(cls, name, arguments, options)
+
+    @classmethod
+    def __ragged_function__(cls, function: Any, arguments: Any, options: dict[str, Any]) -> Any:
+        if (name := f"ragged.{function.__name__}") in FUNCTIONS:
+            return cls._call(name, arguments, options)
+        return run_eagerly(cls, function, arguments, options)
+
+    @property
+    def data(self) -> torch.Tensor:
+        """The items of all rows, flat.
+
+        >>> ragged.torch.tensor([[2, 7], [], [5]]).data
+        tensor([2, 7, 5])
+        """
+        return self._values
+
+    @property
+    def offsets(self) -> torch.Tensor:
+        if torch.compiler.is_compiling():
+            return self._offsets[0].clone()
+        return exchange.offsets_tensor(self._rows()[0], self._array().device)
+
+    @property
+    def lengths(self) -> torch.Tensor:
+        return self._call("lengths", (self,), {})
+
+    @property
+    def lod(self) -> LoD:
+        return run_eagerly(Parts, _lod_of, (self,), {})
+
+    @property
+    def max_length(self) -> int:
+        return run_eagerly(Parts, operator.attrgetter("max_length"), (self,), {})
+
+    @property
+    def nbytes(self) -> int:
+        return self._values.nbytes + sum([offsets.nbytes for offsets in self._offsets])
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return (
+            self._offsets[0].shape[0] - 1,
+            *[None] * len(self._offsets),
+            *self._values.shape[1:],
+        )
+
+    @property
+    def ndim(self) -> int:
+        return len(self._offsets) + self._values.ndim
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._values.dtype
+
+    @property
+    def device(self) -> torch.device:
+        return self._values.device
+
+    @property
+    def requires_grad(self) -> bool:
+        return self._values.requires_grad
+
+    @property
+    def grad(self) -> Self | None:
+        """The gradient of a leaf, in the same rows.
+
+        >>> t = ragged.torch.tensor([[2.0, 7.0], [5.0]], requires_grad=True)
+        >>> t.last_valid().sum().backward()
+        >>> t.grad
+        RaggedTensor([[0., 1.], [1.]], dtype=torch.float32)
+        """
+        return None if self._values.grad is None else self.with_data(self._values.grad)
+
+    @grad.setter
+    def grad(self, gradient: RaggedTensor | None) -> None:
+        self._values.grad = None if gradient is None else gradient.data
+
+    def __len__(self) -> int:
+        return self._offsets[0].shape[0] - 1
+
+    def __iter__(self) -> Iterator[TensorOrRagged]:
+        for level in self._rows():
+            level.on_host()  # one wait, rather than one for each row
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> bool:
+        raise ValueError("A RaggedTensor has no truth value. Use t.any(), t.all() or len(t).")
+
+    def __repr__(self) -> str:
+        rows, _, place = repr(self.to_array()).rpartition(", dtype=")
+        rows = rows.replace("RaggedArray", "RaggedTensor").replace("\n", "\n ")
+        learning = ", requires_grad=True" if self.requires_grad else ""
+        return f"{rows}, dtype=torch.{place[:-1]}{learning})"
+
+    def __reduce__(self) -> Any:
+        """As tensors, which cross between processes by shared memory."""
+        return type(self).from_lod, (self._values, [torch.tensor(x) for x in self.lod])
+
+    def with_data(self, data: Any) -> Self:
+        ours = self._values
+        if (
+            type(data) is not torch.Tensor
+            or data.shape[:1] != ours.shape[:1]
+            or data.device != ours.device
+        ):
+            return run_eagerly(type(self), RaggedArray.with_data, (self, as_tensors(data)), {})
+        return self._of(
+            data, self._offsets, None if torch.compiler.is_compiling() else self._levels
+        )
+
+    def map(self, function: Callable[[torch.Tensor], torch.Tensor]) -> Self:
+        """``t.with_data(function(t.data))``. The function must treat each item on its own.
+
+        >>> ragged.torch.tensor([[2, 7], []]).map(lambda x: x[:, None].expand(-1, 2)).tolist()
+        [[[2, 2], [7, 7]], []]
+        """
+        return self.with_data(function(self._values))
+
+    def to(self, *arguments: Any, **options: Any) -> Self:
+        """As ``Tensor.to``. ``cpu``, ``cuda``, ``float``, ``detach``, ``pin_memory`` and their kin
+        are as on a tensor too.
+
+        >>> import torch
+        >>> ragged.torch.tensor([[2, 7], []]).to(torch.float16).dtype
+        torch.float16
+        """
+        like: Any = [x.data if isinstance(x, RaggedTensor) else x for x in arguments]
+        return self.with_data(self._values.to(*like, **options))
+
+    def astype(self, dtype: Any, copy: bool = True) -> Self:
+        return self.to(dtype_for_torch(dtype), copy=copy)
+
+    def to_device(self, device: Any = "cuda") -> Self:
+        return self if str(device) == "cuda" and self._values.is_cuda else self.to(device)
+
+    def to_host(self) -> Self:
+        return self.to("cpu")
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        self._values.requires_grad_(requires_grad)
+        return self
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def to_array(self) -> RaggedArray:
+        """A :class:`~ragged.RaggedArray` on the same memory, with no gradient.
+
+        >>> ragged.torch.tensor([[2, 7], []]).to_array()
+        RaggedArray([[2, 7], []], dtype=int64)
+        """
+        return RaggedArray._of(Nested(to_buffer(self._values), self._array()._nested.levels))
+
+    def to_torch(self) -> Any:
+        return run_eagerly(Parts, _to_torch, (self,), {})
+
+    def _require_rows_of(self, other: RaggedTensor) -> None:
+        if not _share_rows(self, other):
+            self._call("_same_rows", (self, other), {})
+
+    def _pointwise(self, function: Callable[..., Any], arguments: Any, options: Any) -> Any:
+        """`self` is the deepest ragged operand."""
+        values = [*arguments, *options.values()]
+        if "out" in options:
+            raise TypeError("A RaggedTensor never changes, so there is no out=. Use the result.")
+        flat = [self._beside(x) for x in values]
+        names = {name: flat[len(arguments) + i] for i, name in enumerate(options)}
+        result = function(*flat[: len(arguments)], **names)
+        if result is NotImplemented:
+            return result
+        if not isinstance(result, torch.Tensor):
+            raise TypeError(f"{function.__name__} gave no tensor here. Apply it with map.")
+        return self.with_data(result)
+
+    def _beside(self, x: Any) -> Any:
+        """An operand in a form that broadcasts against the flat data."""
+        if isinstance(x, RaggedTensor) and x.ndim == self.ndim and _share_rows(self, x):
+            return x._values
+        if isinstance(x, torch.Tensor) and x.ndim < self._values.ndim:
+            return x
+        if isinstance(x, (RaggedTensor, RaggedArray, torch.Tensor, np.ndarray)):
+            return self._call("_lined_up", (x, self), {})
+        return x
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        options = kwargs or {}
+        if function in functions.HANDLERS:
+            return functions.HANDLERS[function](*args, **options)
+        if function in functions.POINTWISE:
+            return _deepest([*args, *options.values()])._pointwise(function, args, options)
+        name = getattr(function, "__name__", "")
+        if name in _OPERATORS:
+            return _deepest(args)._pointwise(_OPERATORS[name], args, options)
+        if name in _REFLECTED:
+            return _deepest(args)._pointwise(_REFLECTED[name], args[::-1], options)
+        raise TypeError(
+            f"{name} does not take a RaggedTensor, as it might mix rows. If it treats each item on "
+            "its own, apply it with t.map(function)."
+        )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return run_eagerly(type(self), getattr(ufunc, method), inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return run_eagerly(type(self), function, args, kwargs)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        raise TypeError("A RaggedTensor is not rectangular. Call to_padded(), or use .data.")
+
+    def __matmul__(self, other: torch.Tensor) -> Self:
+        return functions.matmul(self, other)
+
+    def gather(self, dim: int, index: RaggedTensor) -> Self:
+        return functions.HANDLERS[torch.gather](self, dim, index)
+
+    if TYPE_CHECKING:
+
+        @classmethod
+        def from_lengths(cls, data: Any, lengths: Any) -> Self: ...
+        @classmethod
+        def from_padded(cls, padded: Any, lengths: Any = None, **options: Any) -> Self: ...
+        @classmethod
+        def from_lod(cls, data: Any, lod: Any) -> Self: ...
+        @classmethod
+        def from_spans(cls, data: Any, starts: Any, stops: Any) -> Self: ...
+        @classmethod
+        def from_row_ids(
+            cls, data: Any, row_ids: Any, n_rows: int | None = None, **options: Any
+        ) -> Self: ...
+        def _as_a_tensor(self, *arguments: Any, **options: Any) -> Self: ...
+        def _taken_over(self) -> TensorOrRagged: ...
+        def _along(
+            self, axis: int | None = None, *, dim: int = ..., keepdim: bool = ..., **options: Any
+        ) -> TensorOrRagged: ...
+        def tolist(self) -> list[Any]: ...
+
+        sum = prod = mean = var = std = min = max = argmin = argmax = any = all = _along
+        logsumexp = cumsum = cumprod = softmax = log_softmax = _along
+        cpu = cuda = detach = pin_memory = double = half = bfloat16 = long = copy = _as_a_tensor
+        exp = log = sqrt = abs = tanh = sigmoid = relu = clamp = square = pow = _as_a_tensor
+        float = _as_a_tensor
+
+
+if TYPE_CHECKING:
+
+    class TensorOrRagged(RaggedTensor, torch.Tensor):  # type: ignore[misc, override]
+        """A result that is ragged only if a level is left. It has the members of both."""
+
+else:
+    TensorOrRagged = RaggedTensor | torch.Tensor
+
+
+def dtype_for_torch(dtype: Any) -> torch.dtype:
+    return dtype if isinstance(dtype, torch.dtype) else torch_dtype(np.dtype(dtype))
+
+
+def as_tensors(data: Any) -> Any:
+    """Python's floats take PyTorch's default dtype."""
+    if not isinstance(data, (list, tuple)):
+        return data
+    array = as_data(data)
+    return to_tensor(array).to(torch.get_default_dtype()) if array.dtype == float else array  # type: ignore[arg-type]
+
+
+def _share_rows(a: RaggedTensor, b: RaggedTensor) -> bool:
+    pairs = zip(a._offsets, b._offsets, strict=False)
+    return len(a._offsets) == len(b._offsets) and all([x is y for x, y in pairs])
+
+
+def _deepest(operands: list[Any]) -> RaggedTensor:
+    deepest = None
+    for x in operands:
+        if isinstance(x, RaggedTensor) and (
+            deepest is None or len(x._offsets) > len(deepest._offsets)
+        ):
+            deepest = x
+    assert deepest is not None
+    return deepest
+
+
+def _lod_of(a: RaggedArray) -> LoD:
+    return a.lod
+
+
+def _to_torch(a: RaggedArray) -> Any:
+    return exchange.to_torch(a._nested)
+
+
+def _lined_up(x: Any, like: RaggedArray) -> Any:
+    return elementwise.beside(x._nested if isinstance(x, RaggedArray) else x, like._nested)
+
+
+def _same_rows(a: RaggedArray, b: RaggedArray) -> Any:
+    require_equal_levels(a._nested.levels, b._nested.levels, "gather")
+    return a._nested.data
+
+
+def _method(name: str) -> Callable[..., Any]:
+    """`RaggedArray`'s own, on tensors."""
+    FUNCTIONS[name] = getattr(RaggedArray, name)
+    returns_several = name in ("topk", "varlen", "to_packed_sequence")
+
+    def method(self: RaggedTensor, *arguments: Any, **options: Any) -> Any:
+        options = {_SPELLINGS.get(key, key): value for key, value in options.items()}
+        if arguments and name in ("softmax", "log_softmax"):  # as in PyTorch
+            options["axis"], arguments = arguments[0], arguments[1:]
+        if returns_several:
+            return run_eagerly(type(self), FUNCTIONS[name], (self, *arguments), options)
+        return self._call(name, (self, *arguments), options)
+
+    return method
+
+
+def _without_gradient(name: str) -> Callable[..., Any]:
+    def method(self: RaggedTensor, *arguments: Any, **options: Any) -> Any:
+        return getattr(self.to_array(), name)(*arguments, **options)
+
+    return torch.compiler.disable(method)
+
+
+def _constructor(name: str) -> Any:
+    def construct(cls: type[RaggedTensor], *arguments: Any, **options: Any) -> Any:
+        options = {k: as_tensors(x) if k in ("data", "padded") else x for k, x in options.items()}
+        given = (*map(as_tensors, arguments[:1]), *arguments[1:])
+        return run_eagerly(cls, getattr(RaggedArray, name), given, options)
+
+    construct.__name__ = name
+    return classmethod(torch.compiler.disable(construct))
+
+
+def _on_the_data(name: str) -> Callable[..., Any]:
+    def method(self: RaggedTensor, *arguments: Any, **options: Any) -> Any:
+        return self.with_data(getattr(self._values, name)(*arguments, **options))
+
+    return method
+
+
+def _pointwise(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    def method(self: RaggedTensor, *others: Any, **options: Any) -> Any:
+        operands = (*others, self) if reflected else (self, *others)
+        return _deepest(list(operands))._pointwise(function, operands, options)
+
+    return method
+
+
+_SPELLINGS = {"dim": "axis", "keepdim": "keepdims"}
+_BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
+_OTHERS = "lt le gt ge eq ne neg pos abs invert"
+_CONVERSIONS = "cpu cuda float double half bfloat16 long int bool detach pin_memory contiguous"
+_OPERATORS = {f"__{x}__": getattr(operator, f"__{x}__") for x in f"{_BINARY} {_OTHERS}".split()}
+_REFLECTED = {f"__r{x}__": _OPERATORS[f"__{x}__"] for x in _BINARY.split()}
+_REFLECTED["__rdiv__"] = operator.truediv
+
+
+def _add_methods() -> None:
+    made: dict[str, Any] = {"__getitem__": _method("__getitem__")}
+    for name in ("tolist", "plot", "to_arrow", "to_awkward", "_repr_html_"):
+        made[name] = _without_gradient(name)
+    for name, member in inspect.getmembers(RaggedArray, callable):
+        if not (name[0] == "_" or name in made or name in vars(RaggedTensor)):
+            made[name] = _constructor(name) if inspect.ismethod(member) else _method(name)
+    made |= {name: _on_the_data(name) for name in _CONVERSIONS.split()}
+    for name in functions.POINTWISE_NAMES:
+        if hasattr(torch.Tensor, name):
+            made[name] = _pointwise(getattr(torch.Tensor, name))
+    made |= {name: _pointwise(function) for name, function in _OPERATORS.items()}
+    made |= {name: _pointwise(function, reflected=True) for name, function in _REFLECTED.items()}
+    for name, member in made.items():
+        setattr(RaggedTensor, name, member)
+    for name in dir(RaggedArray):
+        if name[0] != "_" and not inspect.ismethod(member := getattr(RaggedTensor, name)):
+            member.__doc__ = member.__doc__ or f"As :attr:`ragged.RaggedArray.{name}`."
+
+
+def _from_leaves(leaves: Any, rows: tuple[type[RaggedTensor], LoD]) -> RaggedTensor:
+    (values,), (kind, lod) = leaves, rows
+    return (
+        kind.from_lod(values, lod) if torch.is_tensor(values) else kind._of(values, (), lod._levels)
+    )
+
+
+_add_methods()
+FUNCTIONS.update(lengths=operator.attrgetter("lengths"), _lined_up=_lined_up, _same_rows=_same_rows)
+for _function in ("take", "expand", "embedding_bag", "_concatenate"):
+    FUNCTIONS[f"ragged.{_function}"] = getattr(ragged_functions, _function).__wrapped__
+_pytree.register_pytree_node(
+    RaggedTensor, lambda t: ([t._values], (type(t), LoD._of(t._rows()))), _from_leaves
+)

@@ -1,0 +1,147 @@
+"""Every method of RaggedTensor against RaggedArray's values and numerical derivatives."""
+
+import inspect
+
+import numpy as np
+import pytest
+
+import ragged
+from ragged.primitives import host_choice
+
+torch = pytest.importorskip("torch")
+from tensor_cases import CASES, LAYOUTS, WITHOUT_FLOATS, Inputs, floats_of  # noqa: E402
+
+from ragged.torch import RaggedTensor  # noqa: E402
+
+EVERY = [
+    pytest.param(call, layout, id=f"{name}-{number}-{layout}")
+    for name, calls in CASES.items()
+    for number, call in enumerate(calls)
+    for layout in LAYOUTS
+    if layout in getattr(call, "layouts", LAYOUTS)
+]
+
+
+def test_every_public_method_has_a_case_or_gives_no_float():
+    methods = {name for name, _ in inspect.getmembers(ragged.RaggedArray, callable)}
+    methods = {name for name in methods if name[0] != "_"}
+    assert methods - set(CASES) == set(WITHOUT_FLOATS)
+    assert not methods - set(dir(RaggedTensor))
+
+
+@pytest.mark.parametrize(("call", "layout"), EVERY)
+def test_first_and_second_derivatives(call, layout):
+    inputs = Inputs(layout)
+
+    def function(*leaves):
+        return floats_of(call(inputs.tensors(*leaves)))
+
+    assert torch.autograd.gradcheck(function, inputs.leaves(), fast_mode=True)
+    if call not in CASES["to_torch"]:  # a jagged tensor's values have no second derivative
+        assert torch.autograd.gradgradcheck(function, inputs.leaves(), fast_mode=True)
+
+
+def gradients(call, inputs, leaves):
+    results = floats_of(call(inputs.tensors(*leaves)))
+    weights = [torch.linspace(1, 2, x.numel()).reshape(x.shape).to(x) for x in results]
+    found = torch.autograd.grad(results, leaves, weights, allow_unused=True)
+    return [*results, *[x for x in found if x is not None]]
+
+
+@pytest.mark.parametrize(("call", "layout"), EVERY)
+def test_values_are_those_of_a_ragged_array(call, layout):
+    inputs = Inputs(layout)
+    got = floats_of(call(inputs.tensors(*inputs.leaves())))
+    for ours, theirs in zip(got, floats_of(call(inputs.arrays())), strict=True):
+        np.testing.assert_allclose(ours.detach(), theirs, 1e-12, strict=True)
+
+
+@pytest.mark.parametrize(
+    "host", ["numba", pytest.param("cuda:0", marks=[pytest.mark.cuda, pytest.mark.torch_cuda])]
+)
+@pytest.mark.parametrize(("call", "layout"), EVERY)
+def test_every_back_end_gives_the_same_gradients(call, layout, host, monkeypatch):
+    inputs = Inputs(layout)
+    monkeypatch.setattr(host_choice, "forced", "numpy")
+    wanted = gradients(call, inputs, inputs.leaves(torch.float32))
+    monkeypatch.setattr(host_choice, "forced", "numba")
+    inputs = Inputs(layout, "cpu" if host == "numba" else host)
+    got, again = (gradients(call, inputs, inputs.leaves(torch.float32)) for _ in range(2))
+    assert {str(x.device) for x in got} == {inputs.device}
+    assert all(torch.equal(x.cpu(), y.cpu()) for x, y in zip(got, again, strict=True))
+    torch.testing.assert_close([x.cpu() for x in got], wanted, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("call", "layout"), EVERY)
+def test_bfloat16(call, layout):
+    inputs = Inputs(layout)
+    leaves = inputs.leaves(torch.bfloat16)
+    wanted = gradients(call, inputs, [x.detach().double().requires_grad_() for x in leaves])
+    for ours, theirs in zip(gradients(call, inputs, leaves), wanted, strict=True):
+        assert ours.dtype == torch.bfloat16 or call in CASES["bincount"]  # as NumPy's, float64
+        scale = 0.05 * max(theirs.abs().max().item(), 1) if theirs.numel() else 0
+        torch.testing.assert_close(ours.double(), theirs, rtol=0.05, atol=scale)
+
+
+@pytest.mark.parametrize("name", ["mean", "var", "std", "logsumexp"])
+@pytest.mark.parametrize("masked", [False, True])
+def test_an_empty_row_gives_no_nan_gradient(name, masked):
+    t = ragged.torch.tensor([[1.0, 3.0], [], [5.0, 5.0], [2.0]], requires_grad=True)
+    getattr(t, name)(1, where=t != 2 if masked else None).backward(torch.ones(4))
+    assert torch.isfinite(t.grad.data).all() and t.grad.data[1] > 0
+
+
+def test_a_masked_nan_reaches_neither_value_nor_gradient():
+    t = ragged.torch.tensor([[1.0, np.nan, 3.0], [np.nan]], requires_grad=True)
+    good = ~t.isnan()
+    total = t.mean(1, where=good, fill=0).sum() + t.softmax(where=good).sum()
+    total.backward()
+    assert total.item() == pytest.approx(3)
+    torch.testing.assert_close(t.grad.data, torch.tensor([0.5, 0, 0.5, 0]))
+
+
+def test_ties_send_the_gradient_to_the_item_that_arg_names():
+    for call, wanted in [
+        (lambda t: t.max(1), [0, 1, 0, 0]),
+        (lambda t: t.min(1), [1, 0, 0, 0]),
+        (lambda t: t.topk(1)[0], [0, 1, 0, 0]),
+        (lambda t: t.sort().last_valid(), [0, 0, 1, 0]),
+    ]:
+        t = ragged.torch.tensor([[1.0, 4.0, 4.0, 1.0]], requires_grad=True)
+        call(t).sum().backward()
+        assert t.grad.tolist() == [wanted]
+
+
+def test_changing_a_saved_tensor_is_caught():
+    leaf = torch.tensor([1.0, 2.0, 3.0], requires_grad=True)
+    x, ids = leaf * 1, torch.tensor([0, 2])
+    results = [
+        RaggedTensor(x, [0, 2, 3]).var(1),
+        ragged.embedding_bag(leaf, RaggedTensor(ids, [0, 2])),
+    ]
+    shares = RaggedTensor(leaf, [0, 2, 3]).softmax()
+    total = RaggedTensor(x, [0, 2, 3]).sum(1)
+    for changed in (x, ids, shares.data):
+        changed.mul_(0)
+    for result in (*results, shares):
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            result.sum().backward()
+    total.sum().backward()  # which saved nothing
+    assert leaf.grad.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "name", ["reverse_sequence", "shift_sequence", "shift_output", "last_output"]
+)
+@pytest.mark.parametrize("directions", [1, 2])
+def test_padded_operators(name, directions, device):
+    shape = (4, directions, 3, 2) if "output" in name else (4, 3, directions)
+    x = torch.randn(shape, dtype=torch.float64).to(device).requires_grad_()
+
+    def function(x):
+        return getattr(ragged.torch.padded, name)(x, torch.tensor([3, 0, 4]))
+
+    wanted = getattr(ragged.padded, name)(x.detach().cpu().numpy(), [3, 0, 4])
+    np.testing.assert_array_equal(function(x).detach().cpu(), wanted, strict=True)
+    assert torch.autograd.gradcheck(function, [x], fast_mode=True)
+    assert torch.autograd.gradgradcheck(function, [x], fast_mode=True)
