@@ -32,6 +32,7 @@ class Layer(Protocol):
 
 class _Thread(threading.local):
     layer: Layer | None = None
+    repeats = 1  # how many calls like this one to expect, when choosing a host back end
 
 
 thread = _Thread()
@@ -42,7 +43,7 @@ def run(primitive: str, device: str, elements: int, *arguments: Any) -> Any:
     if (layer := thread.layer) is not None:
         return layer.run(run, primitive, device, elements, *arguments)
     if device == CPU:
-        return host_choice.run(primitive, elements, arguments)
+        return host_choice.run(primitive, elements * thread.repeats, arguments)
     return getattr(cuda, primitive)(*arguments)
 
 
@@ -51,7 +52,7 @@ def run_floats(primitive: str, device: str, elements: int, *arguments: Any) -> A
     if (layer := thread.layer) is not None:
         return layer.run(run_floats, primitive, device, elements, *arguments)
     if device == CPU:
-        return host_choice.run_by_size(primitive, elements, arguments)
+        return host_choice.run_by_size(primitive, elements * thread.repeats, arguments)
     return getattr(cuda, primitive)(*arguments)
 
 

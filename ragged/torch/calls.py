@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +18,8 @@ from .tracked import Tracked, as_tensor
 
 Path: TypeAlias = tuple[Any, ...]
 """Where a buffer is among a call's arguments."""
+
+_STEPS = 512  # a model makes the same calls at every step, so even a small batch repays compiling
 
 
 class Unread(NamedTuple):
@@ -45,18 +46,25 @@ def mapped(function: Callable[[Any, Path], Any], x: Any, path: Path = ()) -> Any
     return function(x, path)
 
 
-@contextmanager
-def through(layer: Any, device: torch.device | None = None) -> Iterator[None]:
+class through:
     """Inside, this thread's primitives go through `layer`, and use a GPU as PyTorch would."""
-    before, thread.layer = thread.layer, layer
-    try:
-        if device is None or device.type != "cuda":
-            yield
-        else:
-            with as_pytorch_would(device):
-                yield
-    finally:
-        thread.layer = before
+
+    __slots__ = ("before", "gpu", "layer")
+
+    def __init__(self, layer: Any, device: torch.device | None = None) -> None:
+        on_gpu = device is not None and device.type == "cuda"
+        self.layer, self.gpu = layer, as_pytorch_would(device) if on_gpu else None
+
+    def __enter__(self) -> None:
+        if self.gpu is not None:
+            self.gpu.__enter__()
+        self.before = thread.layer, thread.repeats
+        thread.layer, thread.repeats = self.layer, _STEPS
+
+    def __exit__(self, *error: Any) -> None:
+        thread.layer, thread.repeats = self.before
+        if self.gpu is not None:
+            self.gpu.__exit__(*error)
 
 
 def call(primitive: str, arguments: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..backends.dlpack import dtype_of_tensor
@@ -23,16 +24,22 @@ def _holds_tensors(rows: Any) -> bool:
     )
 
 
+def _differ(shapes: list[torch.Size]) -> bool:
+    return len({shape[1:] for shape in shapes}) > 1
+
+
 def _from_tensors(rows: Any) -> RaggedTensor:
     """Rows that are tensors or ragged tensors, or lists of such rows."""
-    if all(isinstance(row, torch.Tensor) and row.ndim for row in rows):
-        # `torch.tensor([])` has a dtype that nobody chose, and no item axes.
-        solid = [row for row in rows if row.shape != (0,) or row.dtype != torch.float32] or rows
-        if len({(row.dtype, row.shape[1:], row.device) for row in solid}) > 1:
+    shapes = [row.shape for row in rows if isinstance(row, torch.Tensor)]
+    if len(shapes) == len(rows) and all(shapes):
+        solid = list(rows)
+        if len({row.dtype for row in rows}) > 1 or (max(map(len, shapes)) > 1 and _differ(shapes)):
+            # `torch.tensor([])` has a dtype that nobody chose, and no item axes.
+            solid = [row for row in rows if row.shape != (0,) or row.dtype != torch.float32]
             with torch.no_grad():  # which refuses what does not fit
-                dtype = dtype_for_torch(array(list(solid)).dtype)
+                dtype = dtype_for_torch(array(solid).dtype)
             solid = [row.to(dtype) for row in solid]
-        return RaggedTensor.from_lengths(torch.cat(list(solid)), [len(row) for row in rows])
+        return RaggedTensor.from_lengths(torch.cat(solid), np.array([shape[0] for shape in shapes]))
     if all(isinstance(row, RaggedTensor) for row in rows):
         return RaggedTensor.from_lengths(torch.cat(list(rows)), [len(row) for row in rows])
     inner = [x for row in rows for x in row]

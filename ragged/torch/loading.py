@@ -38,7 +38,7 @@ def collate(examples: Sequence[Any]) -> Any:
     if isinstance(first, tuple):
         fields = [collate(field) for field in zip(*examples, strict=True)]
         return getattr(type(first), "_make", tuple)(fields)
-    if _is_text(examples):
+    if not hasattr(first, "shape") and _is_text(examples):
         return examples
     is_sequence = isinstance(first, Sequence) or bool(getattr(first, "shape", ()))
     return tensor(examples) if is_sequence else default_collate(examples)
@@ -56,7 +56,9 @@ def packed_inputs(tokens: Any, labels: Any = None) -> dict[str, Any]:
     """
     ids = tensor(tokens, torch.int64)
     targets = ids if labels is None else tensor(labels, torch.int64, device=ids.device)
-    if ids.data.ndim > 1 or targets.shape != ids.shape or targets.lod != ids.lod:
+    if ids.data.ndim > 1 or (
+        targets is not ids and (targets.ndim, targets.lod) != (ids.ndim, ids.lod)
+    ):
         raise ValueError("tokens and labels must be scalars, in rows of the same lengths.")
     _, offsets, longest = ids.varlen()
     return {

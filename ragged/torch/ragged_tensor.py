@@ -235,7 +235,13 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
 
     def _beside(self, x: Any) -> Any:
         """An operand in a form that broadcasts against the flat data."""
-        if isinstance(x, RaggedTensor) and x.ndim == self.ndim and _share_rows(self, x):
+        if x is self or type(x) in (int, float):
+            return self._values if x is self else x
+        if (
+            isinstance(x, RaggedTensor)
+            and x._values.ndim == self._values.ndim
+            and _share_rows(self, x)
+        ):
             return x._values
         if isinstance(x, torch.Tensor) and x.ndim < self._values.ndim:
             return x
@@ -327,6 +333,8 @@ def as_tensors(data: Any) -> Any:
 
 
 def _share_rows(a: RaggedTensor, b: RaggedTensor) -> bool:
+    if len(a._offsets) == 1 == len(b._offsets):
+        return a._offsets[0] is b._offsets[0]
     pairs = zip(a._offsets, b._offsets, strict=False)
     return len(a._offsets) == len(b._offsets) and all([x is y for x, y in pairs])
 

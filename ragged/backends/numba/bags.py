@@ -46,7 +46,8 @@ def _or_none(array: np.ndarray | None) -> np.ndarray | int:
 
 def _as_looked_up(table: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Something with the looked-up items' size, for sharing them between threads."""
-    return np.broadcast_to(np.zeros((), table.dtype), (offsets.item(-1), prod(table.shape[1:])))
+    shape = offsets.item(-1), prod(table.shape[1:])
+    return np.ndarray(shape, table.dtype, bytes(8), strides=(0, 0))
 
 
 def bag_sum(
