@@ -8,7 +8,7 @@ from .backends.cuda import DeviceArray, cuda_available
 from .backends.threads import get_num_threads, set_num_threads
 from .batching import balance, bucket, pack, ungroup
 from .errors import DeviceError
-from .files import iter_parquet, load, read_parquet, save
+from .files import iter_parquet, load, read_parquet, save, write_parquet
 from .functions import array, concatenate, embedding_bag, expand, take, to_device
 from .importing import from_arrow, from_awkward, from_torch, to_torch
 from .interop.dynamo import stay_out_of_graphs as _stay_out_of_graphs
@@ -18,6 +18,7 @@ from .methods.numpy_api import array_equal
 from .primitives.host_choice import host_backend
 from .primitives.place import release_memory, stream, synchronize
 from .ragged_array import RaggedArray
+from .tables import cartesian, group_by
 from .warming import warm_up
 
 __version__ = "0.1.0"
@@ -34,6 +35,7 @@ __all__ = [
     "array_equal",
     "balance",
     "bucket",
+    "cartesian",
     "concatenate",
     "cuda_available",
     "embedding_bag",
@@ -42,6 +44,7 @@ __all__ = [
     "from_awkward",
     "from_torch",
     "get_num_threads",
+    "group_by",
     "host_backend",
     "iter_parquet",
     "load",
@@ -60,6 +63,7 @@ __all__ = [
     "to_torch",
     "ungroup",
     "warm_up",
+    "write_parquet",
 ]
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .errors import import_extra
-from .interop import arrow, parquet, storage
+from .importing import public_fields
+from .interop import fields, parquet, storage, structs
 from .ops.inputs import whole_number
-from .ragged_array import as_nested, public
+from .primitives import CPU
+from .ragged_array import as_nested
 from .typing import Nulls
 
 
@@ -35,57 +36,82 @@ def load(path: Any, *, mmap: bool = False) -> Any:
     >>> ragged.load("rows.arrow", mmap=True)[[2, 0]]
     RaggedArray([[5], [2, 7]], dtype=int64)
     """
-    columns, single = storage.load(path, mmap)
-    arrays = {name: public(column) for name, column in columns.items()}
-    return arrays[storage.SINGLE_COLUMN] if single else arrays
-
-
-def from_table(table: Any, columns: str | Sequence[str], nulls: Nulls, fill: Any) -> Any:
-    arrays = {
-        name: public(arrow.from_column(table[name], name, nulls, fill, dense=True))
-        for name in table.column_names
-    }
-    return arrays[columns] if isinstance(columns, str) else arrays
+    saved = storage.Saved(path, mmap)
+    arrays = public_fields(dict(saved.columns()))
+    return arrays[storage.SINGLE_COLUMN] if saved.single else arrays
 
 
 def read_parquet(
-    path: Any, columns: str | Sequence[str], *, nulls: Nulls = "raise", fill: Any = None
+    path: Any,
+    columns: str | Sequence[str] | None = None,
+    *,
+    nulls: Nulls = "raise",
+    fill: Any = None,
 ) -> Any:
-    """Read a Parquet file or folder: one column's array, or a dict for a list of names.
+    """Read Parquet as a dict of all its columns or of a list of them, or as one column's array.
 
-    A column with no lists of varying length is a NumPy array. Files whose types differ are read in
-    a type that holds all their values. ``nulls`` and ``fill`` are as in
-    :func:`from_arrow`.
+    ``path`` is a file, a folder, a glob or a list. Files whose types differ are read in a type that
+    holds all their values, and folders such as ``year=2024`` add a column. ``"events.time"`` names
+    a struct's field. Types, ``nulls`` and ``fill`` are as for a table in :func:`from_arrow`.
 
     >>> import pyarrow as pa, pyarrow.parquet as pq
-    >>> pq.write_table(pa.table({"ids": [[2, 7], []], "label": [1, 0]}), "rows.parquet")
-    >>> ragged.read_parquet("rows.parquet", "ids")
+    >>> events = [[{"time": 2}, {"time": 7}], []]
+    >>> pq.write_table(pa.table({"user": ["a", "b"], "events": events}), "rows.parquet")
+    >>> ragged.read_parquet("rows.parquet")
+    {'user': array(['a', 'b'], dtype='<U1'),
+     'events': {'time': RaggedArray([[2, 7], []], dtype=int64)}}
+    >>> ragged.read_parquet("rows.parq*", "events.time")
     RaggedArray([[2, 7], []], dtype=int64)
     """
-    return from_table(parquet.read_table(path, columns), columns, nulls, fill)
+    files = parquet.Files(path)
+    files.require_known_fills(fill)
+    table = files.table(files.schema(columns))
+    return public_fields(structs.from_table(table, columns, nulls, fill))
 
 
 def iter_parquet(
     path: Any,
-    columns: str | Sequence[str],
-    batch_rows: int,
+    columns: str | Sequence[str] | None = None,
+    batch_rows: int = 65536,
     *,
     nulls: Nulls = "raise",
     fill: Any = None,
 ) -> Iterator[Any]:
-    """Read one Parquet file ``batch_rows`` at a time, in memory that does not grow with the file.
+    """As :func:`read_parquet`, ``batch_rows`` at a time, in memory that does not grow with a file.
+
+    Only the last batch may be shorter.
 
     >>> import pyarrow as pa, pyarrow.parquet as pq
     >>> pq.write_table(pa.table({"ids": [[2, 7], [], [5]]}), "rows.parquet")
     >>> [batch.tolist() for batch in ragged.iter_parquet("rows.parquet", "ids", 2)]
     [[[2, 7], []], [[5]]]
     """
-    size = whole_number(batch_rows, "batch_rows", 1)
-    # By default pyarrow reads whole column chunks ahead, and keeps them.
-    file = import_extra("pyarrow.parquet", "arrow").ParquetFile(
-        path, pre_buffer=False, buffer_size=1 << 20
-    )
-    batches = file.iter_batches(
-        size, columns=parquet.column_names(columns, file.schema_arrow, path)
-    )
-    return (from_table(arrow.pyarrow().table(batch), columns, nulls, fill) for batch in batches)
+    size, files = whole_number(batch_rows, "batch_rows", 1), parquet.Files(path)
+    files.require_known_fills(fill)
+    tables = files.batches(files.schema(columns), size)
+    return (public_fields(structs.from_table(table, columns, nulls, fill)) for table in tables)
+
+
+def write_parquet(path: Any, columns: Mapping[str, Any]) -> None:
+    """Write a dict of ragged and dense columns of one length, each with its own type.
+
+    A dict inside it becomes a struct, within the lists that its fields share. NaT becomes null, and
+    datetime64 in seconds becomes milliseconds, as Parquet has no seconds. The file takes the place
+    of an older one only when it is complete.
+
+    >>> ragged.write_parquet("out.parquet", {"user": ["a", "b"], "ids": ragged.array([[2, 7], []])})
+    >>> ragged.read_parquet("out.parquet")
+    {'user': array(['a', 'b'], dtype='<U1'), 'ids': RaggedArray([[2, 7], []], dtype=int64)}
+    """
+    if not isinstance(columns, Mapping) or not columns:
+        raise TypeError("write_parquet takes a dict of one or more columns, such as {'ids': a}.")
+    parquet.write(path, {name: _on_host(column, name) for name, column in columns.items()})
+
+
+def _on_host(x: Any, name: str) -> fields.Fields:
+    if isinstance(x, Mapping):
+        return {key: _on_host(field, fields.dotted(name, key)) for key, field in x.items()}
+    try:
+        return as_nested(x).to(CPU)
+    except TypeError as error:
+        raise TypeError(f"{fields.label(name)} cannot be written. {error}") from None

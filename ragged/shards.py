@@ -1,71 +1,131 @@
-"""Packing a dataset of many Parquet files, in one process or on a Dask cluster."""
+"""Working through many Parquet files, in one process or on a Dask cluster."""
 
 from __future__ import annotations
 
 import os
-import re
-import shutil
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .batching import pack
 from .errors import import_extra
-from .files import from_table, save
+from .files import read_parquet, save
 from .functions import concatenate
-from .interop import parquet
+from .importing import public_fields
+from .interop import fields, parquet, shard_folder, structs
 from .interop.storage import local_path
 from .ops.inputs import whole_number
+from .shard_dataset import Dataset
 from .typing import Nulls
 
-__all__ = ["pack_shards"]
+__all__ = ["Dataset", "map_shards", "open", "pack_shards"]
 
-_SHARD = re.compile(r"packed-\d{5,}\.arrow")
-_STAGING = ".unfinished-shards-"
-
-
-def _pack_shard(
-    source: Any,
-    target: Path,
-    schema: Any,
-    columns: list[str],
-    capacity: int,
-    nulls: Nulls,
-    fill: Any,
-) -> int:
-    """Gives the number of items that were cut."""
-    fields = from_table(parquet.read_table(source, columns, schema), columns, nulls, fill)
-    joined = concatenate([fields[name] for name in columns], axis=1)
-    rows = joined.head(capacity, axis=1)
-    save(target, rows.take(pack(rows.lengths, capacity)))
-    return len(joined.data) - len(rows.data)
+# From a source to what is saved, and a count for the caller.
+_Job = Callable[[Any], tuple[Any, int]]
 
 
-def _write_shards(
-    job: Callable[[Any, Path], Any], sources: list[Any], folder: Path, client: Any, progress: bool
-) -> tuple[list[Path], list[Any]]:
-    """The new shards take the old ones' place only once all are written."""
-    staging = folder / f"{_STAGING}{os.urandom(6).hex()}"
-    staging.mkdir(parents=True)
-    names = [f"packed-{i:05}.arrow" for i in range(len(sources))]
-    try:
-        targets = [staging / name for name in names]
+def _absolute(sources: Sequence[Any]) -> list[Any]:
+    """Workers have working directories of their own."""
+    if isinstance(sources, (str, os.PathLike)):
+        raise TypeError(
+            "sources must be a list of files, such as sorted(Path(folder).glob('*.parquet'))."
+        )
+    return [source if "://" in str(source) else os.path.abspath(source) for source in sources]
+
+
+def _save_shard(source: Any, target: Path, job: _Job) -> int:
+    result, count = job(source)
+    if result is None:
+        raise TypeError(f"The function gave None for {source}. Return an array or a dict of them.")
+    save(target, dict(fields.leaves(result)) if isinstance(result, Mapping) else result)
+    return count
+
+
+def _map(
+    job: _Job, sources: list[Any], folder: Any, client: Any, progress: bool
+) -> tuple[list[Path], int]:
+    """The shards' paths, and the sum of the jobs' counts."""
+    place, numbers = local_path(folder).absolute(), range(len(sources))
+    task = partial(_save_shard, job=job)
+    with shard_folder.writing(place, len(sources)) as staging:
+        targets = [shard_folder.shard_path(staging, number) for number in numbers]
         if client is None:
-            results = list(map(job, sources, targets))
+            total = sum(map(task, sources, targets))
         else:
-            tasks = client.map(job, sources, targets, key="shard", pure=False)
-            if progress and tasks:
-                import_extra("distributed", "dask").progress(tasks)
-            results = client.gather(tasks)
-        for old in folder.iterdir():
-            if _SHARD.fullmatch(old.name):
-                old.unlink()
-        return [(staging / name).rename(folder / name) for name in names], results
-    finally:
-        for unfinished in folder.glob(f"{_STAGING}*"):  # those of killed runs too
-            shutil.rmtree(unfinished, ignore_errors=True)
+            tasks = client.map(task, sources, targets, key="shard", pure=False)
+            try:
+                if progress and tasks:
+                    import_extra("distributed", "dask").progress(tasks)
+                total = sum(client.gather(tasks))
+            finally:
+                client.cancel(tasks)  # or after a failure the rest would still run
+    return [shard_folder.shard_path(place, number) for number in numbers], total
+
+
+def _apply(function: Callable[[Any], Any], source: Any, **options: Any) -> tuple[Any, int]:
+    return function(read_parquet(source, **options)), 0
+
+
+def map_shards(
+    function: Callable[[Any], Any],
+    sources: Sequence[Any],
+    folder: Any,
+    *,
+    columns: str | Sequence[str] | None = None,
+    nulls: Nulls = "raise",
+    fill: Any = None,
+    client: Any = None,
+    progress: bool = True,
+) -> list[Path]:
+    """Save ``function(read_parquet(source, columns))`` for each source, and return the paths.
+
+    ``function`` gives an array or a dict of columns, with the same names and axes each time. The
+    fields of a dict inside it are saved as ``"events.time"``. Source ``i`` becomes
+    ``folder/packed-0000i.arrow``, and the folder's earlier shards are replaced once all the new
+    ones are written.
+
+    A shard must fit in a worker's memory. With a Dask ``client``, shards are its tasks,
+    ``progress`` shows Dask's bar, and workers must see the same files. If one dies, ``function``
+    runs again for its shard.
+
+    >>> ragged.write_parquet("part.parquet", {"ids": ragged.array([[2, 7], [5]])})
+    >>> (path,) = ragged.shards.map_shards(
+    ...     lambda ids: ids.reverse(), ["part.parquet"], "reversed", columns="ids"
+    ... )
+    >>> ragged.load(path)
+    RaggedArray([[7, 2], [5]], dtype=int64)
+    """
+    job = partial(_apply, function, columns=columns, nulls=nulls, fill=fill)
+    return _map(job, _absolute(sources), folder, client, progress)[0]
+
+
+def open(folder: Any) -> Dataset:
+    """What :func:`map_shards` or :func:`pack_shards` saved, as one mapped, read-only dataset.
+
+    It pickles as its path, so it suits a ``DataLoader``. A folder with shards missing, or from two
+    runs, is a ``ValueError``.
+
+    >>> ragged.write_parquet("part.parquet", {"ids": ragged.array([[2, 7], [5]])})
+    >>> paths = ragged.shards.map_shards(lambda x: x["ids"], ["part.parquet"] * 2, "twice")
+    >>> rows = ragged.shards.open("twice")
+    >>> len(rows), rows[2], rows[[3, 0]]
+    (4, array([2, 7]), RaggedArray([[5], [2, 7]], dtype=int64))
+    """
+    return Dataset(folder)
+
+
+def _pack(
+    source: Any, schema: Any, columns: list[str], capacity: int, nulls: Nulls, fill: Any
+) -> tuple[Any, int]:
+    """The packs, and the number of items that were cut."""
+    files = parquet.Files(source)
+    files.require_known_fills(fill)
+    arrays = public_fields(structs.from_table(files.table(schema), columns, nulls, fill))
+    joined = concatenate([arrays[name] for name in columns], axis=1)
+    rows = joined.head(capacity, axis=1)
+    return rows.take(pack(rows.lengths, capacity)), len(joined.data) - len(rows.data)
 
 
 def pack_shards(
@@ -81,13 +141,9 @@ def pack_shards(
 ) -> list[Path]:
     """Join ``columns`` row by row, cut rows to ``capacity``, pack them, and save each shard.
 
-    Source ``i`` becomes ``folder/packed-0000i.arrow``, an array of shape ``(packs, None, None)``;
-    the paths are returned, and a warning counts any items that were cut. The folder's earlier
-    shards are replaced once all the new ones are written.
-
-    A shard must fit in a worker's memory. With a Dask ``client``, shards are its tasks,
-    ``progress`` shows Dask's bar, and workers must see the same files. The result is the same with
-    or without one, and if a worker dies.
+    It runs as :func:`map_shards` does, reading every source in one type. Each shard is an array of
+    shape ``(packs, None, None)``, the same with or without a ``client``. A warning counts any items
+    that were cut.
 
     >>> import pyarrow as pa, pyarrow.parquet as pq
     >>> pq.write_table(pa.table({"q": [[1, 2], [3]], "a": [[8], [9]]}), "shard.parquet")
@@ -95,19 +151,11 @@ def pack_shards(
     >>> ragged.load(path)
     RaggedArray([[[1, 2, 8], [3, 9]]], dtype=int64)
     """
-    if isinstance(sources, (str, os.PathLike)):
-        raise TypeError(
-            "sources must be a list of files, such as sorted(Path(folder).glob('*.parquet'))."
-        )
+    sources, capacity = _absolute(sources), whole_number(capacity, "capacity", 1)
     names = [columns] if isinstance(columns, str) else list(columns)
-    capacity, place = whole_number(capacity, "capacity", 1), local_path(folder).absolute()
-    # Workers have working directories of their own.
-    sources = [source if "://" in str(source) else os.path.abspath(source) for source in sources]
     schema = parquet.common_schema(sources, names)
-    job = partial(
-        _pack_shard, schema=schema, columns=names, capacity=capacity, nulls=nulls, fill=fill
-    )
-    paths, cuts = _write_shards(job, sources, place, client, progress)
-    if cut := sum(cuts):
+    job = partial(_pack, schema=schema, columns=names, capacity=capacity, nulls=nulls, fill=fill)
+    paths, cut = _map(job, sources, folder, client, progress)
+    if cut:
         warnings.warn(f"pack_shards cut {cut} items from rows over {capacity} long.", stacklevel=2)
     return paths

@@ -96,10 +96,9 @@ def test_hugging_face_datasets():
 
 def test_unsupported_types(monkeypatch):
     for column, message in [
-        (pl.Series("words", [["a"]]), "'words' has type .*string"),
-        (pa.array([[{"x": 1}]]), "struct<x: int64>"),
+        (pl.Series("clock", [[datetime.time(1)]]), "'clock' has type .*time64.*Select the other"),
+        (pa.array([[{"x": 1, "y": datetime.time(1)}]]), "'y' has type time64"),
         (pa.array([1]), "type int64"),
-        (pa.table({"ids": [[1]]}), "one column"),
         ([[1]], "ragged.array"),
     ]:
         with pytest.raises(TypeError, match=message):
@@ -113,7 +112,7 @@ def test_unsupported_types(monkeypatch):
 
 def test_parquet(tmp_path):
     path, rows = tmp_path / "rows.parquet", EXAMPLE * 5
-    table = {"ids": rows, "label": range(15), "text": ["x"] * 15, "holes": [None, [None], [1]] * 5}
+    table = {"ids": rows, "label": range(15), "holes": [None, [None], [1]] * 5}
     pq.write_table(pa.table(table), path, row_group_size=4)
     assert (
         ragged.read_parquet(path, "ids").tolist()
@@ -129,7 +128,5 @@ def test_parquet(tmp_path):
     for read in (ragged.read_parquet, lambda *arguments: list(ragged.iter_parquet(*arguments, 6))):
         with pytest.raises(ValueError, match="no column 'id'.*'ids'"):
             read(path, "id")
-        with pytest.raises(TypeError, match="'text' has type string"):
-            read(path, "text")
         with pytest.raises(ValueError, match="'holes' has null rows"):
             read(path, "holes")

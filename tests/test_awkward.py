@@ -31,7 +31,7 @@ def test_layouts(array):
     assert ragged.from_awkward(array).tolist() == array.tolist()
 
 
-@pytest.mark.parametrize("rows", [[[1, None]], [["a"]], [[{"x": 1}]], [1, 2], [[1, [2]]]], ids=str)
+@pytest.mark.parametrize("rows", [[[1, None]], [[1], None], [1, 2], [[1, [2]]]], ids=str)
 def test_unsupported(rows):
     with pytest.raises(TypeError, match="None|lists of numbers"):
         ragged.from_awkward(ak.Array(rows))

@@ -13,9 +13,9 @@ from ..core.nested import Nested, stacked
 from ..errors import import_extra
 from ..ops.concat import append
 from ..ops.constructing import checked_lengths
-from ..ops.fills import as_fill
 from ..ops.inputs import as_data
 from ..primitives import CPU
+from . import fields, items
 
 _TIME_UNITS = ("s", "ms", "us", "ns")
 
@@ -30,12 +30,12 @@ def _is_ragged(kind: Any) -> bool:
     return any(test(kind) for test in tests)
 
 
-def _plain(kind: Any) -> Any:
+def plain(kind: Any) -> Any:
     return getattr(kind, "storage_type", kind)
 
 
 def _dtype_of(leaf: Any) -> DType | None:
-    types, extension, leaf = pyarrow().types, getattr(leaf, "extension_name", ""), _plain(leaf)
+    types, extension, leaf = pyarrow().types, getattr(leaf, "extension_name", ""), plain(leaf)
     if extension.startswith("pandas."):  # its integers stand for something else
         return None
     if extension == "arrow.bool8":
@@ -54,11 +54,27 @@ def _dtype_of(leaf: Any) -> DType | None:
     return None
 
 
+def _decoded_dtype(leaf: Any) -> DType | None:
+    """As `_dtype_of`, for types that are converted too. A string's width is found later."""
+    types, kind = pyarrow().types, plain(leaf)
+    if types.is_dictionary(kind):
+        return _decoded_dtype(kind.value_type)
+    if types.is_decimal(kind):
+        return FLOAT64
+    if types.is_fixed_size_binary(kind):
+        return np.dtype(f"S{kind.byte_width}")
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return np.dtype("U")
+    if types.is_binary(kind) or types.is_large_binary(kind) or types.is_binary_view(kind):
+        return np.dtype("S")
+    return _dtype_of(leaf)
+
+
 def _nesting(kind: Any) -> list[Any]:
     """A type, and those inside it, down to its leaf."""
     kinds = [kind]
-    while _is_ragged(plain := _plain(kinds[-1])) or pyarrow().types.is_fixed_size_list(plain):
-        kinds.append(plain.value_type)
+    while _is_ragged(last := plain(kinds[-1])) or pyarrow().types.is_fixed_size_list(last):
+        kinds.append(last.value_type)
     return kinds
 
 
@@ -67,54 +83,91 @@ def leaf_of(kind: Any) -> Any:
 
 
 def is_readable(kind: Any) -> bool:
+    """Whether its items are numbers, bools or times as they stand."""
     return _dtype_of(leaf_of(kind)) is not None
 
 
 def from_column(column: Any, name: str | None, nulls: str, fill: Any, dense: bool) -> Nested:
     """Fixed-size lists inside the last ragged one are item axes. `dense` allows no levels."""
-    if nulls not in ("raise", "empty"):
-        raise ValueError(f"nulls must be 'raise' or 'empty', not {nulls!r}.")
-    pa, label = pyarrow(), "The column" if name is None else f"Column {name!r}"
+    fields.require_nulls_option(nulls)
+    pa, label = pyarrow(), fields.label(name)
     kinds = _nesting(column.type)
-    dtype = _dtype_of(kinds[-1])
-    if dtype is None or (len(kinds) == 1 and not dense):
+    dtype = _decoded_dtype(kinds[-1])
+    if dtype is None:
         raise TypeError(
-            f"{label} has type {column.type}, but must be lists of numbers, bools or times. "
-            "Select one column or field, and tokenise or encode strings first."
+            f"{label} has type {column.type}, but items must be numbers, bools, times or strings. "
+            "Select the other columns or fields by name, or cast this one first."
+        )
+    if len(kinds) == 1 and not dense:
+        raise TypeError(
+            f"{label} has type {column.type}, but must be lists or structs. Pass its table, or use "
+            "numpy.asarray."
         )
     untyped = pa.types.is_null(kinds[-1])
     if untyped and fill is not None:
         dtype = np.asarray(fill).dtype
-    ragged = (i + 1 for i, kind in enumerate(kinds) if _is_ragged(_plain(kind)))
+    ragged = (i + 1 for i, kind in enumerate(kinds) if _is_ragged(plain(kind)))
     depth = max(ragged, default=int(not dense))
-    chunks = [chunk for chunk in column.chunks if len(chunk)] or [pa.nulls(0, _plain(kinds[0]))]
-    parts = [_from_chunk(chunk, kinds, depth, dtype, label, nulls, fill) for chunk in chunks]
+    parts = [_from_chunk(each, kinds, depth, dtype, label, nulls, fill) for each in _chunks(column)]
+    if dtype.kind in "SU":
+        width = max(x.data.itemsize for x in parts) // np.dtype(f"{dtype.kind}1").itemsize
+        dtype = items.text_dtype(dtype.kind, width, sum(x.data.size for x in parts), label)
+        parts = [Nested(x.data.astype(dtype, copy=False), x.levels) for x in parts]
     x = parts[0] if len(parts) == 1 else append(parts)
-    return Nested(x.data, x.levels, untyped and fill is None)
+    return Nested(x.data, x.levels, untyped and fill is None and not len(x.data))
+
+
+def _chunks(column: Any) -> list[Any]:
+    return [chunk for chunk in column.chunks if len(chunk)] or [
+        pyarrow().nulls(0, plain(column.type))
+    ]
+
+
+def _validate(chunk: Any, label: str) -> None:
+    try:  # pyarrow trusts offsets, and aborts on bad ones; only date64 has values to check
+        chunk.validate(full="date64" not in str(chunk.type))
+    except (pyarrow().ArrowException, IndexError) as error:
+        raise ValueError(f"{label} is not valid Arrow data: {error}") from None
+
+
+def _opened(chunk: Any, label: str, nulls: str) -> tuple[np.ndarray, Any]:
+    """The lengths of lists, and what they hold."""
+    chunk = getattr(chunk, "storage", chunk)
+    if chunk.null_count and nulls == "raise":
+        raise ValueError(
+            f"{label} has null rows. To read them as empty, pass nulls='empty' to from_arrow "
+            "or read_parquet."
+        )
+    lengths = chunk.value_lengths().fill_null(0).to_numpy()
+    return lengths, chunk.flatten()  # skips what a slice or a null row hides
+
+
+def without_lists(column: Any, label: str, nulls: str) -> tuple[tuple[Level, ...], list[Any]]:
+    """A level for each depth of lists, and the chunks of what is inside them."""
+    levels, chunks = [], _chunks(column)
+    for _ in _nesting(column.type)[:-1]:
+        for chunk in () if levels else chunks:
+            _validate(chunk, label)
+        opened = [_opened(chunk, label, nulls) for chunk in chunks]
+        levels.append(checked_lengths(np.concatenate([lengths for lengths, _ in opened]), CPU))
+        chunks = [inner for _, inner in opened]
+    return tuple(levels), [getattr(chunk, "storage", chunk) for chunk in chunks]
 
 
 def _from_chunk(
     chunk: Any, kinds: list[Any], depth: int, dtype: DType, label: str, nulls: str, fill: Any
 ) -> Nested:
-    try:  # pyarrow trusts offsets, and aborts on bad ones; only date64 has values to check
-        chunk.validate(full=dtype != "M8[ms]" or not pyarrow().types.is_date(kinds[-1]))
-    except (pyarrow().ArrowException, IndexError) as error:
-        raise ValueError(f"{label} is not valid Arrow data: {error}") from None
+    _validate(chunk, label)
     lod = []
     for _ in range(depth):
-        chunk = getattr(chunk, "storage", chunk)
-        if chunk.null_count and nulls == "raise":
-            raise ValueError(
-                f"{label} has null rows. To read them as empty, pass nulls='empty' to from_arrow "
-                "or read_parquet."
-            )
-        lengths = chunk.value_lengths().fill_null(0).to_numpy()
+        lengths, chunk = _opened(chunk, label, nulls)
         lod.append(checked_lengths(lengths, CPU))
-        chunk = chunk.flatten()  # skips what a slice or a null row hides
 
     shape, masks = [len(chunk)], []
     while True:
         chunk = getattr(chunk, "storage", chunk)
+        if hasattr(chunk, "dictionary") and (dtype.itemsize or chunk.dictionary.null_count):
+            chunk = chunk.dictionary_decode()
         if chunk.null_count:
             masks.append(chunk.is_null().to_numpy(zero_copy_only=False).reshape(shape))
         if not hasattr(chunk.type, "list_size"):
@@ -122,7 +175,7 @@ def _from_chunk(
         size = chunk.type.list_size
         chunk = chunk.values.slice(chunk.offset * size, len(chunk) * size)
         shape.append(size)
-    data = _values(chunk, dtype).reshape(shape)
+    data = _values(chunk, dtype, label).reshape(shape)
     missing = None
     for mask in masks:
         mask = np.broadcast_to(mask.reshape(mask.shape + (1,) * (data.ndim - mask.ndim)), shape)
@@ -134,11 +187,7 @@ def _from_chunk(
         if rows is not None:
             lod.append(checked_lengths(rows.lengths(CPU) // max(prod(data.shape[1:]), 1), CPU))
     if missing is not None:
-        if fill is None and dtype.kind not in "mM":
-            raise ValueError(f"{label} has null items. Pass fill= to from_arrow or read_parquet.")
-        data = np.where(
-            missing, as_fill("NaT" if fill is None else fill, dtype, data.shape[1:]), data
-        )
+        data = items.filled(data, missing, fill, label)
     return Nested(as_data(data), stacked(tuple(lod)))
 
 
@@ -151,11 +200,24 @@ def _as_tensors(flat: np.ndarray, tensor: Any, rows: Level | None) -> Any:
     return data if rows is None else data.reshape((len(data) * data.shape[1], *data.shape[2:]))
 
 
-def _values(leaf: Any, dtype: DType) -> np.ndarray:
+def _strings(leaf: Any, kind: str, label: str) -> np.ndarray:
+    """Only the distinct ones pass through Python."""
+    coded = leaf if hasattr(leaf, "dictionary") else leaf.dictionary_encode()
+    distinct = items.as_text(coded.dictionary.to_pylist(), kind, len(leaf), label)
+    if not len(distinct):
+        return np.zeros(len(leaf), distinct.dtype)
+    return distinct[coded.indices.fill_null(0).to_numpy()]
+
+
+def _values(leaf: Any, dtype: DType, label: str) -> np.ndarray:
     """Whatever is stored, nulls or not; without a copy unless Arrow's layout is not NumPy's."""
     pa = pyarrow()
     if not len(leaf) or pa.types.is_null(leaf.type):
         return np.zeros(len(leaf), dtype)
+    if not dtype.itemsize:
+        return _strings(leaf, dtype.kind, label)
+    if pa.types.is_decimal(leaf.type):  # the direct cast misses the nearest float
+        leaf = leaf.cast(pa.large_string()).cast(pa.float64())
     if dtype.kind == "b":
         return leaf.cast(pa.bool_()).fill_null(False).to_numpy(zero_copy_only=False)
     stored = np.dtype("i4") if pa.types.is_date32(leaf.type) else dtype

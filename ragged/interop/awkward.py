@@ -1,4 +1,4 @@
-"""Awkward Array's lists."""
+"""Awkward Array's lists and records."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ..errors import import_extra
 from ..ops.constructing import from_offsets
 from ..ops.inputs import as_data
 from ..primitives import CPU
+from . import fields, items
 
 
 def is_lists(x: Any) -> bool:
@@ -20,26 +21,72 @@ def is_lists(x: Any) -> bool:
     return is_awkward and not str(x.type).rstrip("]").endswith(("string", "bytes"))
 
 
-def from_awkward(x: Any) -> Nested:
+def from_fields(x: Any, nulls: str, fill: Any) -> fields.Fields:
+    fields.require_nulls_option(nulls)
+    ak = import_extra("awkward", "awkward")
+
+    def unzipped(array: Any, outer: str | None) -> Any:
+        found = {key: unzipped(array[key], fields.dotted(outer, key)) for key in array.fields}
+        return found or (array, outer)
+
+    def read(field: tuple[Any, str | None]) -> Nested:
+        return from_awkward(*field, nulls, fields.fill_for(fill, field[1]))
+
+    arrays = unzipped(ak.Array(x), None)
+    fields.require_known_fills(fill, [name for name, _ in fields.leaves(arrays) if name])
+    return fields.mapped(read, arrays)
+
+
+def _is_rows(node: Any) -> bool:
+    return node.is_list and not node.parameter("__array__")
+
+
+def _with_empty_rows(ak: Any, rows: Any, present: np.ndarray) -> Any:
+    rows, lengths = rows.to_ListOffsetArray64(True), np.zeros(len(present) + 1, np.int64)
+    lengths[1:][present] = np.diff(rows.offsets.data)
+    return ak.contents.ListOffsetArray(ak.index.Index64(lengths.cumsum()), rows.content)
+
+
+def from_awkward(x: Any, name: str | None = None, nulls: str = "raise", fill: Any = None) -> Nested:
+    """One array. If it is a named field, it may be dense."""
     ak = import_extra("awkward", "awkward")
     array = ak.to_packed(ak.to_backend(x, "cpu"))
-    node, layers = array.layout, []
-    while node.is_option or node.is_indexed or (node.is_list and not node.parameter("__array__")):
+    label = f"{'The array' if name is None else f'Field {name!r}'} ({array.type})"
+    node, layers, present = array.layout, [], None
+    while node.is_option or node.is_indexed or _is_rows(node):
         if node.is_list:
             layers.append(node)
             node = node.content
-        elif len(present := node.project()) == len(node):
-            node = present.to_packed()
+        elif len(kept := node.project().to_packed()) == len(node):
+            node = kept
+        elif not _is_rows(kept):
+            node, present = kept, node.mask_as_bool(valid_when=True)
+        elif nulls == "empty":
+            node = _with_empty_rows(ak, kept, node.mask_as_bool(valid_when=True))
         else:
-            raise TypeError(
-                f"The array ({array.type}) holds None. Use ak.fill_none or ak.drop_none."
-            )
-    if not (node.is_numpy or node.is_unknown) or array.ndim < 2:
-        raise TypeError(f"from_awkward needs lists of numbers, not {array.type}. Select one field.")
+            raise TypeError(f"{label} has rows of None. Pass nulls='empty' to from_awkward.")
+    text = {"string": "U", "bytestring": "S"}.get(node.parameter("__array__"))
+    if not (node.is_numpy or node.is_unknown or text) or (array.ndim < 2 and name is None):
+        raise TypeError(
+            f"{label} must be lists of numbers, bools, times or strings, or records for "
+            "from_awkward. Select the other fields, or convert this one first."
+        )
     data: Any = node.data if node.is_numpy else np.zeros(0)
+    if text:
+        data = items.as_text(node.to_list(), text, len(node), label)
+    if present is not None:
+        if node.is_unknown and fill is not None:
+            data = data.astype(np.asarray(fill).dtype)
+        if fill is None and items.needs_fill(data.dtype):
+            raise TypeError(f"{label} holds None. Pass fill= to from_awkward.")
+        spread = np.zeros((len(present), *data.shape[1:]), data.dtype)
+        spread[present] = data
+        data = items.filled(spread, ~present.reshape(-1, *[1] * (data.ndim - 1)), fill, label)
     while layers and layers[-1].is_regular:
         fixed = layers.pop()
         data = data.reshape((len(fixed), fixed.size, *data.shape[1:]))
+    if not layers and name is not None:
+        return Nested(as_data(data))
     if not layers:
         level = Level.uniform(data.shape[0], data.shape[1], CPU)
         return Nested(as_data(data.reshape((level.total, *data.shape[2:]))), (level,))
@@ -49,7 +96,7 @@ def from_awkward(x: Any) -> Nested:
         else from_offsets(layer.offsets.data, len(layer.content), CPU)
         for layer in layers
     )
-    return Nested(as_data(data), stacked(levels), node.is_unknown)
+    return Nested(as_data(data), stacked(levels), node.is_unknown and present is None)
 
 
 def to_awkward(x: Nested) -> Any:

@@ -36,7 +36,22 @@ def columnar(x: Any) -> tuple[Any, str | None] | None:
     return (column, name) if is_readable(column.type) else None
 
 
-def as_chunks(x: Any, filling: bool = False) -> tuple[Any, str | None]:
+def as_table(x: Any) -> Any:
+    """`x` as pyarrow's Table, or None if it is not a table."""
+    pa = pyarrow()
+    if isinstance(x, (pa.Table, pa.RecordBatch)):
+        return pa.table(x)
+    if hasattr(x, "iloc") and x.ndim == 2:
+        columns = [_from_pandas(series) for _, series in x.items()]
+        return pa.table(columns, [str(name) for name in x.columns])
+    if hasattr(x, "with_format") and hasattr(x, "features"):
+        if reason := _unreadable(x):
+            raise TypeError(f"{reason} Use ragged.array on each column, which reads its rows.")
+        return x.with_format("arrow")[:]
+    return pa.table(x) if hasattr(x, "columns") and hasattr(x, "__arrow_c_stream__") else None
+
+
+def as_chunks(x: Any) -> tuple[Any, str | None]:
     """A ChunkedArray, through Arrow's C interface, and the column's name if it has one."""
     pa = pyarrow()
     if _is_hugging_face(x):
@@ -44,7 +59,7 @@ def as_chunks(x: Any, filling: bool = False) -> tuple[Any, str | None]:
     name = getattr(x, "name", None)
     name = name if isinstance(name, str) and name else None
     if _is_pandas(x):  # before pandas 3, a Series has no C interface
-        x = _from_pandas(x, filling)
+        x = _from_pandas(x)
     if isinstance(x, (pa.Array, pa.ChunkedArray)):
         return pa.chunked_array([x]) if isinstance(x, pa.Array) else x, name
     if hasattr(x, "__arrow_c_stream__"):
@@ -52,7 +67,7 @@ def as_chunks(x: Any, filling: bool = False) -> tuple[Any, str | None]:
     if hasattr(x, "__arrow_c_array__"):
         return pa.chunked_array([pa.array(x)]), None
     raise TypeError(
-        f"from_arrow takes an Arrow, Polars, pandas or Hugging Face column, not "
+        f"from_arrow takes an Arrow, Polars, pandas or Hugging Face column or table, not "
         f"{type(x).__name__}. For Python lists, use ragged.array."
     )
 
@@ -78,19 +93,14 @@ def _from_hugging_face(column: Any) -> Any:
     return column.source.with_format("arrow")[column.column_name]
 
 
-def _from_pandas(series: Any, filling: bool) -> Any:
-    """Python's lists in a Series are converted by pyarrow, but for two things that it loses."""
+def _from_pandas(series: Any) -> Any:
+    """Python's lists in a Series are converted by pyarrow, but for nanoseconds, which it loses."""
     pa = pyarrow()
     column = pa.array(series)
     if series.dtype != object or leaf_of(column.type) == column.type:
         return column
     leaf, missing = leaf_of(column.type), series.isna().to_numpy()
-    if pa.types.is_temporal(leaf):  # nanoseconds
+    if pa.types.is_temporal(leaf):
         rows = to_arrow(from_lists(series[~missing].tolist(), None, None))
         return rows.take(pa.array(np.cumsum(~missing) - 1, mask=missing))
-    if (pa.types.is_floating(leaf) or pa.types.is_null(leaf)) and not filling:  # NaN
-        try:
-            return pa.array(series.to_numpy(), mask=missing, from_pandas=False)
-        except pa.ArrowInvalid:  # pandas.NA, which is a null
-            pass
     return column

@@ -21,7 +21,7 @@ from ..core.nested import Nested
 from ..ops.constructing import from_offset_lists
 from ..ops.inputs import as_data, require_fixed_size
 from ..primitives import CPU, to_host
-from . import dtype_json
+from . import dtype_json, fields
 from .arrow import nest, over_bytes, pyarrow
 
 VERSION = 1
@@ -57,7 +57,7 @@ def local_path(path: Any) -> Path:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` only once all of it is on disk."""
     path = path.resolve()
     if path.exists() and not path.is_file():
@@ -79,11 +79,7 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
 
 def save(path: Any, columns: dict[str, Nested], single: bool) -> None:
     pa = pyarrow()
-    if not all(isinstance(name, str) for name in columns):
-        raise TypeError(f"Column names must be strings, not {list(columns)}.")
-    if len({x.rows for x in columns.values()}) > 1:
-        rows = ", ".join(f"{name!r} has {x.rows}" for name, x in columns.items())
-        raise ValueError(f"All columns must have the same number of rows, but {rows}.")
+    fields.require_one_length(columns)
     arrays, entries = {}, {}
     for name, column in columns.items():
         data, levels = to_host(column.data), column.levels
@@ -102,10 +98,14 @@ def save(path: Any, columns: dict[str, Nested], single: bool) -> None:
         "contents": contents,
         "contents_crc32": zlib.crc32(contents.encode()),
     }
-    batch = pa.record_batch(arrays, metadata={_KEY: json.dumps(header)})
+    write_batch(path, pa.record_batch(arrays, metadata={_KEY: json.dumps(header)}))
+
+
+def write_batch(path: Any, batch: Any) -> None:
+    pa = pyarrow()
     options = pa.ipc.IpcWriteOptions(allow_64bit=True)
     with (
-        _replacing(local_path(path)) as file,
+        replacing(local_path(path)) as file,
         pa.ipc.new_file(file, batch.schema, options=options) as writer,
     ):
         writer.write_batch(batch)
@@ -115,30 +115,51 @@ class _Refused(ValueError):
     """The file is sound, but not one that this release reads."""
 
 
-def load(path: Any, mapped: bool) -> tuple[dict[str, Nested], bool]:
+class Saved:
+    """A file whose header has been checked. Its columns are checked when they are asked for."""
+
+    def __init__(self, path: Any, mapped: bool) -> None:
+        pa = pyarrow()
+        with open(path, "rb") as file:
+            empty = not os.fstat(file.fileno()).st_size  # which cannot be mapped
+            raw: Any = (
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                if mapped and not empty
+                else np.fromfile(file, np.uint8)
+            )
+        if isinstance(raw, mmap.mmap) and hasattr(mmap, "MADV_RANDOM"):
+            raw.madvise(mmap.MADV_RANDOM)  # or each row that is read brings megabytes of others
+        if bytes(raw[:4]) == b"PAR1":
+            raise ValueError(f"{path} is a Parquet file. Use ragged.read_parquet.")
+        self._path, self._raw = path, raw
+        with reporting_damage(path):
+            reader = pa.ipc.open_file(pa.py_buffer(raw))
+            contents = _contents(reader.schema.metadata or {})
+            self.single: bool = contents["single"]
+            self.entries: dict[str, Any] = contents["columns"]
+            self.batch = reader.get_batch(0)
+            self.batch.validate()
+            if reader.num_record_batches != 1 or self.batch.schema.names != list(self.entries):
+                raise ValueError("its columns are not the ones listed")
+
+    @property
+    def checksum(self) -> int:
+        """Of the header, which holds the checksums of all the rest."""
+        return json.loads(self.batch.schema.metadata[_KEY])["contents_crc32"]
+
+    def columns(self) -> dict[str, Nested]:
+        with reporting_damage(self._path):
+            return {
+                name: _column(self.batch[name], entry, self._raw)
+                for name, entry in self.entries.items()
+            }
+
+
+@contextmanager
+def reporting_damage(path: Any) -> Iterator[None]:
     pa = pyarrow()
-    with open(path, "rb") as file:
-        empty = not os.fstat(file.fileno()).st_size  # which cannot be mapped
-        raw: Any = (
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            if mapped and not empty
-            else np.fromfile(file, np.uint8)
-        )
-    if isinstance(raw, mmap.mmap) and hasattr(mmap, "MADV_RANDOM"):
-        raw.madvise(mmap.MADV_RANDOM)  # or each row that is read brings megabytes of others
-    if bytes(raw[:4]) == b"PAR1":
-        raise ValueError(f"{path} is a Parquet file. Use ragged.read_parquet.")
     try:
-        reader = pa.ipc.open_file(pa.py_buffer(raw))
-        contents = _contents(reader.schema.metadata or {})
-        batch = reader.get_batch(0)
-        batch.validate()
-        if reader.num_record_batches != 1 or batch.schema.names != list(contents["columns"]):
-            raise ValueError("its columns are not the ones listed")
-        entries = contents["columns"].items()
-        return {name: _column(batch[name], entry, raw) for name, entry in entries}, contents[
-            "single"
-        ]
+        yield
     except _Refused as error:
         raise ValueError(f"{path} {error}") from None
     except (

@@ -1,0 +1,113 @@
+"""Arrow's structs and tables as dicts of arrays, in and out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.nested import Nested
+from . import arrow, fields
+from .arrow import pyarrow
+from .fields import Fields
+
+
+def _members(kind: Any) -> list[Any]:
+    """The fields of the struct that `kind` is, or holds in lists."""
+    leaf = arrow.plain(arrow.leaf_of(kind))
+    return list(leaf) if pyarrow().types.is_struct(leaf) else []
+
+
+def field_names(members: Any, outer: str | None = None) -> Iterator[str]:
+    """The dotted name of each array in a schema."""
+    for member in members:
+        name = fields.dotted(outer, member.name)
+        yield from field_names(inner, name) if (inner := _members(member.type)) else [name]
+
+
+def route(name: str, members: Any) -> list[str] | None:
+    """The column and fields that a dotted name passes through. A name may itself hold dots."""
+    for member in sorted(members, key=lambda member: -len(member.name)):
+        if name == member.name:
+            return [name]
+        if name.startswith(f"{member.name}.") and (
+            rest := route(name[len(member.name) + 1 :], _members(member.type))
+        ):
+            return [member.name, *rest]
+    return None
+
+
+def _read(column: Any, name: str | None, nulls: str, fill: Any, only: Sequence[str] = ()) -> Fields:
+    """With `only`, the one field at the end of that route."""
+    if not (members := _members(column.type)):
+        return arrow.from_column(column, name, nulls, fields.fill_for(fill, name), dense=True)
+    names = [member.name for member in members]
+    if len(set(names)) < len(names):
+        raise ValueError(f"{fields.label(name)} has fields of the same name, {names}. Rename them.")
+    levels, chunks = arrow.without_lists(column, fields.label(name), nulls)
+    children = [chunk.flatten() for chunk in chunks]  # a null struct's fields are null
+    found = {}
+    for i, member in enumerate(members):
+        if not only or member.name == only[0]:
+            child = pyarrow().chunked_array([each[i] for each in children], member.type)
+            inner = _read(child, fields.dotted(name, member.name), nulls, fill, only[1:])
+            found[member.name] = fields.mapped(lambda x: x.under(levels), inner)
+    return found[only[0]] if only else found
+
+
+def from_column(column: Any, name: str | None, nulls: str, fill: Any) -> Fields:
+    """Lists, or a struct, whose fields `fill` names without the column's own name."""
+    fields.require_nulls_option(nulls)
+    if members := _members(column.type):
+        fields.require_known_fills(fill, list(field_names(members)))
+        return _read(column, None, nulls, fill)
+    fields.require_known_fills(fill, [] if name is None else [name])
+    return arrow.from_column(column, name, nulls, fields.fill_for(fill, name), dense=False)
+
+
+def from_table(table: Any, columns: str | Sequence[str] | None, nulls: str, fill: Any) -> Fields:
+    fields.require_nulls_option(nulls)
+
+    def read(name: str) -> Fields:
+        column, *only = route(name, table.schema) or [name]
+        return _read(table[column], column, nulls, fill, only)
+
+    if isinstance(columns, str):
+        return read(columns)
+    return {name: read(name) for name in (table.column_names if columns is None else columns)}
+
+
+def _leaf(x: Nested, name: str) -> Any:
+    data = x.data
+    if 0 in data.shape[1:]:
+        raise TypeError(f"Parquet has no type for {name!r}, of shape {x.shape}. Use ragged.save.")
+    if isinstance(data, np.ndarray) and data.dtype.kind in "SU":
+        pa = pyarrow()  # given the array itself, it would cut each string at its first zero
+        kind = pa.large_string() if data.dtype.kind == "U" else pa.large_binary()
+        return arrow.nest(pa.array(data.reshape(-1).tolist(), kind), data.shape, x.levels)
+    try:
+        return arrow.to_arrow(x)
+    except TypeError as error:
+        raise TypeError(f"{fields.label(name)} cannot be written. {error}") from None
+
+
+def _column(x: Fields, name: str) -> Any:
+    """A dict is a struct, inside the lists that all its fields share."""
+    if isinstance(x, Nested):
+        return _leaf(x, name)
+    if not x:
+        raise ValueError(f"{fields.label(name)} is an empty dict. Leave it out.")
+    outermost = [a.levels[0] if a.levels else None for _, a in fields.leaves(x)]
+    if outermost and (level := outermost[0]) and all(other is level for other in outermost):
+        inner = _column(fields.mapped(lambda a: a.inside(0), x), name)
+        return arrow.nest(inner, (), (level,))
+    children = [_column(field, fields.dotted(name, key)) for key, field in x.items()]
+    return pyarrow().StructArray.from_arrays(children, list(x))
+
+
+def to_table(columns: dict[str, Fields]) -> Any:
+    fields.require_one_length(dict(fields.leaves(columns)))
+    return pyarrow().table(
+        {name: _column(fields.sharing_levels(x), name) for name, x in columns.items()}
+    )
