@@ -16,7 +16,7 @@ import ragged
 from . import contest, datasets, device, operations, peers, report, startup
 from .timing import machine, seconds
 
-SECTIONS = ("device", "host", "operations", "datasets", "training", "starting")
+SECTIONS = ("device", "host", "operations", "datasets", "tables", "training", "starting")
 
 
 def _gpu_can_be_timed(required: bool) -> bool:
@@ -31,6 +31,10 @@ def _measure(section: str, scale: float, asked_for: bool) -> Iterator[dict[str, 
         yield startup.run()
     elif section == "datasets":
         yield datasets.run(scale)
+    elif section == "tables":
+        from . import tables  # imports Polars, whose threads are limited by now
+
+        yield tables.run(scale)
     elif section == "training":
         if find_spec("torch"):
             from . import training  # imports PyTorch, whose threads are limited by now

@@ -184,6 +184,13 @@ def datasets(results: dict[str, Any]) -> Iterator[Goal]:
     yield Goal("Per cent of the packs filled", 99, True, {"pack": 100 * packing["fill"]})
 
 
+def tables(entries: list[Entry]) -> Iterator[Goal]:
+    speedups = _each(entries, speedup, ["tables"])
+    mean = {"all": geometric_mean(speedups.values())}
+    yield Goal("Speed-up over the best peer, geometric mean", 2.5, True, mean)
+    yield Goal("Speed-up over the best peer, each job", 1, True, speedups)
+
+
 def training(entries: list[Entry]) -> Iterator[Goal]:
     def behind(e: Entry) -> float | None:
         return 1 / ahead if (ahead := speedup(e)) else None

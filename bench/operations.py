@@ -124,6 +124,21 @@ OPERATIONS = {
         lambda row: row[np.append(True, row[1:] != row[:-1])],
         "scalars",
     ),
+    "run_lengths": Operation(
+        lambda a: a.run_lengths(),
+        lambda row: np.diff(np.flatnonzero(np.r_[True, row[1:] != row[:-1], True])),
+        "scalars",
+    ),
+    "median": Operation(lambda a: a.median(axis=1), np.median, "scalars"),
+    "cummax": Operation(lambda a: a.cummax(axis=1), np.maximum.accumulate),
+    "diff": Operation(lambda a: a.diff(), lambda row: np.diff(row, axis=0)),
+    "fill_forward": Operation(lambda a: a.fill_forward(), lambda row: row),
+    "rolling(8, sum)": Operation(
+        lambda a: a.rolling(8, "sum"),
+        lambda row: [row[max(0, t - 7) : t + 1].sum(0) for t in range(len(row))],
+    ),
+    "a.isin(a)": Operation(lambda a: a.isin(a), lambda row: row == row, "scalars"),
+    "shuffle, sum": Operation(lambda a: a.shuffle(0).sum(axis=1), np.sum, "scalars"),
     "(a % 8).bincount(8)": Operation(
         lambda a: (a % 8).bincount(8), lambda row: np.bincount(row % 8, minlength=8), "integers"
     ),

@@ -208,6 +208,16 @@ def datasets(results: dict[str, Any]) -> list[str]:
     return [_goals(goals.datasets(results)), _table(("Job", "ragged", "Beside"), rows)]
 
 
+def tables(results: dict[str, Any]) -> list[str]:
+    entries, peers = results["entries"], ("Polars", "Awkward")
+    rows = [
+        (e["operation"], duration(e["ours"]),
+         *(duration(e["peers"][name]) if name in e["peers"] else "" for name in peers), _rival(e)[1])
+        for e in entries
+    ]  # fmt: skip
+    return [_goals(goals.tables(entries)), _table(("Job", "ragged", *peers, "Speed-up"), rows)]
+
+
 def training(results: dict[str, Any]) -> list[str]:
     entries = results["entries"]
     peers = list(dict.fromkeys(name for e in entries for name in e["peers"]))
@@ -236,6 +246,7 @@ def markdown(section: str, results: dict[str, Any]) -> str:
         "device": device,
         "operations": operations,
         "datasets": datasets,
+        "tables": tables,
         "training": training,
         "starting": starting,
     }

@@ -16,8 +16,9 @@ from .core.level import Level
 from .core.nested import Nested, require_equal_levels
 from .dispatch import dispatching
 from .methods.base import unwrap
+from .ops import grouping
 from .ops.constructing import checked_lengths
-from .ops.inputs import as_data, clip, whole_number
+from .ops.inputs import as_data, as_vector, clip, whole_number
 from .ops.selection import select_rows
 from .primitives import to_host
 from .ragged_array import DenseOrRagged, RaggedArray
@@ -223,11 +224,10 @@ def ungroup(grouped: RaggedArray, plan: RaggedArray) -> DenseOrRagged:
     """
     if not isinstance(grouped, RaggedArray) or not isinstance(plan, RaggedArray):
         raise TypeError("ungroup takes two RaggedArrays. For flat results, use plan.with_data.")
-    rows = to_host(plan.data)
-    inverse = np.full(len(rows), -1, INT64)
-    if plan.ndim == 2 and rows.dtype.kind in "iu" and ((rows >= 0) & (rows < len(rows))).all():
-        inverse[rows] = np.arange(len(rows))
-    if (inverse < 0).any():
+    rows, inverse = plan._nested.data, None
+    if plan.ndim == 2 and (rows.dtype.kind in "iu" or not rows.size):
+        inverse = grouping.inverted(as_vector(rows, "plan"))
+    if inverse is None:
         raise ValueError("A plan must hold every row's index exactly once. Use the whole plan.")
     x: Nested = grouped._nested
     require_equal_levels(x.levels[:1], plan._nested.levels, "ungroup")

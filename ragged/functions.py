@@ -15,6 +15,7 @@ from .methods.base import unwrap
 from .ops import bags, by_index, concat, lists, numbering
 from .ops.converting import converted
 from .ops.inputs import as_data, whole_number
+from .ops.remembering import planned_once
 from .primitives import CPU, device_name, transfer
 from .ragged_array import DenseOrRagged, RaggedArray, as_nested, public
 from .typing import Dense
@@ -126,7 +127,7 @@ def take(values: Any, indices: Any) -> Any:
     [[[2.0, 2.5], [0.0, 0.5]], []]
     """
     source = as_nested(values)
-    result = by_index.take(source, unwrap(indices)).apply(source.data)
+    result = planned_once(by_index.take, source, unwrap(indices), indices).apply(source.data)
     return public(result)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from .core.level import Level
 from .display.text import format_dense
 from .ops.constructing import from_offset_lists
 from .primitives import CPU, to_host
+
+_known: WeakValueDictionary[tuple[Level, ...], LoD] = WeakValueDictionary()
 
 
 class LoD:
@@ -27,7 +30,7 @@ class LoD:
     (2, array([0, 2, 2, 5]))
     """
 
-    __slots__ = ("_levels",)
+    __slots__ = ("__weakref__", "_levels")
     __module__ = "ragged"  # pickles name the class by this
     _levels: tuple[Level, ...]
 
@@ -37,8 +40,11 @@ class LoD:
 
     @classmethod
     def _of(cls, levels: tuple[Level, ...]) -> LoD:
-        lod = cls.__new__(cls)
-        lod._levels = levels
+        """One object for the same levels, for as long as anything holds it."""
+        if (lod := _known.get(levels)) is None:
+            lod = cls.__new__(cls)
+            lod._levels = levels
+            _known[levels] = lod
         return lod
 
     def _level(self, level: int) -> Level:

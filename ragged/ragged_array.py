@@ -21,7 +21,8 @@ from .methods.numpy_api import NumpyApi
 from .methods.ordering import Ordering
 from .methods.reducing import Reducing
 from .methods.selecting import Selecting
-from .ops import constructing, lists, pad
+from .methods.series import Series
+from .ops import constructing, grouping, lists, pad
 from .ops.inputs import as_data
 from .primitives import CPU, device_name, is_buffer
 from .typing import Dense, Side
@@ -43,7 +44,13 @@ def public(x: Nested) -> Any:
 
 
 class Methods(
-    Moving[D, E], Selecting[D, E], Reducing[D, E], Ordering[D, E], NumpyApi[D, E], Exporting[D, E]
+    Moving[D, E],
+    Selecting[D, E],
+    Reducing[D, E],
+    Ordering[D, E],
+    Series[D, E],
+    NumpyApi[D, E],
+    Exporting[D, E],
 ):
     __slots__ = ()
 
@@ -102,13 +109,19 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         return cls._of(inner.under(lod._levels), None if inner.levels else lod)
 
     @classmethod
-    def from_row_ids(cls: type[Self], data: Any, row_ids: Any, n_rows: int | None = None) -> Self:
-        """Put each item in the row that ``row_ids`` names. They must not decrease.
+    def from_row_ids(
+        cls: type[Self], data: Any, row_ids: Any, n_rows: int | None = None, *, sorted: bool = True
+    ) -> Self:
+        """Put each item in the row that ``row_ids`` names.
+
+        They must not decrease, unless ``sorted=False``. Items keep their order within a row.
 
         >>> ragged.RaggedArray.from_row_ids([2, 7, 5], [0, 0, 2], n_rows=4)
         RaggedArray([[2, 7], [], [5], []], dtype=int64)
         """
         inner = as_nested(data)
+        if not sorted:
+            return cls._of(grouping.from_unsorted_row_ids(inner, row_ids, n_rows))
         level = constructing.from_row_ids(row_ids, n_rows, inner.rows, inner.data.device)
         return cls._of(inner.under((level,)))
 

@@ -193,11 +193,19 @@ def reduce(d):
 
 
 def scan(d):
-    op = d.one("sum", "prod", "discounted")
-    data = tamed(op, d.values(FLOATS if op == "discounted" else ARITHMETIC))
+    op = d.one("sum", "prod", "discounted", "min", "max", "valid")
+    data = tamed(op, d.values(FLOATS if op in ("discounted", "valid") else ARITHMETIC))
     factors = d.rng.choice([0.5, -0.75, 1, 0], data.shape).astype(widened(data.dtype))
     discount = d.one(0.5, -0.75, 1.0, factors, factors) if op == "discounted" else 0.0
-    return op, data, d.offsets, sum_dtype(data.dtype), discount, d.flag()
+    dtype = data.dtype if op in ("min", "max") else sum_dtype(data.dtype)
+    return op, data, d.offsets, dtype, discount, d.flag()
+
+
+def search_rows(d):
+    data, rows = d.values(item=()), offsets_of(d.rng.integers(0, 4, d.rows))
+    keys = d.rng.choice(np.append(data, np.ones(1, data.dtype)), rows[-1])
+    order = np.lexsort((data.astype(widened(data.dtype)), np.arange(d.rows).repeat(d.lengths)))
+    return data[order], d.offsets, keys, rows, d.flag()
 
 
 def bag(d, dtypes, ids=None):
@@ -298,6 +306,7 @@ INDEXING = {
     "extremes": lambda d: (random_bytes(d.total + 1, "i8", (), d.seed),),
     "nonzero": nonzero,
     "searchsorted": lambda d: (d.offsets[d.flag() :], d.rng.integers(-2, d.total + 2, d.rows)),
+    "search_rows": search_rows,
     "bincount": bincount,
     "isin": isin,
     "all_equal": all_equal,

@@ -149,7 +149,10 @@ CASES = {
     "from_lengths": [lambda x: x.kind.from_lengths(x.t.data, [4, 0, 5]).sum(1)],
     "from_lod": [lambda x: x.kind.from_lod(x.t.data, [[0, 1, 2], [0, 4, 9]]).sum(2)],
     "from_spans": [lambda x: x.kind.from_spans(x.t.data, [3, 0, 2], [7, 0, 5])],
-    "from_row_ids": [lambda x: x.kind.from_row_ids(x.row, [0, 0, 2, 2, 2]).sum(1)],
+    "from_row_ids": [
+        lambda x: x.kind.from_row_ids(x.row, [0, 0, 2, 2, 2]).sum(1),
+        lambda x: x.kind.from_row_ids(x.row, [2, 0, 2, 3, 0], sorted=False),
+    ],
     "take": [lambda x: x.t.take([2, 0, 2, 1])],
     "__getitem__": [
         lambda x: x.t[x.flags],
@@ -175,6 +178,38 @@ CASES = {
     "topk": [scalars(lambda x: x.t.topk(2))],
     "unique": [scalars(lambda x: x.t.unique())],
     "unique_consecutive": [scalars(lambda x: x.t.unique_consecutive())],
+    "median": reductions("median"),
+    "quantile": [lambda x: x.t.quantile(0.3, x.axis, fill=0), lambda x: x.t.quantile(0.7, 0)],
+    "cummax": [lambda x: x.t.cummax(x.axis), lambda x: x.t.cummax(x.axis, reverse=True)],
+    "cummin": [lambda x: x.t.cummin(x.axis)],
+    "diff": [lambda x: x.t.diff()],
+    "fill_forward": [
+        lambda x: x.t.fill_forward(x.flags),
+        lambda x: np.nan_to_num(np.where(x.mask, np.nan, x.t).fill_forward()),
+    ],
+    "fill_backward": [
+        lambda x: x.t.fill_backward(x.t > 0.97),
+        lambda x: np.nan_to_num(np.where(x.mask, np.nan, x.t).fill_backward()),
+    ],
+    "rolling": [lambda x, op=op: x.t.rolling(2, op) for op in ("sum", "mean", "min", "max")],
+    "shuffle": along("shuffle", 1),
+    "combinations": [*along("combinations"), lambda x: x.t.combinations(3)],
+    "cartesian": [
+        lambda x: ragged.cartesian(x.t, x.w),
+        lambda x: ragged.cartesian(x.t, x.u, nested=True),
+    ],
+    "across rows": [
+        lambda x: (
+            x.t.sum(0),
+            x.t.max(0),
+            x.t.mean(0, where=x.mask, fill=0),
+            x.t.sum(0, weights=x.w),
+        ),
+        only("nested", lambda x: x.t.var(1, keepdims=True)),
+    ],
+    "numpy": [
+        lambda x: (np.stack([x.t, x.u], -1), np.diff(x.t, 2, x.axis), np.nansum(x.t, x.axis))
+    ],
     "bincount": [lambda x: x.ids.bincount(4, x.w)],
     "with_data": [lambda x: x.t.with_data(x.u.data)],
     "astype": [lambda x: x.t.astype(x.u.dtype)],
@@ -217,6 +252,9 @@ WITHOUT_FLOATS = [
     "argmin",
     "argsort",
     "find",
+    "isin",
+    "run_lengths",
+    "searchsorted",
     "plot",
     "positions",
     "row_ids",

@@ -148,7 +148,7 @@ def rounded(exact, dtype):
 @pytest.mark.parametrize("name", [name for name in COMPUTING if name != "bag_dot"])
 def test_computing(on, name):
     alike = name in ("scan", "softmax_gradient")  # a second buffer has the data's shape
-    for seed in seeds(on, {"reduce": 208, "scan": 78}.get(name, 40)):
+    for seed in seeds(on, {"reduce": 208, "scan": 130}.get(name, 40)):
         d = Draw(seed)
         arguments = COMPUTING[name](d)
         op, data = arguments[:2] if isinstance(arguments[0], str) else ("sum", arguments[0])

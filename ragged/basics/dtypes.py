@@ -15,6 +15,7 @@ BOOL = np.dtype(bool)
 INT64 = np.dtype(np.int64)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
+NAT = -(2**63)  # as an int64
 
 # In the order of `Dtype` in the CUDA kernels.
 ARITHMETIC = (
@@ -35,6 +36,10 @@ def bfloat16() -> DType:
 
 def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or name_of(dtype) == "bfloat16"
+
+
+def is_time(dtype: DType) -> bool:
+    return dtype.kind in "mM"
 
 
 def widened(dtype: DType) -> DType:

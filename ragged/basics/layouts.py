@@ -82,7 +82,7 @@ Move: TypeAlias = Literal["stay", "reverse", "to_end", "to_start"]
 Fold: TypeAlias = Literal[
     "sum", "prod", "min", "max", "argmin", "argmax", "logsumexp", "mean", "var", "std"
 ]
-Scan: TypeAlias = Literal["sum", "prod", "discounted"]
+Scan: TypeAlias = Literal["sum", "prod", "discounted", "min", "max", "valid"]
 
 
 @dataclass(frozen=True, slots=True)

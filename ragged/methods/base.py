@@ -46,7 +46,7 @@ class Base(Operators, Generic[D, E]):
         array._nested, array._shown = nested, None
         if self._nested.untyped and nested.data.dtype == FLOAT64 and not nested.data.shape[0]:
             nested.untyped = True
-        array._lod = self.lod if nested.levels == self._nested.levels else None
+        array._lod = self._lod if nested.levels == self._nested.levels else None
         return array
 
     def _selected(self: Self, selection: Selection) -> Self:

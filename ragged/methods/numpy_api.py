@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..basics.dtypes import is_float, is_time
 from ..core.nested import Nested, axis_index
 from ..dispatch import dispatching
-from ..ops import along, concat, elementwise, order
-from ..ops.inputs import as_data
+from ..ops import along, concat, elementwise, reduce, searching
+from ..ops.inputs import as_data, whole_number
 from .base import Base, D, E, Self, unwrap
 
 
@@ -110,7 +111,7 @@ def _where(*operands: Any) -> Nested:
 def _isin(element: Any, test_elements: Any, invert: bool = False) -> Any:
     if not isinstance(element, Base):
         return np.isin(element, test_elements.data, invert=invert)
-    return order.isin(unwrap(element), unwrap(test_elements), invert)
+    return searching.isin(unwrap(element), unwrap(test_elements), invert)
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Any:
@@ -122,6 +123,66 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: An
     ):
         a = a if bound is None else limit(a, bound)
     return a
+
+
+def _without_nans(name: str) -> Callable[..., Any]:
+    def call(a: Any, axis: int | None = None, where: Any = True, **options: Any) -> Any:
+        counted = a == a if where is True else (a == a) & where
+        if name in ("min", "max") and (is_float(a.dtype) or is_time(a.dtype)):
+            options.setdefault("fill", "NaT" if is_time(a.dtype) else np.nan)
+        return FUNCTIONS[getattr(np, name)](a, axis, where=counted, **options)
+
+    return call
+
+
+def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    axis = axis_index(axis, a.ndim)
+    before = (slice(None),) * axis
+    for _ in range(whole_number(n, "n")):
+        if a.shape[axis] is None:
+            a = a.diff(axis=axis)
+        else:
+            later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]
+            a = later != earlier if a.dtype == bool else later - earlier
+    return a
+
+
+def _isclose(
+    a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Any:
+    (x, y), levels = elementwise.lined_up("isclose", [unwrap(a), unwrap(b)])
+    y = y if type(y) in (int, float) or is_float(y.dtype) else y.astype(float)
+    with np.errstate(all="ignore"):
+        close = ((abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y)) | (x == y)
+    return Nested(close | ((x != x) & (y != y)) if equal_nan else close, levels)
+
+
+def _allclose(*arguments: Any, **options: Any) -> bool:
+    return bool(reduce.reduce("all", _isclose(*arguments, **options), None, False, None))
+
+
+def _nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    if not is_float(x.dtype):
+        return x.copy()
+    largest = np.nextafter(np.array(np.inf, x.dtype), np.array(0, x.dtype))
+    x = np.where(x == np.inf, largest if posinf is None else posinf, x)
+    x = np.where(x == -np.inf, -largest if neginf is None else neginf, x)
+    return np.where(x != x, nan, x)
+
+
+def _stack(arrays: Any, axis: int = 0) -> Nested:
+    arrays = list(arrays)
+    like = next(x for x in arrays if isinstance(x, Base))._nested
+    axis = axis_index(axis, like.ndim + 1)
+    if axis <= len(like.levels):
+        raise ValueError(
+            f"numpy.stack makes an item axis, such as axis=-1, and not axis {axis} of shape "
+            f"{like.shape}. To make rows of arrays, use ragged.array."
+        )
+    key = (*[slice(None)] * axis, None)
+    return concat.concatenate([unwrap(x[key]) for x in arrays], axis)
 
 
 @dispatching
@@ -141,6 +202,17 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
         for n in ("sum", "prod", "mean", "var", "std", "cumsum", "cumprod")
     },
     **{getattr(np, n): _method(n) for n in ("min", "max", "argmin", "argmax", "any", "all")},
+    **{
+        getattr(np, f"nan{n}"): _without_nans(n)
+        for n in ("sum", "mean", "var", "std", "min", "max", "median")
+    },
+    np.median: _method("median"),
+    np.quantile: lambda a, q, axis=None, **options: a.quantile(q, axis, **options),
+    np.diff: _diff,
+    np.isclose: _isclose,
+    np.allclose: _allclose,
+    np.nan_to_num: _nan_to_num,
+    np.stack: _stack,
     np.amin: _method("min"),
     np.amax: _method("max"),
     np.sort: _sorting("sort"),

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, overload
 
-from ..ops import order
+from ..ops import order, searching
 from .base import Base, D, E, Self, unwrap
 
 
@@ -27,23 +27,42 @@ class Ordering(Base[D, E]):
         """
         return self._like(order.sort(self._nested, descending, axis, indices=True))
 
-    def topk(self: Self, k: Any, *, axis: int | None = None) -> tuple[Self, Self]:
-        """The ``k`` greatest values of each row, fewer in short rows, and their indices.
+    def topk(
+        self: Self, k: Any, largest: bool = True, *, axis: int | None = None
+    ) -> tuple[Self, Self]:
+        """The ``k`` greatest or least values of each row, fewer in short rows, and their indices.
 
         >>> values, indices = ragged.array([[7], [], [5, 1, 8]]).topk(2)
         >>> values.tolist(), indices.tolist()
         ([[7], [], [8, 5]], [[0], [], [2, 0]])
         """
-        values, indices = order.topk(self._nested, unwrap(k), axis)
+        values, indices = order.topk(self._nested, unwrap(k), largest, axis)
         return self._like(values), self._like(indices)
 
-    def unique(self: Self, *, axis: int | None = None) -> Self:
-        """The distinct values of each row, sorted. NaNs count as one value.
+    def shuffle(self: Self, seed: int, *, axis: int | None = None) -> Self:
+        """Each row in a random order, the same on every back end and for every array of this LoD.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).shuffle(0).sort()
+        RaggedArray([[2, 7], [], [1, 5, 8]], dtype=int64)
+        """
+        return self._like(order.shuffle(self._nested, seed, axis))
+
+    @overload
+    def unique(
+        self: Self, return_counts: Literal[False] = False, *, axis: int | None = None
+    ) -> Self: ...
+    @overload
+    def unique(
+        self: Self, return_counts: Literal[True], *, axis: int | None = None
+    ) -> tuple[Self, Self]: ...
+    def unique(self, return_counts: bool = False, *, axis: int | None = None) -> Any:
+        """The distinct values of each row, sorted, and if asked their counts. NaNs count as one.
 
         >>> ragged.array([[7, 2, 7], []]).unique()
         RaggedArray([[2, 7], []], dtype=int64)
         """
-        return self._like(order.unique(self._nested, axis))
+        results = tuple(map(self._like, order.unique(self._nested, return_counts, axis)))
+        return results if return_counts else results[0]
 
     def unique_consecutive(self: Self, *, axis: int | None = None) -> Self:
         """Collapse each run of equal items to its first. NaNs count as equal.
@@ -53,6 +72,34 @@ class Ordering(Base[D, E]):
         """
         return self._like(order.unique_consecutive(self._nested, axis))
 
+    def run_lengths(self: Self, *, axis: int | None = None) -> Self:
+        """The length of each run that :meth:`unique_consecutive` collapses.
+
+        >>> ragged.array([[7, 7, 2, 7], [7]]).run_lengths()
+        RaggedArray([[2, 1, 1], [1]], dtype=int64)
+        """
+        return self._like(order.run_lengths(self._nested, axis))
+
+    def searchsorted(
+        self, values: Any, side: Literal["left", "right"] = "left", *, axis: int | None = None
+    ) -> E:
+        """Where in each sorted row its own ``values`` would go: a ragged row of them, or one.
+
+        With ``side="right"``, less 1, it is an as-of lookup.
+
+        >>> ragged.array([[2, 7], [1, 5, 8]]).searchsorted(ragged.array([[7], [0, 6]]))
+        RaggedArray([[1], [0, 2]], dtype=int64)
+        """
+        return self._result(searching.searchsorted(self._nested, unwrap(values), side, axis))
+
+    def isin(self: Self, other: Any, *, axis: int | None = None) -> Self:
+        """Whether each item is in the same row of ``other``. ``numpy.isin`` looks in all of it.
+
+        >>> ragged.array([[2, 7], [7]]).isin(ragged.array([[7], [2, 1]])).tolist()
+        [[False, True], [False]]
+        """
+        return self._like(searching.isin_rows(self._nested, unwrap(other), axis))
+
     def find(self, value: Any, *, axis: int | None = None) -> E:
         """The index of the first match in each row, or the row's length if there is none.
 
@@ -61,7 +108,7 @@ class Ordering(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).find(1)
         array([2, 0, 1])
         """
-        return self._result(order.find(self._nested, unwrap(value), axis))
+        return self._result(searching.find(self._nested, unwrap(value), axis))
 
     def bincount(self, size: int, weights: Any = None, *, axis: int | None = None) -> E:
         """How often each of ``0 .. size - 1`` is in each row; with ragged ``weights``, their sum.

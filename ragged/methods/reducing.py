@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..core.nested import Nested
-from ..ops import reduce, scan
+from ..ops import quantiles, reduce, scan
 from .base import Base, D, E, Self, unwrap
 
 
@@ -217,6 +217,54 @@ class Reducing(Base[D, E]):
         array([900.69,   -inf])
         """
         return self._reduce("logsumexp", axis, keepdims, fill, where=where)
+
+    def median(
+        self,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
+    ) -> E:
+        """The middle value, or the mean of the two. It is NaN for a row that is empty or holds one.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).median(axis=1)
+        array([4.5, nan, 5. ])
+        """
+        return self.quantile(0.5, axis, keepdims=keepdims, fill=fill, where=where)
+
+    def quantile(
+        self,
+        q: float,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        fill: Any = None,
+        where: Any = None,
+    ) -> E:
+        """As :meth:`median`, at one ``q`` from 0 to 1, by NumPy's linear method.
+
+        >>> ragged.array([[2, 6], [5, 1, 8]]).quantile(0.25, axis=1)
+        array([3., 3.])
+        """
+        result = quantiles.quantile(self._nested, q, axis, keepdims, unwrap(fill), unwrap(where))
+        return self._result(result) if type(result) is Nested else result
+
+    def cummax(self, axis: int | None = None, *, reverse: bool = False) -> E:
+        """The greatest item so far. NaN spreads, as in ``numpy.maximum.accumulate``.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).cummax(axis=1)
+        RaggedArray([[2, 7], [], [5, 5, 8]], dtype=int64)
+        """
+        return self._result(scan.scan("max", self._nested, axis, reverse))
+
+    def cummin(self, axis: int | None = None, *, reverse: bool = False) -> E:
+        """The least item so far.
+
+        >>> ragged.array([[2, 7], [], [5, 1, 8]]).cummin(axis=1)
+        RaggedArray([[2, 2], [], [5, 1, 1]], dtype=int64)
+        """
+        return self._result(scan.scan("min", self._nested, axis, reverse))
 
     def cumsum(self, axis: int | None = None, *, reverse: bool = False, discount: Any = None) -> E:
         """Running totals along an axis or, as in NumPy, of everything flattened.

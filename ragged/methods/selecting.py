@@ -5,7 +5,8 @@ from __future__ import annotations
 import builtins
 from typing import Any, overload
 
-from ..ops import along, by_index, by_slice, move, numbering, regrouping, subscript
+from ..ops import along, by_index, by_slice, move, numbering, pairs, regrouping, subscript
+from ..ops.remembering import planned_once
 from .base import Base, D, E, Self, unwrap
 
 
@@ -30,8 +31,8 @@ class Selecting(Base[D, E]):
         >>> a[[0, 2], [1, -1]]
         array([7, 8])
         """
-        key = tuple(map(unwrap, key)) if type(key) is tuple else unwrap(key)
-        return self._result(subscript.index(self._nested, key))
+        parts = tuple(map(unwrap, key)) if type(key) is tuple else unwrap(key)
+        return self._result(subscript.index(self._nested, parts, key))
 
     def take(self, indices: Any) -> E:
         """The rows at ``indices``. Ragged indices add their levels; see :func:`ragged.take`.
@@ -39,7 +40,8 @@ class Selecting(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).take([-1, 0])
         RaggedArray([[5, 1, 8], [2, 7]], dtype=int64)
         """
-        return self._result(by_index.take(self._nested, unwrap(indices)).apply(self._nested.data))
+        selection = planned_once(by_index.take, self._nested, unwrap(indices), indices)
+        return self._result(selection.apply(self._nested.data))
 
     def slice(
         self: Self,
@@ -136,6 +138,18 @@ class Selecting(Base[D, E]):
         RaggedArray([[[0, 2, 7], [2, 7, 0]], [], [[0, 5, 0]]], dtype=int64)
         """
         return self._like(move.windows(self._nested, size, start, unwrap(fill), axis))
+
+    def combinations(self: Self, n: int = 2, *, axis: int | None = None) -> tuple[Self, ...]:
+        """``itertools.combinations(row, n)``, unzipped into ``n`` arrays. ``n`` is at most 64.
+
+        For indices, call it on :meth:`positions`. A result that cannot fit is a ``MemoryError``, at
+        once.
+
+        >>> x, y = ragged.array([[2], [5, 1, 8]]).combinations()
+        >>> x.tolist(), y.tolist()
+        ([[], [5, 5, 1]], [[], [1, 8, 8]])
+        """
+        return tuple(map(self._like, pairs.combinations(self._nested, n, axis)))
 
     def positions(self: Self, *, axis: int | None = None) -> Self:
         """Each item's index in its row.

@@ -16,7 +16,7 @@ from ..basics.dtypes import INT64
 from ..basics.layouts import HUGE, Spans
 from ..core.level import Level
 from ..core.nested import Nested, stacked
-from ..primitives import CPU, to_host, transfer
+from ..primitives import CPU, Buffer, to_host, transfer
 from .inputs import as_vector, on_host, whole_number
 from .selection import select_spans
 
@@ -117,8 +117,11 @@ def from_offset_lists(
     return tuple(reversed(levels))
 
 
-def from_row_ids(row_ids: Any, n_rows: int | None, total: int, device: str) -> Level:
-    ids = as_vector(row_ids, "row_ids", device)
+def from_row_ids(
+    row_ids: Any, n_rows: int | None, total: int, device: str, in_order: Buffer | None = None
+) -> Level:
+    """`in_order` are the same ids, if they have been sorted."""
+    ids = as_vector(row_ids, "row_ids", device) if in_order is None else in_order
     if len(ids) != total:
         raise ValueError(f"row_ids must have one entry for each of {total} items, not {len(ids)}.")
     least, greatest = 0, -1
@@ -128,11 +131,7 @@ def from_row_ids(row_ids: Any, n_rows: int | None, total: int, device: str) -> L
     if least < 0:
         given = on_host(row_ids)
         i = np.argmax(given < 0) if given.min() < 0 else np.argmax(given[1:] < given[:-1]) + 1
-        remedy = (
-            _RENUMBER
-            if given[i] < 0
-            else "Sort both by row first, with numpy.argsort(row_ids, kind='stable')."
-        )
+        remedy = _RENUMBER if given[i] < 0 else "For ids in any order, pass sorted=False."
         raise ValueError(
             f"row_ids must not be negative or decrease, but row_ids[{i}] is {given[i]}. {remedy}"
         )

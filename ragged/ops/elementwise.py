@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import BOOL, FLOAT64, DType
+from ..basics.dtypes import BOOL, FLOAT64, DType, is_time, require_arithmetic
 from ..basics.rules import (
     require_arithmetic_operands,
     require_one_device,
@@ -20,6 +21,8 @@ from ..core.nested import Nested, require_equal_levels
 from ..primitives import Buffer
 from .fills import as_fill
 from .inputs import as_data
+from .keys import is_text
+from .scalars import from_scalars
 from .selection import spread
 
 _ON_BITS = ("invert", "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift")
@@ -27,7 +30,11 @@ _ON_BITS = ("invert", "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", 
 
 def as_operand(x: Any) -> Any:
     """Python's numbers stay as they are, since they do not widen a dtype as arrays do."""
-    return x if type(x) in (Nested, int, float) else as_data(x, 0)
+    if type(x) in (Nested, int, float):
+        return x
+    if isinstance(x, (date, timedelta)):
+        return from_scalars([x], {type(x)}, np.dtype("M8") if x != x else None).reshape(())
+    return as_data(x, 0)
 
 
 def _flat(x: Any, like: Nested, ndim: int, name: str) -> Any:
@@ -113,8 +120,9 @@ def lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level, 
         operands = _typed(operands, name)
     ndim = max(getattr(x, "ndim", 0) for x in operands)
     flat = [_flat(x, like, ndim, name) for x in operands]
-    require_arithmetic_operands(name, flat)
     for x in flat:
+        if type(x) not in (int, float) and not is_time(x.dtype) and not is_text(x, f"numpy.{name}"):
+            require_arithmetic(x.dtype, f"numpy.{name}")
         require_within_reach(like.data.device, getattr(x, "device", like.data.device))
     return flat, like.levels
 

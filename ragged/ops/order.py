@@ -1,4 +1,4 @@
-"""Sorting, searching and counting within rows."""
+"""Sorting, shuffling and counting within rows."""
 
 from __future__ import annotations
 
@@ -7,23 +7,33 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import BOOL, FLOAT64, INT64, is_float, require_arithmetic
-from ..basics.rules import require_one_device, require_within_reach
-from ..core.nested import Nested, require_equal_levels, require_innermost
-from ..primitives import Buffer, transfer
-from .by_mask import keep_items
+from ..basics.dtypes import BOOL, FLOAT64, INT64, is_time, require_arithmetic
+from ..basics.rules import require_one_device
+from ..core.level import Level
+from ..core.nested import Nested, level_of, require_equal_levels, require_innermost
+from ..primitives import Buffer
+from .by_mask import kept
 from .by_slice import head
-from .elementwise import as_operand
+from .grouping import sorting_order
 from .inputs import as_integers, whole_number
+from .keys import differ, is_text, ordered
 from .move import shift
 from .numbering import row_ids
 from .reduce import reduce
 from .regrouping import firsts
-from .selection import gather, spread
+from .selection import gather, select_rows, spread
+
+# SplitMix64: its step, and the shifts and factors that mix a state.
+_STEP, _MIXING = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 
 
-def _require_scalars(x: Nested, axis: int | None, name: str) -> None:
-    require_arithmetic(x.data.dtype, name)
+def _require_comparable(data: Buffer, name: str) -> None:
+    if not is_time(data.dtype) and not is_text(data, name):
+        require_arithmetic(data.dtype, name)
+
+
+def require_scalars(x: Nested, axis: int | None, name: str) -> None:
+    _require_comparable(x.data, name)
     require_innermost(x, axis, name)
     if len(x.data.shape) > 1:
         feature = ", 0" * (x.data.ndim - 1)
@@ -33,23 +43,40 @@ def _require_scalars(x: Nested, axis: int | None, name: str) -> None:
         )
 
 
+def _at(x: Nested, positions: Nested) -> Nested:
+    """For distinct positions, which are known to be in their rows."""
+    starts = spread(x.levels[-1].on(x.data.device)[:-1], positions.levels[-1])
+    return Nested(gather(x.data, starts + positions.data, distinct=True), positions.levels)
+
+
 def sort(x: Nested, descending: bool, axis: int | None, indices: bool = False) -> Nested:
-    _require_scalars(x, axis, "argsort" if indices else "sort")
-    level, data = x.levels[-1], x.data
-    return Nested(
-        primitives.sort(data, level.on(data.device), level.longest, bool(descending), indices),
-        x.levels,
-    )
+    name = "argsort" if indices else "sort"
+    require_scalars(x, axis, name)
+    level, keys = x.levels[-1], ordered(x.data, name, bool(descending))
+    by_keys = keys is not x.data and not indices
+    offsets = level.on(keys.device)
+    result = primitives.sort(keys, offsets, level.longest, bool(descending), indices or by_keys)
+    return _at(x, Nested(result, x.levels)) if by_keys else Nested(result, x.levels)
 
 
-def topk(x: Nested, k: Any, axis: int | None) -> tuple[Nested, Nested]:
-    _require_scalars(x, axis, "topk")
-    order = head(x, k, None, "k").apply(sort(x, True, axis, indices=True).data)
-    starts = spread(x.levels[-1].on(x.data.device)[:-1], order.levels[-1])
-    return Nested(gather(x.data, starts + order.data, distinct=True), order.levels), order
+def topk(x: Nested, k: Any, largest: bool, axis: int | None) -> tuple[Nested, Nested]:
+    require_scalars(x, axis, "topk")
+    order = head(x, k, None, "k").apply(sort(x, largest, axis, indices=True).data)
+    return _at(x, order), order
 
 
-def _each_item(test: Literal["any", "all"], flags: Buffer) -> Buffer:
+def shuffle(x: Nested, seed: int, axis: int | None) -> Nested:
+    """Each item's key is a hash of the seed and its number, which any back end can work out."""
+    k, seed = level_of(x, axis, "shuffle"), whole_number(seed, "seed")
+    start = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+    keys = primitives.arange(x.levels[k].total, x.data.device).astype(np.uint64) * _STEP + start
+    for bits, factor in _MIXING:
+        keys = (keys ^ (keys >> bits)) * factor
+    order = sorting_order(keys >> 16, x.levels[k])  # shorter keys sort sooner
+    return select_rows(x.inside(k), order, permutation=True).under(x.levels[: k + 1]).apply(x.data)
+
+
+def each_item(test: Literal["any", "all"], flags: Buffer) -> Buffer:
     """Whether `any` or `all` of each item's flags are set."""
     if len(flags.shape) == 1:
         return flags
@@ -57,47 +84,42 @@ def _each_item(test: Literal["any", "all"], flags: Buffer) -> Buffer:
     return reduce(test, Nested(flat), 1, False, None).data
 
 
+def _runs(x: Nested, axis: int | None, name: str) -> tuple[Buffer, tuple[Level, ...]]:
+    """Where each run of equal items starts, and the rows of runs."""
+    _require_comparable(x.data, name)
+    require_innermost(x, axis, name)
+    changed = each_item("any", differ(x.data, shift(x, 1, 0, None, left=False).data))
+    starts = primitives.nonzero(changed | firsts(x.levels[-1], x.data.device))
+    return starts, (*x.levels[:-1], kept(x.levels[-1], starts))
+
+
+def _sizes(starts: Buffer, total: int) -> Buffer:
+    edges = primitives.join([starts, primitives.arange(2, starts.device, total)[1:]])
+    return edges[1:] - edges[:-1]
+
+
 def unique_consecutive(x: Nested, axis: int | None) -> Nested:
-    require_arithmetic(x.data.dtype, "unique_consecutive")
-    require_innermost(x, axis, "unique_consecutive")
-    data, before = x.data, shift(x, 1, 0, None, left=False).data
-    changed = data != before
-    if is_float(data.dtype):
-        changed = changed & ~(np.isnan(data) & np.isnan(before))
-    kept = _each_item("any", changed) | firsts(x.levels[-1], data.device)
-    return keep_items(x, len(x.levels) - 1, kept).apply(data)
+    starts, levels = _runs(x, axis, "unique_consecutive")
+    return Nested(gather(x.data, starts, distinct=True), levels)
 
 
-def unique(x: Nested, axis: int | None) -> Nested:
-    _require_scalars(x, axis, "unique")
-    return unique_consecutive(sort(x, False, None), None)
+def run_lengths(x: Nested, axis: int | None) -> Nested:
+    starts, levels = _runs(x, axis, "run_lengths")
+    return Nested(_sizes(starts, x.levels[-1].total), levels)
 
 
-def find(x: Nested, value: Any, axis: int | None) -> Nested:
-    require_arithmetic(x.data.dtype, "find")
-    require_innermost(x, axis, "find")
-    value, device = as_operand(value), x.data.device
-    level, item = x.levels[-1], x.data.shape[1:]
-    value = value.data if type(value) is Nested else value
-    shape = getattr(value, "shape", ())
-    if shape == (level.count, 1, *item):
-        value = spread(transfer(value, device).reshape((level.count, *item)), level)
-    elif shape not in ((), item):
-        raise ValueError(
-            f"find takes a scalar or one item of shape {item}, or one for each row, of shape "
-            f"{(level.count, 1, *item)}; not {shape}."
-        )
-    matches = np.equal(x.data, transfer(value, device) if shape else value)
-    rows = Nested(_each_item("all", matches), (level,))
-    found, first = (
-        reduce("any", rows, 1, False, None).data,
-        reduce("argmax", rows, 1, False, 0).data,
-    )
-    return Nested(np.where(found, first, level.lengths(device)), x.levels[:-1])
+def unique(x: Nested, counted: bool, axis: int | None) -> list[Nested]:
+    """The values, and their counts if they are `counted`."""
+    require_scalars(x, axis, "unique")
+    x = sort(x, False, None)
+    starts, levels = _runs(x, None, "unique")
+    counts = [Nested(_sizes(starts, x.levels[-1].total), levels)] if counted else []
+    return [Nested(gather(x.data, starts, distinct=True), levels), *counts]
 
 
 def bincount(x: Nested, size: int, weights: Any, axis: int | None) -> Nested:
-    _require_scalars(x, axis, "bincount")
+    require_arithmetic(x.data.dtype, "bincount")
+    require_scalars(x, axis, "bincount")
     size, rows = whole_number(size, "size"), x.levels[-1].count
     values = (
         x.data.astype(INT64) if x.data.dtype == BOOL else as_integers(x.data, "bincount's items")
@@ -118,13 +140,3 @@ def bincount(x: Nested, size: int, weights: Any, axis: int | None) -> Nested:
     primitives.require_room((rows, size), INT64, values.device)
     counts = primitives.bincount(row_ids(x, None).data * size + values, weights, rows * size)
     return Nested(counts.reshape((rows, size)), x.levels[:-1])
-
-
-def isin(x: Nested, candidates: Any, invert: bool) -> Nested:
-    data, values = x.data, as_operand(candidates.data if type(candidates) is Nested else candidates)
-    values = np.asarray(values) if type(values) in (int, float) else values
-    for dtype in (data.dtype, values.dtype):
-        require_arithmetic(dtype, "isin")
-    require_within_reach(data.device, values.device)
-    flat = transfer(values, data.device).reshape(values.size)
-    return Nested(primitives.isin(data, flat, bool(invert)), x.levels)

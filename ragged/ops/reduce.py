@@ -8,12 +8,24 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import BOOL, FLOAT64, INT64, DType, is_float, require_arithmetic, widened
+from ..basics.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    NAT,
+    DType,
+    is_float,
+    is_time,
+    require_arithmetic,
+    widened,
+)
 from ..basics.layouts import Fold
 from ..core.nested import Nested
 from ..primitives import Buffer, to_host
+from .across import Across, is_outer
 from .elementwise import one_for_each_item
 from .fills import as_fill, fill_values, is_variable, with_fill
+from .keys import as_times, ordered
 from .lanes import Lanes, along
 from .selection import spread
 
@@ -50,6 +62,12 @@ def reduce(
     where: Any = None, weights: Any = None,
 ) -> Any:  # fmt: skip
     """A `Nested`, or a scalar for a reduction of everything."""
+    if axis is not None and is_outer(x, axis):
+        return _across(name, Across(x, axis), keepdims, fill, ddof, where, weights)
+    if is_time(x.data.dtype) and weights is None:
+        times = _of_times(name, x, axis, keepdims or axis is None, fill, where)
+        is_scalar = axis is None and not keepdims
+        return primitives.as_scalar(times.data.reshape(1)) if is_scalar else times
     require_arithmetic(x.data.dtype, name)
     lanes, counts = along(x, axis, name), None
     flags = None if where is None else lanes.flags(where)
@@ -71,6 +89,63 @@ def reduce(
     return lanes.per_row(result, keepdims)
 
 
+def _across(
+    name: Reduction,
+    across: Across,
+    keepdims: bool,
+    fill: Any,
+    ddof: float,
+    where: Any,
+    weights: Any,
+) -> Nested:
+    rows, where, weights = (
+        across.rows,
+        across.beside(where, "where"),
+        across.beside(weights, "weights"),
+    )
+    if not name.startswith("arg"):
+        return across.result(
+            reduce(name, rows, 1, False, fill, ddof, where, weights).data, keepdims
+        )
+    found = across.on_the_axis(
+        reduce(name, rows, 1, False, None if fill is None else 0, 0, where).data
+    )
+    if fill is not None and where is not None:
+        filled = reduce("any", where, 1, False, None).data
+        found = with_fill(filled, found, fill_values(fill, found, None))
+    return across.result(found, keepdims)
+
+
+def _of_times(
+    name: Reduction, x: Nested, axis: int | None, keepdims: bool, fill: Any, where: Any
+) -> Nested:
+    """As their counts, except that NaT spreads."""
+    data, least = x.data, name not in ("max", "argmax")
+    if name not in _EXTREMES and not (name in ("sum", "mean") and data.dtype.kind == "m"):
+        require_arithmetic(data.dtype, name)
+    counts = Nested(ordered(data, name, least), x.levels)
+
+    def of(name: Reduction, fill: Any, items: Nested = counts) -> Nested:
+        return reduce(name, items, axis, keepdims, fill, 0, where)
+
+    if name.startswith("arg"):
+        return of(name, fill)
+    result = of(name if name in _EXTREMES else "sum", None if fill is None else 0)
+    spoilt = None if name in _EXTREMES else of("min", 0).data == NAT
+    values = as_times(
+        result.data if spoilt is None else np.where(spoilt, NAT, result.data), data, least
+    )
+    if name == "mean" or fill is not None:
+        sizes = of("sum", None, Nested(counts.data == counts.data, x.levels)).data
+        if name == "mean":
+            values = np.where(
+                sizes > 0, values / np.maximum(sizes, 1), np.array(NAT).view(data.dtype)
+            )
+        if fill is not None:
+            values = with_fill(sizes > 0, values, as_fill(fill, data.dtype))
+    return Nested(values, result.levels)
+
+
 def _plain(
     name: Reduction, lanes: Lanes, data: Buffer, fill: Any = None, ddof: float = 0
 ) -> tuple[Buffer, Any]:
@@ -87,7 +162,7 @@ def _plain(
     return primitives.reduce(name, data, lanes.offsets, dtype, scalar, ddof), fill
 
 
-def _neutral(name: str, dtype: DType) -> Any:
+def neutral(name: str, dtype: DType) -> Any:
     """A value that changes no result."""
     if name not in (*_EXTREMES, "logsumexp"):
         return np.array(name in ("prod", "all"), dtype)
@@ -98,7 +173,7 @@ def _neutral(name: str, dtype: DType) -> Any:
 
 
 def masked(name: str, flags: Buffer, data: Buffer) -> Buffer:
-    return np.where(flags, data, _neutral(name, data.dtype))
+    return np.where(flags, data, neutral(name, data.dtype))
 
 
 def _masked(name: Reduction, lanes: Lanes, flags: Buffer, counts: Any, ddof: float) -> Buffer:

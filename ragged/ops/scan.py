@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import require_arithmetic, widened
+from ..basics.dtypes import NAT, is_time, require_arithmetic, widened
 from ..basics.layouts import Scan
 from ..basics.wrapped import Wrapped
 from ..core.nested import Nested
 from ..primitives import Buffer
 from .elementwise import one_for_each_element
+from .keys import as_times, ordered
 from .lanes import along
 from .reduce import as_floats, masked, sum_dtype
 
 
 def scan(op: Scan, x: Nested, axis: int | None, backwards: bool, discount: Any = None) -> Nested:
     name = f"cum{op}"
+    if is_time(x.data.dtype) and discount is None:
+        return _of_times(op, x, axis, backwards)
     require_arithmetic(x.data.dtype, name)
     if axis is None and (backwards or discount is not None):
         raise ValueError(
@@ -36,8 +39,19 @@ def scan(op: Scan, x: Nested, axis: int | None, backwards: bool, discount: Any =
     elif discount is not None:
         raise TypeError(f"discount must be one real number or ragged, not {discount!r}.")
     op = op if discount is None else "discounted"
-    dtype = sum_dtype(data.dtype)
+    dtype = data.dtype if op in ("min", "max") else sum_dtype(data.dtype)
     return lanes.per_item(primitives.scan(op, data, lanes.offsets, dtype, factors, bool(backwards)))
+
+
+def _of_times(op: Scan, x: Nested, axis: int | None, backwards: bool) -> Nested:
+    if op not in ("min", "max") and (op, x.data.dtype.kind) != ("sum", "m"):
+        require_arithmetic(x.data.dtype, f"cum{op}")
+    counts = Nested(ordered(x.data, op, op != "max"), x.levels)
+    result = scan(op, counts, axis, backwards)
+    data = result.data
+    if op == "sum":
+        data = np.where(scan("min", counts, axis, backwards).data == NAT, NAT, data)
+    return Nested(as_times(data, x.data, op != "max"), result.levels)
 
 
 def softmax(x: Nested, axis: int | None, log: bool, where: Any = None) -> Nested:

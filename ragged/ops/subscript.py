@@ -16,6 +16,7 @@ from .by_mask import keep_items, keep_rows
 from .by_slice import slice_rows
 from .inputs import as_buffer, as_data, as_integers
 from .numbering import row_ids
+from .remembering import planned_once
 from .selection import Selection, gather, select_range, select_row, select_rows, spread
 
 _WHOLE = slice(None)
@@ -40,11 +41,13 @@ def _is_whole(part: Any) -> bool:
     )
 
 
-def index(x: Nested, key: Any) -> Nested:
-    if type(key) is Nested:
-        return _by_ragged(x, key).apply(x.data)
-    if type(key) is not tuple:
-        return index(x, (key,)) if key is None or key is ... else _rows(x, key).apply(x.data)
+def index(x: Nested, key: Any, given: Any) -> Nested:
+    """`given` is the caller's own object for `key`."""
+    if key is None or key is ...:
+        key = (key,)
+    elif type(key) is not tuple:
+        plan = _by_ragged if type(key) is Nested else _rows
+        return planned_once(plan, x, key, given).apply(x.data)
     key = tuple(map(_simplified, key))
     parts, depth = _spelled_out(key, x.ndim), len(x.levels)
     arrays = [i for i, part in enumerate(p for p in parts if p is not None) if _is_array(part)]

@@ -6,7 +6,17 @@ primitive in plain Python, and a test holds every back end to that.
 """
 
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum
-from .computing import all_equal, bincount, isin, reduce, scan, softmax, softmax_gradient, sort
+from .computing import (
+    all_equal,
+    bincount,
+    isin,
+    reduce,
+    scan,
+    search_rows,
+    softmax,
+    softmax_gradient,
+    sort,
+)
 from .copying import (
     copy_spans,
     end_steps,
@@ -82,6 +92,7 @@ __all__ = [
     "reverse",
     "scan",
     "scatter",
+    "search_rows",
     "searchsorted",
     "shift",
     "softmax",

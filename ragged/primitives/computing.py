@@ -35,9 +35,10 @@ def scan(
     discount: Buffer | float = 0.0,
     reverse: bool = False,
 ) -> Buffer:
-    """Running results in each row, in NumPy's `dtype` for a sum; with `reverse`, from its end.
+    """Running results in each row, in NumPy's `dtype` for them; with `reverse`, from its end.
 
     Only floats are discounted: by one number, or by a buffer of their shape and widened dtype.
+    ``"valid"`` gives the last float that is not NaN, if there is one.
     """
     runner, work = run_floats if is_float(dtype) else run, data.size + offsets.size
     return runner("scan", data.device, work, op, data, offsets, dtype, discount, reverse)
@@ -57,6 +58,15 @@ def sort(data: Buffer, offsets: Buffer, longest: int, descending: bool, indices:
     """Each row of scalars in stable order with NaN last, or the `indices` that make it so."""
     work = data.size + offsets.size
     return run("sort", data.device, work, data, offsets, longest, descending, indices)
+
+
+def search_rows(data: Buffer, offsets: Buffer, keys: Buffer, rows: Buffer, right: bool) -> Buffer:
+    """For each key, how many scalars in its sorted row are less; with `right`, or equal.
+
+    `keys` have the data's dtype, and `rows` are their offsets. NaN is greatest.
+    """
+    work = keys.size + offsets.size
+    return run("search_rows", data.device, work, data, offsets, keys, rows, right)
 
 
 def bincount(keys: Buffer, weights: Buffer | None, size: int) -> Buffer:

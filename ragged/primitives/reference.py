@@ -247,8 +247,16 @@ def scan(
     op: Scan, data: Items, offsets: Ints, dtype: Any, discount: Items | float, reverse: bool
 ) -> Items:
     def running(row: Items) -> Items:
-        results = [1 if op == "prod" else 0]
+        results: Items = [
+            {"prod": 1, "min": math.inf, "max": -math.inf, "valid": math.nan}.get(op, 0)
+        ]
         for x, factor in row[::-1] if reverse else row:
+            if op in ("min", "max", "valid"):
+                pair = [results[-1], x]
+                results.append(
+                    pair[x == x if op == "valid" else _position(pair, min if op == "min" else max)]
+                )
+                continue
             before = factor * results[-1] if op == "discounted" else results[-1]
             results.append(before * x if op == "prod" else before + x)
         return results[:0:-1] if reverse else results[1:]
@@ -278,6 +286,17 @@ def sort(data: Items, offsets: Ints, longest: int, descending: bool, indices: bo
         return order if indices else gather(row, order)
 
     return _each_row(ordered, data, offsets)
+
+
+def search_rows(data: Items, offsets: Ints, keys: Items, rows: Ints, right: bool) -> Ints:
+    def is_before(x: Any, key: Any) -> bool:
+        return not is_less(key, x) if right else is_less(x, key)
+
+    def is_less(x: Any, y: Any) -> bool:
+        return x < y or (x == x and y != y)
+
+    pairs = zip(_rows(data, offsets), _rows(keys, rows), strict=True)
+    return [sum(is_before(x, key) for x in row) for row, own in pairs for key in own]
 
 
 def bincount(keys: Ints, weights: Items | None, size: int) -> Items:

@@ -252,13 +252,29 @@ def reduce(
     return {1: gradient}
 
 
-@_rule(lambda op, *_: {"sum": (), "prod": (1, "result"), "discounted": (4, "result")}[op])
+def _to_the_source(op: str, g: Any, out: Any, data: Any, offsets: Any, reverse: bool) -> Any:
+    """For a scan whose every result is either its own item or the result before."""
+    onwards = -1 if reverse else 1
+    if op == "valid":
+        own = data == data
+    else:
+        own = out != p.shift(out, offsets, -onwards, _constant(np.nan, out))
+    factors = p.shift(
+        (~own).astype(widened(g.dtype)), offsets, onwards, np.zeros((), widened(g.dtype))
+    )
+    carried = p.scan("discounted", g, offsets, g.dtype, factors, not reverse)
+    return np.where(own, carried, _constant(0, g))
+
+
+@_rule(lambda op, *_: {"sum": (), "discounted": (4, "result")}.get(op, (1, "result")))
 def scan(
     g: Any, out: Any, op: str, data: Any, offsets: Any, dtype: Any, discount: Any, reverse: bool
 ) -> Gradients:
     """A running product is a discounted sum too, in which each item discounts the last result."""
     if op == "sum":
         return {1: lambda: p.scan("sum", g, offsets, dtype, 0.0, not reverse)}
+    if op in ("min", "max", "valid"):
+        return {1: lambda: _to_the_source(op, g, out, data, offsets, reverse)}
     onwards, factors = -1 if reverse else 1, data if op == "prod" else discount
     if not isinstance(factors, float):
         factors = factors.astype(widened(dtype), copy=False)

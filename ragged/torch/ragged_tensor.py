@@ -305,7 +305,7 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         def tolist(self) -> list[Any]: ...
 
         sum = prod = mean = var = std = min = max = argmin = argmax = any = all = _along
-        logsumexp = cumsum = cumprod = softmax = log_softmax = _along
+        logsumexp = median = cumsum = cumprod = cummax = cummin = softmax = log_softmax = _along
         cpu = cuda = detach = pin_memory = double = half = bfloat16 = long = copy = _as_a_tensor
         exp = log = sqrt = abs = tanh = sigmoid = relu = clamp = square = pow = _as_a_tensor
         float = _as_a_tensor
@@ -370,7 +370,7 @@ def _same_rows(a: RaggedArray, b: RaggedArray) -> Any:
 def _method(name: str) -> Callable[..., Any]:
     """`RaggedArray`'s own, on tensors."""
     FUNCTIONS[name] = getattr(RaggedArray, name)
-    returns_several = name in ("topk", "varlen", "to_packed_sequence")
+    returns_several = name in ("topk", "unique", "combinations", "varlen", "to_packed_sequence")
 
     def method(self: RaggedTensor, *arguments: Any, **options: Any) -> Any:
         options = {_SPELLINGS.get(key, key): value for key, value in options.items()}

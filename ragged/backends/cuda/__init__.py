@@ -20,7 +20,7 @@ from .interleave import interleave
 from .plan import extremes, nonzero, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
 from .runtime import release_memory
 from .segments import reduce, scan, softmax
-from .sort import bincount, isin, sort
+from .sort import bincount, isin, search_rows, sort
 from .whole import all_equal, arange, full, join, scatter
 
 __all__ = [
@@ -54,6 +54,7 @@ __all__ = [
     "reverse",
     "scan",
     "scatter",
+    "search_rows",
     "searchsorted",
     "shift",
     "softmax",

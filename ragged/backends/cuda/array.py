@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ...basics import rules
+from ...basics.dtypes import is_time
 from ...basics.operators import Operators
 from ...basics.wrapped import Wrapped
 from .. import dlpack
-from . import dense, driver_api, elementwise, foreign
+from . import dense, driver_api, elementwise, foreign, times
 from .buffer import DeviceBuffer
 
 
@@ -99,14 +100,15 @@ class DeviceArray(DeviceBuffer, Operators):
         return out
 
     def astype(self, dtype: Any, copy: bool = True) -> DeviceArray:
-        """The values as another arithmetic dtype.
+        """The values as another arithmetic dtype, or a time.
 
         >>> ragged.to_device(np.array([2, 7])).astype("float32").tolist()
         [2.0, 7.0]
         """
         if np.dtype(dtype) == self.dtype:
             return self.copy() if copy else self
-        return elementwise.cast(self, np.dtype(dtype))
+        timed = is_time(self.dtype) or is_time(np.dtype(dtype))
+        return (times if timed else elementwise).cast(self, np.dtype(dtype))
 
     def __getitem__(self, key: Any) -> DeviceArray:
         if type(key) is slice and key.step is None and self.shape:
@@ -125,13 +127,17 @@ class DeviceArray(DeviceBuffer, Operators):
         if any(_has_own_dispatch(type(x)) for x in inputs):
             return NotImplemented
         rules.require_plain_call(ufunc, method, options)
-        return elementwise.apply(ufunc, [_operand(x, self) for x in inputs], options.get("dtype"))
+        operands = [_operand(x, self) for x in inputs]
+        if _has_times(operands) and not options:
+            return times.apply(ufunc, operands)
+        return elementwise.apply(ufunc, operands, options.get("dtype"))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if any(map(_has_own_dispatch, types)):
             return NotImplemented
         if function is np.where and len(args) == 3:
-            return elementwise.where(*[_operand(x, self) for x in args])
+            operands = [_operand(x, self) for x in args]
+            return (times if _has_times(operands[1:]) else elementwise).where(*operands)
         if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
             return getattr(args[0], function.__name__)
         raise TypeError(
@@ -202,6 +208,10 @@ class DeviceArray(DeviceBuffer, Operators):
 def as_device_array(x: Any) -> DeviceArray | None:
     """`x` as a `DeviceArray` if it is on a GPU, or else None."""
     return x if type(x) is DeviceArray else foreign.wrap(DeviceArray, x)
+
+
+def _has_times(operands: list[Any]) -> bool:
+    return any(type(x) not in (int, float) and is_time(x.dtype) for x in operands)
 
 
 def _operand(x: Any, like: DeviceArray) -> Any:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from ...basics.dtypes import INT64, DType, sort_key_masks
+from ...basics.layouts import Packed
 from .array import DeviceArray
-from .copying import gather
+from .copying import gather, spread
 from .launch import THREADS, Kernel, blocks_for, int64, launch
 from .plan import searchsorted
 from .segments import fold
+from .values import code_of, value_type
 from .whole import arange, full
 
 _SORT = Kernel("sort.cu", "sort_pieces", ("WORD",))
 _MERGE = Kernel("sort.cu", "merge_pieces", ("WORD",))
 _COUNT = Kernel("count.cu", "count_keys")
+_SEARCH = Kernel("search.cu", "search_rows", ("Value",))
 _PIECE = 1024
 
 
@@ -43,6 +46,18 @@ def sort(
     for merge in range(merges):
         launch(data.runtime, _MERGE, word, blocks, *arguments, merge)
     return order[0] if indices else values[0]
+
+
+def search_rows(
+    data: DeviceArray, offsets: DeviceArray, keys: DeviceArray, rows: DeviceArray, right: bool
+) -> DeviceArray:
+    out = keys._new(keys.shape, INT64)
+    row_ids = spread(arange(len(rows) - 1, rows.device, 1), Packed(rows, len(keys)))
+    launch(
+        out.runtime, _SEARCH, (value_type(data.dtype),), blocks_for(len(keys), THREADS),
+        out, data, offsets, keys, row_ids, len(keys), right, code_of(data.dtype),
+    )  # fmt: skip
+    return out
 
 
 def bincount(keys: DeviceArray, weights: DeviceArray | None, size: int) -> DeviceArray:

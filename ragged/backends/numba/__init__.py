@@ -6,7 +6,7 @@ A primitive raises `NotLoaded` if it lacks a kernel. Its caller decides whether 
 from ..numpy import all_equal, arange, bincount, end_steps, extremes, full, isin, join, plan_spans
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum, softmax_gradient
 from .compiling import NotLoaded, compiler_is_started, start_compiler
-from .indices import gather, nonzero, scatter, searchsorted
+from .indices import gather, nonzero, scatter, search_rows, searchsorted
 from .interleave import interleave
 from .packing import copy_spans, spread, unpad
 from .padding import mask, pad, realign
@@ -54,6 +54,7 @@ __all__ = [
     "reverse",
     "scan",
     "scatter",
+    "search_rows",
     "searchsorted",
     "shift",
     "softmax",

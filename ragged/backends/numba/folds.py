@@ -76,7 +76,7 @@ _STEPS = {"sum": _add, "prod": _multiply, "min": _lesser, "max": _greater}
 
 @Kernel
 def _fold_scalars(op: str, source: DType, result: DType) -> Compiled:
-    fold_run, identity = _RUNS[op], _identity(op, result)
+    fold_run, identity = _RUNS[op], identity_of(op, result)
 
     def fold_each(
         out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int
@@ -91,7 +91,7 @@ def _fold_scalars(op: str, source: DType, result: DType) -> Compiled:
 
 @Kernel
 def _fold_items(op: str, source: DType, result: DType) -> Compiled:
-    combine, identity, size = _STEPS[op], _identity(op, result), source.itemsize
+    combine, identity, size = _STEPS[op], identity_of(op, result), source.itemsize
     working, widen = identity.dtype, identity.dtype.type
 
     def fold_each(
@@ -114,7 +114,7 @@ def _fold_items(op: str, source: DType, result: DType) -> Compiled:
     return fold_each
 
 
-def _identity(op: str, dtype: DType) -> Any:
+def identity_of(op: str, dtype: DType) -> Any:
     """Its type is the accumulator's: float64 for sums, which beats summing float32 pairwise."""
     if op in ("sum", "prod"):
         return (FLOAT64 if op == "sum" and dtype.kind == "f" else dtype).type(op == "prod")

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...basics.dtypes import INT64
+from ...basics.dtypes import INT64, DType, widened
 from ...basics.layouts import item_bytes
 from .. import threads
 from ..host_memory import empty, empty_items
 from .compiling import Compiled, Kernel
 from .raw import items_at, lane_of, load, store
 from .runs import copy_item
+from .schedule import write_shares
 
+_SEARCH_COST = 64  # a search takes about as long as this many bytes
 _BYTE = np.dtype(np.uint8)
 
 
@@ -89,5 +91,46 @@ def searchsorted(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
     def search(part: slice) -> None:
         out[part] = values.searchsorted(keys[part])
 
-    threads.run_kernel(search, threads.slices(len(keys), 64 * len(keys)))
+    threads.run_kernel(search, threads.slices(len(keys), _SEARCH_COST * len(keys)))
     return out
+
+
+def search_rows(
+    data: np.ndarray, offsets: np.ndarray, keys: np.ndarray, rows: np.ndarray, right: bool
+) -> np.ndarray:
+    out, search = empty(keys.shape, INT64), _search_rows(widened(data.dtype), right)
+    data, keys = (x.astype(widened(x.dtype), copy=False) for x in (data, keys))
+    write_shares(
+        search,
+        (out, data, offsets, keys, rows),
+        rows.item,
+        len(rows) - 1,
+        _SEARCH_COST,
+        _SEARCH_COST * len(keys),
+    )
+    return out
+
+
+@Kernel
+def _search_rows(dtype: DType, right: bool) -> Compiled:
+    def search(
+        out: int, data: int, offsets: int, keys: int, rows: int,
+        first: int, last: int, begin: int, end: int,
+    ) -> None:  # fmt: skip
+        for row in range(first, last):
+            items = items_at(data + load(offsets, row) * size, dtype)
+            length = load(offsets, row + 1) - load(offsets, row)
+            for i in range(
+                max(load(rows, row), begin // _SEARCH_COST),
+                min(load(rows, row + 1), end // _SEARCH_COST),
+            ):
+                key, low, left = items_at(keys, dtype)[i], 0, length
+                while left:  # with no branch on a value
+                    half = left >> 1
+                    x, nan = items[low + half], key != key
+                    before = (x <= key) | nan if right else (x < key) | (nan & (x == x))
+                    low, left = low + before * (left - half), half
+                store(out, i, low)
+
+    size = dtype.itemsize
+    return search

@@ -138,7 +138,13 @@ def sort_giant(row: np.ndarray, descending: bool, with_indices: bool) -> np.ndar
 
         threads.run_kernel(run_part, range(len(parts)))
 
-    shifts = range(0, 8 * row.itemsize, _WIDE_DIGIT)
+    words = row.view(f"u{row.itemsize}")
+    varying = int(np.bitwise_or.reduce(words) ^ np.bitwise_and.reduce(words))
+    shifts = [  # a float's key is not its bits
+        shift
+        for shift in range(0, 8 * row.itemsize, _WIDE_DIGIT)
+        if row.dtype.kind == "f" or varying >> shift & (1 << _WIDE_DIGIT) - 1
+    ]
     for number, shift in enumerate(shifts):
         counts = np.zeros((len(parts), 1 << _WIDE_DIGIT), INT64)
         each_part(counts, shift, number % 2, False)

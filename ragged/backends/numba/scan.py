@@ -12,7 +12,7 @@ from ...basics.layouts import Scan
 from .. import threads
 from ..host_memory import empty
 from .compiling import Compiled, Kernel, inlined
-from .folds import fold_pieces
+from .folds import fold_pieces, identity_of
 from .raw import items_at, load, prefetch_ahead
 from .schedule import SHORT, long_rows, row_shares
 
@@ -32,7 +32,25 @@ def _discount(total: Any, x: Any, discount: float) -> Any:
     return type(total)(x + discount * total)
 
 
-_STEPS = {"sum": _add, "prod": _multiply, "discounted": _discount}
+@inlined
+def _lesser(total: Any, x: Any, discount: float) -> Any:
+    return x if (x < total) | (x != x) else total
+
+
+@inlined
+def _greater(total: Any, x: Any, discount: float) -> Any:
+    return x if (x > total) | (x != x) else total
+
+
+@inlined
+def _valid(total: Any, x: Any, discount: float) -> Any:
+    return x if x == x else total
+
+
+_STEPS = {
+    "sum": _add, "prod": _multiply, "discounted": _discount,
+    "min": _lesser, "max": _greater, "valid": _valid,
+}  # fmt: skip
 
 
 @Kernel
@@ -111,7 +129,9 @@ def scan(
 
 @cache
 def _identity(op: Scan, dtype: DType) -> np.ndarray:
-    return np.array(1.0 if op == "prod" else -0.0).astype(dtype)  # only -0.0 + x is always x
+    if op in ("min", "max"):
+        return np.array(identity_of(op, dtype), dtype)
+    return np.array({"prod": 1, "valid": np.nan}.get(op, -0.0)).astype(dtype)  # only -0.0 + x is x
 
 
 def _scan(

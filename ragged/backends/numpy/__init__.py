@@ -8,7 +8,7 @@ from .padding import end_steps, mask, pad, realign
 from .plan import extremes, nonzero, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
 from .reduce import reduce, softmax
 from .scan import scan
-from .sort import sort
+from .sort import search_rows, sort
 from .within_rows import reverse, shift, windows
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "reverse",
     "scan",
     "scatter",
+    "search_rows",
     "searchsorted",
     "shift",
     "softmax",

@@ -27,7 +27,9 @@ def scan(
 
     def run(group: Group) -> None:
         rows = group.read(data)[order]
-        if op != "discounted":
+        if op == "valid":
+            group.write(out, _last_valid(rows)[order])
+        elif op != "discounted":
             group.write(out, UFUNCS[op].accumulate(rows, 1, out.dtype)[order])
         else:
             factors = group.read(discount)[order] if isinstance(discount, np.ndarray) else discount
@@ -36,6 +38,11 @@ def scan(
     in_turn(run, by_length(data, offsets))
     with np.errstate(over="ignore"):
         return out.astype(dtype, copy=False)
+
+
+def _last_valid(rows: np.ndarray) -> np.ndarray:
+    positions = np.arange(rows.shape[1]).reshape(-1, *[1] * (rows.ndim - 2))
+    return np.take_along_axis(rows, np.maximum.accumulate((rows == rows) * positions, 1), 1)
 
 
 def _discounted(rows: np.ndarray, factors: np.ndarray | float) -> np.ndarray:

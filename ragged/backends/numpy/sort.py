@@ -70,14 +70,37 @@ def sort_group(
 
 
 def _order(rows: np.ndarray) -> np.ndarray:
-    if rows.itemsize > 4 or rows.shape[1] > 1 << 31:
+    bits = (rows.shape[1] - 1).bit_length()
+    if rows.itemsize > 4 and rows.dtype.kind != "f":  # ids and times seldom need all their bits
+        least = rows.min()
+        if (int(rows.max()) - int(least)) >> (63 - bits):
+            return rows.argsort(kind="stable")
+        rows = rows - least
+    elif rows.itemsize > 4 or bits > 31:
         return rows.argsort(kind="stable")
-    if rows.dtype.kind == "f":
-        bits = (rows + 0).view(np.int32)  # -0.0 + 0 is +0.0
-        rows = np.where(np.isnan(rows), 0x7FFFFFFF, bits ^ (bits >> 31 & 0x7FFFFFFF))
+    elif rows.dtype.kind == "f":
+        words = (rows + 0).view(np.int32)  # -0.0 + 0 is +0.0
+        rows = np.where(np.isnan(rows), 0x7FFFFFFF, words ^ (words >> 31 & 0x7FFFFFFF))
     keys = rows.astype(INT64)
-    keys <<= 31
+    keys <<= bits
     keys |= np.arange(rows.shape[1])  # the index breaks ties
     keys.sort()
-    keys &= 0x7FFFFFFF
+    keys &= (1 << bits) - 1
     return keys
+
+
+def search_rows(
+    data: np.ndarray, offsets: np.ndarray, keys: np.ndarray, rows: np.ndarray, right: bool
+) -> np.ndarray:
+    """One bisection of all rows at once. Keys drop out as they are placed."""
+    data, keys = (x.astype(widened(x.dtype), copy=False) for x in (data, keys))
+    counts = rows[1:] - rows[:-1]
+    starts, high = offsets[:-1].repeat(counts), offsets[1:].repeat(counts)
+    low, left = starts.copy(), np.flatnonzero(starts < high)
+    while len(left):
+        middle, key = (low[left] + high[left]) >> 1, keys[left]
+        x = data[middle]
+        before = (x <= key) | (key != key) if right else (x < key) | ((key != key) & (x == x))
+        low[left[before]], high[left[~before]] = middle[before] + 1, middle[~before]
+        left = left[low[left] < high[left]]
+    return low - starts

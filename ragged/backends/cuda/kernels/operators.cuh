@@ -70,6 +70,11 @@ template <bool LEAST> struct Extreme : OfTotals {
 typedef Extreme<true> MIN;
 typedef Extreme<false> MAX;
 
+struct VALID : OfTotals {
+    DEVICE State identity() const { return Total(__int_as_float(0x7fc00000)); }
+    DEVICE State combine(State a, State b) const { return b == b ? b : a; }
+};
+
 template <bool LEAST> struct Position {
     struct State { Value value; i64 item; };
     typedef u64 Result;

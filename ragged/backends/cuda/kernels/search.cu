@@ -15,3 +15,20 @@ KERNEL search_sorted(i64* out, const void* values, i64 count, const void* keys, 
         out[i] = low;
     });
 }
+
+// The same within each key's own row, with NaN greatest. With `right`, equal values count too.
+KERNEL search_rows(i64* out, const void* values, const i64* offsets, const void* keys, const i64* rows, i64 key_count, i64 right, i64 dtype) {
+    const i64 i = i64(blockIdx.x) * THREADS + threadIdx.x;
+    if (i >= key_count) return;
+    typed<LOADS<Value>>(values, dtype, [&](auto* sorted) {
+        const Value key = decltype(sorted)(keys)[i];
+        const i64 start = offsets[rows[i]];
+        i64 low = start, high = offsets[rows[i] + 1];
+        while (low < high) {
+            const i64 middle = (low + high) >> 1;
+            const Value x = sorted[middle];
+            if (right ? x <= key || key != key : x < key || (key != key && x == x)) low = middle + 1; else high = middle;
+        }
+        out[i] = low - start;
+    });
+}

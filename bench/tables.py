@@ -1,0 +1,245 @@
+"""Whole jobs on tables, beside Polars and Awkward, with their answers compared.
+
+A job yields its idioms, ours first. Each starts from columns in its library's own format.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import polars as pl
+
+import ragged
+from ragged import RaggedArray
+from ragged.primitives.host_choice import loading_kernels
+
+from .timing import duration, progress, seconds, side_by_side
+
+Idioms = Iterator[tuple[str, Callable[[], Any]]]
+
+
+def _lists(a: RaggedArray) -> pl.Series:
+    return pl.Series(a.to_arrow())
+
+
+def sessions(rng: np.random.Generator, scale: float) -> Idioms:
+    """What was spent in each session, and how long it lasted."""
+    count, gap = int(1e6 * scale), np.timedelta64(30 * 60 * 10**6, "us")
+    user = rng.integers(0, 2**40, count // 20)[rng.integers(0, count // 20, count)]
+    time = np.datetime64("2024-03-01", "us") + rng.integers(0, 8 * 3600 * 10**6, count)
+    spent = rng.random(count)
+    frame = pl.DataFrame({"user": user, "time": time, "spent": spent})
+
+    def ours() -> Any:
+        _, plan = ragged.group_by(user, order_by=time)
+        times = ragged.take(time, plan)
+        times = times.split(times - times.shift_right() > gap)
+        totals = times.with_data(ragged.take(spent, plan).data).sum(axis=2)
+        return totals.data, (times.last_valid() - times.first_valid()).data
+
+    def polars() -> Any:
+        t, u = pl.col("time"), pl.col("user")
+        starts = ((u != u.shift()) | (t.diff() > pl.duration(minutes=30))).fill_null(True)
+        groups = (
+            frame.lazy()
+            .sort("user", "time")
+            .group_by(starts.cum_sum().set_sorted(), maintain_order=True)
+        )
+        result = groups.agg(pl.col("spent").sum(), t.last() - t.first()).collect()
+        return result["spent"], result["time"]
+
+    def awkward() -> Any:
+        order = np.lexsort((time, user))
+        users, times = user[order], time[order]
+        starts = np.append(True, (users[1:] != users[:-1]) | (np.diff(times) > gap))
+        sizes = ak.run_lengths(starts.cumsum())
+        grouped = ak.unflatten(times, sizes)
+        return ak.sum(ak.unflatten(spent[order], sizes), axis=1), grouped[:, -1] - grouped[:, 0]
+
+    yield from (("ragged", ours), ("Polars", polars), ("Awkward", awkward))
+
+
+def series(rng: np.random.Generator, scale: float) -> Idioms:
+    """Fill the gaps forwards, then a rolling mean and each series' median."""
+    lengths = rng.integers(200, 1800, max(2, int(2000 * scale)))
+    a = RaggedArray.from_lengths(rng.standard_normal(lengths.sum()), lengths)
+    a = np.where(a.with_data(rng.random(lengths.sum()) < 0.1) & (a.positions() > 0), np.nan, a)
+    frame = pl.DataFrame({"id": a.row_ids().data, "x": a.data}).fill_nan(None).set_sorted("id")
+    lists, x, item = (
+        frame.group_by("id", maintain_order=True).agg("x")["x"],
+        pl.col("x"),
+        pl.element(),
+    )
+
+    def ours() -> Any:
+        filled = a.fill_forward()
+        return filled.rolling(60, "mean").data, filled.median(axis=1)
+
+    def by_window() -> Any:
+        filled = frame.with_columns(x.forward_fill().over("id"))
+        means = filled.select(x.rolling_mean(60, min_samples=1).over("id"))
+        return means["x"], filled.group_by("id", maintain_order=True).agg(x.median())["x"]
+
+    def by_lists() -> Any:
+        filled = lists.list.eval(item.forward_fill())
+        means = filled.list.eval(item.rolling_mean(60, min_samples=1))
+        return means.explode(), filled.list.median()
+
+    yield from (("ragged", ours), ("Polars", by_window), ("Polars", by_lists))
+
+
+def _particles(rng: np.random.Generator, events: int, mean: float) -> dict[str, RaggedArray]:
+    lengths = rng.poisson(mean, events)
+    x = RaggedArray.from_lengths(rng.standard_normal(lengths.sum(), np.float32), lengths)
+    return {"x": x, "y": x.with_data(rng.standard_normal(lengths.sum(), np.float32))}
+
+
+def _records(fields: dict[str, RaggedArray]) -> ak.Array:
+    return ak.zip({name: field.to_awkward() for name, field in fields.items()})
+
+
+def _frame(fields: dict[str, RaggedArray]) -> pl.LazyFrame:
+    flat = {name: field.data for name, field in fields.items()}
+    return pl.DataFrame({"event": fields["x"].row_ids().data, **flat}).with_row_index().lazy()
+
+
+def _nearest(pairs: pl.LazyFrame, by: str, count: int) -> np.ndarray:
+    apart = (pl.col("x") - pl.col("x_right")) ** 2 + (pl.col("y") - pl.col("y_right")) ** 2
+    found = pairs.group_by(by).agg(apart.min()).collect()
+    result = np.full(count, np.inf, np.float32)
+    result[found[by].to_numpy()] = found["x"].to_numpy()
+    return result
+
+
+def closest_pairs(rng: np.random.Generator, scale: float) -> Idioms:
+    """The least squared distance between two particles of each event."""
+    fields = _particles(rng, int(5e5 * scale), 4)
+    records, frame = _records(fields), _frame(fields)
+
+    def ours() -> Any:
+        dx, dy = (np.subtract(*field.combinations()) for field in fields.values())
+        return [(dx * dx + dy * dy).min(axis=1, fill=np.inf)]
+
+    def awkward() -> Any:
+        a, b = ak.unzip(ak.combinations(records, 2))
+        return [ak.min((a.x - b.x) ** 2 + (a.y - b.y) ** 2, axis=1, mask_identity=False)]
+
+    def polars() -> Any:
+        pairs = frame.join(frame, on="event").filter(pl.col("index") < pl.col("index_right"))
+        return [_nearest(pairs, "event", len(records))]
+
+    yield from (("ragged", ours), ("Awkward", awkward), ("Polars", polars))
+
+
+def nested_products(rng: np.random.Generator, scale: float) -> Idioms:
+    """For each jet, the least squared distance to a lepton of its event."""
+    jets, leptons = (_particles(rng, int(5e5 * scale), mean) for mean in (4, 2))
+    records, frames = [*map(_records, (jets, leptons))], [*map(_frame, (jets, leptons))]
+
+    def ours() -> Any:
+        dx, dy = (np.subtract(*ragged.cartesian(jets[k], leptons[k], nested=True)) for k in "xy")
+        return [(dx * dx + dy * dy).min(axis=2, fill=np.inf).data]
+
+    def awkward() -> Any:
+        a, b = ak.unzip(ak.cartesian(records, nested=True))
+        return [
+            ak.flatten(ak.min((a.x - b.x) ** 2 + (a.y - b.y) ** 2, axis=2, mask_identity=False))
+        ]
+
+    def polars() -> Any:
+        return [_nearest(frames[0].join(frames[1], on="event"), "index", len(jets["x"].data))]
+
+    yield from (("ragged", ours), ("Awkward", awkward), ("Polars", polars))
+
+
+def ranking(rng: np.random.Generator, scale: float) -> Idioms:
+    """NDCG and recall of each query's ten best documents."""
+    lengths = rng.integers(10, 190, max(2, int(20_000 * scale)))
+    score = RaggedArray.from_lengths(rng.standard_normal(lengths.sum()), lengths)
+    gain = score.with_data(rng.integers(0, 4, lengths.sum()).astype(np.float32))
+    gain = np.where(gain.positions() == 0, 1, gain)
+    scores, gains = score.to_awkward(), gain.to_awkward()
+    frame = pl.DataFrame({"query": score.row_ids().data, "score": score.data, "gain": gain.data})
+    lists = pl.DataFrame({"score": _lists(score), "gain": _lists(gain)})
+    discounts = 1 / np.log2(np.arange(10) + 2)
+
+    def ours() -> Any:
+        top, ideal = gain[score.topk(10)[1]], gain.topk(10)[0]
+        weights = ragged.take(discounts, top.positions())
+        ndcg = top.sum(axis=1, weights=weights) / ideal.sum(axis=1, weights=weights)
+        return ndcg, (top > 0).sum(axis=1) / (gain > 0).sum(axis=1)
+
+    def awkward() -> Any:
+        top = gains[ak.argsort(scores, ascending=False)[:, :10]]
+        ideal, weights = (
+            ak.sort(gains, ascending=False)[:, :10],
+            1 / np.log2(ak.local_index(top) + 2),
+        )
+        ndcg = ak.sum(top * weights, axis=1) / ak.sum(ideal * weights, axis=1)
+        return ndcg, ak.sum(top > 0, axis=1) / ak.sum(gains > 0, axis=1)
+
+    def metrics(best: pl.DataFrame) -> Any:
+        top, ideal = (best[name].list.to_array(10).to_numpy() for name in ("top", "ideal"))
+        return (top @ discounts) / (ideal @ discounts), (top > 0).sum(1) / best["hits"].to_numpy()
+
+    def by_groups() -> Any:
+        g = pl.col("gain")
+        return metrics(
+            frame.set_sorted("query").group_by("query", maintain_order=True).agg(
+                top=g.sort_by("score", descending=True).head(10),
+                ideal=g.sort(descending=True).head(10), hits=(g > 0).sum(),
+            )
+        )  # fmt: skip
+
+    def by_lists() -> Any:
+        g, order = pl.col("gain").list, pl.element().arg_sort(descending=True).head(10)
+        return metrics(
+            lists.select(
+                top=g.gather(pl.col("score").list.eval(order)),
+                ideal=g.sort(descending=True).list.head(10), hits=g.eval(pl.element() > 0).list.sum(),
+            )
+        )  # fmt: skip
+
+    yield from (("ragged", ours), ("Awkward", awkward), ("Polars", by_groups), ("Polars", by_lists))
+
+
+JOBS = {
+    "Sessions from 1,000,000 unsorted events": sessions,
+    "Fill, rolling mean and median of 2,000 series": series,
+    "Closest pairs in 500,000 events": closest_pairs,
+    "Nested products in 500,000 events": nested_products,
+    "NDCG and recall of 20,000 queries": ranking,
+}
+
+
+def measure(name: str, scale: float) -> dict[str, Any]:
+    (_, ours), *idioms = JOBS[name](np.random.default_rng(0), scale)
+    with loading_kernels(True):  # as a long run would have by now
+        wanted = ours()
+    tried = []
+    for peer, call in idioms:
+        for got, right in zip(call(), wanted, strict=True):
+            np.testing.assert_allclose(
+                np.asarray(got).astype(float),
+                right.astype(float),
+                1e-5,
+                1e-6,
+                err_msg=f"{peer}: {name}",
+            )
+        tried.append((seconds(call), peer, call))
+    tried.sort(key=lambda x: -x[0])
+    best, winner, call = tried[-1]
+    time, again = side_by_side(ours, call)
+    peers = {peer: outcome for outcome, peer, _ in tried} | {winner: min(best, again)}
+    return {"workload": "tables", "operation": name, "ours": time, "peers": peers}
+
+
+def run(scale: float) -> dict[str, Any]:
+    entries = []
+    for name in JOBS:
+        entries.append(measure(name, scale))
+        progress(f"{name}: {duration(entries[-1]['ours'])}")
+    return {"backend": ragged.host_backend(), "entries": entries}

@@ -1,0 +1,83 @@
+"""datetime64 and timedelta64 on the device, as int64 counts of their unit with NumPy's NaT."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ...basics.dtypes import FLOAT64, INT64, NAT, DType, is_time
+
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+_ON_COUNTS = ("add", "subtract", "minimum", "maximum", "negative", "positive", "absolute")
+
+
+def _ratio(coarse: DType, fine: DType) -> int:
+    units: list[Any] = [np.datetime_data(x) for x in (coarse, fine)]
+    if units[0][0] == "generic":
+        return 1
+    if (units[0][0] in ("Y", "M")) != (units[1][0] in ("Y", "M")):
+        raise TypeError(
+            f"{coarse} does not convert to {fine} on the GPU, as months differ in length. Convert "
+            "it with astype on the host."
+        )
+    return int(np.timedelta64(1, units[0]) / np.timedelta64(1, units[1]))
+
+
+def cast(x: Any, dtype: DType) -> Any:
+    """From a time, to one, or both."""
+    if isinstance(x, (np.generic, np.ndarray, int, float)):
+        return np.asarray(x).astype(dtype)[()]
+    if not is_time(x.dtype):
+        counts = x.astype(INT64)
+        return (np.where(x != x, NAT, counts) if x.dtype.kind == "f" else counts).view(dtype)
+    counts = x.view(INT64)
+    if not is_time(dtype):
+        return counts.astype(dtype)
+    if factor := _ratio(x.dtype, dtype):
+        return np.where(counts == NAT, NAT, counts * factor).view(dtype)
+    return np.where(counts == NAT, NAT, counts // _ratio(dtype, x.dtype)).view(dtype)
+
+
+def _counts(x: Any, dtype: DType) -> Any:
+    if not is_time(dtype):
+        return x if isinstance(x, (int, float)) else x.astype(dtype)
+    return (x if getattr(x, "dtype", None) == dtype else cast(x, dtype)).view(INT64)
+
+
+def where(condition: Any, x: Any, y: Any) -> Any:
+    dtype = np.result_type(*[getattr(z, "dtype", z) for z in (x, y)])
+    return np.where(condition, _counts(x, dtype), _counts(y, dtype)).view(dtype)
+
+
+def apply(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
+    name = ufunc.__name__
+    kinds = [type(x) if type(x) in (int, float) else x.dtype for x in inputs]
+    *loop, result = ufunc.resolve_dtypes((*kinds, None))
+    counts = [_counts(x, dtype) for x, dtype in zip(inputs, loop, strict=True)]
+    nats = [x == NAT for x, dtype in zip(counts, loop, strict=True) if is_time(dtype)]
+    nat = reduce(np.logical_or, nats)
+    if name in ("isnat", "isnan", "isfinite"):
+        return ~nat if name == "isfinite" else nat
+    if name in _COMPARISONS:
+        return np.where(nat, name == "not_equal", ufunc(*counts))
+    if name in _ON_COUNTS:
+        values = ufunc(*counts)
+    elif name == "divide" and result == FLOAT64:
+        return np.where(nat, np.nan, counts[0] / counts[1])
+    elif name == "floor_divide" and result == INT64:
+        return np.where(nat, 0, counts[0] // counts[1])
+    elif name == "remainder":
+        values, nat = counts[0] % counts[1], nat | (counts[1] == 0)
+    elif name in ("multiply", "divide", "floor_divide") and FLOAT64 in loop:
+        exact = (np.multiply if name == "multiply" else np.divide)(*counts)
+        values, nat = exact.astype(INT64), nat | ~np.isfinite(exact)
+    elif name == "multiply":
+        values = counts[0] * counts[1]
+    elif name in ("divide", "floor_divide"):  # NumPy rounds both towards zero
+        values, nat = (counts[0] - np.fmod(*counts)) // counts[1], nat | (counts[1] == 0)
+    else:
+        raise TypeError(f"numpy.{name} does not take times on the GPU. Call to_host() first.")
+    return np.where(nat, NAT, values).view(result)

@@ -1,0 +1,97 @@
+"""Medians and quantiles, by NumPy's linear method."""
+
+from __future__ import annotations
+
+from math import prod
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .. import primitives
+from ..basics.dtypes import FLOAT64, INT64, NAT, is_time, require_arithmetic, widened
+from ..core.level import Level
+from ..core.nested import Nested
+from ..primitives import Buffer
+from .across import Across, is_outer
+from .by_mask import kept
+from .fills import fill_values, with_fill
+from .keys import as_times, ordered, reinterpreted
+from .lanes import along
+from .reduce import float_dtype
+from .selection import gather
+
+
+def quantile(x: Nested, q: Any, axis: int | None, keepdims: bool, fill: Any, where: Any) -> Any:
+    if not isinstance(q, Real) or not 0 <= float(q) <= 1:
+        raise ValueError(f"q must be one number from 0 to 1, not {q!r}.")
+    if not is_time(x.data.dtype):
+        require_arithmetic(x.data.dtype, "quantile")
+    if axis is not None and is_outer(x, axis):
+        across = Across(x, axis)
+        inner = quantile(across.rows, q, 1, False, fill, across.beside(where, "where"))
+        return across.result(inner.data, keepdims)
+    lanes = along(x, axis, "quantile")
+    data, level, item = lanes.data, lanes.level, lanes.data.shape[1:]
+    flags = None if where is None else lanes.flags(where)
+    if flags is not None and flags.shape != data.shape:
+        flags = primitives.full(data.shape, flags, data.device)
+    if item:  # each element's items become a row
+        data, level = _transposed(data), _repeated(level, prod(item), data.device)
+        flags = None if flags is None else _transposed(flags)
+    if flags is not None:
+        indices = primitives.nonzero(flags)
+        data, level = gather(data, indices, distinct=True), kept(level, indices)
+    result, filled = _of_scalars(data, level, float(q)), level.lengths(data.device) > 0
+    if item:
+        grid, shape = (prod(item), lanes.level.count), (lanes.level.count, *item)
+        result, filled = (_transposed(y.reshape(grid)).reshape(shape) for y in (result, filled))
+    if fill is not None:
+        result = with_fill(filled, result, fill_values(fill, result, None))
+    if axis is None and not keepdims:
+        return primitives.as_scalar(result)
+    return lanes.per_row(result, keepdims)
+
+
+def _transposed(data: Buffer) -> Buffer:
+    """Flat, with the items of each element together."""
+    count, width, device = data.shape[0], prod(data.shape[1:]), data.device
+    indices = primitives.arange(width, device)[:, None] + primitives.arange(count, device, width)
+    return gather(data.reshape(data.size), indices.reshape(indices.size), distinct=True)
+
+
+def _repeated(level: Level, times: int, device: str) -> Level:
+    starts = primitives.arange(times, device, level.total)[:, None] + level.on(device)[:-1]
+    end = primitives.arange(2, device, times * level.total)[1:]
+    return Level(primitives.join([starts.reshape(starts.size), end]), times * level.total)
+
+
+def _of_scalars(data: Buffer, level: Level, q: float) -> Buffer:
+    device, timed, dtype = data.device, is_time(data.dtype), float_dtype(data.dtype)
+    unknown = np.array(NAT).view(data.dtype) if timed else np.array(np.nan, dtype)
+    if not level.total:
+        return primitives.full((level.count,), unknown, device)
+    keys, offsets, lengths = ordered(data, "quantile"), level.on(device), level.lengths(device)
+    last = np.maximum(lengths - 1, 0)
+    places = last.astype(FLOAT64) * q
+    below = places.astype(INT64)
+    low, high, greatest = _ranked(
+        keys, offsets, level, [below, np.ceil(places).astype(INT64), last]
+    )
+    if timed:
+        low, high, greatest = (as_times(y, data, False) for y in (low, high, greatest))
+        between = low + (high - low) * (places - below)
+        spoilt = (lengths == 0) | (reinterpreted(greatest, INT64) == NAT)
+        return np.where(spoilt, unknown, between)
+    working = widened(dtype)
+    low, high, share = (y.astype(working, copy=False) for y in (low, high, places - below))
+    with np.errstate(all="ignore"):  # as weights, so that one infinity gives no NaN
+        between = np.where(low == high, low, low * (1 - share) + high * share)
+    known = (lengths > 0) & (greatest == greatest)
+    return np.where(known, between.astype(dtype, copy=False), unknown)
+
+
+def _ranked(keys: Buffer, offsets: Buffer, level: Level, ranks: list[Buffer]) -> list[Buffer]:
+    """Each row's item of each rank; for an empty row, any item."""
+    in_order = primitives.sort(keys, offsets, level.longest, False, False)
+    return [gather(in_order, np.minimum(offsets[:-1] + rank, level.total - 1)) for rank in ranks]

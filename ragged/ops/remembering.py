@@ -1,0 +1,43 @@
+"""One plan for all the fields of a table, when one mask or index selects from each in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from weakref import ref
+
+from .. import primitives
+from ..basics.wrapped import Wrapped
+from ..core.nested import Nested
+from ..primitives import Buffer
+from .selection import Selection
+
+
+class _Plan(NamedTuple):
+    key: ref[Any]  # the plan is forgotten when its key is
+    made_for: tuple[Any, ...]
+    values: Buffer  # a copy, as the caller may change the key
+    selection: Selection
+
+
+_last: dict[Any, _Plan] = {}
+
+
+def planned_once(
+    plan: Callable[[Nested, Any], Selection], x: Nested, key: Any, given: Any
+) -> Selection:
+    """``plan(x, key)``. `given` is the caller's own object for `key`."""
+    values = key.data if type(key) is Nested else key
+    plain = primitives.is_buffer(type(values)) and not isinstance(values, Wrapped)
+    if not plain or not x.levels or isinstance(x.data, Wrapped) or values.dtype.kind not in "biu":
+        return plan(x, key)
+    made_for = x.levels, x.data.device, values.dtype, values.shape
+    last = _last.get(plan)
+    is_known = last is not None and last.key() is given and last.made_for == made_for
+    if last is not None and is_known and primitives.all_equal(last.values, values, False):
+        return last.selection
+    selection = plan(x, key)
+    _last[plan] = _Plan(
+        ref(given, lambda _: _last.pop(plan, None)), made_for, values.copy(), selection
+    )
+    return selection
