@@ -1,4 +1,9 @@
+import contextlib
 import os
+import pickle
+import shutil
+import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +14,7 @@ from distributed import Client, LocalCluster
 from distributed.protocol import deserialize, serialize
 
 import ragged
-from ragged.shards import pack_shards
+from ragged.shards import map_shards, pack_shards
 
 CAPACITY = 64
 pytestmark = pytest.mark.filterwarnings("ignore:pack_shards cut")
@@ -26,6 +31,14 @@ def sources(tmp_path):
             pa.table({k: pa.array(v, pa.list_(pa.int32())) for k, v in columns.items()}), path
         )
     return paths
+
+
+def rows_of(sources):
+    return [row for source in sources for row in pq.read_table(source)["q"].to_pylist()]
+
+
+def labelled(q):
+    return {"ids": q, "more": {"half": q / 2}, "size": q.lengths}
 
 
 def test_one_process(sources, tmp_path):
@@ -57,6 +70,11 @@ def test_a_cluster_gives_the_same_files_even_if_a_worker_dies(sources, tmp_path,
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         assert files("cluster", client=client) == alone
         assert "100% Completed" in capsys.readouterr().out
+        map_shards(lambda x: x["q"].reverse(), sources, tmp_path / "any", client=client)
+        assert ragged.shards.open(tmp_path / "any")[:].reverse().tolist() == rows_of(sources)
+        with pytest.raises(ZeroDivisionError):
+            map_shards(lambda x: 1 / len(x["q"]), sources[1:2], tmp_path / "any", client=client)
+        assert len(ragged.shards.open(tmp_path / "any")) == len(rows_of(sources))
         client.run(die_during_a_save, tmp_path / "died")
         assert files("wounded", client=client, progress=False) == alone
     assert (tmp_path / "died").exists()
@@ -100,3 +118,135 @@ def test_dask_sees_size_and_buffers():
     header, frames = serialize(a)
     assert any(np.shares_memory(np.frombuffer(frame, "u1"), a.data) for frame in frames)
     assert ragged.array_equal(deserialize(header, frames), a)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [0, -1, 50, np.int8(49), slice(None), slice(45, 140, 7), slice(None, None, -3), slice(0), [],
+     [260, 0, 130, 0, -131, 51]],
+    ids=str,
+)  # fmt: skip
+def test_shards_are_indexed_as_one_array(sources, tmp_path, key):
+    whole = ragged.array(rows_of(sources), "i4")
+    map_shards(lambda q: q, sources, tmp_path / "one", columns="q")
+    map_shards(labelled, sources, tmp_path / "many", columns="q")
+    one, many = (ragged.shards.open(tmp_path / name) for name in ("one", "many"))
+    assert len(one) == len(many) == len(whole)
+    assert (one[key].tolist(), one[key].dtype) == (whole[key].tolist(), np.int32)
+    rows = many[key]
+    assert rows["more.half"].tolist() == (whole / 2)[key].tolist()
+    assert rows["size"].tolist() == whole.lengths[key].tolist()
+    if isinstance(key, (list, slice)):
+        assert rows["ids"].lod is rows["more.half"].lod
+
+
+def test_bad_keys(sources, tmp_path):
+    map_shards(labelled, sources, tmp_path, columns="q")
+    rows = ragged.shards.open(tmp_path)
+    for key in (261, [0, -262], (0, 1), [[0]], [0.5], [True], "ids"):
+        with pytest.raises((IndexError, TypeError), match="out of range|by row|one axis|integers"):
+            rows[key]
+    assert [row["ids"].tolist() for row in rows] == rows_of(sources)
+
+
+def test_shards_of_different_dtypes(sources, tmp_path):
+    results = iter(
+        {"x": ragged.array(x, dtype), "name": names}
+        for x, dtype, names in [
+            ([], None, []),
+            ([[1]], "i1", ["a"]),
+            ([[]], None, ["bcd"]),
+            ([[300]], "i2", [""]),
+        ]
+    )
+    map_shards(lambda _: next(results), sources[:4], tmp_path)
+    rows = ragged.shards.open(tmp_path)
+    assert rows[:]["x"].tolist() == [[1], [], [300]] and rows[0]["x"].dtype == np.int16
+    assert rows[::-1]["name"].tolist() == ["", "bcd", "a"]
+    with pytest.raises(ValueError, match="same columns and axes"):
+        map_shards(lambda x: x if len(x["q"]) == 50 else x["q"], sources, tmp_path)
+    with pytest.raises(TypeError, match="gave None"):
+        map_shards(lambda x: None, sources, tmp_path)
+    assert len(ragged.shards.open(tmp_path)) == 3
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_data_loader(sources, tmp_path, workers):
+    torch = pytest.importorskip("torch")
+    map_shards(labelled, sources, tmp_path, columns="q")
+    pickled = pickle.dumps(ragged.shards.open(tmp_path))
+    assert len(pickled) < len(str(tmp_path)) + 100
+    loader = torch.utils.data.DataLoader(
+        pickle.loads(pickled), 100, collate_fn=ragged.torch.collate, num_workers=workers
+    )
+    batches = list(loader)
+    assert [row for batch in batches for row in batch["ids"].tolist()] == rows_of(sources)
+    assert batches[1]["size"].tolist() == batches[1]["ids"].lengths.tolist()
+
+
+def test_a_run_that_stops_at_any_step_leaves_no_mixture(sources, tmp_path, monkeypatch):
+    old, new = rows_of(sources[:3]), rows_of(sources[3:])
+    outcomes = []
+    while not outcomes or outcomes[-1] != new:
+        map_shards(lambda q: q, sources[:3], tmp_path / "out", columns="q")
+        steps = iter(range(len(outcomes)))
+
+        def dying(step, steps=steps):
+            def run(*arguments, **options):
+                if next(steps, None) is None:
+                    raise KeyboardInterrupt
+                return step(*arguments, **options)
+
+            return run
+
+        with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+            patch.setattr(Path, "unlink", dying(Path.unlink))
+            patch.setattr(Path, "replace", dying(Path.replace))
+            map_shards(lambda q: q, sources[3:], tmp_path / "out", columns="q")
+        try:
+            outcomes.append(ragged.shards.open(tmp_path / "out")[:].tolist())
+        except (ValueError, FileNotFoundError):
+            outcomes.append(None)
+    assert old in outcomes and None in outcomes and all(x in (old, new, None) for x in outcomes)
+
+
+def test_mixed_missing_and_replaced_shards_are_refused(sources, tmp_path):
+    other = map_shards(lambda q: q + 1, sources, tmp_path / "other", columns="q")
+    for damage in (
+        lambda paths: shutil.copy(other[2], paths[2]),
+        lambda paths: shutil.copy(other[0], paths[0]),
+        lambda paths: paths[2].unlink(),
+        lambda paths: paths[-1].unlink(),
+    ):
+        damage(map_shards(lambda q: q, sources, tmp_path / "out", columns="q"))
+        with pytest.raises(ValueError, match="one whole run"):
+            ragged.shards.open(tmp_path / "out")
+    rows = ragged.shards.open(tmp_path / "other")
+    first = rows[0].tolist()
+    map_shards(lambda q: q, sources, tmp_path / "other", columns="q")
+    assert rows[0].tolist() == first
+    with pytest.raises(ValueError, match="written again"):
+        rows[-1]
+
+
+def test_a_folder_of_the_first_release_opens(tmp_path):
+    for number in range(2):
+        ragged.save(tmp_path / f"packed-0000{number}.arrow", ragged.array([[[number], []]]))
+    assert ragged.shards.open(tmp_path)[:].tolist() == [[[0], []], [[1], []]]
+
+
+def test_memory_does_not_grow_with_the_shards(sources, tmp_path, monkeypatch):
+    monkeypatch.setattr(ragged.shard_dataset, "_MOST_MAPPED", 2)
+
+    def peak(count):
+        tracemalloc.start()
+        try:
+            map_shards(lambda q: q.head(1).repeat(200), sources[:1] * count, tmp_path, columns="q")
+            rows = ragged.shards.open(tmp_path)
+            assert len(rows[::10_000]) == count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(3)
+    assert peak(40) < 1.5 * peak(4)

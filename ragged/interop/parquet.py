@@ -64,14 +64,13 @@ class Files:
         dataset = source != [] and _module("parquet").ParquetDataset(source, partitioning=None)
         if not dataset or not (found := dataset.fragments):
             raise FileNotFoundError(f"There are no Parquet files in {path}.")
-        self.path, self.filesystem = path, dataset.filesystem
+        named = isinstance(source, (str, list))  # pyarrow crashes if asked where an open file is
+        self.path, self.filesystem = path, dataset.filesystem if named else None
         self.stored = [field for file in found for field in file.physical_schema]
         self.files = [file for file in found if not _is_guessed(file)] or found
         self.keys = pyarrow().schema([])
         base = source.split("://")[-1] if isinstance(source, str) else ""
-        if isinstance(source, (str, list)) and any(
-            "=" in file.path.removeprefix(base) for file in found
-        ):
+        if named and any("=" in file.path.removeprefix(base) for file in found):
             self._add_keys(base)
 
     def _add_keys(self, base: str) -> None:
