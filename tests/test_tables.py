@@ -169,6 +169,8 @@ def test_a_column_that_cannot_be_read_is_named(tmp_path):
     assert lists(ragged.read_parquet(path, ["e.n", "e.x"])) == {"e.n": [[1]], "e.x": [2]}
     with pytest.raises(ValueError, match="no column 'e.m'.*'e.n'"):
         ragged.read_parquet(path, "e.m")
+    with pytest.raises(TypeError, match="'mixed' has type object.*astype"):
+        ragged.from_arrow(pd.DataFrame({"mixed": [1, "x"]}))
 
 
 def test_folders_globs_lists_and_open_files(tmp_path, monkeypatch):
@@ -256,7 +258,7 @@ def test_structs_round_trip(tmp_path):
     x = ragged.from_arrow(pa.table(LOG))
     ragged.write_parquet(tmp_path / "t", x)
     check(ragged.read_parquet(tmp_path / "t"))
-    assert pl.read_parquet(tmp_path / "t").schema == pl.DataFrame(LOG).schema
+    assert pl.read_parquet(tmp_path / "t").schema == pl.DataFrame(pa.table(LOG)).schema
     uneven = {"s": {"a": ragged.array([[1], []]), "b": ragged.array([[], [2]]), "c": ["x\0y", ""]}}
     ragged.write_parquet(tmp_path / "t", uneven)
     assert lists(ragged.read_parquet(tmp_path / "t"))["s"] == {

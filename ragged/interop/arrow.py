@@ -110,7 +110,7 @@ def from_column(column: Any, name: str | None, nulls: str, fill: Any, dense: boo
     depth = max(ragged, default=int(not dense))
     parts = [_from_chunk(each, kinds, depth, dtype, label, nulls, fill) for each in _chunks(column)]
     if dtype.kind in "SU":
-        width = max(x.data.itemsize for x in parts) // np.dtype(f"{dtype.kind}1").itemsize
+        width = max(x.data.dtype.itemsize for x in parts) // np.dtype(f"{dtype.kind}1").itemsize
         dtype = items.text_dtype(dtype.kind, width, sum(x.data.size for x in parts), label)
         parts = [Nested(x.data.astype(dtype, copy=False), x.levels) for x in parts]
     x = parts[0] if len(parts) == 1 else append(parts)
@@ -144,7 +144,8 @@ def _opened(chunk: Any, label: str, nulls: str) -> tuple[np.ndarray, Any]:
 
 def without_lists(column: Any, label: str, nulls: str) -> tuple[tuple[Level, ...], list[Any]]:
     """A level for each depth of lists, and the chunks of what is inside them."""
-    levels, chunks = [], _chunks(column)
+    levels: list[Level] = []
+    chunks = _chunks(column)
     for _ in _nesting(column.type)[:-1]:
         for chunk in () if levels else chunks:
             _validate(chunk, label)

@@ -42,8 +42,7 @@ def as_table(x: Any) -> Any:
     if isinstance(x, (pa.Table, pa.RecordBatch)):
         return pa.table(x)
     if hasattr(x, "iloc") and x.ndim == 2:
-        columns = [_from_pandas(series) for _, series in x.items()]
-        return pa.table(columns, [str(name) for name in x.columns])
+        return pa.table([_from_frame(*each) for each in x.items()], list(map(str, x.columns)))
     if hasattr(x, "with_format") and hasattr(x, "features"):
         if reason := _unreadable(x):
             raise TypeError(f"{reason} Use ragged.array on each column, which reads its rows.")
@@ -91,6 +90,16 @@ def _from_hugging_face(column: Any) -> Any:
         fields = pyarrow().table({"": _from_hugging_face(column.source)}).flatten()
         return fields[f".{column.column_name}"]
     return column.source.with_format("arrow")[column.column_name]
+
+
+def _from_frame(name: Any, series: Any) -> Any:
+    try:
+        return _from_pandas(series)
+    except pyarrow().ArrowException as error:
+        raise TypeError(
+            f"Column {name!r} has type {series.dtype}, and cannot be read ({error}). Drop it, or "
+            "convert it with astype."
+        ) from None
 
 
 def _from_pandas(series: Any) -> Any:

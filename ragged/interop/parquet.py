@@ -138,8 +138,9 @@ class Files:
     def _pieces(self, file: Any, schema: Any, size: int) -> Iterator[Any]:
         pa = pyarrow()
         keys = _module("dataset").get_partition_keys(file.partition_expression)
+        source = self.path if self.filesystem is None else file.open()
         # By default pyarrow reads whole column chunks ahead, and keeps them.
-        reader = _module("parquet").ParquetFile(file.open(), pre_buffer=False, buffer_size=1 << 20)
+        reader = _module("parquet").ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)
         stored = [name for name in schema.names if name in file.physical_schema.names]
         for batch in reader.iter_batches(size, columns=stored):
             columns = [
