@@ -201,6 +201,26 @@ def scan(d):
     return op, data, d.offsets, dtype, discount, d.flag()
 
 
+def locate(d):
+    rows = offsets_of(d.rng.permutation(d.lengths))
+    return d.offsets, d.rng.choice([0, 0, 1, 2, 7, -1, -2, -9, *FAR], rows[-1]), rows
+
+
+def compress(d):
+    flags = d.rng.random(d.total) < d.one(0, 0.05, 0.5, 1)
+    return (
+        random_values(d.total, d.one("u1", "i2", "f4", "i8"), d.one((), (), (3,))),
+        flags,
+        int(flags.sum()),
+    )
+
+
+def top(d):
+    lengths = np.minimum(d.lengths, d.one(0, 1, 4, 10, 100, d.rng.integers(0, 6, d.rows)))
+    kept, most = Packed(offsets_of(lengths), int(lengths.sum())), int(lengths.max(initial=0))
+    return d.values(item=()), d.offsets, d.longest, kept, most, d.flag()
+
+
 def search_rows(d):
     data, rows = d.values(item=()), offsets_of(d.rng.integers(0, 4, d.rows))
     keys = d.rng.choice(np.append(data, np.ones(1, data.dtype)), rows[-1])
@@ -307,6 +327,10 @@ INDEXING = {
     "nonzero": nonzero,
     "searchsorted": lambda d: (d.offsets[d.flag() :], d.rng.integers(-2, d.total + 2, d.rows)),
     "search_rows": search_rows,
+    "number": lambda d: (d.packed, d.one(0, 1, 7, d.numbers() % 999), d.one(0, 1, -3)),
+    "locate": locate,
+    "compress": compress,
+    "top": top,
     "bincount": bincount,
     "isin": isin,
     "all_equal": all_equal,

@@ -142,7 +142,8 @@ def test_every_operator_passes_opcheck():
 
     def rest(t, w):
         return (
-            t.windows(2).sum()
+            t.positions().sum()
+            + t.windows(2).sum()
             + t.concat(t).sum()
             + t.to_mask(5).sum()
             + t.to_padded(5, time_major=True).sum()

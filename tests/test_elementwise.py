@@ -155,6 +155,22 @@ def test_array_equal(on):
         )
 
 
+def test_large_calls_are_numpys_on_any_number_of_threads(on_host):
+    x = np.random.default_rng(0).standard_normal((300_000, 3)).astype("f4")
+    a = on_host.rows(x, [100_000, 0, 200_000])
+    for call in (
+        lambda x: x * np.arange(3) + 1,
+        lambda x: np.where(x > 0, x, -0.0),
+        lambda x: np.where(x.astype("i1"), 7, x.astype("i2")),
+        lambda x: np.where(x[..., :1] > 0, x, np.arange(3.0)),
+    ):
+        assert call(a).dtype == call(x).dtype and call(a).data.tobytes() == call(x).tobytes()
+    with pytest.warns(RuntimeWarning, match="invalid value"):
+        np.log(a)
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        a / 0
+
+
 def test_errors(on):
     a = on.array(EXAMPLE, "u2")
     for call, error, message in [
@@ -167,7 +183,7 @@ def test_errors(on):
         (lambda: np.add.reduce(a), TypeError, "not supported"),
         (lambda: a @ a, TypeError, "with_data"),
         (lambda: a + 1j, TypeError, "not complex128"),
-        (lambda: np.median(a), TypeError, "does not take a RaggedArray"),
+        (lambda: np.ptp(a), TypeError, "does not take a RaggedArray"),
         (lambda: np.where(a > 2, a, -100), ValueError, "does not fit"),
         (lambda: np.full_like(a, -1), ValueError, "does not fit"),
     ]:

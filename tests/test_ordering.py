@@ -131,7 +131,7 @@ def test_errors(on):
         (lambda: a.bincount(9, a[::-1]), ValueError, "equal lengths"),
         (lambda: a.bincount(10**15), MemoryError, "shape"),
         (lambda: a.find([1, 2]), ValueError, "scalar or one item"),
-        (lambda: on.array([["a"]]).sort(), TypeError, "not <U1"),
+        (lambda: on.array([[1j]]).sort(), TypeError, "not complex128"),
     ]:
         with pytest.raises(error, match=message):
             call()

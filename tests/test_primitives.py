@@ -48,7 +48,7 @@ def call(on, name, arguments, put=None):
 
 
 def test_every_primitive_is_defined_and_tested():
-    names = {*COPYING, *PLANNING, *INDEXING, *COMPUTING}
+    names = {*COPYING, *PLANNING, *INDEXING, *COMPUTING, "ranked"}
     assert names == {name for name in primitives.__all__ if not hasattr(place, name)}
     defined = inspect.getmembers(reference, inspect.isfunction)
     assert names == {name for name, _ in defined if name[0] != "_"}
@@ -133,7 +133,7 @@ def test_indexing_and_sorting(on, name):
         elif name == "bincount" and arguments[1] is not None:
             assert_close(on.host(got), np.array(wanted, float), len(arguments[0]))
         else:
-            values = name == "sort" and not arguments[-1]
+            values = name == "compress" or (name == "sort" and not arguments[-1])
             dtype = arguments[0].dtype if values else bool if name == "isin" else np.int64
             assert got.dtype == dtype and repr(on.list(got)) == repr(wanted), seed
 
@@ -171,6 +171,17 @@ def test_computing(on, name):
             known = [i for i, x in enumerate(wanted) if x is not ANY]
             exact = rounded([wanted[i] for i in known], "i8" if name == "bag_argmax" else dtype)
             assert_close(got[column][known], exact, 1 if name == "softmax" else scale)
+
+
+def test_ranked(on):
+    for seed in seeds(on, 78):
+        d = Draw(seed)
+        if d.total:
+            arguments = d.values(item=()), d.offsets, d.longest, d.one(0.0, 0.3, 0.5, 1.0)
+            got, wanted = on.list(call(on, "ranked", arguments)), defined("ranked", arguments)
+            for ours, right in zip(got, wanted, strict=True):
+                known = [(x, y) for x, y in zip(ours, right, strict=True) if y is not ANY]
+                assert all(x == y or (x != x and y != y) for x, y in known), seed
 
 
 def test_bag_dot(on):

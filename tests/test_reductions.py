@@ -212,6 +212,13 @@ def test_softmax_keeps_an_items_elements_apart(on, odd):
     check(on, ["softmax"], data, [5, 0, 700, 2280, 15])
 
 
+def test_small_shares_keep_their_precision(on):
+    gaps = np.linspace(-85, 0, 4001).astype("f4")
+    a = on.rows(np.stack([gaps, gaps * 0], 1).ravel(), [2] * len(gaps))
+    shares = np.exp(gaps.astype(float)) / (1 + np.exp(gaps.astype(float)))
+    assert_close(on.host(a.softmax().first_valid()), shares.astype("f4"))
+
+
 def test_variance_does_not_cancel(on):
     a = on.array([[1e6 + 1, 1e6 + 2, 1e6 + 3], [4]], "f4")
     assert_close(on.host(a.var(1)), np.float32([2 / 3, 0]))
@@ -294,7 +301,7 @@ def test_keepdims_broadcasts_at_any_depth(on):
 def test_errors(on):
     a = on.array(NESTED)
     for call, error, message in [
-        (lambda: a.sum(1), ValueError, "flatten"),
+        (lambda: a.cumsum(1), ValueError, "flatten"),
         (lambda: a.cumsum(0), ValueError, "innermost row\\.$"),
         (lambda: a.sum(3), np.exceptions.AxisError, "out of bounds"),
         (lambda: a.argmax(2), ValueError, "row 3 is empty"),

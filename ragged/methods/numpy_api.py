@@ -11,6 +11,7 @@ from ..basics.dtypes import is_float, is_time
 from ..core.nested import Nested, axis_index
 from ..dispatch import dispatching
 from ..ops import along, concat, elementwise, reduce, searching
+from ..ops.converting import cast
 from ..ops.inputs import as_data, whole_number
 from .base import Base, D, E, Self, unwrap
 
@@ -25,7 +26,8 @@ class NumpyApi(Base[D, E]):
         RaggedArray([[2., 7.], []], dtype=float32)
         """
         data, levels = self._nested.data, self._nested.levels
-        return self._of(Nested(as_data(data.astype(dtype, copy=copy)), levels), self.lod)
+        result = cast(data, np.dtype(dtype))
+        return self._of(Nested(as_data(data.copy() if copy and result is data else result), levels))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         results = elementwise.apply_ufunc(ufunc, method, [unwrap(x) for x in inputs], options)

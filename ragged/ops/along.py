@@ -11,7 +11,7 @@ from .. import primitives
 from ..core.level import Level
 from ..core.nested import Nested, axis_index, level_of, outer_axis_error, require_equal_levels
 from ..primitives import Buffer, arange, transfer
-from .by_index import within_rows, wrapped
+from .by_index import in_own_rows, within_rows, wrapped
 from .fills import fill_values, require_empty_fill, with_fill
 from .inputs import as_integers, per_row
 from .numbering import row_ids
@@ -94,6 +94,8 @@ def _within_rows(x: Nested, key: Nested, given: Any) -> Nested:
     level, picks, device = x.levels[-1], key.data, x.data.device
     starts, lengths = level.on(device)[:-1], level.lengths(device)
     is_ragged = len(key.levels) == len(x.levels)
+    if is_ragged and picks.ndim == 1:
+        return Nested(gather(x.data, in_own_rows(level, key, given)), key.levels)
     if is_ragged:
         starts, lengths = (spread(each, key.levels[-1]) for each in (starts, lengths))
     column = (picks.shape[0], *[1] * (picks.ndim - 1))

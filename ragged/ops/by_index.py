@@ -68,6 +68,18 @@ def repeat(x: Nested, counts: Any) -> Selection:
     return select_rows(x, spread(primitives.arange(x.rows, copies.home), copies))
 
 
+def in_own_rows(level: Level, picks: Nested, given: Any) -> Buffer:
+    """Flat indices of scalar `picks`, which have a row for each of `level`'s."""
+    device, rows = picks.data.device, picks.levels[-1]
+    flat = primitives.locate(level.on(device), picks.data, rows.on(device))
+    if flat.size and primitives.extremes(flat)[0] < 0:  # the slower way names the index
+        ids = primitives.number(rows.packed(device), 1, 0)
+        return within_rows(
+            ids * 0, spread(level.lengths(device), rows), picks.data, lambda: ids, given
+        )
+    return flat
+
+
 def within_rows(
     starts: Buffer, lengths: Buffer, picks: Buffer, rows: Callable[[], Buffer], given: Any = None
 ) -> Buffer:

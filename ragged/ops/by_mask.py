@@ -9,7 +9,7 @@ from ..basics.rules import require_within_reach
 from ..core.level import Level
 from ..core.nested import Nested
 from ..primitives import CPU, Buffer
-from .selection import Selection, select_rows, select_spans
+from .selection import Flagged, Selection, select_rows, select_spans
 
 
 def keep_rows(x: Nested, flags: Buffer) -> Selection:
@@ -29,11 +29,14 @@ def keep_rows(x: Nested, flags: Buffer) -> Selection:
 
 def keep_items(x: Nested, k: int, flags: Buffer) -> Selection:
     """Keep the items or sub-rows of level `k` whose flags are set."""
-    indices = primitives.nonzero(flags)
-    levels = (*x.levels[:k], kept(x.levels[k], indices))
-    return select_rows(x.inside(k), indices, distinct=True).under(levels)
+    level = kept(x.levels[k], flags)
+    if k == len(x.levels) - 1:
+        return Selection(Flagged(flags, level.total), (*x.levels[:k], level))
+    indices = primitives.nonzero(flags, level.total)
+    return select_rows(x.inside(k), indices, distinct=True).under((*x.levels[:k], level))
 
 
-def kept(level: Level, indices: Buffer) -> Level:
-    """The rows that are left when only the items at these increasing indices are."""
-    return Level(primitives.searchsorted(indices, level.on(indices.device)), len(indices))
+def kept(level: Level, flags: Buffer) -> Level:
+    """The rows that are left when only the flagged items are."""
+    counts = primitives.reduce("sum", flags, level.on(flags.device), INT64)
+    return Level.of(primitives.plan_lengths(counts))

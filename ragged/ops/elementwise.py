@@ -130,7 +130,7 @@ def lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level, 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Any) -> list[Nested]:
     require_plain_call(ufunc, method, options)
     flat, levels = lined_up(ufunc.__name__, inputs)
-    results = ufunc(*flat, **options)
+    results = primitives.apply(ufunc, *flat, **options)
     return [Nested(as_data(x), levels) for x in (results if ufunc.nout > 1 else [results])]
 
 
@@ -138,7 +138,7 @@ def where(condition: Any, x: Any, y: Any) -> Nested:
     (condition, x, y), levels = lined_up("where", (condition, x, y))
     dtype = np.result_type(*[z if type(z) in (int, float) else z.dtype for z in (x, y)])
     x, y = (as_fill(z, dtype) if type(z) in (int, float) else z for z in (x, y))
-    return Nested(as_data(np.where(condition, x, y)), levels)
+    return Nested(as_data(primitives.apply(np.where, condition, x, y)), levels)
 
 
 def full_like(x: Nested, fill: Any, dtype: DType | None) -> Nested:

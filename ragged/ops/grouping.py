@@ -15,7 +15,7 @@ from ..primitives import Buffer
 from . import constructing
 from .inputs import as_vector
 from .keys import differ, ordered
-from .selection import gather, select_rows, spread
+from .selection import gather, select_rows
 
 
 def sorting_order(keys: Buffer, level: Level | None = None) -> Buffer:
@@ -23,7 +23,7 @@ def sorting_order(keys: Buffer, level: Level | None = None) -> Buffer:
     rows = Level.uniform(1, keys.size, keys.device) if level is None else level
     offsets = rows.on(keys.device)
     order = primitives.sort(keys, offsets, rows.longest, False, True)
-    return order if level is None else order + spread(offsets[:-1], rows)
+    return order if level is None else primitives.locate(offsets, order, offsets)
 
 
 def bags_of(ids: Buffer, count: int) -> tuple[Buffer, Level]:

@@ -14,7 +14,7 @@ from ..basics.rules import require_within_reach
 from ..core.level import Level
 from ..core.nested import Nested
 from ..primitives import Buffer, to_host
-from .converting import DoesNotFit, converted
+from .converting import DoesNotFit, cast, converted
 
 _HOST_TYPES = (list, tuple, int, float, bool, range)
 
@@ -118,6 +118,8 @@ def as_integers(x: Any, name: str, device: str | None = None) -> Buffer:
         values = np.minimum(values, HUGE)
     if not isinstance(values, np.ndarray):
         return values.astype(INT64, copy=False)
+    if values.dtype != INT64:
+        values = cast(values, INT64)
     values = np.asarray(values, INT64, order="C")
     return values if values.flags.aligned else values.copy()
 

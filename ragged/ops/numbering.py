@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from ..basics.rules import require_one_device
 from ..core.nested import Nested, level_of, require_equal_levels
-from ..primitives import arange
+from ..primitives import number
 from .selection import spread
 
 
 def row_ids(x: Nested, axis: int | None) -> Nested:
     k = level_of(x, axis, "row_ids")
-    return Nested(spread(arange(x.levels[k].count, x.data.device), x.levels[k]), x.levels[: k + 1])
+    return Nested(number(x.levels[k].packed(x.data.device), 1, 0), x.levels[: k + 1])
 
 
 def positions(x: Nested, axis: int | None) -> Nested:
     k = level_of(x, axis, "positions")
-    level, device = x.levels[k], x.data.device
-    return Nested(
-        arange(level.total, device) - spread(level.on(device)[:-1], level), x.levels[: k + 1]
-    )
+    return Nested(number(x.levels[k].packed(x.data.device), 0, 1), x.levels[: k + 1])
 
 
 def expand(values: Nested, like: Nested) -> Nested:

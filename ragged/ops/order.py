@@ -18,10 +18,9 @@ from .grouping import sorting_order
 from .inputs import as_integers, whole_number
 from .keys import differ, is_text, ordered
 from .move import shift
-from .numbering import row_ids
 from .reduce import reduce
 from .regrouping import firsts
-from .selection import gather, select_rows, spread
+from .selection import gather, select_rows
 
 # SplitMix64: its step, and the shifts and factors that mix a state.
 _STEP, _MIXING = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
@@ -45,8 +44,9 @@ def require_scalars(x: Nested, axis: int | None, name: str) -> None:
 
 def _at(x: Nested, positions: Nested) -> Nested:
     """For distinct positions, which are known to be in their rows."""
-    starts = spread(x.levels[-1].on(x.data.device)[:-1], positions.levels[-1])
-    return Nested(gather(x.data, starts + positions.data, distinct=True), positions.levels)
+    offsets, rows = (y.levels[-1].on(x.data.device) for y in (x, positions))
+    flat = primitives.locate(offsets, positions.data, rows)
+    return Nested(gather(x.data, flat, distinct=True), positions.levels)
 
 
 def sort(x: Nested, descending: bool, axis: int | None, indices: bool = False) -> Nested:
@@ -61,7 +61,12 @@ def sort(x: Nested, descending: bool, axis: int | None, indices: bool = False) -
 
 def topk(x: Nested, k: Any, largest: bool, axis: int | None) -> tuple[Nested, Nested]:
     require_scalars(x, axis, "topk")
-    order = head(x, k, None, "k").apply(sort(x, largest, axis, indices=True).data)
+    level, levels, device = x.levels[-1], head(x, k, None, "k").levels, x.data.device
+    keys, chosen = ordered(x.data, "topk", bool(largest)), levels[-1]
+    found = primitives.top(
+        keys, level.on(device), level.longest, chosen.packed(device), chosen.longest, bool(largest)
+    )
+    order = Nested(found, levels)
     return _at(x, order), order
 
 
@@ -85,36 +90,36 @@ def each_item(test: Literal["any", "all"], flags: Buffer) -> Buffer:
 
 
 def _runs(x: Nested, axis: int | None, name: str) -> tuple[Buffer, tuple[Level, ...]]:
-    """Where each run of equal items starts, and the rows of runs."""
+    """Which items start a run of equal ones, and the rows of runs."""
     _require_comparable(x.data, name)
     require_innermost(x, axis, name)
     changed = each_item("any", differ(x.data, shift(x, 1, 0, None, left=False).data))
-    starts = primitives.nonzero(changed | firsts(x.levels[-1], x.data.device))
-    return starts, (*x.levels[:-1], kept(x.levels[-1], starts))
+    flags = primitives.apply(np.logical_or, changed, firsts(x.levels[-1], x.data.device))
+    return flags, (*x.levels[:-1], kept(x.levels[-1], flags))
 
 
-def _sizes(starts: Buffer, total: int) -> Buffer:
-    edges = primitives.join([starts, primitives.arange(2, starts.device, total)[1:]])
-    return edges[1:] - edges[:-1]
+def _sizes(flags: Buffer, levels: tuple[Level, ...]) -> Nested:
+    end = primitives.arange(2, flags.device, flags.size)[1:]
+    edges = primitives.join([primitives.nonzero(flags, levels[-1].total), end])
+    return Nested(primitives.apply(np.subtract, edges[1:], edges[:-1]), levels)
 
 
 def unique_consecutive(x: Nested, axis: int | None) -> Nested:
-    starts, levels = _runs(x, axis, "unique_consecutive")
-    return Nested(gather(x.data, starts, distinct=True), levels)
+    flags, levels = _runs(x, axis, "unique_consecutive")
+    return Nested(primitives.compress(x.data, flags, levels[-1].total), levels)
 
 
 def run_lengths(x: Nested, axis: int | None) -> Nested:
-    starts, levels = _runs(x, axis, "run_lengths")
-    return Nested(_sizes(starts, x.levels[-1].total), levels)
+    return _sizes(*_runs(x, axis, "run_lengths"))
 
 
 def unique(x: Nested, counted: bool, axis: int | None) -> list[Nested]:
     """The values, and their counts if they are `counted`."""
     require_scalars(x, axis, "unique")
     x = sort(x, False, None)
-    starts, levels = _runs(x, None, "unique")
-    counts = [Nested(_sizes(starts, x.levels[-1].total), levels)] if counted else []
-    return [Nested(gather(x.data, starts, distinct=True), levels), *counts]
+    flags, levels = _runs(x, None, "unique")
+    values = Nested(primitives.compress(x.data, flags, levels[-1].total), levels)
+    return [values, _sizes(flags, levels)] if counted else [values]
 
 
 def bincount(x: Nested, size: int, weights: Any, axis: int | None) -> Nested:
@@ -138,5 +143,8 @@ def bincount(x: Nested, size: int, weights: Any, axis: int | None) -> Nested:
             f"{least if least < 0 else greatest}."
         )
     primitives.require_room((rows, size), INT64, values.device)
-    counts = primitives.bincount(row_ids(x, None).data * size + values, weights, rows * size)
+    keys = primitives.apply(
+        np.add, primitives.number(x.levels[-1].packed(values.device), size, 0), values
+    )
+    counts = primitives.bincount(keys, weights, rows * size)
     return Nested(counts.reshape((rows, size)), x.levels[:-1])

@@ -148,8 +148,8 @@ def unmask(padded: Any, mask: Any, time_major: bool) -> Nested:
         flags = flags != 0
     if time_major:
         flags = unpad(flags.reshape((width, rows)), [None], "right", True).data
-    indices = primitives.nonzero(flags)
-    level = kept(Level.uniform(rows, width, flags.device), indices)
+    level = kept(Level.uniform(rows, width, flags.device), flags)
+    indices = primitives.nonzero(flags, level.total)
     if time_major and width:
         indices = indices % width * rows + indices // width
     return Nested(gather(merged(data), indices, distinct=True), (level,))

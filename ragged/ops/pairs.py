@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from ..basics.layouts import HUGE, Spans
 from ..basics.rules import require_one_device
 from ..core.level import Level
 from ..core.nested import Nested, level_of, require_equal_levels, stacked
-from ..primitives import Buffer, to_host
+from ..primitives import Buffer, apply, to_host
 from .inputs import whole_number
-from .regrouping import flatten
+from .remembering import for_each_field
 from .selection import gather, select_rows, select_spans, span_indices, spread
 
 MOST_COMBINED = 64
@@ -36,36 +37,63 @@ def _require_room(counts: Buffer, arrays: list[Nested], name: str) -> None:
         ) from None
 
 
-def _repeated(inner: Nested, indices: Buffer | None, level: Level) -> Nested:
-    """Each of these items or sub-rows, or of all, as often as `level` says."""
-    if inner.levels:
-        numbers = primitives.arange(inner.rows, inner.data.device) if indices is None else indices
-        return select_rows(inner, spread(numbers, level)).apply(inner.data)
-    return Nested(spread(inner.data if indices is None else gather(inner.data, indices), level))
+class _Choices(NamedTuple):
+    """Each of the `chosen` is repeated as `runs` say, beside a span from each of the `starts`."""
+
+    chosen: list[Buffer]
+    starts: Buffer
+    runs: Level
+
+    def repeated(self, inner: Nested, indices: Buffer | None) -> Nested:
+        """These items or sub-rows, or all of them."""
+        if inner.levels:
+            assert indices is not None
+            return select_rows(inner, spread(indices, self.runs)).apply(inner.data)
+        return Nested(
+            spread(inner.data if indices is None else gather(inner.data, indices), self.runs)
+        )
+
+    def spanned(self, inner: Nested) -> Nested:
+        return select_spans(inner, Spans(self.starts), self.runs).apply(inner.data).inside(0)
 
 
 def combinations(x: Nested, n: int, axis: int | None) -> list[Nested]:
     k, n, device = level_of(x, axis, "combinations"), whole_number(n, "n", 1), x.data.device
     if n > MOST_COMBINED:
         raise ValueError(f"n must be at most {MOST_COMBINED}, not {n}.")
-    inner, edges = x.inside(k), x.levels[k].on(device)
-    counts = lengths = x.levels[k].lengths(device).astype(FLOAT64)
+    inner, source = x.inside(k), x.levels[k]
+
+    def plan() -> tuple[Level, _Choices]:
+        _require_room(_binomials(source, n, device), [inner] * n, "combinations")
+        return _choose(source.on(device), n)
+
+    level, choices = for_each_field(plan, (source, n, device), x)
+    parts = [*(choices.repeated(inner, each) for each in choices.chosen), choices.spanned(inner)]
+    return [part.under((*x.levels[:k], level)) for part in parts]
+
+
+def _binomials(level: Level, n: int, device: str) -> Buffer:
+    counts = lengths = level.lengths(device).astype(FLOAT64)
     with np.errstate(all="ignore"):
-        for j in range(1, n):
-            counts = counts * np.maximum(lengths - j, 0) / (j + 1)
-    _require_room(np.where(lengths < n, 0, counts), [inner] * n, "combinations")
-    # Each step extends every choice so far by each item that leaves enough for the steps after.
+        for j in range(1, n):  # a row that is too short reaches 0 before it could overflow
+            counts = counts * (lengths - j) * (1 / (j + 1))
+    return counts
+
+
+def _choose(offsets: Buffer, n: int) -> tuple[Level, _Choices]:
+    """Each step extends every choice so far by each item that leaves enough for the steps after."""
     chosen: list[Buffer] = []
-    starts, stops = edges[:-1], edges[1:]
+    starts, stops, edges = offsets[:-1], offsets[1:], None
     for left in reversed(range(n)):
-        level = Level.of(primitives.plan_lengths(np.maximum(stops - starts - left, 0)))
-        edges = gather(level.on(device), edges if chosen else primitives.arange(edges.size, device))
+        counts = apply(np.subtract, stops, starts)
+        runs = Level.of(primitives.plan_lengths(np.maximum(counts - left, 0) if left else counts))
+        own = runs.on(offsets.device)
+        edges = own if edges is None else gather(own, edges)
         if left:
-            chosen = [*(spread(each, level) for each in chosen), span_indices(starts, level)]
-            starts, stops = chosen[-1] + 1, spread(stops, level)
-    last = select_spans(inner, Spans(starts), level).apply(x.data).inside(0)
-    outer = (*x.levels[:k], Level(edges, level.total))
-    return [y.under(outer) for y in (*(_repeated(inner, each, level) for each in chosen), last)]
+            chosen = [*(spread(each, runs) for each in chosen), span_indices(starts, runs)]
+            starts, stops = apply(np.add, chosen[-1], 1), spread(stops, runs)
+    assert edges is not None
+    return Level(edges, runs.total), _Choices(chosen, starts, runs)
 
 
 def cartesian(x: Nested, y: Nested, nested: bool) -> list[Nested]:
@@ -76,12 +104,15 @@ def cartesian(x: Nested, y: Nested, nested: bool) -> list[Nested]:
         )
     require_equal_levels(x.levels[:-1], y.levels[:-1], "cartesian")
     device, ours, theirs = x.data.device, x.levels[-1], y.levels[-1]
-    left, right, lengths = Nested(x.data), Nested(y.data), theirs.lengths(device)
-    _require_room(ours.lengths(device).astype(FLOAT64) * lengths, [left, right], "cartesian")
-    level = Level.of(primitives.plan_lengths(spread(lengths, ours)))
-    spans = Spans(spread(theirs.on(device)[:-1], ours))
-    parts = _repeated(left, None, level), select_spans(right, spans, level).apply(y.data)
-    levels = (*x.levels, level)
-    if not nested:
-        levels = flatten(Nested(parts[0].data, levels), len(levels)).levels
-    return [Nested(part.data, stacked(levels)) for part in parts]
+    left, right = Nested(x.data), Nested(y.data)
+
+    def plan() -> tuple[Level, _Choices]:
+        lengths = theirs.lengths(device)
+        _require_room(ours.lengths(device).astype(FLOAT64) * lengths, [left, right], "cartesian")
+        runs = Level.of(primitives.plan_lengths(spread(lengths, ours)))
+        offsets = runs.on(device) if nested else gather(runs.on(device), ours.on(device))
+        return Level(offsets, runs.total), _Choices([], spread(theirs.on(device)[:-1], ours), runs)
+
+    level, choices = for_each_field(plan, (ours, theirs, bool(nested), device), x)
+    levels = stacked((*(x.levels if nested else x.levels[:-1]), level))
+    return [part.under(levels) for part in (choices.repeated(left, None), choices.spanned(right))]

@@ -40,8 +40,8 @@ def quantile(x: Nested, q: Any, axis: int | None, keepdims: bool, fill: Any, whe
         data, level = _transposed(data), _repeated(level, prod(item), data.device)
         flags = None if flags is None else _transposed(flags)
     if flags is not None:
-        indices = primitives.nonzero(flags)
-        data, level = gather(data, indices, distinct=True), kept(level, indices)
+        level = kept(level, flags)
+        data = primitives.compress(data, flags, level.total)
     result, filled = _of_scalars(data, level, float(q)), level.lengths(data.device) > 0
     if item:
         grid, shape = (prod(item), lanes.level.count), (lanes.level.count, *item)
@@ -75,9 +75,9 @@ def _of_scalars(data: Buffer, level: Level, q: float) -> Buffer:
     last = np.maximum(lengths - 1, 0)
     places = last.astype(FLOAT64) * q
     below = places.astype(INT64)
-    low, high, greatest = _ranked(
-        keys, offsets, level, [below, np.ceil(places).astype(INT64), last]
-    )
+    three = primitives.ranked(keys, offsets, level.longest, q)
+    low, greatest = three[:, 0].copy(), three[:, 2].copy()
+    high: Buffer = np.where(places > below, three[:, 1], low)
     if timed:
         low, high, greatest = (as_times(y, data, False) for y in (low, high, greatest))
         between = low + (high - low) * (places - below)
@@ -89,9 +89,3 @@ def _of_scalars(data: Buffer, level: Level, q: float) -> Buffer:
         between = np.where(low == high, low, low * (1 - share) + high * share)
     known = (lengths > 0) & (greatest == greatest)
     return np.where(known, between.astype(dtype, copy=False), unknown)
-
-
-def _ranked(keys: Buffer, offsets: Buffer, level: Level, ranks: list[Buffer]) -> list[Buffer]:
-    """Each row's item of each rank; for an empty row, any item."""
-    in_order = primitives.sort(keys, offsets, level.longest, False, False)
-    return [gather(in_order, np.minimum(offsets[:-1] + rank, level.total - 1)) for rank in ranks]

@@ -23,6 +23,7 @@ from ..basics.layouts import Fold
 from ..core.nested import Nested
 from ..primitives import Buffer, to_host
 from .across import Across, is_outer
+from .converting import cast
 from .elementwise import one_for_each_item
 from .fills import as_fill, fill_values, is_variable, with_fill
 from .keys import as_times, ordered
@@ -45,7 +46,7 @@ def float_dtype(dtype: DType) -> DType:
 
 
 def as_floats(data: Buffer) -> Buffer:
-    return data if is_float(data.dtype) else data.astype(FLOAT64)
+    return data if is_float(data.dtype) else cast(data, FLOAT64)
 
 
 @cache
@@ -156,7 +157,10 @@ def _plain(
         scalar, fill = (None, fill) if value.ndim else (value, None)
     if name == "any" or name == "all":
         scalar = np.array(name == "all") if scalar is None else scalar
-        name, data = "max" if name == "any" else "min", data if data.dtype == BOOL else data != 0
+        name, data = (
+            "max" if name == "any" else "min",
+            data if data.dtype == BOOL else primitives.apply(np.not_equal, data, 0),
+        )
     elif name == "logsumexp":
         data = as_floats(data)
     return primitives.reduce(name, data, lanes.offsets, dtype, scalar, ddof), fill
@@ -173,7 +177,7 @@ def neutral(name: str, dtype: DType) -> Any:
 
 
 def masked(name: str, flags: Buffer, data: Buffer) -> Buffer:
-    return np.where(flags, data, neutral(name, data.dtype))
+    return primitives.apply(np.where, flags, data, neutral(name, data.dtype))
 
 
 def _masked(name: Reduction, lanes: Lanes, flags: Buffer, counts: Any, ddof: float) -> Buffer:

@@ -66,10 +66,10 @@ def split(x: Nested, starts: Any, axis: int | None) -> Nested:
     require_equal_levels(x.levels[: k + 1], starts.levels, "split")
     stacked((x.levels[k], *x.levels))
     flags = starts.data.astype(BOOL, copy=False)
-    indices = primitives.nonzero(flags | firsts(x.levels[k], flags.device))
-    return x.inside(k).under(
-        (*x.levels[:k], kept(x.levels[k], indices), _ending(indices, x.levels[k]))
-    )
+    flags = primitives.apply(np.logical_or, flags, firsts(x.levels[k], flags.device))
+    pieces = kept(x.levels[k], flags)
+    indices = primitives.nonzero(flags, pieces.total)
+    return x.inside(k).under((*x.levels[:k], pieces, _ending(indices, x.levels[k])))
 
 
 def firsts(level: Level, device: str) -> Buffer:

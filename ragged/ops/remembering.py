@@ -1,13 +1,14 @@
-"""One plan for all the fields of a table, when one mask or index selects from each in turn."""
+"""One plan for all the fields of a table, when the same call is made on each in turn."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from weakref import ref
 
 from .. import primitives
 from ..basics.wrapped import Wrapped
+from ..core.level import Level
 from ..core.nested import Nested
 from ..primitives import Buffer
 from .selection import Selection
@@ -20,7 +21,10 @@ class _Plan(NamedTuple):
     selection: Selection
 
 
+T = TypeVar("T")
+
 _last: dict[Any, _Plan] = {}
+_last_rows: list[tuple[tuple[Any, ...], ref[Level], Any]] = []
 
 
 def planned_once(
@@ -41,3 +45,16 @@ def planned_once(
         ref(given, lambda _: _last.pop(plan, None)), made_for, values.copy(), selection
     )
     return selection
+
+
+def for_each_field(
+    plan: Callable[[], tuple[Level, T]], made_for: tuple[Any, ...], x: Nested
+) -> tuple[Level, T]:
+    """``plan()``, which depends only on `made_for`. It is forgotten when its result's level is."""
+    for known_for, known, rest in _last_rows[:]:
+        if known_for == made_for and (level := known()) is not None:
+            return level, rest
+    level, rest = plan()
+    if not isinstance(x.data, Wrapped):
+        _last_rows[:] = [(made_for, ref(level, lambda _: _last_rows.clear()), rest)]
+    return level, rest

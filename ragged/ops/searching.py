@@ -35,7 +35,7 @@ def find(x: Nested, value: Any, axis: int | None) -> Nested:
             f"find takes a scalar or one item of shape {item}, or one for each row, of shape "
             f"{(level.count, 1, *item)}; not {shape}."
         )
-    matches = np.equal(x.data, transfer(value, device) if shape else value)
+    matches = primitives.apply(np.equal, x.data, transfer(value, device) if shape else value)
     rows = Nested(each_item("all", matches), (level,))
     found = reduce("any", rows, 1, False, None).data
     first = reduce("argmax", rows, 1, False, 0).data

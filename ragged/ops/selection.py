@@ -16,10 +16,16 @@ from ..primitives import Buffer, transfer
 
 
 @dataclass(slots=True, eq=False)
-class Selection:
-    """`items` are indices of any shape, spans and the rows that they make, or a view."""
+class Flagged:
+    flags: Buffer
+    count: int
 
-    items: Buffer | tuple[Spans[Buffer], Level] | slice
+
+@dataclass(slots=True, eq=False)
+class Selection:
+    """`items` are indices of any shape, flags, spans and the rows that they make, or a view."""
+
+    items: Buffer | Flagged | tuple[Spans[Buffer], Level] | slice
     levels: tuple[Level, ...] = ()
     distinct: bool = False  # no index is repeated
 
@@ -27,6 +33,9 @@ class Selection:
         items, device = self.items, data.device
         if isinstance(items, slice):
             return Nested(data[items], self.levels)
+        if isinstance(items, Flagged):
+            flags = transfer(items.flags, device)
+            return Nested(primitives.compress(data, flags, items.count), self.levels)
         if isinstance(items, tuple):
             return Nested(
                 primitives.copy_spans(data, items[0], items[1].packed(device)), self.levels
@@ -54,10 +63,7 @@ def spread(values: Buffer, level: Level) -> Buffer:
 
 
 def span_indices(starts: Buffer, level: Level, stride: int = 1) -> Buffer:
-    device = starts.device
-    before = level.on(device)[:-1]
-    shifts = starts - (before if stride == 1 else before * stride)
-    return spread(shifts, level) + primitives.arange(level.total, device, stride)
+    return primitives.number(level.packed(starts.device), starts, stride)
 
 
 def select_spans(x: Nested, spans: Spans[Buffer], level: Level) -> Selection:

@@ -9,14 +9,14 @@ import numpy as np
 
 from .. import primitives
 from ..basics.dtypes import BOOL, INT64, NAT, is_float, is_time, require_arithmetic, widened
-from ..basics.layouts import HUGE
+from ..basics.layouts import HUGE, Spans
 from ..core.nested import Nested, level_of, require_innermost
 from ..primitives import Buffer
 from .by_slice import slice_rows
+from .converting import cast
 from .elementwise import apply_ufunc, one_for_each_item
 from .inputs import clip, whole_number
 from .keys import as_times, ordered, reinterpreted
-from .numbering import positions
 from .reduce import float_dtype, neutral, sum_dtype
 from .regrouping import chunk
 from .selection import gather, select_rows
@@ -83,10 +83,15 @@ def rolling(x: Nested, size: int, op: str, axis: int | None) -> Nested:
         require_arithmetic(data.dtype, "rolling")
         dtype = sum_dtype(data.dtype) if op == "sum" else float_dtype(data.dtype)
         working = widened(dtype)
-        result = _over_windows("sum", data.astype(working, copy=False), x, size, working)
+        result = _over_windows("sum", cast(data, working), x, size, working)
     if op == "mean":
-        sizes = np.minimum(positions(x, None).data + 1, size).astype(working, copy=False)
-        result = result / sizes.reshape((sizes.size, *[1] * (data.ndim - 1)))
+        level, device = x.levels[-1], data.device
+        ramp = np.minimum(primitives.arange(level.longest + 1, device)[1:], size).astype(working)
+        zeros = primitives.arange(level.count, device, 0)
+        sizes = primitives.copy_spans(ramp, Spans(zeros), level.packed(device))
+        result = primitives.apply(
+            np.divide, result, sizes.reshape((sizes.size, *[1] * (data.ndim - 1)))
+        )
     with np.errstate(over="ignore"):
         return Nested(result.astype(dtype, copy=False), x.levels)
 
@@ -102,4 +107,6 @@ def _over_windows(op: Any, data: Buffer, x: Nested, size: int, dtype: Any) -> Bu
     ends = primitives.shift(primitives.scan(op, data, blocks, dtype, 0.0, True), blocks, 1, rest)
     ends = primitives.shift(ends, x.levels[-1].on(device), -size, rest)
     with np.errstate(all="ignore"):
-        return {"sum": np.add, "min": np.minimum, "max": np.maximum}[op](ends, starts)
+        return primitives.apply(
+            {"sum": np.add, "min": np.minimum, "max": np.maximum}[op], ends, starts
+        )

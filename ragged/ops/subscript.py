@@ -11,13 +11,12 @@ from ..basics.rules import require_within_reach
 from ..core.nested import Nested, require_equal_levels
 from ..primitives import Buffer, arange, to_host, transfer
 from .by_arrays import select_by_arrays
-from .by_index import take, within_rows, wrapped
+from .by_index import in_own_rows, take, within_rows, wrapped
 from .by_mask import keep_items, keep_rows
 from .by_slice import slice_rows
 from .inputs import as_buffer, as_data, as_integers
-from .numbering import row_ids
 from .remembering import planned_once
-from .selection import Selection, gather, select_range, select_row, select_rows, spread
+from .selection import Selection, gather, select_range, select_row, select_rows
 
 _WHOLE = slice(None)
 
@@ -47,6 +46,8 @@ def index(x: Nested, key: Any, given: Any) -> Nested:
         key = (key,)
     elif type(key) is not tuple:
         plan = _by_ragged if type(key) is Nested else _rows
+        if plan is _by_ragged and key.data.dtype != BOOL and len(key.levels) == len(x.levels):
+            return plan(x, key).apply(x.data)  # which has the key's own rows
         return planned_once(plan, x, key, given).apply(x.data)
     key = tuple(map(_simplified, key))
     parts, depth = _spelled_out(key, x.ndim), len(x.levels)
@@ -186,7 +187,5 @@ def _by_ragged(x: Nested, key: Nested) -> Selection:
         return keep_items(x, k, key.data)
     require_equal_levels(x.levels[:k], key.levels[:k], "A ragged index")
     picks = as_integers(key.data, "indices")
-    starts = spread(x.levels[k].on(picks.device)[:-1], key.levels[k])
-    lengths = spread(x.levels[k].lengths(picks.device), key.levels[k])
-    flat = within_rows(starts, lengths, picks, lambda: row_ids(key, None).data, key.data)
+    flat = in_own_rows(x.levels[k], Nested(picks, key.levels), key.data)
     return select_rows(x.inside(k), flat).under(key.levels)

@@ -6,6 +6,7 @@ primitive in plain Python, and a test holds every back end to that.
 """
 
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum
+from .choosing import compress, locate, number, ranked, top
 from .computing import (
     all_equal,
     bincount,
@@ -38,6 +39,7 @@ from .place import (
     CPU,
     Buffer,
     adopt,
+    apply,
     as_scalar,
     checks_later,
     device_name,
@@ -61,6 +63,7 @@ __all__ = [
     "Buffer",
     "adopt",
     "all_equal",
+    "apply",
     "arange",
     "as_scalar",
     "bag_argmax",
@@ -69,6 +72,7 @@ __all__ = [
     "bag_sum",
     "bincount",
     "checks_later",
+    "compress",
     "copy_spans",
     "device_name",
     "end_steps",
@@ -79,13 +83,16 @@ __all__ = [
     "is_buffer",
     "isin",
     "join",
+    "locate",
     "mask",
     "nonzero",
+    "number",
     "pad",
     "plan_lengths",
     "plan_rows",
     "plan_slices",
     "plan_spans",
+    "ranked",
     "realign",
     "reduce",
     "require_room",
@@ -100,6 +107,7 @@ __all__ = [
     "sort",
     "spread",
     "to_host",
+    "top",
     "transfer",
     "unpad",
     "windows",

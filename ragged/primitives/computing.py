@@ -71,7 +71,7 @@ def search_rows(data: Buffer, offsets: Buffer, keys: Buffer, rows: Buffer, right
 
 def bincount(keys: Buffer, weights: Buffer | None, size: int) -> Buffer:
     """How often each of ``0 .. size - 1`` is among the int64 `keys`, or its float64 weight."""
-    return run("bincount", keys.device, 0, keys, weights, size)
+    return run("bincount", keys.device, keys.size, keys, weights, size)
 
 
 def isin(data: Buffer, values: Buffer, invert: bool) -> Buffer:

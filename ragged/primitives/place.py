@@ -14,6 +14,7 @@ from ..backends import cuda, dlpack, host_memory
 from ..backends.cuda.array import DeviceArray, as_device_array
 from ..backends.cuda.gpu import current_device
 from ..backends.cuda.runtime import runtime_of, use_stream
+from ..backends.numpy import elementwise
 from ..basics.dtypes import DType, bfloat16
 from ..basics.rules import CPU as CPU
 from ..basics.wrapped import Wrapped
@@ -54,6 +55,23 @@ def run_floats(primitive: str, device: str, elements: int, *arguments: Any) -> A
     if device == CPU:
         return host_choice.run_by_size(primitive, elements * thread.repeats, arguments)
     return getattr(cuda, primitive)(*arguments)
+
+
+def apply(function: Any, *operands: Any, **options: Any) -> Any:
+    """A ufunc, ``numpy.where`` or ``numpy.ndarray.astype``, of buffers and scalars."""
+    large = False
+    for x in operands:
+        if type(x) is np.ndarray:
+            large = large or x.size >= host_choice.LARGE
+        elif is_buffer(type(x)):
+            return (
+                x.astype(operands[1])
+                if function is np.ndarray.astype
+                else function(*operands, **options)
+            )
+    if large and getattr(function, "nout", 1) == 1:
+        return elementwise.apply(function, operands, options)
+    return function(*operands, **options)
 
 
 def checks_later(passes: Callable[[], Buffer], message: str) -> bool:

@@ -33,7 +33,7 @@ def plan_slices(
 
 def extremes(values: Buffer) -> tuple[int, int]:
     """The least and the greatest of one or more int64 values."""
-    return run("extremes", values.device, 0, values)
+    return run("extremes", values.device, values.size, values)
 
 
 def nonzero(flags: Buffer, count: int | None = None) -> Buffer:

@@ -288,6 +288,39 @@ def sort(data: Items, offsets: Ints, longest: int, descending: bool, indices: bo
     return _each_row(ordered, data, offsets)
 
 
+def number(rows: Packed[Ints], starts: Ints | int, stride: int) -> Ints:
+    return [
+        (r * starts if isinstance(starts, int) else starts[r]) + t * stride
+        for r, row in enumerate(_rows(list(range(rows.total)), rows.offsets))
+        for t in range(len(row))
+    ]
+
+
+def locate(offsets: Ints, picks: Ints, rows: Ints) -> Ints:
+    pairs = zip(_rows(list(range(offsets[-1])), offsets), _rows(picks, rows), strict=True)
+    return [row[t] if -len(row) <= t < len(row) else -1 for row, own in pairs for t in own]
+
+
+def compress(data: Items, flags: list[bool], count: int) -> Items:
+    return [x for x, flag in zip(data, flags, strict=True) if flag]
+
+
+def top(
+    data: Items, offsets: Ints, longest: int, kept: Packed[Ints], most: int, descending: bool
+) -> Ints:
+    return copy_spans(sort(data, offsets, longest, descending, True), Spans(offsets[:-1]), kept)
+
+
+def ranked(data: Items, offsets: Ints, longest: int, q: float) -> list[Items]:
+    def three(row: Items) -> Items:
+        if not row or row[-1] != row[-1]:
+            return [ANY, ANY, row[-1] if row else ANY]
+        below = int(q * (len(row) - 1))
+        return [row[below], row[min(below + 1, len(row) - 1)], row[-1]]
+
+    return [three(row) for row in _rows(sort(data, offsets, longest, False, False), offsets)]
+
+
 def search_rows(data: Items, offsets: Ints, keys: Items, rows: Ints, right: bool) -> Ints:
     def is_before(x: Any, key: Any) -> bool:
         return not is_less(key, x) if right else is_less(x, key)

@@ -116,8 +116,7 @@ def copy_spans(g: Any, out: Any, data: Any, spans: Any, rows: Any) -> Gradients:
         edges = p.join([zero, starts[1:], end])
         target = Packed(edges, count)
         return {0: lambda: p.shift(g, rows.offsets, edges[:-1] - starts, _constant(0, g), target)}
-    firsts = starts - rows.offsets[:-1] * spans.stride
-    indices = p.spread(firsts, rows) + p.arange(rows.total, device, spans.stride)
+    indices = p.number(rows, starts, spans.stride)
     return {0: lambda: _added_at(g, indices, count, spans.distinct)}
 
 
@@ -304,6 +303,26 @@ def sort(
 ) -> Gradients:
     order = p.sort(data, offsets, longest, descending, True) + _per_item(offsets[:-1], offsets, g)
     return {0: lambda: p.scatter(g, order, data.shape[0])}
+
+
+@_rule((0,))
+def ranked(g: Any, out: Any, data: Any, offsets: Any, longest: int, q: float) -> Gradients:
+    order = p.sort(data, offsets, longest, False, True) + _per_item(offsets[:-1], offsets, data)
+    last, column = _lengths(offsets)[:, None] - 1, p.arange(3, g.device)
+    ranks = np.where(
+        column < 2, np.minimum((last.astype(float) * q).astype(INT64) + column, last), last
+    )
+    sources = _flat(np.where(last < 0, -1, offsets[:-1][:, None] + ranks))
+    return {
+        0: lambda: p.scatter(
+            _added_at(_flat(g), sources, data.shape[0], False), order, data.shape[0]
+        )
+    }
+
+
+@_rule()
+def compress(g: Any, out: Any, data: Any, flags: Any, count: int) -> Gradients:
+    return {0: lambda: p.scatter(g, p.nonzero(flags, count), data.shape[0])}
 
 
 @_rule()

@@ -42,6 +42,7 @@ RESULTS: dict[str, Callable[..., tuple[Any, DType]]] = {
     "unpad": lambda x, grid, rows: ((rows.total, *x.shape[2:]), x.dtype),
     "copy_spans": lambda x, spans, rows: _items(rows.total, x),
     "spread": lambda x, rows: _items(rows.total, x),
+    "number": lambda rows, *_: ((rows.total,), INT64),
     "gather": lambda x, indices, _: _items(indices.size, x),
     "scatter": lambda x, indices, count: _items(count, x),
     "interleave": lambda parts: _items(sum(items_in(rows) for _, rows in parts), parts[0][0]),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...basics.dtypes import FLOAT64, DType
+from ...basics.dtypes import BOOL, FLOAT64, DType
 from .. import threads
 from ..host_memory import empty
 from ..numpy.reduce import UFUNCS, Steps
@@ -114,6 +114,34 @@ def _fold_items(op: str, source: DType, result: DType) -> Compiled:
     return fold_each
 
 
+@Kernel
+def _count_flags(op: str, result: DType) -> Compiled:
+    """Eight at a time, in a word, as few CPUs can mask a vector of bytes."""
+    ones, sevens, word = np.uint64(0x0101010101010101), np.uint64(0x7F7F7F7F7F7F7F7F), np.uint64
+    is_sum, is_all, byte = op == "sum", op == "min", np.dtype(np.uint8)
+
+    def count(out: int, data: int, size: int, offsets: int, first: int, last: int) -> None:
+        for row in range(first, last):
+            start, stop = load(offsets, row), load(offsets, row + 1)
+            found, at = 0, start
+            while at + 8 <= size:
+                x = word(load(data + at, 0))
+                x = ((((x & sevens) + sevens) | x) >> word(7)) & ones  # any byte but 0 is true
+                left = word(4 * min(stop - at, 8))
+                x &= ((word(1) << left) << left) - word(1)
+                found, at = found + int(np.int64((x * ones) >> word(56))), at + 8
+                if at >= stop:
+                    break
+            for t in range(at, stop):
+                found += items_at(data, byte)[t] != 0
+            if is_sum:
+                items_at(out, result)[row] = found
+            else:
+                items_at(out, result)[row] = found == stop - start if is_all else found > 0
+
+    return count
+
+
 def identity_of(op: str, dtype: DType) -> Any:
     """Its type is the accumulator's: float64 for sums, which beats summing float32 pairwise."""
     if op in ("sum", "prod"):
@@ -156,6 +184,11 @@ def fold_rows(
 def fold(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
     if not data.size:
         return Steps().fold(op, data, offsets, dtype)
+    if data.dtype == BOOL and data.ndim == 1 and op != "prod":
+        out, count = empty((len(offsets) - 1,), dtype), _count_flags(op, dtype)
+        parts = row_shares(data, offsets)
+        threads.run_kernel(lambda p: count(out, data, len(data), offsets, p.start, p.stop), parts)
+        return out
     pieces = long_rows(data, offsets)
     out = fold_rows(op, data, offsets, dtype, pieces.longest)
     if len(pieces.rows):

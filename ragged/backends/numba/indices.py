@@ -6,12 +6,13 @@ import numpy as np
 
 from ...basics.dtypes import INT64, DType, widened
 from ...basics.layouts import item_bytes
+from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty, empty_items
 from .compiling import Compiled, Kernel
 from .raw import items_at, lane_of, load, store
 from .runs import copy_item
-from .schedule import write_shares
+from .schedule import CACHED_BYTES, write_shares
 
 _SEARCH_COST = 64  # a search takes about as long as this many bytes
 _BYTE = np.dtype(np.uint8)
@@ -134,3 +135,31 @@ def _search_rows(dtype: DType, right: bool) -> Compiled:
 
     size = dtype.itemsize
     return search
+
+
+def extremes(values: np.ndarray) -> tuple[int, int]:
+    """A cacheful at a time, so that memory is read once."""
+    found: list[tuple[int, int]] = []
+    step = CACHED_BYTES // 4
+    threads.run(
+        lambda i: found.append(numpy_backend.extremes(values[i : i + step])),
+        range(0, len(values), step),
+    )
+    return min(least for least, _ in found), max(greatest for _, greatest in found)
+
+
+def bincount(keys: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndarray:
+    if weights is not None:
+        return numpy_backend.bincount(keys, weights, size)
+    count, out = _count(), numpy_backend.full((size,), np.zeros((), INT64))
+    count(out, keys, len(keys))
+    return out
+
+
+@Kernel
+def _count() -> Compiled:
+    def count(out: int, keys: int, total: int) -> None:
+        for i in range(total):
+            store(out, load(keys, i), load(out, load(keys, i)) + 1)
+
+    return count

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ...basics.dtypes import INT64, DType, is_float, widened
+from ...basics.dtypes import FLOAT32, INT64, DType, is_float, widened
 from ...basics.layouts import Fold, Packed
 from .. import numpy as numpy_backend
 from .. import threads
@@ -14,6 +15,7 @@ from ..host_memory import empty
 from ..numpy.reduce import Steps
 from .bags import bag_sum, locate_items
 from .compiling import Compiled, Kernel
+from .exponentials import of_rows
 from .folds import fold, fold_pieces, fold_rows
 from .moments import moments
 from .packing import spread
@@ -27,7 +29,7 @@ def _spread(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def _apply(ufunc: Any, out: np.ndarray, *inputs: np.ndarray) -> None:
-    step = max(1, CACHED_BYTES // max(1, out[:1].nbytes))
+    step = max(1, 4 * CACHED_BYTES // max(1, out[:1].nbytes))
     threads.run(
         lambda i: ufunc(*[x[i : i + step] for x in inputs], out=out[i : i + step]),
         range(0, len(out), step),
@@ -35,6 +37,18 @@ def _apply(ufunc: Any, out: np.ndarray, *inputs: np.ndarray) -> None:
 
 
 STEPS = Steps(fold, _spread, _apply, threads.run)
+
+
+def by_cachefuls(
+    function: Callable[[slice, slice, np.ndarray], None], data: np.ndarray, offsets: np.ndarray
+) -> None:
+    """Call it with some rows, their items and their own offsets, for several passes over each."""
+
+    def run(rows: slice) -> None:
+        own = offsets[rows.start : rows.stop + 1]
+        function(rows, slice(own.item(0), own.item(-1)), own - own.item(0))
+
+    threads.run(run, row_shares(data, offsets, max(1, data.nbytes // (2 * CACHED_BYTES))))
 
 
 def reduce(
@@ -61,6 +75,17 @@ def reduce(
     elif op in ("mean", "var", "std"):
         with np.errstate(all="ignore"):
             out = moments(op, data, offsets, dtype, ddof)
+    elif op == "logsumexp" and dtype == FLOAT32 and data.ndim == 1:
+        out = of_rows(
+            op, data, offsets, lambda x: STEPS.reduce(op, x, np.array([0, len(x)]), dtype)
+        )
+    elif op == "logsumexp":
+        out = empty((len(offsets) - 1, *data.shape[1:]), dtype)
+
+        def write(rows: slice, items: slice, own: np.ndarray) -> None:
+            out[rows] = STEPS.reduce(op, data[items], own, dtype)
+
+        by_cachefuls(write, data, offsets)
     else:
         out = STEPS.reduce(op, data, offsets, dtype)
     if mend is not None and fill is not None:

@@ -57,6 +57,7 @@ _STEPS = {
 def _scan_scalars(op: Scan, source: DType, result: DType, sign: int, varying: bool) -> Compiled:
     """Runs start from `carries`: one for `each`, or one for all. `sign` is the direction."""
     step = _STEPS[op]
+    running = np.float64 if op == "discounted" else result.type  # or each step would convert twice
 
     def scan(
         out: int, data: int, starts: int, stops: int, longest: int, carries: int, each: int,
@@ -69,6 +70,7 @@ def _scan_scalars(op: Scan, source: DType, result: DType, sign: int, varying: bo
             row = i if sign > 0 else first + last - 1 - i
             start, stop = load(starts, row), load(stops, row)
             total, at = items_at(carries, result)[row * each], start if sign > 0 else stop - 1
+            total = running(total)
             # A short row spills into the next ones, which are written after it.
             if stop - start <= SHORT and low <= at + sign * (SHORT - 1) < high:
                 for t in range(SHORT):

@@ -6,20 +6,31 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...basics.dtypes import FLOAT64, DType, widened
+from ...basics.dtypes import FLOAT32, FLOAT64, DType, widened
 from .. import threads
 from ..host_memory import empty
 from .compiling import Compiled, Kernel
+from .exponentials import of_rows
 from .folds import max_run, sum_run
 from .raw import items_at, load, prefetch_ahead, prefetch_next_block
-from .reduce import STEPS
+from .reduce import STEPS, by_cachefuls
 from .schedule import CACHED_BYTES, long_rows, row_shares
 from .vectors import add, address, lanes, multiply_floats, read, write
 
 
 def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
-    if log or not data.size:
+    if not data.size:
         return STEPS.softmax(data, offsets, log)
+    general = _log_softmax if log else _softmax
+    if data.ndim > 1 or widened(data.dtype) != FLOAT32:
+        return general(data, offsets)
+    values, op = data.astype(FLOAT32, copy=False), "log_softmax" if log else "softmax"
+    out = of_rows(op, values, offsets, lambda row: general(row, np.array([0, len(row)])))
+    with np.errstate(over="ignore"):
+        return out.astype(data.dtype, copy=False)
+
+
+def _softmax(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     width, dtype = data.size // len(data), widened(data.dtype)
     kernels = (_subtract_peaks, _normalise) if width == 1 else (_subtract_items, _normalise_items)
     subtract_peaks, normalise = (kernel(dtype) for kernel in kernels)
@@ -51,6 +62,22 @@ def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
         items = slice(offsets[row], offsets[row + 1])
         _one_long_row(out[items], values[items], long.longest)
     return out.reshape(data.shape).astype(data.dtype, copy=False)
+
+
+def _log_softmax(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    out, dtype = empty(data.shape, data.dtype), widened(data.dtype)
+
+    def write(rows: slice, items: slice, own: np.ndarray) -> None:
+        values = data[items].astype(dtype, copy=False)
+        shifted = STEPS.spread(STEPS.fold("max", values, own, dtype), own)
+        STEPS.apply(np.subtract, shifted, values, shifted)
+        powers = out[items] if out.dtype == dtype else np.empty_like(shifted)
+        STEPS.apply(np.exp, powers, shifted)
+        totals = np.log(STEPS.fold("sum", powers, own, dtype))
+        STEPS.apply(np.subtract, out[items], shifted, STEPS.spread(totals, own))
+
+    by_cachefuls(write, data, offsets)
+    return out
 
 
 def _one_long_row(out: np.ndarray, values: np.ndarray, size: int) -> None:

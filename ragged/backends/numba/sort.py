@@ -10,7 +10,7 @@ from ...basics.dtypes import INT64, DType, widened
 from .. import threads
 from ..host_memory import empty
 from ..numpy.groups import Group, by_length
-from ..numpy.sort import sort_group
+from ..numpy.sort import leaves_room_for_indices, sort_group
 from . import radix
 from .compiling import Compiled, Kernel, inlined
 from .raw import items_at, load, scratch_int32s
@@ -57,11 +57,12 @@ def _sort_long(
     if not giant.all():
         radix.sort_rows(out, data, starts[~giant], stops[~giant], descending, indices)
     for row, start, stop in zip(rows[giant], starts[giant], stops[giant], strict=True):
-        if indices or data.itemsize < 4:
+        packs = indices and data.itemsize > 4 and leaves_room_for_indices(data[start:stop])
+        if not packs and (indices or data.itemsize < 4):
             out[start:stop] = radix.sort_giant(data[start:stop], descending, indices)
         else:  # NumPy's SIMD sort is quicker, at these widths
             group = Group(np.array([row]), np.array([start]), stop - start)
-            sort_group(out, data, group, descending, False, _sort_in_all_threads)
+            sort_group(out, data, group, descending, indices, _sort_in_all_threads)
 
 
 @Kernel

@@ -6,6 +6,7 @@ mispredicted branches. With these, a row's last items are one vector more, partl
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -172,6 +173,31 @@ def _better(comparison: str) -> Emitter:
 add, minimum, maximum = map(_lane_by_lane, (_add, _better("<"), _better(">")))
 total, least, greatest = map(_across_lanes, (_add, _better("<"), _better(">")))
 multiply_floats = _lane_by_lane(lambda builder, _, x, y: builder.fmul(x, y))
+
+
+@_intrinsic
+def exponential(_: Any, a: Any) -> Any:
+    """Of float32s up to 0, as ``2**n * exp(rest)``. What would be subnormal is 0."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        (x,), quick = arguments, ("contract",)
+        each, words = x.type, ir.VectorType(_INT32, a.lanes)
+
+        def times_plus(y: Any, z: Any, w: Any) -> Any:
+            return builder.fadd(builder.fmul(y, z, flags=quick), w, flags=quick)
+
+        rounder = each(1.5 * 2**23 + 127)  # adding it leaves n's biased exponent in the low bits
+        biased = times_plus(x, each(1 / math.log(2)), rounder)
+        n, coarse = builder.fsub(biased, rounder), 355 / 512  # few bits, so n times it is exact
+        rest = times_plus(n, each(coarse - math.log(2)), times_plus(n, each(-coarse), x))
+        series = each(1 / math.factorial(7))
+        for power in reversed(range(7)):
+            series = times_plus(series, rest, each(1 / math.factorial(power)))
+        scale = builder.bitcast(builder.shl(builder.bitcast(biased, words), words(23)), each)
+        tiny = builder.fcmp_ordered("<", x, each(-87.3))
+        return builder.select(tiny, each(0.0), builder.fmul(series, scale))
+
+    return a(a), generate
 
 
 def _half_reader(widen: Callable[[Any, Any], Any]) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from ...basics.layouts import Packed, item_bytes
 from ..host_memory import empty, empty_items
 from .compiling import Compiled, Kernel
-from .raw import VECTOR, lane_of, load, memcpy
+from .raw import VECTOR, items_at, lane_of, load, memcpy
 from .runs import (
     STREAM_FROM,
     copy_item,
@@ -22,6 +22,7 @@ from .runs import (
 from .schedule import write_shares
 
 _CACHED_BYTES = 1 << 16
+_NARROW = 4  # items in a window
 
 
 def reverse(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -124,10 +125,49 @@ def windows(
 ) -> np.ndarray:
     out = empty((len(data), size, *data.shape[1:]), data.dtype)
     if out.nbytes:
-        item, rows, pattern = item_bytes(data), len(offsets) - 1, pattern_of(fill, data.shape[1:])
-        arguments = (out, data, data.nbytes, offsets, item, size, start, *pattern)
-        write_shares(_windows(), arguments, offsets.item, rows, item * size, out.nbytes)
+        item, rows, shape = item_bytes(data), len(offsets) - 1, data.shape[1:]
+        rest: tuple[object, ...]
+        if lane_of(item) and size <= _NARROW and abs(start) <= _NARROW:
+            write, rest = _narrow_windows(item, size), (start, whole_item(fill, shape))
+        else:
+            write, rest = _windows(), (item, size, start, *pattern_of(fill, shape))
+        arguments = (out, data, data.nbytes, offsets, *rest)
+        write_shares(write, arguments, offsets.item, rows, item * size, out.nbytes)
     return out
+
+
+@Kernel
+def _narrow_windows(item: int, size: int) -> Compiled:
+    """Copy many rows at once, then fill the items that came from their neighbours."""
+    word, window = np.dtype(f"u{item}"), item * size
+
+    def write(
+        out: int, data: int, data_size: int, offsets: int, lead: int, fill: int,
+        row: int, last: int, begin: int, end: int,
+    ) -> None:  # fmt: skip
+        items, total, blank = items_at(data, word), data_size // item, items_at(fill, word)[0]
+        to, begin, end = items_at(out, word), begin // window, end // window
+        reach = max(-lead, 0), max(lead + size - 1, 0)  # how far a window looks back, and ahead
+        while begin < end:
+            stop = min(begin + _CACHED_BYTES // window, end)
+            for i in range(max(begin, reach[0]), min(stop, total - reach[1])):
+                for j in range(size):
+                    to[i * size + j] = items[i + lead + j]
+            while row < last and load(offsets, row) < stop:
+                low, high = load(offsets, row), load(offsets, row + 1)
+                for edge, count in ((low, reach[0]), (high - reach[1], reach[1])):
+                    for i in range(max(edge, low, begin), min(edge + count, high, stop)):
+                        for j in range(size):
+                            at = i + lead + j
+                            inside = (at >= low) & (at < high)
+                            x = items[at if inside else i]
+                            to[i * size + j] = x if inside else blank
+                if high > stop:
+                    break
+                row += 1
+            begin = stop
+
+    return write
 
 
 @Kernel

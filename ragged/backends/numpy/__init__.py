@@ -1,6 +1,7 @@
 """The vectorised NumPy back end. It is complete, and loops in Python only over blocks."""
 
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum, softmax_gradient
+from .choosing import compress, locate, number, ranked, top
 from .dense import all_equal, arange, bincount, full, gather, isin, join, scatter
 from .interleave import interleave
 from .packing import copy_spans, spread, unpad
@@ -19,6 +20,7 @@ __all__ = [
     "bag_spread",
     "bag_sum",
     "bincount",
+    "compress",
     "copy_spans",
     "end_steps",
     "extremes",
@@ -27,13 +29,16 @@ __all__ = [
     "interleave",
     "isin",
     "join",
+    "locate",
     "mask",
     "nonzero",
+    "number",
     "pad",
     "plan_lengths",
     "plan_rows",
     "plan_slices",
     "plan_spans",
+    "ranked",
     "realign",
     "reduce",
     "reverse",
@@ -46,6 +51,7 @@ __all__ = [
     "softmax_gradient",
     "sort",
     "spread",
+    "top",
     "unpad",
     "windows",
 ]

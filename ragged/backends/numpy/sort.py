@@ -56,7 +56,7 @@ def sort_group(
 ) -> None:
     rows = group.read(data)
     if indices:
-        group.write(out, _order(_mirrored(rows) if descending else rows))
+        group.write(out, _order(_mirrored(rows) if descending else rows, sort_in_place))
         return
     values = _mirrored(rows) if descending else rows.copy()
     sort_in_place(values)
@@ -69,22 +69,27 @@ def sort_group(
     group.write(out, values)
 
 
-def _order(rows: np.ndarray) -> np.ndarray:
+def leaves_room_for_indices(rows: np.ndarray) -> bool:
+    """Whether a key and its index fit in one int64. Ids and times seldom need all their bits."""
+    bits = (rows.shape[-1] - 1).bit_length()
+    if rows.itemsize <= 4:
+        return bits <= 31
+    return rows.dtype.kind != "f" and not (int(rows.max()) - int(rows.min())) >> (63 - bits)
+
+
+def _order(rows: np.ndarray, sort_in_place: Callable[[np.ndarray], object]) -> np.ndarray:
     bits = (rows.shape[1] - 1).bit_length()
-    if rows.itemsize > 4 and rows.dtype.kind != "f":  # ids and times seldom need all their bits
-        least = rows.min()
-        if (int(rows.max()) - int(least)) >> (63 - bits):
-            return rows.argsort(kind="stable")
-        rows = rows - least
-    elif rows.itemsize > 4 or bits > 31:
+    if not leaves_room_for_indices(rows):
         return rows.argsort(kind="stable")
+    if rows.itemsize > 4:
+        rows = rows - rows.min()
     elif rows.dtype.kind == "f":
         words = (rows + 0).view(np.int32)  # -0.0 + 0 is +0.0
         rows = np.where(np.isnan(rows), 0x7FFFFFFF, words ^ (words >> 31 & 0x7FFFFFFF))
-    keys = rows.astype(INT64)
+    keys = rows.astype(INT64, copy=False)
     keys <<= bits
     keys |= np.arange(rows.shape[1])  # the index breaks ties
-    keys.sort()
+    sort_in_place(keys)
     keys &= (1 << bits) - 1
     return keys
 

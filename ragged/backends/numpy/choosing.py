@@ -1,0 +1,49 @@
+"""Numbering items, and choosing some of them, in NumPy."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...basics.dtypes import widened
+from ...basics.layouts import Packed, Spans
+from .dense import gather
+from .groups import by_length
+from .packing import copy_spans
+from .sort import sort
+
+
+def number(rows: Packed[np.ndarray], starts: np.ndarray | int, stride: int) -> np.ndarray:
+    offsets = rows.offsets
+    firsts = np.arange(len(offsets) - 1) * starts if isinstance(starts, int) else starts
+    out = (firsts - offsets[:-1] * stride).repeat(offsets[1:] - offsets[:-1])
+    if stride:
+        out += np.arange(rows.total) if stride == 1 else np.arange(rows.total) * stride
+    return out
+
+
+def locate(offsets: np.ndarray, picks: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    starts, stops = (x.repeat(rows[1:] - rows[:-1]) for x in (offsets[:-1], offsets[1:]))
+    flat = picks + np.where(picks < 0, stops, starts)
+    flat[(flat < starts) | (flat >= stops)] = -1
+    return flat
+
+
+def compress(data: np.ndarray, flags: np.ndarray, count: int) -> np.ndarray:
+    return gather(data, flags.nonzero()[0], True)
+
+
+def top(
+    data: np.ndarray, offsets: np.ndarray, longest: int, kept: Packed[np.ndarray], most: int,
+    descending: bool,
+) -> np.ndarray:  # fmt: skip
+    return copy_spans(sort(data, offsets, longest, descending, True), Spans(offsets[:-1]), kept)
+
+
+def ranked(data: np.ndarray, offsets: np.ndarray, longest: int, q: float) -> np.ndarray:
+    keys = data.astype(widened(data.dtype), copy=False)
+    out = np.zeros((len(offsets) - 1, 3), keys.dtype)
+    for group in by_length(keys, offsets):
+        last = group.length - 1
+        below = int(last * q)
+        out[group.rows] = np.sort(group.read(keys))[:, [below, min(below + 1, last), last]]
+    return out.astype(data.dtype, copy=False)

@@ -1,0 +1,58 @@
+"""NumPy's elementwise functions on large arrays: on every thread, into memory from the pool."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import threads
+from ..host_memory import empty
+
+_CACHED_BYTES = 1 << 19
+_WORDS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
+
+
+def _choose(flags: Any, x: Any, y: Any, out: np.ndarray) -> None:
+    """By masking bits, as ``numpy.where`` guesses a branch for each element."""
+    if out.itemsize not in _WORDS:
+        out[...] = np.where(flags, x, y)
+        return
+    word = _WORDS[out.itemsize]
+    x, y, to = (np.asarray(z, out.dtype).view(word) for z in (x, y, out))
+    np.bitwise_xor(x, y, out=to)
+    np.multiply(to, np.asarray(flags, bool), out=to)
+    np.bitwise_xor(to, y, out=to)
+
+
+def _convert(x: Any, dtype: Any, out: np.ndarray) -> None:
+    np.copyto(out, x, "unsafe")
+
+
+_INTO: dict[Any, Callable[..., Any]] = {np.where: _choose, np.ndarray.astype: _convert}
+
+
+def apply(function: Callable[..., Any], operands: Sequence[Any], options: dict[str, Any]) -> Any:
+    """`function` is a ufunc with one result, ``numpy.where`` or ``ndarray.astype``."""
+    shape = np.broadcast_shapes(*(x.shape for x in operands if isinstance(x, np.ndarray)))
+    cut = [isinstance(x, np.ndarray) and x.ndim == len(shape) and len(x) > 1 for x in operands]
+
+    def part(rows: slice) -> list[Any]:
+        return [x[rows] if is_cut else x for x, is_cut in zip(operands, cut, strict=True)]
+
+    if not any(cut) or (dtype := function(*part(slice(0)), **options).dtype).kind not in "biuf":
+        return function(*operands, **options)
+    out, into, warned = empty(shape, dtype), _INTO.get(function, function), []
+    widest = max(x.itemsize for x in (out, *operands) if isinstance(x, np.ndarray))
+    step = max(1, _CACHED_BYTES * (1 if function is np.where else 4) // (widest * out[0].size))
+
+    def run(start: int) -> None:
+        rows = slice(start, start + step)
+        with np.errstate(all="call", call=lambda kind, _: warned.append((kind, start))):
+            into(*part(rows), out=out[rows], **options)
+
+    threads.run(run, range(0, len(out), step))
+    for start in set(dict(warned).values()):  # again, so that the caller's error settings apply
+        function(*part(slice(start, start + step)), **options)
+    return out
