@@ -13,10 +13,10 @@ from typing import Any
 
 import ragged
 
-from . import contest, datasets, device, operations, peers, report, startup
-from .timing import machine, seconds
+from . import contest, datasets, device, growth, operations, peers, report, startup
+from .timing import machine
 
-SECTIONS = ("device", "host", "operations", "datasets", "tables", "training", "starting")
+SECTIONS = ("device", "host", "operations", "datasets", "tables", "training", "starting", "growth")
 
 
 def _gpu_can_be_timed(required: bool) -> bool:
@@ -43,18 +43,18 @@ def _measure(section: str, scale: float, asked_for: bool) -> Iterator[dict[str, 
         else:
             (sys.exit if asked_for else print)("Training was not timed: PyTorch is missing.")
     elif section == "operations":
-        times = {"the host": operations.run(scale, "cpu", seconds)}
+        for results in contest.run(section, scale):
+            yield results
         if _gpu_can_be_timed(required=False):
             clock = device.Clock(10)
-            times[clock.runtime.name] = operations.run(scale, "cuda", clock)
-        yield {"times": times}
+            yield results | {"times": {clock.runtime.name: operations.run(scale, "cuda", clock)}}
+    elif section == "growth":
+        yield from growth.run(scale)
     elif section == "device":
         if _gpu_can_be_timed(required=asked_for):
             yield from device.run()
     else:
-        found, missing = peers.load()
-        entries = contest.run(found, scale)
-        yield {"backend": ragged.host_backend(), "missing": missing, "entries": entries}
+        yield from contest.run(section, scale)
 
 
 def _write(path: Path, text: str) -> None:
@@ -85,6 +85,7 @@ def main() -> None:
             _write(options.out / f"{section}.json", json.dumps(results, indent=1) + "\n")
             text = report.markdown(section, results)
             _write(options.out / f"{section}.md", text)
+            _write(options.out / "headline.md", report.headline(options.out))
         if text:
             print(f"\n## {section.capitalize()}\n\n{text}")
             if section == "host":

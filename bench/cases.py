@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,19 @@ OPERATIONS = (
 Answer = tuple[np.ndarray, np.ndarray | None]
 Idioms = dict[str, list[Callable[[], Any]]]
 
+TABLE = np.random.default_rng(0).standard_normal((1024, 16), dtype=np.float32)  # of embeddings
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=offsets[1:])
+    return offsets
+
+
+def ramps(offsets: np.ndarray) -> np.ndarray:
+    """Each item's index in its row."""
+    return np.arange(offsets[-1]) - offsets[:-1].repeat(np.diff(offsets))
+
 
 class Case:
     """One workload's inputs, as NumPy arrays."""
@@ -30,6 +44,7 @@ class Case:
         self.data, self.offsets = workload(name, scale)
         self.lengths = np.diff(self.offsets)
         self.rows, self.longest = len(self.lengths), int(self.lengths.max())
+        self.loops = name != "events"  # whether a Python loop over the rows could ever win
 
     def has(self, operation: str) -> bool:
         if "padded" in operation or operation == "reverse_sequence":
@@ -49,6 +64,26 @@ class Case:
     @cached_property
     def shuffle(self) -> np.ndarray:
         return np.random.default_rng(1).permutation(self.rows)
+
+    @cached_property
+    def given(self) -> SimpleNamespace:
+        """The peers' copies of the arguments that `operations` makes before it times a call."""
+        data, positions = self.data, ramps(self.offsets)
+        row_ids, integers = np.arange(self.rows).repeat(self.lengths), data.dtype.kind == "i"
+        holes = (positions % 8 == 3).reshape(-1, *(1,) * (data.ndim - 1))
+        rows = ragged.RaggedArray(data, self.offsets)
+        return SimpleNamespace(
+            positive=data > 0,
+            positions=positions,
+            row_ids=row_ids,
+            middles=self.lengths // 2,
+            holed=np.where(holes, -1 if integers else np.nan, data),
+            heads=(data[positions < 4], offsets_of(self.lengths.clip(max=4))),
+            sorted=rows.sort().data if data.ndim == 1 else None,
+            codes=data % 8 if integers else None,
+            words=data % len(TABLE) if integers else None,
+            keys=data[positions < 16] if integers else None,
+        )
 
     @cached_property
     def mask(self) -> np.ndarray:
@@ -91,6 +126,14 @@ def our_answer(result: Any) -> Answer:
     return ragged.to_device(result, "cpu"), None
 
 
+def necessary_bytes(operation: str, case: Case, data: np.ndarray, offsets: Any) -> int:
+    """Every input read once and every output written once."""
+    read = data.nbytes if operation == "last_valid" else case.data.nbytes
+    read = (read + case.offsets.nbytes) * (2 if operation == "concat" else 1)
+    new_offsets = offsets.nbytes if operation in ("concat", "take", "from_padded") else 0
+    return read + data.nbytes + new_offsets + (case.shuffle.nbytes if operation == "take" else 0)
+
+
 def expected(operation: str, case: Case) -> Answer:
     """The right answer, worked out in plain NumPy and in 64 bits."""
     data, offsets, lengths = case.data, case.offsets, case.lengths
@@ -127,18 +170,23 @@ def expected(operation: str, case: Case) -> Answer:
     return running - (running - values)[start], offsets
 
 
-def disagreement(operation: str, got: Answer, wanted: Answer) -> str | None:
-    """Why `got` is not the right answer, or None if it is."""
+def disagreement(operation: str, got: Answer, wanted: Answer, most: int = 0) -> str | None:
+    """Why `got` is not the right answer, or None if it is.
+
+    With `most`, only about so many evenly spaced values are compared.
+    """
     if got[0].size != wanted[0].size:
         return f"{got[0].size} values in place of {wanted[0].size}"
     if wanted[1] is not None and not np.array_equal(got[1], wanted[1]):
         return "other offsets"
-    ours, right = got[0].reshape(-1), wanted[0].reshape(-1)
+    step = (got[0].size // most) | 1 if most else 1
+    ours, right = got[0].reshape(-1)[::step], wanted[0].reshape(-1)[::step]
     if operation == "softmax":
         same = np.allclose(ours, right, rtol=5e-3, atol=1e-12)
-    elif operation in ("sum", "cumsum") and ours.dtype.kind == "f":
+    elif ours.dtype.kind == "f" and (operation in ("sum", "cumsum") or operation not in OPERATIONS):
         # Loose enough for a peer that adds millions of float32 one by one.
-        same = np.allclose(ours, right, rtol=1e-3, atol=2e-4 * np.abs(right).max())
+        greatest = np.abs(right[np.isfinite(right)]).max(initial=0)
+        same = np.allclose(ours, right, rtol=1e-3, atol=2e-4 * greatest, equal_nan=True)
     else:
         same = np.array_equal(ours, right)
     return None if same else "other values"

@@ -1,4 +1,4 @@
-"""The chart that the docs show: each library's time over ours, for every case."""
+"""The chart that the docs show: the time of each contender over ours."""
 
 from __future__ import annotations
 
@@ -17,23 +17,21 @@ def draw(entries: list[dict[str, Any]], path: Path) -> None:
     panels = figure.subplots(1, len(NAMES), sharex=True, sharey=True)
     for panel, workload in zip(panels, NAMES, strict=True):
         own = [e for e in entries if e["workload"] == workload]
-        for name, marker in zip([*PEERS, "plain copy"], "osD^vP|", strict=True):
-            times = [(e, e["copy"] if name == "plain copy" else e["peers"].get(name)) for e in own]
+        for name, marker in zip([*PEERS, "floor"], "*osD^vP|", strict=True):
+            times = [(e, e["floor"] if name == "floor" else e["peers"].get(name)) for e in own]
             points = [
                 (t / e["ours"], OPERATIONS.index(e["operation"]))
                 for e, t in times
                 if isinstance(t, float)
             ]
-            style = (
-                {"color": "black", "s": 70} if name == "plain copy" else {"s": 22, "alpha": 0.85}
-            )
+            style = {"color": "black", "s": 70} if name == "floor" else {"s": 22, "alpha": 0.85}
             panel.scatter(
                 [x for x, _ in points], [y for _, y in points], marker=marker, label=name, **style
             )
-        panel.axvspan(0.2, 1, color="0.93", zorder=0)
+        panel.axvspan(0.05, 1, color="0.93", zorder=0)
         panel.axvline(1, color="0.3", linewidth=1)
-        panel.set(title=workload, xscale="log", xlim=(0.2, 2000))
-        panel.set_xticks([1, 10, 100, 1000], ["1", "10", "100", "1000"])
+        panel.set(title=workload, xscale="log", xlim=(0.05, 500))
+        panel.set_xticks([0.1, 1, 10, 100], ["0.1", "1", "10", "100"])
         panel.grid(axis="y", color="0.9")
         panel.set_axisbelow(True)
     panels[0].set_yticks(range(len(OPERATIONS)), OPERATIONS)
@@ -42,6 +40,6 @@ def draw(entries: list[dict[str, Any]], path: Path) -> None:
         "Time as a multiple of ragged's. In the shaded part, the other is faster.", fontsize=10
     )
     figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False
+        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
     )
     figure.savefig(path, dpi=130)

@@ -1,34 +1,44 @@
-"""The host contest: every operation and workload, beside a plain copy and every peer."""
+"""The host contest: an operation on a workload, beside its floor and every peer."""
 
 from __future__ import annotations
 
+import json
+import os
+import subprocess
+import sys
 import time
-import tracemalloc
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import ragged
-from ragged.primitives import host_choice
+from ragged.primitives.host_choice import loading_kernels
 
-from .cases import OPERATIONS, Answer, Case, Idioms, disagreement, expected, our_answer, our_call
-from .timing import duration, progress, seconds, side_by_side, uncached
-from .workloads import LARGE, NAMES
+from . import operations
+from . import peers as all_peers
+from .cases import (
+    OPERATIONS,
+    Answer,
+    Case,
+    Idioms,
+    disagreement,
+    expected,
+    necessary_bytes,
+    our_answer,
+    our_call,
+)
+from .timing import duration, floor, in_turns, once, peak_bytes, progress
+from .workloads import LARGE
 
 Timer = Callable[[Callable[[], Any]], float]
+Entry = dict[str, Any]
 _SLOW = 0.5  # seconds
-
-
-@contextmanager
-def _numpy_only() -> Iterator[None]:
-    before, host_choice.forced = host_choice.forced, "numpy"
-    try:
-        yield
-    finally:
-        host_choice.forced = before
+_TRIAL = 0.02  # of a large workload
+_CHEAP = 0.1  # seconds. A trial's fixed costs could hide the winner, so these always run in full
+_BUDGETS = {"host": 0.6, "operations": 0.25}  # seconds for the best peer and us to take turns
+_COMPARED = 100_000  # values of a full-size answer
 
 
 def checked(operation: str, call: Callable[[], Any], wanted: Answer) -> Callable[[], Any]:
@@ -56,7 +66,7 @@ def _trial(
         del result
         return timed()[1] if elapsed > _SLOW else elapsed  # a slow first call may have compiled
     except Exception as error:  # a peer may refuse a dtype or shape in any way it likes
-        return f"{type(error).__name__}: {str(error).strip()[:80]}"
+        return _failure(error)
 
 
 def race(
@@ -87,68 +97,149 @@ def race(
     return outcomes, {name: call for _, name, call in times[-1:]}
 
 
-def _peak_bytes(call: Callable[[], Any]) -> int:
-    ragged.release_memory()
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+class Field(NamedTuple):
+    """The peers, with their idioms for a workload and for a small trial of it."""
+
+    peers: dict[str, ModuleType]
+    idioms: dict[str, Idioms]
+    trial: dict[str, Idioms]
+
+
+def _failure(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip()[:80]}"
+
+
+def _by_promise(operation: str, field: Field) -> list[tuple[float, str, Any]]:
+    """Each idiom with its time in the trial, the quickest first."""
+    tried = []
+    for name, idioms in field.idioms.items():
+        calls = idioms.get(operation, [])
+        trials = field.trial.get(name, {}).get(operation, [])
+        for index, call in enumerate(calls):
+            try:
+                # One that the trial lacks, or in which it fails, gets its chance at full size.
+                comparable = len(trials) == len(calls)
+                small = min(once(trials[index])[0] for _ in range(2)) if comparable else 0
+            except Exception:
+                small = 0
+            tried.append((small, name, call))
+    return sorted(tried, key=lambda each: each[0])
+
+
+def best_idioms(
+    operation: str, field: Field, wanted: Answer
+) -> tuple[dict[str, float | str], list[tuple[str, Any]]]:
+    """Each peer's time for one call, or what went wrong; and the idioms that may yet win."""
+    outcomes: dict[str, float | str] = {}
+    right: list[tuple[float, str, Any]] = []
+    hopeless = np.inf
+    for small, name, call in _by_promise(operation, field):
+        if small > max(hopeless, _CHEAP * _TRIAL):
+            break
+        try:
+            elapsed, result = once(call)
+            problem = disagreement(operation, field.peers[name].answer(result), wanted, _COMPARED)
+            del result
+        except Exception as error:  # a peer may refuse a dtype or shape in any way it likes
+            problem = _failure(error)
+        if problem:
+            outcomes[name] = problem
+            continue
+        right.append((elapsed, name, call))
+        if small:
+            hopeless = min(hopeless, small * (1.5 if elapsed > _SLOW / 2 else 4))
+    right.sort(key=lambda each: each[0])
+    outcomes |= {name: elapsed for elapsed, name, _ in reversed(right)}
+    if not field.trial:  # a small batch, whose first calls say little
+        return outcomes, [(name, call) for _, name, call in right]
+    close = [each for each in right[:2] if each[0] < min(_SLOW, 2 * right[0][0])]
+    return outcomes, [(name, call) for _, name, call in close]
 
 
 def _entry(
-    operation: str, case: Case, peers: dict[str, ModuleType], idioms: dict[str, Any]
-) -> dict[str, Any]:
-    wanted = expected(operation, case)
-    call = checked(operation, our_call(operation, case), wanted)
-    data, offsets = our_answer(call())
-    new_offsets = offsets.nbytes if operation in ("concat", "take", "from_padded") else 0
-    size = case.data.nbytes if operation == "sum" else data.nbytes + new_offsets
-    floor = np.ones(size, "u1")
-    outcomes, winner = race(operation, peers, idioms, wanted, seconds)
-    rounds = 7 if case.name in LARGE else 60  # a slow spell can outlast seven short ones
-    ours, copy, *theirs = side_by_side(call, floor.copy, *winner.values(), most_rounds=rounds)
-    for name, final in zip(winner, theirs, strict=True):
+    operation: str, case: Case, call: Any, wanted: Answer, field: Field, budget: float
+) -> Entry:
+    outcomes, finalists = best_idioms(operation, field, wanted)
+    calls = [call, *(idiom for _, idiom in finalists)]
+    ours, *theirs = in_turns(*calls, budget=budget)
+    for (name, _), final in zip(finalists, theirs, strict=True):
         outcomes[name] = min(final, outcomes[name])
-    with _numpy_only():
-        (plain,) = side_by_side(checked(operation, call, wanted), most_rounds=rounds)
+    if ours < _SLOW / 2:  # as many turns as a peer, whose first was in `best_idioms`
+        ours = min(ours, *in_turns(call, budget=0))
     return {
         "workload": case.name,
         "operation": operation,
+        "rows": case.rows,
         "ours": ours,
-        "copy": copy,
-        "output_bytes": data.nbytes + new_offsets,
-        "peak_bytes": _peak_bytes(call),
-        "numpy": plain,
         "peers": outcomes,
+        "peak_bytes": peak_bytes(call),
     }
 
 
-def run(peers: dict[str, ModuleType], scale: float) -> list[dict[str, Any]]:
-    ragged.warm_up()
+def _main_calls(case: Case, trial: Case) -> Iterator[tuple[str, Any, Answer, int, int]]:
+    """Each operation's call and answer, and the bytes that it must move and must write."""
+    for name in filter(case.has, OPERATIONS):
+        with loading_kernels(case.name in LARGE):
+            checked(name, our_call(name, trial), expected(name, trial))
+            call = our_call(name, case)
+            data, offsets = our_answer(call())
+        new_offsets = offsets.nbytes if name in ("concat", "take", "from_padded") else 0
+        necessary = necessary_bytes(name, case, data, offsets)
+        yield name, call, (data, offsets), necessary, data.nbytes + new_offsets
+
+
+def measure(section: str, case: Case, peers: dict[str, ModuleType]) -> list[Entry]:
+    large = case.name in LARGE
+    trial = Case(case.name, _TRIAL * case.scale) if large else case
+    maker = "idioms" if section == "host" else "others"
+
+    def idioms(of: Case) -> dict[str, Idioms]:
+        return {name: getattr(p, maker)(of) for name, p in peers.items() if hasattr(p, maker)}
+
+    field = Field(peers, idioms(case), idioms(trial) if large else {})
+    budget = _BUDGETS[section] * min(1, case.scale)
+    calls = _main_calls(case, trial) if section == "host" else operations.calls(case)
     entries = []
-    for name in NAMES:
-        case = Case(name, scale)
-        idioms = {peer: module.idioms(case) for peer, module in peers.items()}
-        ours = []
-        for operation in filter(case.has, OPERATIONS):
-            ours.append(_entry(operation, case, peers, idioms))
-            progress(f"{name} {operation}: {duration(ours[-1]['ours'])}")
-        del idioms
-        if name in LARGE:
-            _add_tenfold(ours, case, Case(name, 10 * scale))
-        entries += ours
+    with np.errstate(all="ignore"):
+        for name, call, wanted, necessary, output in calls:
+            entry = _entry(name, case, call, wanted, field, budget)
+            least = floor(necessary, budget / 6) if large else None
+            entries.append(entry | {"floor": least, "output_bytes": output})
+            progress(f"{case.name} {name}: {duration(entry['ours'])}")
     return entries
 
 
-def _add_tenfold(entries: list[dict[str, Any]], case: Case, large: Case) -> None:
-    progress(f"{case.name} at ten times the size")
-    for entry in entries:
-        call, larger = our_call(entry["operation"], case), our_call(entry["operation"], large)
-        larger()
-        entry["tenfold"] = {
-            "growth": len(large.data) / len(case.data),
-            "cached": side_by_side(call, larger),
-            "uncached": uncached(call, larger),
-            "peak_bytes": _peak_bytes(larger),
+def small_batch(section: str, scale: float) -> list[Entry]:
+    """In a new process, as a large call here would have loaded kernels that it then used."""
+    settings = {**os.environ, "RAGGED_HOST_BACKEND": ""}
+    command = [sys.executable, "-m", "bench.contest", section, str(scale)]
+    return json.loads(subprocess.check_output(command, env=settings).splitlines()[-1])
+
+
+def _sort_time(case: Case) -> float:
+    with loading_kernels(True):
+        return in_turns(our_call("sort", case), budget=0.5 * min(1, case.scale))[0]
+
+
+def run(section: str, scale: float) -> Iterator[dict[str, Any]]:
+    """The results so far, after each workload, so that a run cut short keeps them."""
+    peers, missing = all_peers.load()
+    entries, yardstick, names = [], {}, ["batch", *LARGE]
+    for done, name in enumerate(names, 1):
+        if name == "batch":
+            entries = small_batch(section, scale)
+        else:
+            case = Case(name, scale)
+            entries = entries + measure(section, case, peers)
+            if (section, name) == ("operations", "tokens"):  # the yardstick of topk and quantile
+                yardstick = {"sort": _sort_time(case)}
+        yield yardstick | {
+            "backend": ragged.host_backend(),
+            "missing": missing,
+            "entries": entries,
+            "unfinished": names[done:],
         }
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(sys.argv[1], Case("batch", float(sys.argv[2])), all_peers.load()[0])))

@@ -14,7 +14,7 @@ import numpy as np
 import ragged
 
 from . import startup
-from .cases import OPERATIONS, Case, our_answer, our_call
+from .cases import OPERATIONS, Case, necessary_bytes, our_answer, our_call
 from .contest import checked, race
 from .timing import progress
 from .workloads import LARGE, workload
@@ -114,14 +114,6 @@ def _peers() -> tuple[dict[str, Any], dict[str, str]]:
         except Exception as error:  # absent, built without CUDA, or for another CUDA
             missing[name] = " ".join(f"{type(error).__name__}: {error}".split())
     return found, missing
-
-
-def necessary_bytes(operation: str, case: Case, data: np.ndarray, offsets: Any) -> int:
-    """Every input read once and every output written once."""
-    read = data.nbytes if operation == "last_valid" else case.data.nbytes
-    read = (read + case.offsets.nbytes) * (2 if operation == "concat" else 1)
-    new_offsets = offsets.nbytes if operation in ("concat", "take", "from_padded") else 0
-    return read + data.nbytes + new_offsets + (case.shuffle.nbytes if operation == "take" else 0)
 
 
 def contest(case: Case, peers: dict[str, Any], clock: Clock) -> list[dict[str, Any]]:

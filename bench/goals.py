@@ -7,11 +7,20 @@ from functools import partial
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
+from .peers import BY_HAND
 from .startup import CORE
 from .workloads import LARGE
 
 MOVES = ("reverse", "concat", "shift_left", "to_padded", "from_padded")
 LONG_ROWS = ("tokens", "frames", "skewed")
+# One or two passes over the data; then those that also need an exponential.
+PASSES = (
+    "a[a > 0]", "where", "positions", "windows(2)", "var", "std", "argmin", "argmax", "any", "all",
+    "cumsum(reverse=True)", "cumsum(discount=0.5)", "cumsum(discount=(a > 0) / 2)",
+    "unique_consecutive", "(a % 8).bincount(8)", "rolling(8, sum)", "fill_forward", "fill_backward",
+    "a[a.positions()]", "take_along_axis(positions)",
+)  # fmt: skip
+EXPONENTIALS = ("softmax", "log_softmax", "logsumexp")
 Entry = dict[str, Any]
 
 
@@ -44,9 +53,8 @@ def speedup(entry: Entry) -> float | None:
 
 def growth(entry: Entry, field: str) -> float:
     """Scaled to exactly ten times the data, as random lengths are not."""
-    tenfold = entry["tenfold"]
-    small, large = (entry[field], tenfold[field]) if field in entry else tenfold[field]
-    return large / small * 10 / tenfold["growth"]
+    small, large = entry[field]
+    return large / small * 10 / entry["growth"]
 
 
 def _each(
@@ -60,57 +68,56 @@ def _each(
     return {f"{e['workload']} {e['operation']}": x for e in chosen if (x := value(e)) is not None}
 
 
+def floors(entry: Entry) -> float | None:
+    return entry["ours"] / entry["floor"] if entry["floor"] else None
+
+
+def _near_the_floor(
+    entries: list[Entry], name: str, operations: Any, limit: float
+) -> Iterator[Goal]:
+    text = f"Time over the floor: {name}"
+    yield Goal(text, limit, False, _each(entries, floors, LONG_ROWS, operations))
+    yield Goal(f"{text}, events", 2 * limit, False, _each(entries, floors, ["events"], operations))
+
+
+def _ahead(entries: list[Entry]) -> Goal:
+    text = "Speed-up over the best peer, each large case"
+    return Goal(text, 1, True, _each(entries, speedup, LARGE))
+
+
 def host(entries: list[Entry]) -> Iterator[Goal]:
-    def copies(e: Entry) -> float:
-        return e["ours"] / e["copy"]
+    def behind(e: Entry) -> float | None:
+        theirs = e["peers"].get(BY_HAND)
+        return e["ours"] / theirs if isinstance(theirs, float) else None
 
-    def over_awkward(e: Entry) -> float | None:
-        theirs = e["peers"].get("Awkward")
-        return theirs / e["ours"] if isinstance(theirs, float) else None
+    yield _ahead(entries)
+    yield from _near_the_floor(entries, "moving data", MOVES, 2)
+    yield from _near_the_floor(entries, "take, sum and cumsum", ["take", "sum", "cumsum"], 3)
+    yield from _near_the_floor(entries, "softmax", EXPONENTIALS, 6)
+    text = "Time over NumPy by hand's: the five core methods, small batch"
+    yield Goal(text, 2, False, _each(entries, behind, ["batch"], CORE))
 
-    for name, workloads, limit in (("large workloads", LARGE, 4), ("small batch", ["batch"], 3)):
-        if speedups := _each(entries, speedup, workloads):
-            yield Goal(
-                f"Speed-up over the best peer, geometric mean, {name}",
-                limit,
-                True,
-                {"all": geometric_mean(speedups.values())},
-            )
-    yield Goal(
-        "Speed-up over the best peer, each large case", 0.9, True, _each(entries, speedup, LARGE)
-    )
-    yield Goal(
-        "Speed-up of sort over Awkward, tokens",
-        3,
-        True,
-        _each(entries, over_awkward, ["tokens"], ["sort"]),
-    )
-    for operations, on_long_rows, on_events in (
-        (MOVES, 2, 4),
-        (["sum"], 1, 5),
-        (["cumsum"], 3, 6),
-        (["take"], 3, None),
-    ):
-        name = "moving data" if operations is MOVES else operations[0]
-        yield Goal(
-            f"Time over a copy's: {name}",
-            on_long_rows,
-            False,
-            _each(entries, copies, LONG_ROWS, operations),
-        )
-        if on_events:
-            yield Goal(
-                f"Time over a copy's: {name}, events",
-                on_events,
-                False,
-                _each(entries, copies, ["events"], operations),
-            )
-    yield Goal(
-        "µs to move the small batch, with NumPy only",
-        25,
-        False,
-        _each(entries, lambda e: e["numpy"] * 1e6, ["batch"], [*MOVES, "last_valid"]),
-    )
+
+def operations(entries: list[Entry], sort: float | None) -> Iterator[Goal]:
+    """`sort` is the time to sort tokens."""
+
+    def memory(e: Entry) -> float:
+        return max(0, e["peak_bytes"] - 32 * e["rows"] - 2**16) / e["output_bytes"]
+
+    def sorts(e: Entry) -> float | None:
+        return e["ours"] / sort if sort else None
+
+    yield _ahead(entries)
+    yield from _near_the_floor(entries, "one or two passes", PASSES, 3)
+    yield from _near_the_floor(entries, "with an exponential", EXPONENTIALS, 6)
+    text = "Their peak memory, less 32 bytes a row and 64 KiB, over their output"
+    yield Goal(text, 1.5, False, _each(entries, memory, LARGE, PASSES + EXPONENTIALS))
+    selections = ["topk(4)", "median", "quantile(0.9)"]
+    text = "Time over a sort's: topk and quantiles, tokens"
+    yield Goal(text, 0.5, False, _each(entries, sorts, ["tokens"], selections))
+
+
+def tenfold(entries: list[Entry]) -> Iterator[Goal]:
     for text, field in (
         ("Time for ten times the data", "cached"),
         ("The same, from empty CPU caches", "uncached"),

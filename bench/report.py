@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 from . import goals
+from .peers import BY_HAND
 from .startup import BACK_ENDS
 from .timing import duration
+from .workloads import LARGE
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -36,7 +41,7 @@ def _goals(listed: Iterable[goals.Goal]) -> str:
         misses = goal.misses
         named = ", ".join(f"{case} {x:.3g}" for case, x in misses.items())
         missed = f"missed in {len(misses)} of {len(goal.values)} cases"
-        if len(misses) <= 6:
+        if len(misses) <= 4:
             missed = f"missed: {named}" if len(goal.values) > 1 else "missed"
         rows.append(
             (
@@ -46,7 +51,7 @@ def _goals(listed: Iterable[goals.Goal]) -> str:
                 missed if misses else "met",
             )
         )
-    return _table(("Goal", "Limit", "Worst case", "Outcome"), rows)
+    return "### Goals\n\n" + _table(("Goal", "Limit", "Worst case", "Outcome"), rows)
 
 
 def _rival(entry: dict[str, Any]) -> tuple[str, str]:
@@ -82,32 +87,46 @@ def _startup(times: dict[str, dict[str, float]]) -> list[str]:
     ]
 
 
-def host(results: dict[str, Any]) -> list[str]:
-    def tenfold(e: dict[str, Any]) -> str:
-        return f"{goals.growth(e, 'cached'):.1f}" if "tenfold" in e else ""
+def _contest(results: dict[str, Any]) -> list[str]:
+    def by_hand(e: dict[str, Any]) -> str:
+        return duration(t) if isinstance(t := e["peers"].get(BY_HAND), float) else ""
 
-    rows = [
-        (e["workload"], e["operation"], duration(e["ours"]), duration(e["copy"]), *_rival(e),
-         duration(e["numpy"]), tenfold(e), f"{e['peak_bytes'] / e['output_bytes']:.1f}")
-        for e in results["entries"]
-    ]  # fmt: skip
-    header = (
-        "Workload",
-        "Operation",
-        "ragged",
-        "Copy",
-        "Best peer",
-        "Speed-up",
-        "NumPy only",
-        "Growth",
-        "Peak ÷ output",
-    )
-    return [
-        _goals(goals.host(results["entries"])),
-        "### Every case",
-        _table(header, rows),
-        *_peer_notes(results),
-    ]
+    def near_the_limit(e: dict[str, Any]) -> tuple[str, str]:
+        output = e["output_bytes"]
+        return f"{goals.floors(e):.1f}", f"{e['peak_bytes'] / output:.1f}" if output else ""
+
+    entries, parts = results["entries"], []
+    if unfinished := ", ".join(results["unfinished"]):
+        parts.append(f"**The run is unfinished.** Not measured: {unfinished}.")
+    large = [e for e in entries if e["workload"] in LARGE and goals.speedup(e)]
+    if losses := sorted((e for e in large if goals.speedup(e) < 1), key=goals.speedup):
+        named = "; ".join(f"`{e['operation']}` on {e['workload']}" for e in losses[:10])
+        parts.append(
+            f"A peer is quicker in {len(losses)} of {len(large)} large cases. The worst: {named}."
+        )
+    for workload in (*LARGE, "batch"):
+        last = ("Time ÷ floor", "Peak ÷ output") if workload in LARGE else (BY_HAND,)
+        rows = [
+            (f"`{e['operation']}`", duration(e["ours"]), *_rival(e),
+             *(near_the_limit(e) if workload in LARGE else [by_hand(e)]))
+            for e in entries if e["workload"] == workload
+        ]  # fmt: skip
+        if rows:
+            header = ("Operation", "ragged", "Best peer", "Speed-up", *last)
+            parts += [f"### {workload.capitalize()}", _table(header, rows)]
+    return parts + _peer_notes(results)
+
+
+def host(results: dict[str, Any]) -> list[str]:
+    return [*_contest(results), _goals(goals.host(results["entries"]))]
+
+
+def growth(results: dict[str, Any]) -> list[str]:
+    times: dict[str, dict[str, str]] = {}
+    for e in results["entries"]:
+        times.setdefault(e["operation"], {})[e["workload"]] = f"{goals.growth(e, 'cached'):.1f}"
+    rows = [(name, *(each.get(w, "") for w in LARGE)) for name, each in times.items()]
+    return [_table(("Operation", *LARGE), rows), _goals(goals.tenfold(results["entries"]))]
 
 
 def starting(results: dict[str, Any]) -> list[str]:
@@ -117,9 +136,9 @@ def starting(results: dict[str, Any]) -> list[str]:
         for cache in ("empty", "full")
     ]
     return [
-        _goals(goals.starting(results)),
         _table(("Script", "Rounds", "Cache", "By default", "Forced NumPy", "Forced Numba"), rows),
         *_startup(results["first_calls"]),
+        _goals(goals.starting(results)),
     ]
 
 
@@ -137,26 +156,26 @@ def device(results: dict[str, Any]) -> list[str]:
     return [
         f"The GPU is {results['gpu']}.",
         *([f"**The run is unfinished.** Not measured: {unfinished}."] if unfinished else []),
-        _goals(goals.device(results["entries"])),
         _table(header, rows),
         "*GPU* and *Copy* are the GPU's time for one of many queued calls. † marks those that "
         "include the host's time, because the GPU waited for it. *Host* lasts until one call "
         "returns, and *Wall* until the GPU is idle. Peers are timed and compared as *Wall*.",
         *_peer_notes(results),
         *(_startup(results["startup"]) if "startup" in results else []),
+        _goals(goals.device(results["entries"])),
     ]
 
 
 def operations(results: dict[str, Any]) -> list[str]:
-    tables = []
-    for place, times in results["times"].items():
+    tables = _contest(results)
+    for place, times in results.get("times", {}).items():
         names = dict.fromkeys(name for each in times.values() for name in each)
         rows = [
             (name, *(duration(each[name]) if name in each else "" for each in times.values()))
             for name in names
         ]
-        tables.append(_table((f"On {place}", *times), rows))
-    return tables
+        tables += [f"### On {place}", _table(("Operation", *times), rows)]
+    return [*tables, _goals(goals.operations(results["entries"], results.get("sort")))]
 
 
 def datasets(results: dict[str, Any]) -> list[str]:
@@ -205,17 +224,18 @@ def datasets(results: dict[str, Any]) -> list[str]:
         )
         for each in results.get("parquet", [])
     ]
-    return [_goals(goals.datasets(results)), _table(("Job", "ragged", "Beside"), rows)]
+    return [_table(("Job", "ragged", "Beside"), rows), _goals(goals.datasets(results))]
 
 
 def tables(results: dict[str, Any]) -> list[str]:
     entries, peers = results["entries"], ("Polars", "Awkward")
     rows = [
         (e["operation"], duration(e["ours"]),
-         *(duration(e["peers"][name]) if name in e["peers"] else "" for name in peers), _rival(e)[1])
+         *(duration(e["peers"][name]) if name in e["peers"] else "" for name in peers),
+         _rival(e)[1])
         for e in entries
     ]  # fmt: skip
-    return [_goals(goals.tables(entries)), _table(("Job", "ragged", *peers, "Speed-up"), rows)]
+    return [_table(("Job", "ragged", *peers, "Speed-up"), rows), _goals(goals.tables(entries))]
 
 
 def training(results: dict[str, Any]) -> list[str]:
@@ -231,13 +251,53 @@ def training(results: dict[str, Any]) -> list[str]:
         for e in entries
     ]  # fmt: skip
     return [
-        _goals(goals.training(entries)),
         _table(("Job", "Rows", "Items", "ragged", *peers, "Speed-up"), rows),
         "Forwards plus backwards, without the RNN's or the language model's own layers. Each peer "
         "has its inputs, masks and row numbers ready, and a blank means that it has no such "
         "operation.",
         *_peer_notes(results),
+        _goals(goals.training(entries)),
     ]
+
+
+def headline(folder: Path) -> str:
+    """One figure for each kind of work, from whichever results the folder has."""
+
+    def saved(section: str, key: str = "entries") -> list[dict[str, Any]]:
+        path = folder / f"{section}.json"
+        return json.loads(path.read_text()).get(key, []) if path.exists() else []
+
+    def speedups(entries: list[dict[str, Any]], name: str) -> list[tuple[float, str]]:
+        return [
+            (goals.speedup(e), f"{name.format(**e)}, against {peer[1]}")
+            for e in entries
+            if (peer := goals.best_peer(e))
+        ]
+
+    single = saved("host") + saved("operations")
+    large, small = ([e for e in single if (e["workload"] in LARGE) == x] for x in (True, False))
+    starts = [
+        (s["empty"]["numpy"] / s["empty"][""], f"{s['name']} × {s['rounds']}")
+        for s in saved("starting", "scripts")
+    ]
+    kinds = {
+        "Single operations, large workloads": speedups(large, "`{operation}` on {workload}"),
+        "Single operations, only batches of 32 rows": speedups(small, "`{operation}`"),
+        "Whole jobs on tables": speedups(saved("tables"), "{operation}"),
+        "Training steps, large and small": speedups(
+            saved("training"), "{operation}, {rows:,} rows"
+        ),
+        "A cold start, against ragged on NumPy alone": starts,
+    }
+    rows = [
+        (kind, len(cases), f"{geometric_mean(x for x, _ in cases):.2f}",
+         "{:.2f}: {}".format(*min(cases)))
+        for kind, cases in kinds.items() if cases
+    ]  # fmt: skip
+    return (
+        _table(("Speed-up over the best peer", "Cases", "Geometric mean", "Worst case"), rows)
+        + "\n"
+    )
 
 
 def markdown(section: str, results: dict[str, Any]) -> str:
@@ -249,6 +309,7 @@ def markdown(section: str, results: dict[str, Any]) -> str:
         "tables": tables,
         "training": training,
         "starting": starting,
+        "growth": growth,
     }
     parts = sections[section](results)
     return "\n\n".join([_machine(results), *parts]) + "\n"

@@ -199,7 +199,8 @@ def ranking(rng: np.random.Generator, scale: float) -> Idioms:
         return metrics(
             lists.select(
                 top=g.gather(pl.col("score").list.eval(order)),
-                ideal=g.sort(descending=True).list.head(10), hits=g.eval(pl.element() > 0).list.sum(),
+                ideal=g.sort(descending=True).list.head(10),
+                hits=g.eval(pl.element() > 0).list.sum(),
             )
         )  # fmt: skip
 

@@ -8,8 +8,11 @@ import platform
 import statistics
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,7 @@ import numpy as np
 import ragged
 
 _STARTED = time.monotonic()
+_pages = np.ones((2, 0), np.uint8)
 _PACKAGES = (
     "numpy", "numba", "polars", "awkward", "pyarrow", "tensorflow-cpu", "tensorflow", "torch",
     "fbgemm-gpu-cpu", "trl", "pycuda", "cupy-cuda12x", "cupy-cuda13x",
@@ -35,17 +39,81 @@ def seconds(call: Callable[[], Any], budget: float = 0.05) -> float:
     return statistics.median(times)
 
 
+def once(call: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def in_turns(*calls: Callable[[], Any], budget: float) -> list[float]:
+    """Each call's best time, over rounds in which they take turns until the budget is spent.
+
+    A turn is the median of the calls that fit 4 ms, or one longer call.
+    """
+
+    def turn(call: Callable[[], Any]) -> float:
+        times = [once(call)[0]]
+        deadline = time.perf_counter() + 0.004 - times[0]
+        while time.perf_counter() < deadline:
+            times.append(once(call)[0])
+        return statistics.median(times)
+
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + budget
+    while not rounds or time.perf_counter() < deadline:
+        rounds.append([turn(call) for call in calls])
+        time.sleep(0.01)  # for the last call's threads to stop spinning
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+@cache
+def _helpers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(ragged.get_num_threads())
+
+
+def _warm_pages(size: int) -> np.ndarray:
+    global _pages
+    if _pages.shape[1] < size:
+        _pages = np.ones((2, size), np.uint8)
+    return _pages[:, :size]
+
+
+def floor(necessary: int, budget: float) -> float:
+    """The time of a copy that reads and writes so many bytes in all, into warm pages.
+
+    It uses every thread, or one where that is quicker.
+    """
+    size, threads = necessary // 2, ragged.get_num_threads()
+    source, target = _warm_pages(size)
+    mine, *theirs = zip(*(np.array_split(x, threads) for x in (target, source)), strict=True)
+
+    def threaded() -> None:
+        copies = [_helpers().submit(np.copyto, *part) for part in theirs]
+        np.copyto(*mine)
+        for copy in copies:
+            copy.result()
+
+    return min(in_turns(threaded, lambda: np.copyto(target, source), budget=budget))
+
+
+def peak_bytes(call: Callable[[], Any]) -> int:
+    ragged.release_memory()
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
 def uncached(*calls: Callable[[], Any]) -> list[float]:
     """Each call's best time of five, after other data has filled the CPU's caches."""
     other = np.ones(256 << 20, np.uint8)
 
-    def once(call: Callable[[], Any]) -> float:
+    def cold(call: Callable[[], Any]) -> float:
         other.max()
-        start = time.perf_counter()
-        call()
-        return time.perf_counter() - start
+        return once(call)[0]
 
-    rounds = [[once(call) for call in calls] for _ in range(5)]
+    rounds = [[cold(call) for call in calls] for _ in range(5)]
     return [min(times) for times in zip(*rounds, strict=True)]
 
 

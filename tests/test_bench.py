@@ -11,10 +11,11 @@ from helpers import ROOT
 
 import ragged
 from bench import __main__ as command
-from bench import contest, device, goals, operations, report
+from bench import contest, device, goals, growth, operations, report, timing
 from bench.cases import OPERATIONS, Case, disagreement, expected, our_answer, our_call
-from bench.peers import by_index
+from bench.peers import BY_HAND, by_index, numpy_
 from bench.workloads import NAMES
+from ragged.primitives import host_choice
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -27,13 +28,109 @@ def test_our_answers_pass_and_wrong_ones_do_not(name):
 
 
 @pytest.mark.parametrize("name", ["tokens", "frames"])
-def test_the_other_operations_are_checked_before_they_are_timed(name, monkeypatch):
+def test_the_other_operations_are_checked_before_they_are_timed(name, on_numpy, monkeypatch):
     case = Case(name, 0.01)
     assert operations.measure(case, "cpu", lambda _: 7.0)["tail(64)"] == 7.0
     wrong = operations.Operation(lambda a: a.reverse(), lambda row: row)
     monkeypatch.setattr(operations, "OPERATIONS", {"reverse": wrong})
     with pytest.raises(AssertionError, match=f"{name} reverse"):
         operations.measure(case, "cpu", lambda _: 7.0)
+
+
+@pytest.fixture
+def on_numpy(monkeypatch):
+    """Nothing compiles, and nothing is timed twice."""
+    monkeypatch.setattr(host_choice, "forced", "numpy")
+    monkeypatch.setattr(contest, "in_turns", lambda *calls, **_: [7.0] * len(calls))
+    monkeypatch.setattr(contest, "floor", lambda *_: 1.0)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_idiom_of_numpy_by_hand_gives_our_answer(name, on_numpy):
+    case = Case(name, 0.002)
+    wanted = {each: expected(each, case) for each in filter(case.has, OPERATIONS)}
+    with np.errstate(all="ignore"):
+        wanted |= {each: answer for each, _, answer, *_ in operations.calls(case)}
+        idioms = numpy_.idioms(case) | numpy_.others(case)
+        for operation, answer in wanted.items():
+            for call in idioms.get(operation, []):
+                assert disagreement(operation, numpy_.answer(call()), answer) is None, operation
+    alone = {each.split("(")[0].split(",")[0] for each in wanted if each not in idioms}
+    assert alone <= {"chunk", "split", "shuffle"}
+
+
+@pytest.mark.parametrize("section", ["host", "operations"])
+def test_a_contest_is_saved_after_each_workload(section, on_numpy, tmp_path, monkeypatch):
+    def measure(section, case, peers, measure=contest.measure):
+        if case.name == "events":
+            raise TimeoutError
+        return measure(section, case, peers)
+
+    found = {BY_HAND: numpy_}
+    monkeypatch.setattr(contest, "measure", measure)
+    monkeypatch.setattr(contest, "small_batch", lambda *_: measure(section, Case("batch"), found))
+    monkeypatch.setattr(command.peers, "load", lambda: (found, {}))
+    monkeypatch.setattr(command.peers, "limit_threads", lambda _: None)
+    options = ["--only", section, "--scale", "0.002", "--out", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["bench", *options])
+    with pytest.raises(TimeoutError):
+        command.main()
+    text = (tmp_path / f"{section}.md").read_text(encoding="utf-8")
+    assert "Not measured: events, frames, skewed." in text and "Left out" not in text
+    assert text.index("### Tokens") < text.index("### Batch") < text.index("### Goals")
+    assert (tmp_path / "headline.md").read_text(encoding="utf-8").count(BY_HAND) == 2
+
+
+def test_a_hopeless_idiom_is_not_run_at_full_size(machine, monkeypatch):
+    monkeypatch.setattr(timing, "time", machine)
+
+    def idiom(seconds, answer):
+        return {"sum": [lambda: (machine.launch(seconds, 0), np.int64([answer]))[1]]}
+
+    # The quickest is wrong, and so is no reason to drop the next.
+    trial = {"wrong": idiom(1e-6, 2), "good": idiom(1e-3, 1), "hopeless": idiom(1e-2, 1)}
+    peers = dict.fromkeys(trial, numpy_)
+    field = contest.Field(peers, trial | {"hopeless": {"sum": [lambda: 1 / 0]}}, trial)
+    outcomes, finalists = contest.best_idioms("sum", field, (np.int64([1]), None))
+    assert outcomes == {"wrong": "other values", "good": pytest.approx(1e-3)}
+    assert [name for name, _ in finalists] == ["good"]
+
+
+def test_necessary_bytes_count_each_input_and_new_output_once(on_numpy):
+    case = Case("tokens", 0.002)
+    with np.errstate(all="ignore"):
+        sizes = {name: each[2:] for name, *each in operations.calls(case)}
+    data, offsets, items = case.data.nbytes, case.offsets.nbytes, len(case.data)
+    assert sizes["a + a"] == [2 * data + offsets, data]
+    assert sizes["where"] == [2 * data + items + offsets, data]
+    assert sizes["positions"] == [8 * items + offsets, 8 * items]
+
+
+def test_the_floor_copies_half_the_necessary_bytes(monkeypatch):
+    source, target = pages = np.stack([np.ones(101, "u1"), np.zeros(101, "u1")])
+    monkeypatch.setattr(timing, "_pages", pages)
+    monkeypatch.setattr(timing, "in_turns", lambda threaded, _, budget: [threaded() or 7.0])
+    assert timing.floor(2 * 99, 0) == 7.0
+    assert source.sum() == 101 and target.sum() == 99
+
+
+def test_growth_is_reported(on_numpy, monkeypatch):
+    for timer in ("side_by_side", "uncached"):
+        monkeypatch.setattr(growth, timer, lambda *_: [1.0, 70.0])
+    assert "missed" in report.growth(next(growth.run(0.001)))[-1]
+
+
+def test_every_job_on_tables_agrees_with_its_peers_and_is_reported(on_numpy, monkeypatch):
+    pytest.importorskip("polars")
+    pytest.importorskip("awkward")
+    pytest.importorskip("pyarrow")
+    from bench import tables
+
+    monkeypatch.setattr(tables, "side_by_side", lambda *calls: [7.0] * len(calls))
+    monkeypatch.setattr(tables, "seconds", lambda _: 14.0)
+    results = tables.run(0.002)
+    assert all(entry["peers"] for entry in results["entries"])
+    assert all(job in report.tables(results)[0] for job in tables.JOBS)
 
 
 def test_the_idioms_for_cupy_are_right_in_numpy():
@@ -222,6 +319,24 @@ def test_the_published_tables_are_those_of_the_published_run(path):
     assert report.markdown(path.stem, results) == path.with_suffix(".md").read_text(
         encoding="utf-8"
     )
+
+
+def test_the_headline_gives_the_mean_and_the_worst_case(tmp_path):
+    entries = [
+        {"workload": "tokens", "operation": name, "ours": 1.0, "peers": {"A": a, "B": 9.0, "C": ""}}
+        for name, a in (("sum", 0.5), ("sort", 8.0))
+    ]
+    (tmp_path / "host.json").write_text(json.dumps({"entries": entries}))
+    (row,) = report.headline(tmp_path).splitlines()[2:]
+    cells = [cell.strip() for cell in row.split("|")[2:-1]]
+    assert cells == ["2", "2.00", "0.50: `sum` on tokens, against A"]
+
+
+def test_the_readme_has_the_published_headline():
+    """After a run, paste bench/results/headline.md into the README's section on speed."""
+    headline = (ROOT / "bench/results/headline.md").read_text(encoding="utf-8")
+    assert headline == report.headline(ROOT / "bench/results")
+    assert headline in (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.cuda

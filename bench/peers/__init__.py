@@ -2,6 +2,7 @@
 
 A peer is a module with ``idioms(case)``, which maps operations to the calls worth trying, and
 ``answer(result)``. The quickest call that gives the right answer is the peer's time.
+``others(case)``, if it has one, does the same for `bench.operations`.
 """
 
 from __future__ import annotations
@@ -10,7 +11,9 @@ import importlib
 import os
 from types import ModuleType
 
+BY_HAND = "NumPy by hand"
 NAMES = {
+    BY_HAND: "numpy_",
     "Polars": "polars_",
     "Awkward": "awkward_",
     "pyarrow": "pyarrow_",

@@ -52,7 +52,66 @@ def idioms(case: Case) -> Idioms:
     }
 
 
+def others(case: Case) -> Idioms:
+    given = case.given
+    a, positive, positions = (
+        ak.unflatten(x, case.lengths) for x in (case.data, given.positive, given.positions)
+    )
+    heads = ak.unflatten(given.heads[0], np.diff(given.heads[1]))
+
+    def packed(call: Any) -> list[Any]:
+        return [lambda: ak.to_packed(call())]
+
+    def reduced(function: Any, fill: Any = None) -> list[Any]:
+        if fill is None:
+            return [lambda: function(a, axis=1)]
+        return [lambda: ak.fill_none(function(a, axis=1), fill)]
+
+    def pairs(call: Any) -> list[Any]:
+        return [lambda: ak.unzip(ak.to_packed(call()))[::-1]]
+
+    def topk() -> Any:
+        index = ak.to_packed(ak.argsort(a, ascending=False)[:, :4])
+        return ak.to_packed(a[index]), index
+
+    calls: Idioms = {
+        "slice(1, None, 2)": packed(lambda: a[:, 1::2]),
+        "head(64)": packed(lambda: a[:, :64]),
+        "tail(64)": packed(lambda: a[:, -64:]),
+        "a[a > 0]": packed(lambda: a[positive]),
+        "a[a.positions()]": packed(lambda: a[positions]),
+        "take_along_axis(positions)": packed(lambda: a[positions]),
+        "repeat(2)": packed(lambda: a[np.arange(case.rows).repeat(2)]),
+        "positions": [lambda: ak.local_index(a, axis=1)],
+        "concatenate": packed(lambda: ak.concatenate([a, a])),
+        "combinations of head(4)": pairs(lambda: ak.combinations(heads, 2)),
+        "cartesian of head(4)": pairs(lambda: ak.cartesian([heads, heads])),
+        "a + a": [lambda: a + a],
+        "where": [lambda: ak.where(positive, a, 0)],
+        "astype": [lambda: ak.values_astype(a, float)],
+    }
+    if case.data.ndim > 1:  # it reduces across item axes through an index for every number
+        return calls
+    return calls | {
+        **{
+            name: reduced(getattr(ak, name))
+            for name in ("prod", "mean", "var", "std", "any", "all")
+        },
+        **{name: reduced(getattr(ak, name), 0) for name in ("min", "max", "argmin", "argmax")},
+        "first_valid": [lambda: ak.fill_none(ak.firsts(a), 0)],
+        "sum(where=a > 0)": [lambda: ak.sum(a * positive, axis=1)],
+        "sum(weights=a > 0)": [lambda: ak.sum(a * positive, axis=1)],
+        "sum(axis=0)": [lambda: ak.sum(a, axis=0)],
+        "diff": [lambda: a[:, 1:] - a[:, :-1]],
+        "argsort": [lambda: ak.argsort(a)],
+        "topk(4)": [topk],
+        "run_lengths": [lambda: ak.run_lengths(a)],
+    }
+
+
 def answer(result: Any) -> Answer:
+    if isinstance(result, tuple):
+        return answer(result[0])
     if isinstance(result, np.ndarray) or result.ndim == 1:
         return np.asarray(result), None
     rows = ragged.from_awkward(result)

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from ..cases import Answer, Case, Idioms
@@ -30,6 +31,80 @@ def idioms(case: Case) -> Idioms:
         calls["softmax"] = [lambda: x.list.eval(exponential / exponential.sum())]
         calls["sort"] = [a.list.sort]
     return calls
+
+
+def others(case: Case) -> Idioms:
+    def lists(data: Any, offsets: Any = case.offsets) -> pl.Series:
+        return pl.Series(pyarrow_.lists(data, offsets))
+
+    given, item = case.given, pl.element()
+    a, positions, middles = lists(case.data), lists(given.positions), pl.Series(given.middles)
+    calls: Idioms = {
+        "slice(1, None, 2)": [lambda: a.list.gather_every(2, 1)],
+        "head(64)": [lambda: a.list.head(64)],
+        "tail(64)": [lambda: a.list.tail(64)],
+        "a[a.positions()]": [lambda: a.list.gather(positions)],
+        "repeat(2)": [lambda: a.gather(np.arange(case.rows).repeat(2))],
+        "positions": [lambda: pl.int_ranges(a.list.len(), eager=True)],
+        "concatenate": [lambda: pl.concat([a, a], rechunk=True)],
+    }
+    if case.data.ndim > 1:
+        return calls
+    x, holed = lists(case.floats), lists(given.holed)
+    holed = holed.list.eval(
+        item.replace(-1, None) if given.keys is not None else item.fill_nan(None)
+    )
+    log_total = (item - item.max()).exp().sum().log() + item.max()
+
+    def within(expression: pl.Expr, rows: pl.Series = a) -> list[Any]:
+        return [lambda: rows.list.eval(expression)]
+
+    def reduced(call: Any, fill: Any) -> list[Any]:
+        return [lambda: call().fill_null(fill)]
+
+    if given.keys is not None:
+        keys = pl.DataFrame({"key": given.keys}).with_row_index()
+        calls["group_by"] = [lambda: keys.group_by("key").agg("index").sort("key")["index"]]
+    return calls | {
+        "shift_right": within(item.shift(1, fill_value=0)),
+        "first_valid": reduced(a.list.first, 0),
+        "a[a > 0]": [lambda: a.list.filter(item > 0)],
+        "take_along_axis(positions)": calls["a[a.positions()]"],
+        "pick(lengths // 2)": reduced(lambda: a.list.get(middles, null_on_oob=True), 0),
+        "a + a": [lambda: a + a],
+        "where": within(pl.when(item > 0).then(item).otherwise(0)),
+        "isin": within((item == 2) | (item == 7)),
+        "astype": [lambda: a.cast(pl.List(pl.Float64))],
+        "mean": reduced(a.list.mean, np.nan),
+        "var": reduced(lambda: a.list.var(ddof=0), np.nan),
+        "std": reduced(lambda: a.list.std(ddof=0), np.nan),
+        "min": reduced(a.list.min, 0),
+        "max": reduced(a.list.max, 0),
+        "argmin": reduced(a.list.arg_min, 0),
+        "argmax": reduced(a.list.arg_max, 0),
+        "any": [lambda: a.cast(pl.List(pl.Boolean)).list.any()],
+        "all": [lambda: a.cast(pl.List(pl.Boolean)).list.all()],
+        "median": reduced(a.list.median, np.nan),
+        "quantile(0.9)": reduced(lambda: a.list.agg(item.quantile(0.9, "linear")), np.nan),
+        "logsumexp": reduced(lambda: x.list.agg(log_total), -np.inf),
+        "log_softmax": within(item - log_total, x),
+        "cumprod": within(item.cum_prod()),
+        "cummax": within(item.cum_max()),
+        "cummin": within(item.cum_min()),
+        "cumsum(reverse=True)": within(item.cum_sum(reverse=True)),
+        "diff": [lambda: a.list.diff(null_behavior="drop")],
+        "fill_forward": within(item.forward_fill(), holed),
+        "fill_backward": within(item.backward_fill().fill_null(_hole(case)), holed),
+        "rolling(8, sum)": within(item.rolling_sum(8, min_samples=1)),
+        "argsort": within(item.arg_sort()),
+        "topk(4)": [lambda: a.list.gather(a.list.eval(item.arg_sort(descending=True).head(4)))],
+        "unique": [lambda: a.list.unique().list.sort()],
+        "run_lengths": within(item.rle().struct.field("len")),
+    }
+
+
+def _hole(case: Case) -> float:
+    return -1 if case.data.dtype.kind == "i" else np.nan
 
 
 def answer(result: Any) -> Answer:

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from ..cases import Answer, Case, Idioms
+from ..cases import TABLE, Answer, Case, Idioms
 from . import by_index
 
 
@@ -73,6 +73,81 @@ def idioms(case: Case, device: str = "cpu") -> Idioms:
             calls["to_padded"].append(
                 lambda: torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
             )
+    return calls
+
+
+def others(case: Case) -> Idioms:
+    given, bag = case.given, torch.nn.functional.embedding_bag
+    data, x, offsets, lengths, positive, positions = map(
+        torch.from_numpy,
+        (case.data, case.floats, case.offsets, case.lengths, given.positive, given.positions),
+    )
+    total, sizes = len(data), case.lengths.tolist() if case.rows <= 1000 else None
+    empty = (lengths == 0).reshape(-1, *(1,) * (data.ndim - 1))
+
+    def per_row(values: Any, how: str) -> Any:
+        return torch.segment_reduce(values, how, offsets=offsets, unsafe=True)
+
+    def log_totals() -> Any:
+        most = per_row(x, "max")
+        return per_row((x - _spread(most, lengths, total)).exp_(), "sum").log_().add_(most)
+
+    def gather() -> Any:
+        return data.index_select(0, positions + _spread(offsets[:-1], lengths, total)), offsets
+
+    calls: Idioms = {
+        "a[a.positions()]": [gather],
+        "take_along_axis(positions)": [gather],
+        "expand": [lambda: (_spread(lengths, lengths, total), offsets)],
+        "positions": [
+            lambda: (torch.arange(total) - _spread(offsets[:-1], lengths, total), offsets)
+        ],
+        "row_ids": [lambda: (torch.repeat_interleave(lengths, output_size=total), offsets)],
+        "to_mask(64)": [lambda: torch.arange(64) < lengths[:, None]],
+        "a + a": [lambda: (data + data, offsets)],
+        "where": [lambda: (torch.where(positive, data, 0), offsets)],
+        "astype": [lambda: (data.double(), offsets)],
+        "logsumexp": [log_totals],
+        "log_softmax": [lambda: (x - _spread(log_totals(), lengths, total), offsets)],
+    }
+    if data.is_floating_point():
+        table, every_item = data.reshape(total, -1), torch.arange(total)
+
+        def bags(mode: str, **options: Any) -> Any:
+            return bag(every_item, table, offsets, mode=mode, include_last_offset=True, **options)
+
+        weights = positive.float()
+        calls["prod"] = [lambda: per_row(data, "prod")]
+        calls["min"] = [lambda: per_row(data, "min").masked_fill_(empty, 0)]
+        calls["max"] = [lambda: per_row(data, "max").masked_fill_(empty, 0), lambda: bags("max")]
+        calls["mean"] = [lambda: bags("sum") / lengths[:, None]]
+        calls["sum(weights=a > 0)"] = [lambda: bags("sum", per_sample_weights=weights)]
+        calls["sum(where=a > 0)"] = calls["sum(weights=a > 0)"]
+    else:
+        words, embeddings = torch.from_numpy(given.words), torch.from_numpy(TABLE)
+        starts = offsets[:-1].int()
+        calls["embedding_bag(a % 1024), 16 wide"] = [
+            lambda: bag(words, embeddings, starts, mode="sum")
+        ]
+    if sizes and data.ndim > 1:  # few enough rows for a loop, and wide enough to gain by it
+
+        def loop(name: str, function: Any, ragged: bool = False) -> None:
+            def call() -> Any:
+                rows = [function(row) for row in data.split(sizes)]
+                return (torch.cat(rows), offsets) if ragged else torch.stack(rows)
+
+            calls.setdefault(name, []).append(call)
+
+        loop("min", lambda row: row.amin(0))
+        loop("max", lambda row: row.amax(0))
+        loop("prod", lambda row: row.prod(0))
+        loop("argmin", lambda row: row.min(0).indices)
+        loop("argmax", lambda row: row.max(0).indices)
+        loop("var", lambda row: row.var(0, correction=0))
+        loop("std", lambda row: row.std(0, correction=0))
+        loop("logsumexp", lambda row: row.logsumexp(0))
+        loop("log_softmax", lambda row: row.log_softmax(0), ragged=True)
+        loop("cumprod", lambda row: row.cumprod(0), ragged=True)
     return calls
 
 
