@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import BOOL, FLOAT64, DType, is_time, require_arithmetic
+from ..basics.dtypes import ARITHMETIC, BOOL, FLOAT64, DType, is_time, name_of, require_arithmetic
 from ..basics.rules import (
     require_arithmetic_operands,
     require_one_device,
@@ -113,7 +113,26 @@ def _typed(operands: list[Any], name: str) -> list[Any]:
     ]
 
 
+def _already_lined_up(inputs: Sequence[Any]) -> Nested | None:
+    """One of them, if all are Python's numbers or arrays of numbers with one shape and LoD."""
+    like = None
+    for x in inputs:
+        if type(x) is Nested and not x.untyped and name_of(x.data.dtype) in ARITHMETIC:
+            like = like or x
+            if (x.levels, x.data.shape, x.data.device) != (
+                like.levels,
+                like.data.shape,
+                like.data.device,
+            ):
+                return None
+        elif type(x) is not int and type(x) is not float:
+            return None
+    return like
+
+
 def lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level, ...]]:
+    if (like := _already_lined_up(inputs)) is not None:  # which saves small batches half their time
+        return [x.data if type(x) is Nested else x for x in inputs], like.levels
     operands = [as_operand(x) for x in inputs]
     like = max((x for x in operands if type(x) is Nested), key=lambda x: len(x.levels))
     if any(type(x) is Nested and x.untyped for x in operands):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from torch.nn import functional
 
 from ..core.nested import axis_index
+from .running import Parts
 
 _POINTWISE_NAMES = """
     abs absolute acos acosh add addcdiv addcmul arccos arccosh arcsin arcsinh arctan arctan2 arctanh
@@ -37,6 +39,22 @@ POINTWISE = {
     *[getattr(torch.special, name) for name in _SPECIAL_NAMES.split()],
     torch.dropout,
 }
+
+
+_BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
+_OTHERS = "lt le gt ge eq ne neg pos abs invert"
+OPERATORS = {f"__{x}__": getattr(operator, f"__{x}__") for x in f"{_BINARY} {_OTHERS}".split()}
+REFLECTED = {f"__r{x}__": OPERATORS[f"__{x}__"] for x in _BINARY.split()}
+REFLECTED["__rdiv__"] = operator.truediv
+
+
+def deepest(operands: Any) -> Any:
+    found = None
+    for x in operands:
+        if isinstance(x, Parts) and (found is None or len(x._offsets) > len(found._offsets)):
+            found = x
+    assert found is not None
+    return found
 
 
 def _on_item_axes(name: str, t: Any, axes: int) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -16,11 +15,11 @@ from ..core.nested import Nested, require_equal_levels
 from ..interop import torch as exchange
 from ..lod import LoD
 from ..ops import elementwise
-from ..ops.inputs import as_data
 from ..ragged_array import RaggedArray
 from . import compiling, functions
+from .borrowing import add_methods, as_tensors
 from .compiling import FUNCTIONS, run_eagerly
-from .memory import to_buffer, to_tensor, torch_dtype
+from .memory import to_buffer, torch_dtype
 from .running import Parts
 
 if TYPE_CHECKING:
@@ -257,12 +256,14 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         if function in functions.HANDLERS:
             return functions.HANDLERS[function](*args, **options)
         if function in functions.POINTWISE:
-            return _deepest([*args, *options.values()])._pointwise(function, args, options)
+            return functions.deepest([*args, *options.values()])._pointwise(function, args, options)
         name = getattr(function, "__name__", "")
-        if name in _OPERATORS:
-            return _deepest(args)._pointwise(_OPERATORS[name], args, options)
-        if name in _REFLECTED:
-            return _deepest(args)._pointwise(_REFLECTED[name], args[::-1], options)
+        if name in functions.OPERATORS:
+            return functions.deepest(args)._pointwise(functions.OPERATORS[name], args, options)
+        if name in functions.REFLECTED:
+            return functions.deepest(args)._pointwise(
+                functions.REFLECTED[name], args[::-1], options
+            )
         raise TypeError(
             f"{name} does not take a RaggedTensor, as it might mix rows. If it treats each item on "
             "its own, apply it with t.map(function)."
@@ -324,30 +325,11 @@ def dtype_for_torch(dtype: Any) -> torch.dtype:
     return dtype if isinstance(dtype, torch.dtype) else torch_dtype(np.dtype(dtype))
 
 
-def as_tensors(data: Any) -> Any:
-    """Python's floats take PyTorch's default dtype."""
-    if not isinstance(data, (list, tuple)):
-        return data
-    array = as_data(data)
-    return to_tensor(array).to(torch.get_default_dtype()) if array.dtype == float else array  # type: ignore[arg-type]
-
-
 def _share_rows(a: RaggedTensor, b: RaggedTensor) -> bool:
     if len(a._offsets) == 1 == len(b._offsets):
         return a._offsets[0] is b._offsets[0]
     pairs = zip(a._offsets, b._offsets, strict=False)
     return len(a._offsets) == len(b._offsets) and all([x is y for x, y in pairs])
-
-
-def _deepest(operands: list[Any]) -> RaggedTensor:
-    deepest = None
-    for x in operands:
-        if isinstance(x, RaggedTensor) and (
-            deepest is None or len(x._offsets) > len(deepest._offsets)
-        ):
-            deepest = x
-    assert deepest is not None
-    return deepest
 
 
 def _lod_of(a: RaggedArray) -> LoD:
@@ -367,83 +349,6 @@ def _same_rows(a: RaggedArray, b: RaggedArray) -> Any:
     return a._nested.data
 
 
-def _method(name: str) -> Callable[..., Any]:
-    """`RaggedArray`'s own, on tensors."""
-    FUNCTIONS[name] = getattr(RaggedArray, name)
-    returns_several = name in ("topk", "unique", "combinations", "varlen", "to_packed_sequence")
-
-    def method(self: RaggedTensor, *arguments: Any, **options: Any) -> Any:
-        options = {_SPELLINGS.get(key, key): value for key, value in options.items()}
-        if arguments and name in ("softmax", "log_softmax"):  # as in PyTorch
-            options["axis"], arguments = arguments[0], arguments[1:]
-        if returns_several:
-            return run_eagerly(type(self), FUNCTIONS[name], (self, *arguments), options)
-        return self._call(name, (self, *arguments), options)
-
-    return method
-
-
-def _without_gradient(name: str) -> Callable[..., Any]:
-    def method(self: RaggedTensor, *arguments: Any, **options: Any) -> Any:
-        return getattr(self.to_array(), name)(*arguments, **options)
-
-    return torch.compiler.disable(method)
-
-
-def _constructor(name: str) -> Any:
-    def construct(cls: type[RaggedTensor], *arguments: Any, **options: Any) -> Any:
-        options = {k: as_tensors(x) if k in ("data", "padded") else x for k, x in options.items()}
-        given = (*map(as_tensors, arguments[:1]), *arguments[1:])
-        return run_eagerly(cls, getattr(RaggedArray, name), given, options)
-
-    construct.__name__ = name
-    return classmethod(torch.compiler.disable(construct))
-
-
-def _on_the_data(name: str) -> Callable[..., Any]:
-    def method(self: RaggedTensor, *arguments: Any, **options: Any) -> Any:
-        return self.with_data(getattr(self._values, name)(*arguments, **options))
-
-    return method
-
-
-def _pointwise(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
-    def method(self: RaggedTensor, *others: Any, **options: Any) -> Any:
-        operands = (*others, self) if reflected else (self, *others)
-        return _deepest(list(operands))._pointwise(function, operands, options)
-
-    return method
-
-
-_SPELLINGS = {"dim": "axis", "keepdim": "keepdims"}
-_BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
-_OTHERS = "lt le gt ge eq ne neg pos abs invert"
-_CONVERSIONS = "cpu cuda float double half bfloat16 long int bool detach pin_memory contiguous"
-_OPERATORS = {f"__{x}__": getattr(operator, f"__{x}__") for x in f"{_BINARY} {_OTHERS}".split()}
-_REFLECTED = {f"__r{x}__": _OPERATORS[f"__{x}__"] for x in _BINARY.split()}
-_REFLECTED["__rdiv__"] = operator.truediv
-
-
-def _add_methods() -> None:
-    made: dict[str, Any] = {"__getitem__": _method("__getitem__")}
-    for name in ("tolist", "plot", "to_arrow", "to_awkward", "_repr_html_"):
-        made[name] = _without_gradient(name)
-    for name, member in inspect.getmembers(RaggedArray, callable):
-        if not (name[0] == "_" or name in made or name in vars(RaggedTensor)):
-            made[name] = _constructor(name) if inspect.ismethod(member) else _method(name)
-    made |= {name: _on_the_data(name) for name in _CONVERSIONS.split()}
-    for name in functions.POINTWISE_NAMES:
-        if hasattr(torch.Tensor, name):
-            made[name] = _pointwise(getattr(torch.Tensor, name))
-    made |= {name: _pointwise(function) for name, function in _OPERATORS.items()}
-    made |= {name: _pointwise(function, reflected=True) for name, function in _REFLECTED.items()}
-    for name, member in made.items():
-        setattr(RaggedTensor, name, member)
-    for name in dir(RaggedArray):
-        if name[0] != "_" and not inspect.ismethod(member := getattr(RaggedTensor, name)):
-            member.__doc__ = member.__doc__ or f"As :attr:`ragged.RaggedArray.{name}`."
-
-
 def _from_leaves(leaves: Any, rows: tuple[type[RaggedTensor], LoD]) -> RaggedTensor:
     (values,), (kind, lod) = leaves, rows
     return (
@@ -451,7 +356,7 @@ def _from_leaves(leaves: Any, rows: tuple[type[RaggedTensor], LoD]) -> RaggedTen
     )
 
 
-_add_methods()
+add_methods(RaggedTensor)
 FUNCTIONS.update(lengths=operator.attrgetter("lengths"), _lined_up=_lined_up, _same_rows=_same_rows)
 for _function in ("take", "expand", "embedding_bag", "_concatenate"):
     FUNCTIONS[f"ragged.{_function}"] = getattr(ragged_functions, _function).__wrapped__

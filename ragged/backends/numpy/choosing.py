@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...basics.dtypes import widened
+from ...basics.dtypes import INT64
 from ...basics.layouts import Packed, Spans
 from .dense import gather
-from .groups import by_length
 from .packing import copy_spans
 from .sort import sort
 
@@ -40,10 +39,7 @@ def top(
 
 
 def ranked(data: np.ndarray, offsets: np.ndarray, longest: int, q: float) -> np.ndarray:
-    keys = data.astype(widened(data.dtype), copy=False)
-    out = np.zeros((len(offsets) - 1, 3), keys.dtype)
-    for group in by_length(keys, offsets):
-        last = group.length - 1
-        below = int(last * q)
-        out[group.rows] = np.sort(group.read(keys))[:, [below, min(below + 1, last), last]]
-    return out.astype(data.dtype, copy=False)
+    starts, last = offsets[:-1, None], np.maximum(offsets[1:] - offsets[:-1] - 1, 0)
+    below = (last * q).astype(INT64)
+    places = starts + np.stack([below, np.minimum(below + 1, last), last], 1)
+    return sort(data, offsets, longest, False, False).take(places, mode="clip")

@@ -24,6 +24,9 @@ def sort(
             keys = data.astype(np.int32 if reach < 2**31 else INT64, copy=False)
             return _sort_together(keys, offsets, span, descending).astype(data.dtype, copy=False)
     keys = data.astype(widened(data.dtype), copy=False)
+    if len(data) <= BLOCK and keys.itemsize <= 4 and len(offsets) * len(data) < 1 << 30:
+        order = _order_together(_mirrored(keys) if descending else keys, offsets)
+        return order - offsets[:-1].repeat(offsets[1:] - offsets[:-1]) if indices else data[order]
     out = host_memory.empty(data.shape, INT64 if indices else keys.dtype)
     in_turn(
         lambda group: sort_group(out, keys, group, descending, indices),
@@ -39,6 +42,25 @@ def _sort_together(data: np.ndarray, offsets: np.ndarray, span: int, descending:
     keys = lifts - data if descending else lifts + data
     keys.sort()
     return lifts - keys if descending else keys - lifts
+
+
+def _order_together(keys: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Flat indices, by one sort of words that hold a row's number, a key and an index."""
+    bits, lengths = len(keys).bit_length(), offsets[1:] - offsets[:-1]
+    words = (np.arange(len(lengths)) << 32).repeat(lengths) + _as_integers(keys)
+    words <<= bits
+    words |= np.arange(len(keys))
+    words.sort()
+    return words & (1 << bits) - 1
+
+
+def _as_integers(values: np.ndarray) -> np.ndarray:
+    """float32s as int32s in the same order, with NaN last."""
+    if values.dtype.kind != "f":
+        return values
+    with np.errstate(invalid="ignore"):
+        words = (values + 0).view(np.int32)  # -0.0 + 0 is +0.0
+    return np.where(np.isnan(values), 0x7FFFFFFF, words ^ (words >> 31 & 0x7FFFFFFF))
 
 
 def _mirrored(rows: np.ndarray) -> np.ndarray:
@@ -81,12 +103,9 @@ def _order(rows: np.ndarray, sort_in_place: Callable[[np.ndarray], object]) -> n
     bits = (rows.shape[1] - 1).bit_length()
     if not leaves_room_for_indices(rows):
         return rows.argsort(kind="stable")
-    if rows.itemsize > 4:
-        rows = rows - rows.min()
-    elif rows.dtype.kind == "f":
-        words = (rows + 0).view(np.int32)  # -0.0 + 0 is +0.0
-        rows = np.where(np.isnan(rows), 0x7FFFFFFF, words ^ (words >> 31 & 0x7FFFFFFF))
-    keys = rows.astype(INT64, copy=False)
+    keys = (rows - rows.min() if rows.itemsize > 4 else _as_integers(rows)).astype(
+        INT64, copy=False
+    )
     keys <<= bits
     keys |= np.arange(rows.shape[1])  # the index breaks ties
     sort_in_place(keys)
