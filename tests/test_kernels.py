@@ -1,22 +1,27 @@
-"""Every kernel compiles for old and new GPUs without spilling registers. Needs only nvcc."""
+"""Every kernel compiles for old and new GPUs within its registers, and its rarer paths work."""
 
 import re
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
-from ragged.backends.cuda import elementwise, launch, segments
+import ragged
+from ragged.backends.cuda import elementwise, flags, launch, segments
 from ragged.backends.cuda.bags import _DOT
+from ragged.backends.cuda.choosing import _TOP, compress
 from ragged.backends.cuda.dense import _STRIDED
+from ragged.backends.cuda.flags import _PACK
 from ragged.backends.cuda.interleave import _INTERLEAVE
+from ragged.backends.cuda.numbering import _NUMBER
 from ragged.backends.cuda.plan import _PLAN, _SEARCH
 from ragged.backends.cuda.remap import _REMAP_COLUMNS, _REMAP_ROWS
 from ragged.backends.cuda.sort import _COUNT, _SORT
 from ragged.backends.cuda.whole import _SCATTER, RANGE
 
 REDUCE, SCAN, SOFTMAX = (
-    segments.kernels(f"{name}.cu")[0] for name in ("reduce", "scan", "softmax")
+    segments.kernel(f"{name}.cu", "reduce") for name in ("reduce", "scan", "softmax")
 )
 
 # The commonest variant of each kernel, and those that need the most registers.
@@ -37,17 +42,23 @@ VARIANTS = [
     (REDUCE, ("SUM", "float", "float", 32, "BAGS")),
     (_SEARCH, ("double",)),
     (_PLAN, ("SLICES",)),
-    (_PLAN, ("FLAGS",)),
+    (_PACK, (16,)),
+    (_NUMBER, ("i64",)),
+    (_TOP, (8,)),
+    (_SORT, (4,)),
     (_SORT, (8,)),
     (REDUCE, ("ARGMAX", "double", "double", 4, "BAGS")),
     (SCAN, ("SUM", "int", "u64", 1, "PLAIN")),
     (SCAN, ("DISCOUNTED", "double", "double", 32, "REVERSED")),
+    (SOFTMAX, ("SOFTMAX", "float", "float", 1, "PLAIN")),
+    (SOFTMAX, ("SUM", "double", "double", 32, "PRODUCTS")),
     (SOFTMAX, ("SOFTMAX", "double", "double", 1, "PLAIN")),
     *[
         (elementwise._MAP, elementwise._variant(f, "double")[0])
         for f in ("add", "power", "exp", "sin", "where")
     ],
     (elementwise._MAP, elementwise._variant("power", "i64")[0]),
+    *[(elementwise._MAP, elementwise._variant(f, "int")[0]) for f in ("add", "where")],
 ]
 
 
@@ -69,3 +80,43 @@ def test_compiles_without_spills(tmp_path, architecture, kernel, values):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
     assert set(re.findall(r"(\d+) bytes spill", done.stderr)) == {"0"}
+    if "sin(a)" not in str(values):  # the toolkit's sine reduces a huge angle in a local array
+        assert set(re.findall(r"(\d+) bytes stack frame", done.stderr)) == {"0"}
+
+
+@pytest.mark.cuda
+def test_rows_that_cross_groups_of_tiles(gpu):
+    lengths = [5, 140_000, 0, 3, 300, 270_000, 2]  # a group of wide items is 131,072 of them
+    x = np.random.default_rng(0).integers(-9, 9, (sum(lengths), 9)).astype("f4")
+    offsets = np.cumsum([0, *lengths])
+    a, rows = ragged.RaggedArray(x, offsets).to_device(), np.split(x, offsets[1:-1])
+    assert a.sum(axis=1).tolist() == [row.sum(0).tolist() for row in rows]
+    running = np.concatenate([row.cumsum(0) for row in rows])
+    np.testing.assert_array_equal(a.cumsum(axis=1).to_host().data, running)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("few_tiles", [1, 1024])
+@pytest.mark.parametrize("skip", [0, 3])
+def test_flags_in_many_tiles(gpu, monkeypatch, few_tiles, skip):
+    monkeypatch.setattr(flags, "_FEW_TILES", few_tiles)
+    raw = np.random.default_rng(0).choice(np.uint8([0, 0, 0, 1, 2, 128, 255]), 30_001)
+    x, mask = np.arange(len(raw) - skip, dtype="i4"), ragged.to_device(raw).view(bool)[skip:]
+    wanted = np.flatnonzero(raw[skip:]).tolist()
+    assert flags.nonzero(mask, None).tolist() == wanted
+    assert compress(ragged.to_device(x), mask, len(wanted)).tolist() == wanted
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8"])
+def test_bytes_sixteen_at_a_time(gpu, dtype):
+    x, y = np.random.default_rng(0).integers(0, 256, (2, 5003), "u1")
+    x, y = (x % 2 == 0, y % 2 == 0) if dtype == "bool" else (x.view(dtype), (y // 4).view(dtype))
+    binary = [np.add, np.multiply, np.maximum, np.less, np.bitwise_xor, np.logical_and]
+    binary += [np.left_shift, np.right_shift, lambda a, b: np.where(a > b, a, b)]
+    binary += [lambda a, b: ~a, lambda a, b: a < 200, lambda a, b: a.astype("i1")]
+    for skip in (0, 1):  # the second is not aligned
+        a, b = (ragged.to_device(z)[skip:] for z in (x, y))
+        for function in binary:
+            got, wanted = function(a, b).to_host(), function(x[skip:], y[skip:])
+            np.testing.assert_array_equal(got, wanted, strict=True)

@@ -2,7 +2,8 @@
 
 from .array import DeviceArray
 from .available import cuda_available
-from .bags import bag_argmax, bag_dot, bag_spread, bag_sum, softmax_gradient
+from .bags import bag_argmax, bag_dot, bag_spread, bag_sum
+from .choosing import compress, ranked, top
 from .copying import (
     copy_spans,
     end_steps,
@@ -16,10 +17,12 @@ from .copying import (
     unpad,
     windows,
 )
+from .flags import nonzero
 from .interleave import interleave
-from .plan import extremes, nonzero, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
+from .numbering import locate, number
+from .plan import extremes, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
 from .runtime import release_memory
-from .segments import reduce, scan, softmax
+from .segments import reduce, scan, softmax, softmax_gradient
 from .sort import bincount, isin, search_rows, sort
 from .whole import all_equal, arange, full, join, scatter
 
@@ -32,6 +35,7 @@ __all__ = [
     "bag_spread",
     "bag_sum",
     "bincount",
+    "compress",
     "copy_spans",
     "cuda_available",
     "end_steps",
@@ -41,13 +45,16 @@ __all__ = [
     "interleave",
     "isin",
     "join",
+    "locate",
     "mask",
     "nonzero",
+    "number",
     "pad",
     "plan_lengths",
     "plan_rows",
     "plan_slices",
     "plan_spans",
+    "ranked",
     "realign",
     "reduce",
     "release_memory",
@@ -61,6 +68,7 @@ __all__ = [
     "softmax_gradient",
     "sort",
     "spread",
+    "top",
     "unpad",
     "windows",
 ]

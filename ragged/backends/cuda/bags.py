@@ -9,20 +9,15 @@ from ...basics.layouts import Packed
 from .array import DeviceArray
 from .copying import gather, spread
 from .launch import THREADS, Kernel, blocks_for, divisor, launch
+from .numbering import row_ids
 from .plan import searchsorted
 from .segments import fold
 from .sort import sort
 from .values import code_of, value_type
 from .whole import arange, join
 
-_SCALE, _DOT, _CENTRE = (
-    Kernel("bags.cu", name, ("Value",)) for name in ("scale_rows", "dot_rows", "centre_rows")
-)
+_SCALE, _DOT = (Kernel("bags.cu", name, ("Value",)) for name in ("scale_rows", "dot_rows"))
 _PER_BLOCK = 4 * THREADS
-
-
-def _row_ids(offsets: DeviceArray, count: int) -> DeviceArray:
-    return spread(arange(len(offsets) - 1, offsets.device, 1), Packed(offsets, count))
 
 
 def bag_sum(
@@ -48,7 +43,7 @@ def bag_spread(
         if out.size:
             launch(
                 out.runtime, _SCALE, (value_type(out.dtype),), blocks_for(out.size, _PER_BLOCK),
-                out, totals, _row_ids(offsets, count), weights, code_of(out.dtype), out.size,
+                out, totals, row_ids(offsets, count), weights, code_of(out.dtype), out.size,
                 *divisor(width),
             )  # fmt: skip
         return out
@@ -57,7 +52,7 @@ def bag_spread(
     order = sort(ids, arange(2, ids.device, len(ids)), len(ids), False, True)
     starts = searchsorted(gather(ids, order), arange(count + 1, ids.device, 1))
     bags = join([arange(1, ids.device, 0), starts, arange(2, ids.device, len(ids))[1:]])
-    rows = order if offsets is None else gather(_row_ids(offsets, len(ids)), order)
+    rows = order if offsets is None else gather(row_ids(offsets, len(ids)), order)
     weights = None if weights is None else gather(weights, order)
     return bag_sum(totals, bags, rows, weights, totals.dtype)[1:-1]
 
@@ -69,23 +64,7 @@ def bag_dot(
     out, lanes = table._new((count,), widened(table.dtype)), min(32, 1 << (width // 4).bit_length())
     launch(
         out.runtime, _DOT, (value_type(table.dtype),), blocks_for(count * lanes, THREADS),
-        out, totals, _row_ids(offsets, count), table, ids, code_of(table.dtype), count, width,
+        out, totals, row_ids(offsets, count), table, ids, code_of(table.dtype), count, width,
         lanes.bit_length() - 1,
-    )  # fmt: skip
-    return out
-
-
-def softmax_gradient(g: DeviceArray, shares: DeviceArray, offsets: DeviceArray) -> DeviceArray:
-    out, width = g._new(g.shape), prod(g.shape[1:])
-    if not out.size:
-        return out
-    if width == 1:  # the totals themselves are no larger than their rows' numbers
-        totals = bag_sum(g, offsets, None, shares, g.dtype)
-        totals, rows = spread(totals, Packed(offsets, len(g))), None
-    else:
-        totals, rows = fold("sum", g * shares, offsets, g.dtype), _row_ids(offsets, len(g))
-    launch(
-        out.runtime, _CENTRE, (value_type(g.dtype),), blocks_for(out.size, _PER_BLOCK),
-        out, g, shares, totals, rows, out.size, *divisor(width),
     )  # fmt: skip
     return out

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...basics.layouts import UNCUT, Cut, Grid, Move, Packed, Spans
 from .array import DeviceArray
+from .numbering import row_ids
 from .remap import LAST, START, First, Source, remap
-from .whole import arange
 
 
 def _flat(dense: DeviceArray, axes: int = 2) -> DeviceArray:
@@ -45,8 +45,7 @@ def windows(
 ) -> DeviceArray:
     out = data._new((len(data), size, *data.shape[1:]))
     if out.nbytes:
-        row_ids = spread(arange(len(offsets) - 1, data.device, 1), Packed(offsets, len(data)))
-        source = Source("PACKED", data, offsets, picks=row_ids)
+        source = Source("PACKED", data, offsets, picks=row_ids(offsets, len(data)))
         remap(_flat(out), Grid(len(data), size), source, First(0, start), 1, fill)
     return out
 

@@ -16,12 +16,11 @@ from . import dense
 from .buffer import D, DeviceBuffer
 from .launch import THREADS, Kernel, blocks_for, divisor, launch
 from .plan import extremes
-from .ufunc_table import FAMILIES, ON_BOOLS, UFUNCS
+from .ufunc_table import CHEAP, FAMILIES, ON_BOOLS, UFUNCS
 from .values import code_of, value_type
 
 _MAP = Kernel("map.cu", "map", ("Value", "OPERANDS", "CASES"))
-_PER_BLOCK = 4 * THREADS
-_FORMATS = {"float": "<fxxxx", "double": "<d", "i64": "<q", "u64": "<Q"}
+_FORMATS = {"float": "<fxxxx", "double": "<d", "int": "<q", "i64": "<q", "u64": "<Q"}
 _PLAIN = (0, 0, 0, 0)
 
 
@@ -53,6 +52,13 @@ def _operand(x: Any, shape: tuple[int, ...], value: str) -> tuple[Any, ...]:
     return (x, code_of(x.dtype), 0, *_PLAIN)
 
 
+def _is_bytes(x: Any, size: int) -> bool:
+    """Whether an operand suits the kernel that moves 16 bytes at once."""
+    if isinstance(x, DeviceBuffer):
+        return x.dtype.itemsize == 1 and x.size == size and x.pointer % 16 == 0
+    return -128 <= int(x) < 256
+
+
 def _map(name: str, value: str, operands: Sequence[Any], dtype: DType) -> Any:
     arrays = [x for x in operands if isinstance(x, DeviceBuffer)]
     shape = arrays[0].shape
@@ -60,15 +66,19 @@ def _map(name: str, value: str, operands: Sequence[Any], dtype: DType) -> Any:
         rules.require_one_device([x.device for x in arrays])
         if any(x.shape != shape for x in arrays):
             shape = np.broadcast_shapes(*(x.shape for x in arrays))
+    size = prod(shape)
+    on_bytes = value == "i64" and dtype.itemsize == 1 and name in CHEAP
+    if on_bytes and all(_is_bytes(x, size) for x in operands):
+        value = "int"
     found = _variant(name, value)
     if found is None:
         raise TypeError(f"numpy.{name} does not take {dtype} on the GPU. Convert with astype.")
     variant, case = found
     out = arrays[0]._new(shape, dtype)
-    if size := out.size:
+    if size:
         table = [n for x in operands for n in _operand(x, shape, value)]
         table += [0] * 7 * (variant[1] - len(operands))
-        blocks = blocks_for(size, _PER_BLOCK)
+        blocks = blocks_for(size, (16 if value == "int" else 4) * THREADS)
         launch(out.runtime, _MAP, variant, blocks, out, code_of(dtype), size, case, *table)
     return out
 

@@ -68,15 +68,6 @@ def extremes(values: DeviceBuffer) -> tuple[int, int]:
     return scan.summary()[1:]
 
 
-def nonzero(flags: D, count: int | None) -> D:
-    scan = _Scan("FLAGS", flags, len(flags))
-    scan.run()
-    indices = flags._new((scan.summary()[0] if count is None else count,), INT64)
-    if len(indices):
-        scan.run(starts=indices)
-    return indices
-
-
 def searchsorted(values: D, keys: D) -> D:
     out = keys._new(keys.shape, INT64)
     launch(

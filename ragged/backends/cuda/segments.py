@@ -20,13 +20,13 @@ from .values import code_of, value_type
 
 _SETTINGS = ("OPERATOR", "Value", "Total", "COLUMNS", "INPUT")
 _RUN, _ROW_COST, _STATE_BYTES = 16, 4, 32  # as in segments.cuh
+_GROUP = 4 * THREADS  # as in totals.cuh
 
 
 @cache
-def kernels(file: str) -> tuple[Kernel, Kernel, Kernel]:
-    """The three passes of reduce.cu, scan.cu or softmax.cu. The first has no third."""
-    first, second, third = (Kernel(file, name, _SETTINGS) for name in ("reduce", "carry", "apply"))
-    return first, second, third
+def kernel(file: str, name: str) -> Kernel:
+    """A pass of reduce.cu, scan.cu or softmax.cu."""
+    return Kernel(file, name, _SETTINGS)
 
 
 @cache
@@ -49,7 +49,7 @@ class _Passes:
         number: float = 0, fill: np.ndarray | None = None, ids: DeviceArray | None = None,
         factors: DeviceArray | None = None, reverse: bool = False,
     ) -> None:  # fmt: skip
-        """`factors` are the weights of a sum, or the discounts of a scan."""
+        """`factors` are the weights of a sum, the discounts of a scan, or softmax's shares."""
         rows, columns, items = (
             len(offsets) - 1,
             prod(data.shape[1:]),
@@ -59,14 +59,17 @@ class _Passes:
         self.tiles = blocks_for(items + _ROW_COST * rows, THREADS // across * _RUN)
         chunks = blocks_for(columns, across)
         self.runtime, self.columns, self.blocks = data.runtime, columns, self.tiles * chunks
-        bags = ids is not None or (factors is not None and op == "sum")
-        types = _types(op, data.dtype, dtype, bags and op == "sum")
-        reading = "BAGS" if bags else "REVERSED" if reverse else "PLAIN"
-        self.kernels, self.variant = kernels(file), (op.upper(), *types, across, reading)
+        reading = "REVERSED" if reverse else "PLAIN"
+        if ids is not None or (factors is not None and op == "sum"):
+            reading = "PRODUCTS" if file == "softmax.cu" else "BAGS"
+        types = _types(op, data.dtype, dtype, reading == "BAGS" and op == "sum")
+        self.file, self.variant = file, (op.upper(), *types, across, reading)
+        self.groups = blocks_for(self.tiles, _GROUP)
         tails = heads = closed = None
         if self.tiles > 1:
-            size = self.tiles * columns * _STATE_BYTES
-            scratch = data._new((size // 4 + self.tiles,), INT64)
+            entries = self.tiles + self.groups
+            size = entries * columns * _STATE_BYTES
+            scratch = data._new((size // 4 + entries,), INT64)
             tails, heads, closed = (scratch[i * size // 8 :] for i in range(3))
         word = (
             0
@@ -80,21 +83,27 @@ class _Passes:
         )  # fmt: skip
 
     def _launch(
-        self, kernel: int, blocks: int, results: DeviceArray | None, out: DeviceArray | None = None
+        self, name: str, blocks: int, results: DeviceArray | None, out: DeviceArray | None = None
     ) -> None:
-        launch(
-            self.runtime, self.kernels[kernel], self.variant, blocks, *self.arguments, results, out
-        )
+        chosen = kernel(self.file, name)
+        launch(self.runtime, chosen, self.variant, blocks, *self.arguments, results, out)
 
-    def reduce(self, results: DeviceArray | None = None) -> None:
+    def reduce(self, results: DeviceArray | None = None, out: DeviceArray | None = None) -> None:
         """Write each row's result; with nowhere to, work out what each tile carries in."""
         if results is not None or self.tiles > 1:
-            self._launch(0, self.blocks, results)
+            self._launch("reduce", self.blocks, results, out)
         if self.tiles > 1:
-            self._launch(1, self.columns, results)
+            self._launch("total_groups", (self.groups - 1) * self.columns, results)
+            self._launch("carry", self.groups * self.columns, results)
 
     def apply(self, out: DeviceArray, results: DeviceArray | None = None) -> None:
-        self._launch(2, self.blocks, results, out)
+        self._launch("apply", self.blocks, results, out)
+
+    def share(self, out: DeviceArray, totals: DeviceArray) -> None:
+        """The passes of softmax.cu. `totals` is room for those of the rows that cross tiles."""
+        self.reduce(totals, out)
+        if self.tiles > 1:
+            self.apply(out, totals)
 
 
 def fold(
@@ -129,7 +138,13 @@ def softmax(data: DeviceArray, offsets: DeviceArray, log: bool) -> DeviceArray:
     out = data._new(data.shape)
     if out.size:
         pairs = data._new((len(offsets) - 1, *data.shape[1:], 2), widened(data.dtype))
-        passes = _Passes("softmax.cu", "softmax", data, offsets, data.dtype, log)
-        passes.reduce(pairs)
-        passes.apply(out, pairs)
+        _Passes("softmax.cu", "softmax", data, offsets, data.dtype, log).share(out, pairs)
+    return out
+
+
+def softmax_gradient(g: DeviceArray, shares: DeviceArray, offsets: DeviceArray) -> DeviceArray:
+    out = g._new(g.shape)
+    if out.size:
+        totals = g._new((len(offsets) - 1, *g.shape[1:]))
+        _Passes("softmax.cu", "sum", g, offsets, g.dtype, factors=shares).share(out, totals)
     return out

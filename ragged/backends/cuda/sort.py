@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ...basics.dtypes import INT64, DType, sort_key_masks
-from ...basics.layouts import Packed
 from .array import DeviceArray
-from .copying import gather, spread
+from .copying import gather
 from .launch import THREADS, Kernel, blocks_for, int64, launch
+from .numbering import row_ids
 from .plan import searchsorted
 from .segments import fold
 from .values import code_of, value_type
@@ -52,10 +52,9 @@ def search_rows(
     data: DeviceArray, offsets: DeviceArray, keys: DeviceArray, rows: DeviceArray, right: bool
 ) -> DeviceArray:
     out = keys._new(keys.shape, INT64)
-    row_ids = spread(arange(len(rows) - 1, rows.device, 1), Packed(rows, len(keys)))
     launch(
         out.runtime, _SEARCH, (value_type(data.dtype),), blocks_for(len(keys), THREADS),
-        out, data, offsets, keys, row_ids, len(keys), right, code_of(data.dtype),
+        out, data, offsets, keys, row_ids(rows, len(keys)), len(keys), right, code_of(data.dtype),
     )  # fmt: skip
     return out
 

@@ -1,7 +1,8 @@
 """The ufuncs that run on the GPU: for each, its CUDA expression on integers and on floats.
 
-Operands are `a`, `b` and `c`, of type `Value`. Integers are computed in 64 bits and cut to size
-when stored. A family is compiled as one kernel, so that cheap functions do not pay for costly ones.
+Operands are `a`, `b` and `c`, of type `Value`. Integers are computed in 64 bits, or bytes in 32,
+and cut to size when stored. A family is compiled as one kernel, so that cheap functions do not pay
+for costly ones.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ _ARITHMETIC: Family = {
     **_integers(
         bitwise_and="a & b", bitwise_or="a | b", bitwise_xor="a ^ b", invert="~a",
         left_shift="u64(b) < 64 ? Value(u64(a) << b) : 0",
-        right_shift="u64(b) < 64 ? a >> b : -Value(a < 0)",
+        right_shift="u64(b) < 8 * sizeof b ? a >> b : -Value(a < 0)",
     ),
     **_floats(
         divide="a / b", sqrt="sqrt(a)", fabs="fabs(a)", rint="rint(a)", copysign="copysign(a, b)",
@@ -78,5 +79,6 @@ FAMILIES = (
     (3, _both(where="a ? b : c")),
 )
 
+CHEAP = frozenset({*_ARITHMETIC, "where"})  # so that moving the data is most of their work
 ON_BOOLS = {"invert": "logical_not"}
 UFUNCS = frozenset({name for _, family in FAMILIES for name in family} - {"where"} | {"divmod"})

@@ -10,8 +10,8 @@ from ...basics.dtypes import ARITHMETIC, INT64, is_float, name_of
 from ...basics.layouts import item_bytes
 from .array import DeviceArray
 from .dense import assign, word_size
+from .flags import nonzero
 from .launch import THREADS, Kernel, blocks_for, divisor, launch
-from .plan import nonzero
 
 RANGE = Kernel("range.cu", "write_range")
 _SCATTER = Kernel("scatter.cu", "scatter", ("WORD",))

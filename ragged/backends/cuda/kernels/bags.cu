@@ -29,18 +29,3 @@ KERNEL dot_rows(Value* out, const void* totals, const i64* rows, const void* tab
     for (int distance = group / 2; distance; distance /= 2) sum += __shfl_xor_sync(WARP, sum, distance);
     if (item < count && !own) out[item] = sum;
 }
-
-// Without `rows`, there is a total for each item.
-KERNEL centre_rows(Value* out, const Value* values, const Value* weights, const Value* totals, const i64* rows, i64 size, Divisor width) {
-    UNROLL for (int i = 0; i < 4; ++i) {
-        const i64 at = (4 * i64(blockIdx.x) + i) * THREADS + threadIdx.x;
-        if (at >= size) return;
-        i64 own = at;
-        if (rows) {
-            u64 column;
-            own = rows[width.divide(at, column)] * width.value;
-            own += column;
-        }
-        out[at] = weights[at] * (values[at] - totals[own]);
-    }
-}

@@ -1,10 +1,13 @@
 // Elementwise functions. Macros: Value, OPERANDS, and CASES: a CASE(number, expression) for each.
+// Value is int only where every array is of bytes, whole and aligned: a thread then moves 16 at once.
 
 #include "values.cuh"
 
 #pragma nv_diag_suppress 186, 514  // the expressions compare unsigned values with zero too
 
-constexpr int RUN = 4;
+constexpr bool BYTES = is_same<Value, int>;
+constexpr int RUN = BYTES ? 16 : 4, STEP = BYTES ? 1 : THREADS;  // STEP is between a thread's elements
+constexpr u32 BYTE_DTYPES = 1 << BOOL | 1 << I8 | 1 << U8;
 constexpr double PI = 3.141592653589793;
 
 // Python's rules for the sign, and NumPy's for division by zero.
@@ -38,6 +41,18 @@ DEVICE u64 integer_power(u64 base, u64 exponent) {
     return power;
 }
 
+template <class T> DEVICE void load_bytes(const T* from, Value (&values)[RUN]) {
+    const uint4 whole = *(const uint4*)from;
+    const u32 words[] = {whole.x, whole.y, whole.z, whole.w};
+    UNROLL for (int i = 0; i < RUN; ++i) values[i] = T(words[i / 4] >> i % 4 * 8 & 0xff);
+}
+
+template <class T> DEVICE void store_bytes(T* to, const Value (&values)[RUN]) {
+    auto pair = [&](int i) { return __byte_perm(convert<T>(values[i]), convert<T>(values[i + 1]), 0x40); };
+    auto word = [&](int i) { return __byte_perm(pair(i), pair(i + 2), 0x5410); };
+    *(uint4*)to = make_uint4(word(0), word(4), word(8), word(12));
+}
+
 struct Operand {
     const void* data;  // null for a scalar
     i64 dtype;
@@ -47,12 +62,14 @@ struct Operand {
     DEVICE void load(i64 first, i64 count, Value (&values)[RUN]) const {
         UNROLL for (Value& value : values) value = scalar;
         if (!data) return;
+        if constexpr (BYTES)
+            if (first + RUN <= count) return typed<BYTE_DTYPES>(data, dtype, [&](const auto* from) { load_bytes(from + first, values); });
         u64 index[RUN], unused;
-        UNROLL for (int i = 0; i < RUN; ++i) index[i] = min(first + i * THREADS, count - 1);
-        if (size.value) {
+        UNROLL for (int i = 0; i < RUN; ++i) index[i] = min(first + i * STEP, count - 1);
+        if (!BYTES && size.value) {
             UNROLL for (int i = 0; i < RUN; ++i) size.divide(repeats.divide(index[i], unused), index[i]);
         }
-        typed<LOADS<Value>>(data, dtype, [&](const auto* from) {
+        typed<BYTES ? BYTE_DTYPES : LOADS<Value>>(data, dtype, [&](const auto* from) {
             UNROLL for (int i = 0; i < RUN; ++i) values[i] = from[index[i]];
         });
     }
@@ -65,7 +82,7 @@ struct Arguments {
 };
 
 KERNEL map(const Arguments arguments) {
-    const i64 first = i64(blockIdx.x) * RUN * THREADS + threadIdx.x;
+    const i64 first = i64(blockIdx.x) * RUN * THREADS + threadIdx.x * (BYTES ? RUN : 1);
     Value values[OPERANDS][RUN], results[RUN];
     UNROLL for (int k = 0; k < OPERANDS; ++k) arguments.operands[k].load(first, arguments.count, values[k]);
 
@@ -78,8 +95,10 @@ KERNEL map(const Arguments arguments) {
         break;
     switch (int(arguments.function)) { CASES }
 
-    typed<EVERY_DTYPE>(arguments.out, arguments.dtype, [&](auto* out) {
+    typed<BYTES ? BYTE_DTYPES : EVERY_DTYPE>(arguments.out, arguments.dtype, [&](auto* out) {
+        if constexpr (BYTES)
+            if (first + RUN <= arguments.count) return store_bytes(out + first, results);
         UNROLL for (int i = 0; i < RUN; ++i)
-            if (first + i * THREADS < arguments.count) put(out + first + i * THREADS, results[i]);
+            if (first + i * STEP < arguments.count) put(out + first + i * STEP, results[i]);
     });
 }

@@ -3,7 +3,7 @@
 
 #include "common.cuh"
 
-enum Kind { LENGTHS, SPANS, ROWS, SLICES, FLAGS };  // FLAGS writes the indices of those set
+enum Kind { LENGTHS, SPANS, ROWS, SLICES };
 
 constexpr int PER_THREAD = 4;
 constexpr i64 GREATEST = 0x7fffffffffffffffll;
@@ -24,7 +24,6 @@ struct Arguments {
 
     DEVICE Span measure(i64 row) const {
         if (KIND == LENGTHS) return {0, source[row]};
-        if (KIND == FLAGS) return {row, ((const u8*)source)[row] != 0};
         if (KIND == SPANS) {
             const i64 start = source[row], stop = spans.stops[row];
             return {start, 0 <= start && start <= stop && stop <= spans.limit ? stop - start : -1};
@@ -60,7 +59,7 @@ template <class Combine> DEVICE i64 block_reduce(i64 x, Combine combine) {
 KERNEL plan(const Arguments arguments) {
     __shared__ i64 warp_totals[WARPS];
     const auto add = [](i64 a, i64 b) { return i64(u64(a) + b); };
-    const bool writing = arguments.offsets || arguments.starts;
+    const bool writing = arguments.offsets;
     const i64 begin = blockIdx.x * arguments.chunk, end = min(begin + arguments.chunk, arguments.rows);
 
     i64 before = 0;
@@ -69,7 +68,7 @@ KERNEL plan(const Arguments arguments) {
             before += arguments.summaries[block].total;
         before = block_reduce(before, add);
     }
-    if (arguments.offsets && !blockIdx.x && !threadIdx.x) arguments.offsets[0] = 0;
+    if (writing && !blockIdx.x && !threadIdx.x) arguments.offsets[0] = 0;
 
     Summary mine{0, GREATEST, -GREATEST - 1};
     for (i64 round = begin; round < end; round += PER_THREAD * THREADS) {
@@ -99,12 +98,8 @@ KERNEL plan(const Arguments arguments) {
         UNROLL for (int i = 0; i < PER_THREAD; ++i) {
             const i64 row = first + 32 * i;
             if (row >= end) break;
-            if (KIND == FLAGS) {
-                if (spans[i].length) arguments.starts[base + through[i] - 1] = row;
-            } else {
-                arguments.offsets[row + 1] = base + through[i];
-                if (KIND == ROWS || KIND == SLICES) arguments.starts[row] = spans[i].start;
-            }
+            arguments.offsets[row + 1] = base + through[i];
+            if (KIND == ROWS || KIND == SLICES) arguments.starts[row] = spans[i].start;
         }
     }
     if (writing && gridDim.x > 1) return;  // the first pass wrote the summaries

@@ -8,11 +8,12 @@
 #include "tiles.cuh"
 
 // REVERSED numbers the items and rows from the end. BAGS may look items up, and weight them.
-enum Input { PLAIN, REVERSED, BAGS };
+// PRODUCTS multiplies each element by its own factor.
+enum Input { PLAIN, REVERSED, BAGS, PRODUCTS };
 
 // Left to itself, the compiler spills a run of 8-byte values to fit more blocks than shared memory does.
 #undef KERNEL
-#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Total) == 8 ? 2 : sizeof(State) > 8 || INPUT == BAGS ? 3 : 4)
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Total) == 8 ? 2 : sizeof(State) > 8 || INPUT >= BAGS ? 3 : 4)
 
 constexpr int RUN = 16, ROW_COST = 4;
 constexpr int ITEMS = THREADS / COLUMNS * RUN, WARP_ITEMS = ITEMS / WARPS;
@@ -32,12 +33,13 @@ struct Arguments {
     const i64* offsets;
     i64 rows, items;
     i64 width, chunks, tiles;        // an item has `width` elements, in chunks of COLUMNS
+    // `tails` and `closed` go on after the tiles, with an entry for each group of tiles.
     State* tails;                    // of each tile's open row; for a scan, then what it carries in
     State* heads;                    // of each tile's first row
     i64* closed;                     // each tile's first row, or -1 if that does not end there
     Operator op;
     const i64* ids;
-    const Total* factors;  // a weight for each item, or a discount for each element
+    const Total* factors;  // a weight for each item, or a discount or factor for each element
     i64 has_fill;
     u64 fill;  // the bytes of an empty row's result
     i64 out_dtype;
@@ -100,35 +102,76 @@ template <class Out> struct Shared {
     u16 stops[MOST_ROWS + 1];  // 0, then where each row stops
 };
 
-template <class Out> struct Segments {
+// At most ITEMS consecutive items, and this thread's column of them.
+struct Stretch {
     const Arguments& arguments;
+    i64 index, column;  // `index` is the tile's
+    i64 begin;
+    int items;
+
+    DEVICE explicit Stretch(const Arguments& arguments) : arguments(arguments) {
+        index = COLUMNS == 1 ? blockIdx.x : blockIdx.x / u32(arguments.chunks);
+        column = COLUMNS == 1 ? 0 : (blockIdx.x - index * arguments.chunks) * COLUMNS + lane() % COLUMNS;
+    }
+
+    // Synchronises the block.
+    DEVICE Tile find() const {
+        return find_tile<ITEMS, ROW_COST>([&](i64 row) { return arguments.start(row); }, arguments.rows, index);
+    }
+    DEVICE Stretch between(i64 start, i64 stop) const {
+        Stretch part = *this;
+        part.begin = start, part.items = stop - start;
+        return part;
+    }
+
+    DEVICE bool busy() const { return warp() * WARP_ITEMS < items; }
+    DEVICE bool has_column() const { return COLUMNS == 1 || column < arguments.width; }
+    DEVICE static int coalesced_item(int i) { return warp() * WARP_ITEMS + lane() / COLUMNS + i * (32 / COLUMNS); }
+    DEVICE static int coalesced_slot(int i) {
+        return lane() + lane() / (RUN * COLUMNS) * COLUMNS + (32 * i + 32 * i / (RUN * COLUMNS) * COLUMNS);
+    }
+
+    // Visits the warp's elements of `array` that exist, in coalesced order.
+    template <class T, class Visit> DEVICE void for_each_coalesced(T* array, Visit visit) const {
+        constexpr int STEP = 32 / COLUMNS;
+        const int first = coalesced_item(0), left = has_column() ? items - first : 0;
+        T* element = array + arguments.element(begin + first, column);
+        const i64 jump = (INPUT == REVERSED ? -STEP : STEP) * arguments.columns();
+        if (left > (RUN - 1) * STEP) {
+            UNROLL for (int i = 0; i < RUN; ++i, element += jump) visit(i, coalesced_slot(i), element);
+        } else {
+            UNROLL for (int i = 0; i < RUN; ++i, element += jump)
+                if (i * STEP < left) visit(i, coalesced_slot(i), element);
+        }
+    }
+};
+
+template <class Out> struct Segments : Stretch {
     Shared<Out>& shared;
     Tile tile;
-    i64 index, column;
-    int items, rows;
+    int rows;
     bool closes_any;
     Value run[RUN];
     u32 ends;  // bit i: run[i] is the last item here of its row
 
     // Synchronises the block, after which `shared.in` is free.
     DEVICE Segments(const Arguments& arguments, Shared<Out>& shared, bool only_open_row)
-        : arguments(arguments), shared(shared) {
-        index = COLUMNS == 1 ? blockIdx.x : blockIdx.x / u32(arguments.chunks);
-        column = COLUMNS == 1 ? 0 : (blockIdx.x - index * arguments.chunks) * COLUMNS + lane() % COLUMNS;
+        : Stretch(arguments), shared(shared) {
         shared.ends.clear();
-        tile = find_tile<ITEMS, ROW_COST>([&](i64 row) { return arguments.start(row); }, arguments.rows, index);
+        tile = find();
         closes_any = tile.open_row > tile.first_row;
         if (only_open_row && closes_any) {
             tile.first_row = tile.open_row;
             tile.begin = arguments.start(tile.open_row);
         }
-        items = tile.end - tile.begin, rows = tile.open_row - tile.first_row + 1;
+        begin = tile.begin, items = tile.end - begin, rows = tile.open_row - tile.first_row + 1;
 
         if (busy()) {
             Value* staged = shared.in[warp()];
             typed<INPUT == BAGS && is_same<Operator, SUM> ? LOADS<Value> : DTYPES<Value>>(arguments.data, arguments.dtype, [&](const auto* data) {
                 for_each_coalesced(data, [&](int i, int, auto* from) { run[i] = INPUT == BAGS ? looked_up(data, i) : Value(*from); });
             });
+            if (INPUT == PRODUCTS) for_each_coalesced(arguments.factors, [&](int i, int, auto* from) { run[i] *= *from; });
             UNROLL for (int i = 0; i < RUN; ++i) staged[coalesced_slot(i)] = run[i];
             __syncwarp();
             UNROLL for (int i = 0; i < RUN; ++i) run[i] = staged[run_slot(i)];
@@ -144,15 +187,10 @@ template <class Out> struct Segments {
         ends = shared.ends.words[first_item() >> 5].x >> (first_item() & 31) & (1 << RUN) - 1;
     }
 
-    DEVICE bool busy() const { return warp() * WARP_ITEMS < items; }
-    DEVICE bool has_column() const { return COLUMNS == 1 || column < arguments.width; }
     DEVICE static int first_item() { return threadIdx.x / COLUMNS * RUN; }
     DEVICE static int run_slot(int i) { return (lane() / COLUMNS * (RUN + 1) + i) * COLUMNS + lane() % COLUMNS; }
-    DEVICE static int coalesced_slot(int i) {
-        return lane() + lane() / (RUN * COLUMNS) * COLUMNS + (32 * i + 32 * i / (RUN * COLUMNS) * COLUMNS);
-    }
     template <class T> DEVICE Value looked_up(const T* table, int i) const {
-        const i64 item = tile.begin + warp() * WARP_ITEMS + (lane() + 32 * i) / COLUMNS;
+        const i64 item = begin + coalesced_item(i);
         const Value x = table[(arguments.ids ? __ldg(arguments.ids + item) : item) * arguments.columns() + column];
         return arguments.factors ? x * Value(__ldg(arguments.factors + item)) : x;
     }
@@ -166,20 +204,6 @@ template <class Out> struct Segments {
         return state;
     }
     DEVICE i64 scratch_slot() const { return index * arguments.columns() + column; }
-
-    // Visits the warp's elements of `array` that exist, in coalesced order.
-    template <class T, class Visit> DEVICE void for_each_coalesced(T* array, Visit visit) const {
-        constexpr int STEP = 32 / COLUMNS;
-        const int first = warp() * WARP_ITEMS + lane() / COLUMNS, left = has_column() ? items - first : 0;
-        T* element = array + arguments.element(tile.begin + first, column);
-        const i64 jump = (INPUT == REVERSED ? -STEP : STEP) * arguments.columns();
-        if (left > (RUN - 1) * STEP) {
-            UNROLL for (int i = 0; i < RUN; ++i, element += jump) visit(i, coalesced_slot(i), element);
-        } else {
-            UNROLL for (int i = 0; i < RUN; ++i, element += jump)
-                if (i * STEP < left) visit(i, coalesced_slot(i), element);
-        }
-    }
 
     // Calls visit(row in the tile, its slot in `states` or -1 if it has no items here).
     template <class Visit> DEVICE void for_each_row(Visit visit) const {

@@ -1,26 +1,51 @@
-// Softmax of each row, once reduce.cu has found the rows' peaks and totals.
+// Softmax of each row; or, as a SUM of PRODUCTS, its gradient, whose factors are the shares.
+// The first pass finishes the rows inside each tile, while their items are still in the cache.
 
-#include "reduce.cu"
+#include "totals.cuh"
 
-KERNEL apply(const Arguments arguments) {
+template <class Row> DEVICE Value share(const Operator& op, Value x, Row row) {
+    if constexpr (INPUT == PRODUCTS) return x - row;
+    else return op.number ? (x - row.peak) - row.total : exp(x - row.peak) * row.total;
+}
+
+// `row_of(item in the stretch)` is the finished total of that item's row.
+template <class RowOf> DEVICE void write_shares(const Stretch& stretch, RowOf row_of) {
+    if (!stretch.busy() || !stretch.has_column()) return;
+    const Arguments& arguments = stretch.arguments;
+    Value values[RUN] = {};
+    typed<DTYPES<Value>>(arguments.data, arguments.dtype, [&](const auto* data) {
+        stretch.for_each_coalesced(data, [&](int i, int, auto* from) { values[i] = *from; });
+    });
+    UNROLL for (int i = 0; i < RUN; ++i) values[i] = share(arguments.op, values[i], row_of(stretch.coalesced_item(i)));
+    if (INPUT == PRODUCTS) stretch.for_each_coalesced(arguments.factors, [&](int i, int, auto* from) { values[i] *= *from; });
+    typed<DTYPES<Value>>(arguments.out, arguments.out_dtype, [&](auto* out) {
+        stretch.for_each_coalesced(out, [&](int i, int, auto* to) { put(to, values[i]); });
+    });
+}
+
+KERNEL reduce(const Arguments arguments) {
     __shared__ Shared<Value> shared;
-    Segments<Value> segments(arguments, shared, false);
-
-    segments.for_each_row([&](int row, int slot) {
-        const i64 at = (segments.tile.first_row + row) * arguments.columns() + segments.column;
-        if (slot >= 0) shared.states[slot][lane() % COLUMNS] = ((const State*)arguments.results)[at];
+    const Segments<Value> segments(arguments, shared, false);
+    total_rows(segments, [&](int, int slot, State total) {
+        if (slot >= 0) shared.states[slot][lane() % COLUMNS] = arguments.op.finish(total, nullptr);
     });
     __syncthreads();
-    if (segments.busy()) {
-        const State* own = &shared.states[shared.ends.before(segments.first_item())][lane() % COLUMNS];
-        const bool logarithm = arguments.op.number;
-        UNROLL for (int i = 0; i < RUN; ++i) {
-            const State row = *own;
-            const Value shifted = segments.run[i] - row.peak;
-            segments.run[i] = logarithm ? shifted - row.total : exp(shifted) * row.total;
-            if (segments.ends >> i & 1) own += COLUMNS;
-        }
+    const int start = segments.index ? shared.stops[1] : 0, stop = shared.stops[segments.rows - 1];
+    write_shares(segments.between(segments.begin + start, segments.begin + stop), [&](int item) {
+        return shared.states[shared.ends.before(min(start + item, stop - 1))][lane() % COLUMNS];
+    });
+}
+
+// The tile's first and last rows, whose totals come from `carry`.
+KERNEL apply(const Arguments arguments) {
+    const Stretch whole(arguments);
+    const Tile tile = whole.find();
+    _Pragma("unroll 1")
+    for (int head = 0; head <= (whole.index && tile.first_row < tile.open_row); ++head) {
+        const i64 row = head ? tile.first_row : tile.open_row;
+        const Stretch part = whole.between(max(tile.begin, arguments.start(row)), head ? arguments.start(row + 1) : tile.end);
+        if (!part.busy() || !part.has_column()) continue;
+        const Result total = ((const Result*)arguments.results)[row * arguments.columns() + part.column];
+        write_shares(part, [&](int) { return total; });
     }
-    __syncthreads();
-    segments.write_items([&](int i) { return segments.run[i]; });
 }

@@ -5,12 +5,11 @@
 // memory, in as many passes as the longest there needs, and only longer rows go on to be merged,
 // a piece to a block, in log2(length / PIECE) passes of linear work.
 
+#include "keys.cuh"
 #include "tiles.cuh"
 
-typedef WordOf<WORD>::type Word;
-typedef WordOf<WORD == 8 ? 8 : 4>::type Key;
-
 constexpr int PIECE = 1024;
+constexpr int COUNTED = 8;  // runs this long are made by comparing every pair
 
 struct Arguments {
     const Word* data;
@@ -18,19 +17,8 @@ struct Arguments {
     i64 rows;
     Word* values[2];  // either pair may be null; merges alternate, and end in the first
     i64* indices[2];
-    u64 flip, infinity;  // the bits to flip for the direction and sign; infinity's, or 0 for integers
+    Order key;
     i64 pass;
-
-    // Unsigned keys in the wanted order: zeros tie, and NaN is last.
-    DEVICE Key key(Word word) const {
-        constexpr Word SIGN = Word(1) << (8 * WORD - 1);
-        if (infinity) {
-            const Word size = word & ~SIGN;
-            if (size > Word(infinity)) return ~Key(0);
-            word = (word & SIGN) && size ? ~word : size | SIGN;
-        }
-        return Word(word ^ flip);
-    }
 
     DEVICE Word* values_in(int buffer) const { return buffer ? values[1] : values[0]; }
     DEVICE i64* indices_in(int buffer) const { return buffer ? indices[1] : indices[0]; }
@@ -53,20 +41,24 @@ struct Piece {
     DEVICE int merges() const { return 64 - __clzll(u64(row_length - 1) / PIECE); }
 };
 
-// How many of keys[low .. high) go before `key`. Ties do if they come from the left.
-DEVICE int rank_among(const Key* keys, int low, int high, Key key, bool from_left) {
-    const int first = low;
-    while (low < high) {
-        const int middle = (low + high) >> 1;
-        if (keys[middle] < key || (from_left && keys[middle] == key)) low = middle + 1; else high = middle;
+// How many of keys[low .. high), which are at most `most`, go before `key`. Ties do if they come from
+// the left. Every search takes the same steps, so that it unrolls and has no branches.
+DEVICE int rank_among(const Key* keys, int low, int high, int most, Key key, bool from_left) {
+    if (low >= high || (!from_left && !key)) return 0;
+    const Key limit = key - !from_left;
+    const u32 first = low * sizeof(Key), last = high * sizeof(Key);
+    u32 passed = first;  // in bytes, which saves a shift in each step
+    UNROLL for (int step = most; step; step /= 2) {
+        const u32 probe = min(passed + step * u32(sizeof(Key)), last);
+        if (((const Key*)((const char*)keys + probe))[-1] <= limit) passed = probe;
     }
-    return low - first;
+    return (passed - first) / sizeof(Key);
 }
 
 KERNEL sort_pieces(const Arguments arguments) {
     constexpr int SPAN = 2 * PIECE, EACH = SPAN / THREADS;
     struct Bounds { short start, stop, buffer; };
-    __shared__ Key keys[SPAN];
+    __shared__ Key keys[SPAN + COUNTED];
     __shared__ u16 origins[SPAN];
     __shared__ Bounds pieces[PIECE + 1];
     __shared__ Marks<SPAN> starts;
@@ -87,39 +79,56 @@ KERNEL sort_pieces(const Arguments arguments) {
     __syncthreads();
 
     // Items move only within their piece, so each position keeps its bounds throughout.
-    Bounds own[EACH];
-    int longest = 0;
+    struct Extent { int start, length; } own[EACH];
+    int longest = 0, buffers = 0;  // bit i: the buffer that own[i] goes to
     UNROLL for (int i = 0; i < EACH; ++i) {
         const int at = threadIdx.x + i * THREADS, begun = starts.before(min(at + 1, PIECE));
-        own[i] = begun ? pieces[begun - 1] : Bounds{0, 0, 0};
-        if (at >= own[i].stop) own[i] = {0, 0, 0};
-        else keys[at] = arguments.key(arguments.data[tile.begin + at]), origins[at] = at;
-        longest = max(longest, own[i].stop - own[i].start);
+        const Bounds piece = begun ? pieces[begun - 1] : Bounds{0, 0, 0};
+        own[i] = {piece.start, at < piece.stop ? piece.stop - piece.start : 0};
+        if (own[i].length) keys[at] = arguments.key(arguments.data[tile.begin + at]), origins[at] = at;
+        longest = max(longest, own[i].length), buffers |= piece.buffer << i;
     }
-    for (int width = 1; __syncthreads_or(longest > width); width *= 2) {
+    // Moves the items of the pieces longer than `width`, each to target(its place, its piece, its key).
+    auto move = [&](int width, auto target) {
         Key key[EACH];
-        int origin[EACH], target[EACH];
+        int origin[EACH], to[EACH];
         UNROLL for (int i = 0; i < EACH; ++i) {
-            if (own[i].stop - own[i].start <= width) continue;
-            const int at = threadIdx.x + i * THREADS, inside = at - own[i].start;
-            const int other = own[i].start + ((inside & -width) ^ width);
-            key[i] = keys[at], origin[i] = origins[at];
-            target[i] = at - (inside & width) + rank_among(keys, other, min(other + width, int(own[i].stop)), key[i], inside & width);
+            if (own[i].length <= width) continue;
+            const int at = threadIdx.x + i * THREADS;
+            key[i] = keys[at], origin[i] = origins[at], to[i] = target(at, own[i], key[i]);
         }
         __syncthreads();
         UNROLL for (int i = 0; i < EACH; ++i)
-            if (own[i].stop - own[i].start > width) keys[target[i]] = key[i], origins[target[i]] = origin[i];
+            if (own[i].length > width) keys[to[i]] = key[i], origins[to[i]] = origin[i];
+    };
+    __syncthreads();
+    move(1, [&](int at, Extent piece, Key key) {
+        const int first = at - (at - piece.start) % u32(COUNTED);
+        int to = first;
+        UNROLL for (int j = 0; j < COUNTED; ++j) {
+            const Key other = keys[first + j];
+            to += (j < piece.start + piece.length - first) & (j < at - first ? other <= key : other < key);
+        }
+        return to;
+    });
+    UNROLL for (int width = COUNTED; width < PIECE; width *= 2) {
+        if (!__syncthreads_or(longest > width)) break;
+        move(width, [&](int at, Extent piece, Key key) {
+            const int inside = at - piece.start, other = piece.start + ((inside & -width) ^ width);
+            return at - (inside & width) + rank_among(keys, other, min(other + width, piece.start + piece.length), width, key, inside & width);
+        });
     }
+    __syncthreads();
 
     // Only the tile's first row can have had pieces before.
     const Piece first(arguments, tile, tile.first_row);
     const i64 first_at = first.length ? first.row_start + first.start - tile.begin : -1;
     UNROLL for (int i = 0; i < EACH; ++i) {
-        if (!own[i].stop) continue;
+        if (!own[i].length) continue;
         const int at = threadIdx.x + i * THREADS;
-        if (arguments.values[0]) arguments.values_in(own[i].buffer)[tile.begin + at] = arguments.data[tile.begin + origins[at]];
+        if (arguments.values[0]) arguments.values_in(buffers >> i & 1)[tile.begin + at] = arguments.data[tile.begin + origins[at]];
         if (arguments.indices[0])
-            arguments.indices_in(own[i].buffer)[tile.begin + at] = origins[at] - own[i].start + (own[i].start == first_at ? first.start : 0);
+            arguments.indices_in(buffers >> i & 1)[tile.begin + at] = origins[at] - own[i].start + (own[i].start == first_at ? first.start : 0);
     }
 }
 
@@ -150,8 +159,8 @@ DEVICE void merge_piece(const Arguments& arguments, const Piece& piece) {
     for (int i = threadIdx.x; i < piece.length; i += THREADS) keys[i] = arguments.key(values[source(i)]);
     __syncthreads();
     for (int i = threadIdx.x; i < piece.length; i += THREADS) {
-        const int rank = i < lefts ? i + rank_among(keys, lefts, piece.length, keys[i], false)
-                                   : i - lefts + rank_among(keys, 0, lefts, keys[i], true);
+        const int rank = i < lefts ? i + rank_among(keys, lefts, piece.length, PIECE, keys[i], false)
+                                   : i - lefts + rank_among(keys, 0, lefts, PIECE, keys[i], true);
         const i64 to = piece.row_start + piece.start + rank;
         arguments.values_in(!from)[to] = values[source(i)];
         if (arguments.indices[0]) arguments.indices_in(!from)[to] = arguments.indices_in(from)[source(i)];

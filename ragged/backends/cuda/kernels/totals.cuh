@@ -1,0 +1,92 @@
+// Totals of rows: within each tile, and then across tiles, in a fixed order.
+
+#include "segments.cuh"
+
+// Calls finish(row in the tile, its slot, its total) for the rows that lie inside the tile, and
+// leaves the parts of the others for `carry`.
+template <class Finish> DEVICE void total_rows(const Segments<Value>& segments, Finish finish) {
+    const Arguments& arguments = segments.arguments;
+    const Operator& op = arguments.op;
+    Shared<Value>& shared = segments.shared;
+    State* const first = &shared.states[shared.ends.before(segments.first_item())][lane() % COLUMNS];
+    State state = op.identity(), *next = first;
+    if (segments.busy()) {
+        UNROLL for (int i = 0; i < RUN; ++i) {
+            state = op.combine(state, segments.lifted(i));
+            if (segments.ends >> i & 1) *next = state, next += COLUMNS, state = op.identity();
+        }
+    }
+    const State before = scan_runs<COLUMNS>(op, state, segments.ends, op.identity());
+    if (segments.ends) *first = op.combine(before, *first);
+    __syncthreads();
+
+    segments.for_each_row([&](int row, int slot) {
+        const State total = slot < 0 ? op.identity() : shared.states[slot][lane() % COLUMNS];
+        if (row == segments.rows - 1) {
+            if (arguments.tails) arguments.tails[segments.scratch_slot()] = total;
+        } else if (!row && segments.index) {
+            arguments.heads[segments.scratch_slot()] = total;
+        } else {
+            finish(row, slot, total);
+        }
+    });
+    if (!threadIdx.x && !segments.column && arguments.closed)
+        arguments.closed[segments.index] = segments.closes_any ? segments.tile.first_row : -1;
+}
+
+// Tiles are joined in groups, a block to each group and column, so that no block has many.
+constexpr int GROUP = 4 * THREADS;
+
+// Scans at most GROUP tails, calling visit(entry, what precedes it, the row that it closes).
+// Returns what follows them. Synchronises the block.
+template <class Visit>
+DEVICE State scan_tails(const Arguments& arguments, i64 column, i64 begin, i64 end, State running, Visit visit) {
+    __shared__ State carried;
+    const Operator& op = arguments.op;
+    const int count = min(end - begin, i64(GROUP)), run = (count + THREADS - 1) / THREADS;
+    const i64 first = begin + threadIdx.x * run, last = min(first + run, begin + count);
+    State state = op.identity();
+    bool closes = false;
+    _Pragma("unroll 4")
+    for (i64 entry = first; entry < last; ++entry) {
+        const State tail = arguments.tails[entry * arguments.columns() + column];
+        const bool closed = arguments.closed[entry] >= 0;
+        state = closed ? tail : op.combine(state, tail), closes |= closed;
+    }
+    state = scan_runs<1>(op, state, closes, running);
+    _Pragma("unroll 1")
+    for (i64 entry = first; entry < last; ++entry) {
+        const State tail = arguments.tails[entry * arguments.columns() + column];
+        const i64 row = arguments.closed[entry];
+        visit(entry, state, row);
+        state = row >= 0 ? tail : op.combine(state, tail);
+    }
+    if (threadIdx.x == THREADS - 1) carried = state;
+    __syncthreads();
+    return carried;
+}
+
+// Gives each group but the last a tail of its own.
+KERNEL total_groups(const Arguments arguments) {
+    const i64 width = arguments.columns(), group = blockIdx.x / u32(width), column = blockIdx.x - group * width;
+    bool closes = false;
+    const State tail = scan_tails(arguments, column, group * GROUP, arguments.tiles, arguments.op.identity(),
+                                  [&](i64, State, i64 row) { closes |= row >= 0; });
+    closes = __syncthreads_or(closes);
+    if (threadIdx.x) return;
+    arguments.tails[(arguments.tiles + group) * width + column] = tail;
+    if (!column) arguments.closed[arguments.tiles + group] = closes ? 0 : -1;
+}
+
+// Finishes the rows that cross tiles. With no `results`, notes what each tile carries in.
+KERNEL carry(const Arguments arguments) {
+    const i64 width = arguments.columns(), group = blockIdx.x / u32(width), column = blockIdx.x - group * width;
+    State running = arguments.op.identity();
+    for (i64 first = arguments.tiles; first < arguments.tiles + group; first += GROUP)
+        running = scan_tails(arguments, column, first, arguments.tiles + group, running, [](i64, State, i64) {});
+    scan_tails(arguments, column, group * GROUP, arguments.tiles, running, [&](i64 tile, State before, i64 row) {
+        const i64 slot = tile * width + column;
+        if (!arguments.results) arguments.tails[slot] = before;
+        else if (row >= 0 && tile) arguments.write_result(row, column, arguments.op.combine(before, arguments.heads[slot]));
+    });
+}
