@@ -113,7 +113,7 @@ def our_call(operation: str, case: Case, device: str = "cpu") -> Callable[[], An
         return lambda: ragged.RaggedArray.from_padded(padded, lengths)
     if operation == "take":
         shuffle = place(case.shuffle)
-        return lambda: a.take(shuffle)
+        return lambda: a.take(shuffle[:])  # a new key, or its plan would be remembered
     if operation in ("sum", "cumsum", "softmax"):
         method = getattr(a, operation)
         return lambda: method(axis=1)

@@ -70,6 +70,10 @@ def _masked(a: Any) -> tuple[Any, Any]:
     return a, a > 0
 
 
+def _filter(a: Any, mask: Any) -> Any:
+    return a[mask._like(mask._nested)]  # a new key, or its plan would be remembered
+
+
 def _indexed(a: Any) -> tuple[Any, Any]:
     return a, a.positions()
 
@@ -106,7 +110,7 @@ OPERATIONS = {
     ),
     "head(64)": Operation(lambda a: a.head(64), lambda row: row[:64], reads="kept"),
     "tail(64)": Operation(lambda a: a.tail(64), lambda row: row[-64:], reads="kept"),
-    "a[a > 0]": Operation(lambda a, mask: a[mask], lambda row: row[row > 0], "scalars", _masked),
+    "a[a > 0]": Operation(_filter, lambda row: row[row > 0], "scalars", _masked),
     "a[a.positions()]": Operation(lambda a, index: a[index], lambda row: row, "", _indexed),
     "find": Operation(lambda a: a.find(7), lambda row: [*row, 7].index(7), "scalars"),
     "repeat(2)": Operation(lambda a: a.repeat(2), None),

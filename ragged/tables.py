@@ -14,9 +14,12 @@ from .typing import Dense
 def _columns(given: Any) -> list[Nested]:
     def column(x: Any) -> Nested:
         # pandas' strings are Python objects, and NumPy's newer ones have no fixed size either.
-        if getattr(getattr(x, "dtype", None), "kind", None) in ("O", "T"):
+        dtype = getattr(x, "dtype", None)
+        if getattr(dtype, "kind", None) in ("O", "T"):
             return Nested(lists.from_lists([x.tolist()], None, 1).data)
-        return as_nested(x)
+        return as_nested(
+            x.to_numpy(dtype.base) if dtype is not None and hasattr(dtype, "tz") else x
+        )  # in UTC
 
     return [] if given is None else list(map(column, given if type(given) is tuple else [given]))
 

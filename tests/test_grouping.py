@@ -25,8 +25,9 @@ def test_group_by(on, spread):
     assert on.list(ragged.ungroup(ragged.take(on(frame.t), plan), plan)) == list(frame.t)
 
 
-def test_one_giant_row_of_keys(on_host):
-    keys = rng.integers(0, 5000, 600_000) << 22
+@pytest.mark.parametrize("shift", [0, 22, 44])
+def test_one_giant_row_of_keys(on_host, shift):
+    keys = rng.integers(0, 5000, 600_000) << shift
     assert np.array_equal(ragged.group_by(keys)[1].data, keys.argsort(kind="stable"))
 
 
@@ -44,6 +45,11 @@ def test_nan_and_nat_form_the_last_group(on):
 def test_string_keys(form):
     distinct, plan = ragged.group_by(form(["b", "é", "ab", "b"]))
     assert (distinct.tolist(), plan.tolist()) == (["ab", "b", "é"], [[2], [0, 3], [1]])
+
+
+def test_keys_with_a_time_zone():
+    distinct, _ = ragged.group_by(pd.Series(pd.to_datetime(["2024-03-01T01:00+01:00"] * 2)))
+    assert list(distinct) == [np.datetime64("2024-03-01T00:00")]
 
 
 @pytest.mark.cuda

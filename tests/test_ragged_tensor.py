@@ -86,6 +86,8 @@ def test_layers_apply_to_the_items():
         lambda x, dim: torch.softmax(x, dim),
         lambda x, dim: functional.log_softmax(x, dim=dim),
         lambda x, dim: torch.cumsum(x, dim),
+        lambda x, dim: torch.cummax(x.round(), dim).indices,
+        lambda x, dim: torch.cummin(x, dim + 1).values,
         lambda x, dim: torch.var(x, dim),
         lambda x, dim: torch.logsumexp(x, dim),
         lambda x, dim: torch.max(x, dim).indices,

@@ -115,3 +115,18 @@ def test_closeness_and_stacking(on):
         np.stack([a, b])
     with pytest.raises(ValueError, match="op must be"):
         ragged.array(EXAMPLE).rolling(2, "var")
+
+
+@pytest.mark.parametrize("lengths", [[], [0, 0]])
+@pytest.mark.parametrize("dtype", ["f4", "u1", "m8[s]"])
+def test_no_items(on, lengths, dtype):
+    a = on.rows(np.zeros(0, dtype), lengths)
+    results = [
+        a.diff(), a.fill_forward(), a.fill_backward(a == a),
+        a.rolling(3, "mean"), a.rolling(1, "max"),
+        a.cummax(1), a.shuffle(0), a.run_lengths(), a.isin(a), a.searchsorted(a), a.topk(2)[0],
+        *a.unique(True), *a.combinations(3), *ragged.cartesian(a, a, nested=True),
+    ]  # fmt: skip
+    assert all(x.tolist() == [[]] * len(lengths) for x in results)
+    assert a.median(1).shape == np.nanmean(a, 1).shape == (len(lengths),)
+    assert a.max(0).shape == a.median(0).shape == (0,)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import INT64
+from ..basics.dtypes import FLOAT64, INT64, is_float
 from ..core.level import Level
 from ..core.nested import Nested, axis_index
 from ..primitives import Buffer
+from .converting import cast
 from .elementwise import one_for_each_item
 from .grouping import bags_of
 from .numbering import positions
@@ -29,35 +31,56 @@ class Across:
         self.source, self.axis = x, axis_index(axis, x.ndim)
         device = x.data.device
         self.groups = x.levels[self.axis - 1] if self.axis else Level.uniform(1, x.rows, device)
-        bags, order = self.groups, primitives.arange(self.groups.total, device)
-        ids = spread(primitives.arange(bags.count, device), bags)
+        count = self.groups.count
+        ids = primitives.number(self.groups.packed(device), 1, 0)
         self.levels: tuple[Level, ...] = ()
         for level in x.levels[self.axis :]:
-            lengths, zero = gather(level.lengths(device), order), np.zeros((), INT64)
-            longest = primitives.reduce("max", lengths, bags.on(device), INT64, zero)
+            lengths, bags = level.lengths(device), self.groups
+            if self.levels:
+                order, bags = bags_of(ids, count)
+                lengths = gather(lengths, order)
+            longest = primitives.reduce("max", lengths, bags.on(device), INT64, np.zeros((), INT64))
             merged = Level.of(primitives.plan_lengths(longest))
-            ids = span_indices(gather(merged.on(device), ids), level)
-            order, bags = bags_of(ids, merged.total)
+            ids, count = span_indices(gather(merged.on(device), ids), level), merged.total
             self.levels += (merged,)
-        self.order, self.bags = order, bags
-        self.rows = Nested(gather(x.data, order, distinct=True), (bags,))
+        self.ids, self.count = ids, count  # the result that each item goes to
+
+    @cached_property
+    def _bags(self) -> tuple[Buffer, Level]:
+        return bags_of(self.ids, self.count)
+
+    @property
+    def rows(self) -> Nested:
+        return self._gathered(self.source.data)
+
+    def _gathered(self, data: Buffer, untyped: bool = False) -> Nested:
+        order, bags = self._bags
+        return Nested(gather(data, order, distinct=True), (bags,), untyped)
+
+    def sums(self) -> Buffer | None:
+        """In float64 and with no sort, unless that could round integers."""
+        data = self.source.data
+        most = self.source.levels[self.axis].count << 8 * data.dtype.itemsize
+        if not is_float(data.dtype) and (data.dtype.kind not in "biu" or most > 2**53):
+            return None
+        return primitives.bag_spread(cast(data, FLOAT64), None, self.ids, None, self.count)
 
     def beside(self, argument: Any, name: str) -> Any:
         """A mask or weights, for `rows`."""
         if argument is None:
             return None
-        flat = gather(one_for_each_item(argument, self.source, name), self.order, distinct=True)
-        return Nested(flat, (self.bags,), getattr(argument, "untyped", False))
+        flat = one_for_each_item(argument, self.source, name)
+        return self._gathered(flat, getattr(argument, "untyped", False))
 
     def on_the_axis(self, found: Buffer) -> Buffer:
         """Positions in `rows`, as positions on the axis that was reduced."""
-        x, device = self.source, found.device
+        x, (order, bags) = self.source, self._bags
         numbers = positions(Nested(x.data, (self.groups,)), None).data
         for level in x.levels[self.axis :]:
             numbers = spread(numbers, level)
-        starts = self.bags.on(device)[:-1].reshape((self.bags.count, 1))
-        places = starts + found.reshape((self.bags.count, prod(found.shape[1:])))
-        return gather(numbers, gather(self.order, places)).reshape(found.shape)
+        starts = bags.on(found.device)[:-1].reshape((self.count, 1))
+        places = starts + found.reshape((self.count, prod(found.shape[1:])))
+        return gather(numbers, gather(order, places)).reshape(found.shape)
 
     def result(self, data: Buffer, keepdims: bool) -> Nested:
         if not self.axis:

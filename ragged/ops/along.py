@@ -28,22 +28,23 @@ def pick(x: Nested, index: Any, fill: Any, axis: int | None) -> Nested:
         index = index.reshape(level.count)
     picks = per_row(index, "index", level.count, x.data.device)
     device = level.planning_device(x.data.device, picks)
-    picks = transfer(np.array(picks) if isinstance(picks, int) else picks, device)
-    starts, lengths = level.on(device)[:-1], level.lengths(device)
+    if isinstance(picks, int):
+        picks = primitives.full((level.count,), np.array(picks), device)
+    offsets, picks = level.on(device), transfer(picks, device)
     if fill is None:
-        flat = within_rows(starts, lengths, picks, lambda: np.arange(level.count), index)
+        flat = in_own_rows(level, Nested(picks, (Level.uniform(level.count, 1, device),)), index)
         return select_rows(inner, flat, distinct=True).under(x.levels[:k]).apply(x.data)
-    inside = np.where(picks < 0, picks + lengths, picks)
-    found = (inside >= 0) & (inside < lengths)
+    flat = primitives.locate(offsets, picks, arange(level.count + 1, device))
     if inner.levels:
         require_empty_fill(fill)
-        flat = np.where(found, starts + inside, -1)
         return select_rows(inner, flat, holes=True).under(x.levels[:k]).apply(x.data)
-    zero, slot = np.zeros((), x.data.dtype), Level.uniform(level.count, 1, x.data.device)
-    by = transfer(np.where(found, inside, 0), x.data.device)
-    items = primitives.shift(x.data, level.on(x.data.device), by, zero, slot.packed(x.data.device))
-    values = fill_values(fill, items, level.count)
-    return Nested(with_fill(transfer(found, x.data.device), items, values), x.levels[:k])
+    if level.total:
+        items = gather(x.data, primitives.apply(np.maximum, flat, 0))
+    else:
+        zero = np.zeros((), x.data.dtype)
+        items = primitives.full((level.count, *x.data.shape[1:]), zero, x.data.device)
+    found, values = transfer(flat >= 0, x.data.device), fill_values(fill, items, level.count)
+    return Nested(with_fill(found, items, values), x.levels[:k])
 
 
 def take_along_axis(x: Nested, indices: Any, axis: int) -> Nested:

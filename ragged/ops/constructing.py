@@ -20,6 +20,7 @@ from ..primitives import CPU, Buffer, to_host, transfer
 from .inputs import as_vector, on_host, whole_number
 from .selection import select_spans
 
+_SHORT_ROWS = 16  # items, below which counting them is quicker than a search for each row
 _RENUMBER = "Number the rows from 0, with numpy.unique(row_ids, return_inverse=True)[1]."
 
 
@@ -126,8 +127,10 @@ def from_row_ids(
         raise ValueError(f"row_ids must have one entry for each of {total} items, not {len(ids)}.")
     least, greatest = 0, -1
     if total:
-        marked = np.where(ids[1:] < ids[:-1], -1, ids[1:])  # so that one check serves
-        least, greatest = primitives.extremes(primitives.join([ids[:1], marked]))
+        falls = primitives.apply(np.less, ids[1:], ids[:-1])
+        count = primitives.reduce("sum", falls, primitives.arange(2, ids.device, total - 1), INT64)
+        ends = primitives.join([ids[:1], ids[-1:], np.where(count > 0, -1, ids[:1])])
+        least, greatest = primitives.extremes(ends)  # so that one wait serves
     if least < 0:
         given = on_host(row_ids)
         i = np.argmax(given < 0) if given.min() < 0 else np.argmax(given[1:] < given[:-1]) + 1
@@ -144,6 +147,8 @@ def from_row_ids(
         raise (ValueError if rows > HUGE else MemoryError)(
             f"There is no room for a row for each id up to {rows - 1:,}. {_RENUMBER}"
         ) from None
+    if total < _SHORT_ROWS * rows:
+        return Level(primitives.plan_lengths(primitives.bincount(ids, None, rows)).offsets, total)
     return Level(primitives.searchsorted(ids, primitives.arange(rows + 1, ids.device)), total)
 
 

@@ -16,7 +16,7 @@ from ..basics.dtypes import ARITHMETIC, DType, is_float, name_of
 from ..basics.rules import require_within_reach
 from ..basics.wrapped import Wrapped
 from ..core.nested import Nested
-from ..primitives import CPU, Buffer, to_host, transfer
+from ..primitives import CPU, Buffer, apply, to_host, transfer
 from .converting import converted
 from .inputs import as_buffer, as_data
 from .scalars import from_scalars
@@ -91,7 +91,7 @@ def with_fill(kept: Buffer, data: Buffer, values: Buffer) -> Buffer:
     """`data` where it is `kept`, whose axes are its first ones, and elsewhere `values`."""
     flags = kept.reshape((*kept.shape, *[1] * (data.ndim - kept.ndim)))
     if data.device == CPU or name_of(data.dtype) in ARITHMETIC:
-        return np.where(flags, data, values)
+        return apply(np.where, flags, data, values)
     # A GPU chooses only between numbers.
     ours, theirs = (transfer(x, data.device)[..., None].view("u1") for x in (data, values))  # type: ignore[union-attr]
     return np.where(flags[..., None], ours, theirs).view(data.dtype).reshape(data.shape)

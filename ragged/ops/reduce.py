@@ -99,6 +99,9 @@ def _across(
     where: Any,
     weights: Any,
 ) -> Nested:
+    if name == "sum" and where is None and weights is None and (sums := across.sums()) is not None:
+        with np.errstate(over="ignore"):
+            return across.result(cast(sums, sum_dtype(across.source.data.dtype)), keepdims)
     rows, where, weights = (
         across.rows,
         across.beside(where, "where"),

@@ -148,6 +148,19 @@ def _extreme(name: str, returned: Any) -> Callable[..., Any]:
     return call
 
 
+def _running_extreme(name: str) -> Callable[..., Any]:
+    def call(input: Any, dim: int) -> Any:
+        values, axis = getattr(input, name)(dim), axis_index(dim, input.ndim)
+        if axis > len(input._offsets):
+            results = getattr(torch, name)(input.data, axis - len(input._offsets))
+            return type(results)([input.with_data(x) for x in results])
+        positions = input.positions().map(lambda x: x.view(-1, *[1] * (input.data.ndim - 1)))
+        indices = (((input == values) | input.isnan()) * positions).cummax(dim)
+        return getattr(torch.return_types, name)([values, indices])
+
+    return call
+
+
 def _softmax(name: str) -> Callable[..., Any]:
     def call(input: Any, dim: Any = None, dtype: Any = None, _stacklevel: int = 0) -> Any:
         return getattr(input if dtype is None else input.to(dtype), name)(axis=dim)
@@ -175,6 +188,8 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     torch.amax: _by_method("max"),
     torch.min: _extreme("min", torch.return_types.min),
     torch.max: _extreme("max", torch.return_types.max),
+    torch.cummin: _running_extreme("cummin"),
+    torch.cummax: _running_extreme("cummax"),
     torch.var: _moment("var"),
     torch.std: _moment("std"),
     **{getattr(torch, name): _by_method(name) for name in _REDUCTIONS.split()},

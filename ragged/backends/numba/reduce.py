@@ -108,7 +108,8 @@ def _fill_empty_rows(lane: int) -> Compiled:
 def _locate(op: str, data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     search = _find(data.dtype)
     pieces = long_rows(data, offsets)
-    best = fold_rows(op[3:], data, offsets, data.dtype, pieces.longest)
+    given = op[3:], data, offsets, data.dtype
+    best = fold(*given) if data.dtype.kind == "b" else fold_rows(*given, pieces.longest)
     out = empty(best.shape, INT64)
 
     def find(part: slice) -> None:

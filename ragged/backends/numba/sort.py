@@ -19,6 +19,7 @@ from .schedule import row_shares
 _TINY = 5
 _SHORT = 16
 _MEDIUM = 256
+_TWO_DIGITS = 1 << 22  # keys below this take only two passes of the radix sort
 GIANT = 1 << 19  # a row this long is shared between threads
 
 
@@ -57,9 +58,11 @@ def _sort_long(
     if not giant.all():
         radix.sort_rows(out, data, starts[~giant], stops[~giant], descending, indices)
     for row, start, stop in zip(rows[giant], starts[giant], stops[giant], strict=True):
-        packs = indices and data.itemsize > 4 and leaves_room_for_indices(data[start:stop])
+        keys = data[start:stop]
+        wide = indices and data.itemsize > 4 and not 0 <= keys.min() <= keys.max() < _TWO_DIGITS
+        packs = wide and leaves_room_for_indices(keys)
         if not packs and (indices or data.itemsize < 4):
-            out[start:stop] = radix.sort_giant(data[start:stop], descending, indices)
+            out[start:stop] = radix.sort_giant(keys, descending, indices)
         else:  # NumPy's SIMD sort is quicker, at these widths
             group = Group(np.array([row]), np.array([start]), stop - start)
             sort_group(out, data, group, descending, indices, _sort_in_all_threads)
