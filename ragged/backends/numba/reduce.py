@@ -75,7 +75,7 @@ def reduce(
     elif op in ("mean", "var", "std"):
         with np.errstate(all="ignore"):
             out = moments(op, data, offsets, dtype, ddof)
-    elif op == "logsumexp" and dtype == FLOAT32 and data.ndim == 1:
+    elif op == "logsumexp" and dtype == FLOAT32:
         out = of_rows(
             op, data, offsets, lambda x: STEPS.reduce(op, x, np.array([0, len(x)]), dtype)
         )

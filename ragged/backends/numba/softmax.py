@@ -22,7 +22,7 @@ def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
     if not data.size:
         return STEPS.softmax(data, offsets, log)
     general = _log_softmax if log else _softmax
-    if data.ndim > 1 or widened(data.dtype) != FLOAT32:
+    if widened(data.dtype) != FLOAT32:
         return general(data, offsets)
     values, op = data.astype(FLOAT32, copy=False), "log_softmax" if log else "softmax"
     out = of_rows(op, values, offsets, lambda row: general(row, np.array([0, len(row)])))
