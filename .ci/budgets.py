@@ -1,9 +1,17 @@
 """Holds the device kernels to their counted budgets. Runs under the simulator, with 132 SMs.
 
-Necessary bytes are every input, offsets included, read once and every output written once.
+Necessary bytes are every input, offsets included, read once and every output written once. Traffic
+counts each launch's distinct sectors; requested bytes count each warp's, as if there were no cache.
+
+Arguments choose operations by name, or the parts "backward", "goals", "growth" and "others".
+"--record" rewrites budgets.json from what the others count now; do that only for a good reason.
 """
 
+import json
 import sys
+from itertools import cycle
+from math import ceil
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +19,16 @@ from gpusim import measure
 
 import ragged
 from bench.cases import Case, our_call
+from bench.operations import OPERATIONS
 from bench.workloads import LARGE
 from ragged.primitives.place import thread
 from ragged.torch.gradients import RULES
 
-SCALE = 0.05
+SCALE, OTHERS_SCALE = 0.05, 0.01
 BUSIEST_WARP = 20_000
+GROWTH = 1.5  # of the busiest warp, at ten times the size
+SLACK = 1.15  # of a recorded budget over its count
+RECORDED = Path(__file__).with_name("budgets.json")
 
 
 class Budget(NamedTuple):
@@ -39,6 +51,28 @@ BUDGETS = {
     "sum": Budget(3, 10, 5, 0),
     "cumsum": Budget(3, 10, 5, 0),
     "softmax": Budget(3, 16, 5, 0),
+}
+
+
+class Limits(NamedTuple):
+    traffic: float  # over necessary bytes
+    instructions: float  # per necessary sector
+    launches: int
+
+
+# On tokens: each goal, and the level that is held instead if it has not been reached.
+GOALS = {
+    "sum": (Limits(1.15, 6, 3), Limits(1.15, 6.9, 3)),
+    "mean": (Limits(1.15, 6, 3), Limits(1.15, 6.6, 3)),
+    "max": (Limits(1.15, 6, 3), Limits(1.15, 6.4, 3)),
+    "var": (Limits(1.3, 14, 3), None),
+    "softmax": (Limits(1.15, 12, 3), None),
+    "cumsum(reverse=True)": (Limits(1.5, 10, 3), None),
+    "positions": (Limits(1.1, 5, 1), None),
+    "a[mask]": (Limits(1.4, 14, 4), Limits(1.55, 14, 7)),
+    "mask & mask": (Limits(1.1, 6, 1), None),
+    "sort": (Limits(1.2, 70, 3), Limits(1.2, 81, 3)),
+    "topk(4)": (Limits(1.5, 60, 5), None),
 }
 
 # Each call, and the forward operation whose budget its backward pass has.
@@ -99,6 +133,97 @@ def backward(operation, case):
     return call, g.nbytes * (1 + ("result" in rule.reads(*arguments))) + a.nbytes
 
 
+def new_bytes(result, a):
+    """The size of a result, without any offsets that it shares with `a`."""
+    if isinstance(result, tuple):  # its parts share their offsets
+        return new_bytes(result[0], a) + sum(part.data.nbytes for part in result[1:])
+    shares = isinstance(result, ragged.RaggedArray) and np.array_equal(result.lod[0], a.lod[0])
+    return (result.data if shares else result).nbytes
+
+
+def counted(operation, case):
+    """The cost of a goal's operation or one in bench/operations.py, and that as `Limits`."""
+    data = case.floats if operation == "softmax" else case.data
+    a = ragged.RaggedArray(data, case.offsets).to_device()
+    read = case.offsets.nbytes if operation == "positions" else a.nbytes
+    if "mask" in operation:
+        # Masks take turns, or the plan for the last one would be used again.
+        masks = cycle([a % 2 < 1, a % 2 < 1])
+        read = read + len(data) if operation == "a[mask]" else 2 * len(data)
+    calls = {
+        "sum": lambda a: a.sum(axis=1),
+        "softmax": lambda a: a.softmax(axis=1),
+        "sort": lambda a: a.sort(),
+        "topk(4)": lambda a: a.topk(4),
+        "a[mask]": lambda a: a[next(masks)],
+        "mask & mask": lambda a: next(masks) & next(masks),
+    }
+    call = calls.get(operation) or OPERATIONS[operation].ours
+    necessary, cost = read + new_bytes(call(a), a), measure(lambda: call(a))
+    counts = cost.traffic / necessary, cost.warp_instructions * 32 / necessary, cost.launches
+    return cost, Limits(*counts)
+
+
+def holds(title, cost, counts, limits, note=""):
+    fits = all(count <= limit for count, limit in zip(counts, limits, strict=True))
+    print(
+        f"{title:42} {counts.traffic:7.2f} {counts.instructions:13.2f} {cost.busiest_warp:13,} "
+        f"{cost.launches:9}{note}{'' if fits else f'  OVER BUDGET {tuple(limits)}'}",
+        flush=True,
+    )
+    return fits
+
+
+def check_goals():
+    case = Case("tokens", SCALE)
+    for operation, (goal, reached) in GOALS.items():
+        if chosen("goals", operation):
+            note = f"  the goal is {tuple(goal)}" if reached else ""
+            yield holds(f"tokens {operation}", *counted(operation, case), reached or goal, note)
+
+
+def check_growth():
+    """No block's work grows with the data, whether rows are short or one is most of it."""
+    for name, operations in ("tokens", GOALS), ("skewed", ("sum", "softmax", "positions")):
+        cases = Case(name, SCALE / 2), Case(name, 5 * SCALE)
+        for operation in operations:
+            small, large = (counted(operation, case)[0].busiest_warp for case in cases)
+            fits = large <= GROWTH * small
+            print(
+                f"{name} {operation}: the busiest warp does {large / small:.2f} times as much "
+                f"at ten times the size{'' if fits else '  OVER BUDGET'}",
+                flush=True,
+            )
+            yield fits
+
+
+def check_others():
+    budgets, record = json.loads(RECORDED.read_text()), "--record" in sys.argv
+    needs = {name: operation.needs for name, operation in OPERATIONS.items()}
+    needs |= dict.fromkeys(("sum", "softmax"), "")
+    needs |= dict.fromkeys(("sort", "a[mask]", "mask & mask"), "scalars")
+    for name in LARGE:
+        case = Case(name, OTHERS_SCALE)
+        suits = {"": True, "scalars": case.data.ndim == 1, "integers": case.data.dtype.kind == "i"}
+        for operation, need in needs.items():
+            if suits[need] and chosen("others", operation):
+                title, (cost, counts) = f"{name} {operation}", counted(operation, case)
+                if record:
+                    budgets[title] = [
+                        *(ceil(100 * SLACK * x) / 100 for x in counts[:2]),
+                        cost.launches,
+                    ]
+                yield holds(title, cost, counts, budgets.get(title, (0, 0, 0)))
+    if record:
+        lines = [f"  {json.dumps(title)}: {limits}" for title, limits in budgets.items()]
+        RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def chosen(*names):
+    wanted = set(sys.argv[1:]) - {"--record"}
+    return not wanted or bool(wanted & set(names))
+
+
 def within(title, call, necessary, budget):
     cost = measure(call)
     requested, instructions = cost.requested / necessary, cost.warp_instructions * 32 / necessary
@@ -121,19 +246,22 @@ def main():
         for operation, budget in BUDGETS.items():
             if name not in budget.workloads or not case.has(operation):
                 continue
-            if sys.argv[1:] and operation.split(",")[0] not in sys.argv[1:]:
+            if not chosen(operation.split(",")[0]):
                 continue
             call, read = prepare(operation, case)
             failures += not within(
                 f"{name} {operation}", call, read + written(operation, call()), budget
             )
         for operation, (_, like) in BACKWARD.items():
-            if case.has(like) and (not sys.argv[1:] or "backward" in sys.argv[1:]):
+            if case.has(like) and chosen("backward"):
                 call, necessary = backward(operation, case)
                 call()
                 failures += not within(
                     f"{name} {operation}, backward", call, necessary, BUDGETS[like]
                 )
+    print(f"\n{'':42} traffic  instructions  busiest warp  launches")
+    results = [*check_goals(), *check_others(), *(check_growth() if chosen("growth") else ())]
+    failures += results.count(False)
     return 1 if failures else 0
 
 
