@@ -222,7 +222,7 @@ def top(d):
 
 
 def search_rows(d):
-    data, rows = d.values(item=()), offsets_of(d.rng.integers(0, 4, d.rows))
+    data, rows = d.values(item=()), offsets_of(d.rng.integers(0, d.one(4, 4, 40), d.rows))
     keys = d.rng.choice(np.append(data, np.ones(1, data.dtype)), rows[-1])
     order = np.lexsort((data.astype(widened(data.dtype)), np.arange(d.rows).repeat(d.lengths)))
     return data[order], d.offsets, keys, rows, d.flag()

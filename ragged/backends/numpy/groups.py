@@ -1,6 +1,6 @@
 """Rows of equal length, as matrices, so that NumPy's own functions apply along axis 1.
 
-There are at most ``sqrt(2 * items)`` different lengths, and nothing is padded.
+There are at most ``sqrt(2 * items)`` different lengths, and no group is padded.
 """
 
 from __future__ import annotations

@@ -80,6 +80,12 @@ class Steps(NamedTuple):
         return out, self.fold("sum", out, offsets, out.dtype)
 
     def _locate(self, op: str, data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        if data.ndim == 1 and len(data):
+            best = self.spread(self.fold(op[3:], data, offsets, data.dtype), offsets)
+            hits = (
+                (data == best) | (data != data) if data.dtype.kind == "f" else data == best
+            ).nonzero()[0]
+            return hits.take(hits.searchsorted(offsets[:-1]), mode="clip") - offsets[:-1]
         out = np.zeros((len(offsets) - 1, *data.shape[1:]), INT64)
 
         def locate(group: Group) -> None:

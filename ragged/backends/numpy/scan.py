@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...basics.dtypes import DType, widened
@@ -9,6 +11,8 @@ from ...basics.layouts import Scan
 from .. import host_memory
 from .groups import Group, by_length, in_turn
 from .reduce import UFUNCS
+
+_ONE_MATRIX = 1 << 15  # elements, up to which one call on padded rows beats one for each length
 
 
 def scan(
@@ -25,17 +29,27 @@ def scan(
     data = data.astype(widened(data.dtype), copy=False)
     out, order = host_memory.empty(data.shape, widened(dtype)), np.s_[:, :: -1 if reverse else 1]
 
-    def run(group: Group) -> None:
-        rows = group.read(data)[order]
+    def scanned(read: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         if op == "valid":
-            group.write(out, _last_valid(rows)[order])
-        elif op != "discounted":
-            group.write(out, UFUNCS[op].accumulate(rows, 1, out.dtype)[order])
-        else:
-            factors = group.read(discount)[order] if isinstance(discount, np.ndarray) else discount
-            group.write(out, _discounted(rows, factors)[order])
+            return _last_valid(read(data))
+        if op != "discounted":
+            return UFUNCS[op].accumulate(read(data), 1, out.dtype)
+        return _discounted(
+            read(data), read(discount) if isinstance(discount, np.ndarray) else discount
+        )
 
-    in_turn(run, by_length(data, offsets))
+    def run(group: Group) -> None:
+        group.write(out, scanned(lambda x: group.read(x)[order])[order])
+
+    lengths = offsets[1:] - offsets[:-1]
+    if data.size and len(lengths) * data[0].size * int(lengths.max()) <= _ONE_MATRIX:
+        steps = np.arange(lengths.max())  # what follows a row's end cannot reach its results
+        places = offsets[1:, None] - 1 - steps if reverse else offsets[:-1, None] + steps
+        inside = steps < lengths[:, None]
+        with np.errstate(all="ignore"):
+            out[places[inside]] = scanned(lambda x: x.take(places, 0, mode="clip"))[inside]
+    else:
+        in_turn(run, by_length(data, offsets))
     with np.errstate(over="ignore"):
         return out.astype(dtype, copy=False)
 

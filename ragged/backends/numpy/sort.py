@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from ...basics.dtypes import INT64, widened
 from .. import host_memory
 from .groups import Group, by_length, in_turn
 from .runs import BLOCK
+
+_MANY_KEYS = 8  # in a row, from which a call for each row is quicker
 
 
 def sort(
@@ -118,6 +121,12 @@ def search_rows(
 ) -> np.ndarray:
     """One bisection of all rows at once. Keys drop out as they are placed."""
     data, keys = (x.astype(widened(x.dtype), copy=False) for x in (data, keys))
+    if len(keys) >= _MANY_KEYS * len(rows):
+        side: Any = "right" if right else "left"
+        bounds = zip(pairwise(offsets.tolist()), pairwise(rows.tolist()), strict=True)
+        return np.concatenate(
+            [data[a:b].searchsorted(keys[c:d], side) for (a, b), (c, d) in bounds]
+        )
     counts = rows[1:] - rows[:-1]
     starts, high = offsets[:-1].repeat(counts), offsets[1:].repeat(counts)
     low, left = starts.copy(), np.flatnonzero(starts < high)
