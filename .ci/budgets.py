@@ -69,7 +69,7 @@ GOALS = {
     "softmax": (Limits(1.15, 12, 3), None),
     "cumsum(reverse=True)": (Limits(1.5, 10, 3), None),
     "positions": (Limits(1.1, 5, 1), None),
-    "a[mask]": (Limits(1.4, 14, 4), Limits(1.55, 14, 7)),
+    "a[mask]": (Limits(1.4, 14, 4), Limits(1.4, 14, 6)),
     "mask & mask": (Limits(1.1, 6, 1), None),
     "sort": (Limits(1.2, 70, 3), Limits(1.2, 81, 3)),
     "topk(4)": (Limits(1.5, 60, 5), None),

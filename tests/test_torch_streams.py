@@ -72,6 +72,15 @@ def test_pytorch_does_not_reuse_memory_that_we_are_reading(as_handle):
     assert result.tolist() == [[5, 7, 2]]
 
 
+def test_a_mask_that_pytorch_changes_is_read_again():
+    a = ragged.array(EXAMPLE, device="cuda")
+    mask = a > 2
+    assert a[mask].tolist() == [[7], [], [5, 8]]
+    for value, wanted in ((True, EXAMPLE), (False, [[], [], []])):
+        ragged.to_torch(mask.data).fill_(value)
+        assert a[mask].tolist() == wanted
+
+
 def test_empty_tensors_and_bfloat16():
     for tensor in (torch.zeros(0, 3, device="cuda"), torch.ones(2, device="cuda").bfloat16()):
         back = torch.from_dlpack(ragged.RaggedArray(tensor, [0, len(tensor)]).reverse().data)

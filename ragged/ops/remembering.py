@@ -17,7 +17,7 @@ from .selection import Selection
 class _Plan(NamedTuple):
     key: ref[Any]  # the plan is forgotten when its key is
     made_for: tuple[Any, ...]
-    values: Buffer  # a copy, as the caller may change the key
+    values: Buffer | None  # a copy, if the caller could change the key
     selection: Selection
 
 
@@ -25,6 +25,10 @@ T = TypeVar("T")
 
 _last: dict[Any, _Plan] = {}
 _last_rows: list[tuple[tuple[Any, ...], ref[Level], Any]] = []
+
+
+def _are_equal(known: Buffer | None, values: Buffer) -> bool:
+    return known is not None and primitives.all_equal(known, values, False)
 
 
 def planned_once(
@@ -36,14 +40,12 @@ def planned_once(
     if not plain or not x.levels or isinstance(x.data, Wrapped) or values.dtype.kind not in "biu":
         return plan(x, key)
     made_for = x.levels, x.data.device, values.dtype, values.shape
-    last = _last.get(plan)
+    last, fixed = _last.get(plan), primitives.cannot_change(values)
     is_known = last is not None and last.key() is given and last.made_for == made_for
-    if last is not None and is_known and primitives.all_equal(last.values, values, False):
+    if last and is_known and (fixed or _are_equal(last.values, values)):
         return last.selection
-    selection = plan(x, key)
-    _last[plan] = _Plan(
-        ref(given, lambda _: _last.pop(plan, None)), made_for, values.copy(), selection
-    )
+    selection, forgetting = plan(x, key), ref(given, lambda _: _last.pop(plan, None))
+    _last[plan] = _Plan(forgetting, made_for, None if fixed else values.copy(), selection)
     return selection
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from ..backends import cuda, dlpack, host_memory
 from ..backends.cuda.array import DeviceArray, as_device_array
 from ..backends.cuda.gpu import current_device
+from ..backends.cuda.pool import Allocation
 from ..backends.cuda.runtime import runtime_of, use_stream
 from ..backends.numpy import elementwise
 from ..basics.dtypes import DType, bfloat16
@@ -86,6 +87,13 @@ def as_scalar(buffer: Buffer) -> Any:
 
 def is_buffer(kind: type) -> bool:
     return kind is np.ndarray or kind is DeviceArray or issubclass(kind, Wrapped)
+
+
+def cannot_change(buffer: Buffer) -> bool:
+    """Whether it is on a GPU, in memory that no other library has seen."""
+    return (
+        type(buffer) is DeviceArray and type(buffer.owner) is Allocation and not buffer.owner.lent
+    )
 
 
 def device_name(device: Any) -> str:
