@@ -161,6 +161,8 @@ def test_large_calls_are_numpys_on_any_number_of_threads(on_host):
     for call in (
         lambda x: x * np.arange(3) + 1,
         lambda x: np.where(x > 0, x, -0.0),
+        lambda x: np.isin(x.astype("i4"), [1, 2**40, -2]),
+        lambda x: np.isin(x.astype("i1"), [0.5, 2], invert=True),
         lambda x: np.where(x.astype("i1"), 7, x.astype("i2")),
         lambda x: np.where(x[..., :1] > 0, x, np.arange(3.0)),
     ):

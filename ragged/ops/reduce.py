@@ -230,7 +230,7 @@ def as_weights(weights: Any, x: Nested, items: DType) -> tuple[Buffer, DType]:
     dtype = sum_dtype(
         items if weights.untyped else np.multiply.resolve_dtypes((items, flat.dtype, None))[2]
     )
-    return flat.astype(widened(dtype), copy=False), dtype
+    return cast(flat, widened(dtype)), dtype
 
 
 def _weighted(name: Reduction, lanes: Lanes, flags: Buffer | None, weights: Any) -> Buffer:

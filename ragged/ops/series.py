@@ -45,7 +45,7 @@ def fill_gaps(x: Nested, missing: Any, axis: int | None, backwards: bool) -> Nes
         return Nested(primitives.scan("valid", data, offsets, data.dtype, 0.0, backwards), x.levels)
     if missing is None and not is_time(data.dtype):
         return Nested(data.copy(), x.levels)
-    own = primitives.arange(x.levels[k].total, device)
+    own = primitives.number(x.levels[k].packed(device), offsets[:-1], 1)
     like = x if innermost else Nested(own, x.levels[: k + 1])
     gaps = data != data if missing is None else one_for_each_item(missing, like, "missing")
     if gaps.dtype != BOOL and not getattr(missing, "untyped", False):
@@ -55,9 +55,9 @@ def fill_gaps(x: Nested, missing: Any, axis: int | None, backwards: bool) -> Nes
     else:
         own = primitives.arange(data.size, device).reshape(data.shape)
     none = HUGE if backwards else -1
-    marked = np.where(gaps, none, own)
+    marked = primitives.apply(np.where, gaps, none, own)
     nearest = primitives.scan("min" if backwards else "max", marked, offsets, INT64, 0.0, backwards)
-    sources = np.where(nearest == none, own, nearest)
+    sources = primitives.apply(np.where, primitives.apply(np.equal, nearest, none), own, nearest)
     if not whole_items:
         return Nested(gather(data.reshape(data.size), sources), x.levels)
     return select_rows(x.inside(k), sources).under(x.levels[: k + 1]).apply(data)

@@ -6,9 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...basics.dtypes import INT64, is_float
+from ...basics.dtypes import BOOL, INT64, is_float
+from .. import threads
 from ..host_memory import empty, empty_items
 from .runs import opaque
+
+_FEW_VALUES = 16  # up to which a comparison with each is quickest
+_CACHED_ELEMENTS = 1 << 19
 
 
 def arange(count: int, device: str, step: int) -> np.ndarray:
@@ -49,7 +53,19 @@ def bincount(keys: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndar
 
 
 def isin(data: np.ndarray, values: np.ndarray, invert: bool) -> np.ndarray:
-    return np.isin(data, values, invert=invert)
+    if len(values) > _FEW_VALUES or data.size <= _CACHED_ELEMENTS:
+        return np.isin(data, values, invert=invert)
+    flat, out = data.reshape(-1), empty((data.size,), BOOL)
+
+    def compare(start: int) -> None:
+        part = slice(start, start + _CACHED_ELEMENTS)
+        found = np.zeros(len(flat[part]), BOOL)
+        for value in values:
+            found |= flat[part] == value
+        np.not_equal(found, invert, out=out[part])
+
+    threads.run(compare, range(0, len(flat), _CACHED_ELEMENTS))
+    return out.reshape(data.shape)
 
 
 def all_equal(x: np.ndarray, y: np.ndarray, equal_nan: bool) -> bool:
