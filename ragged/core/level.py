@@ -42,6 +42,12 @@ class Level:
         length = length if count else 0
         return Level(primitives.arange(count + 1, device, length), count * length, (length, length))
 
+    @staticmethod
+    def starting_at(starts: Buffer, total: int) -> Level:
+        """Rows that each end where the next starts, and the last at `total`."""
+        end = primitives.arange(2, starts.device, total)[1:]
+        return Level(primitives.join([starts, end]), total)
+
     @property
     def home(self) -> str:
         """Where the offsets can be read without waiting, if there is such a place."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import ARITHMETIC, BOOL, FLOAT64, DType, is_time, name_of, require_arithmetic
+from ..basics.dtypes import ARITHMETIC, BOOL, FLOAT64, DType, name_of
 from ..basics.rules import (
     require_arithmetic_operands,
     require_one_device,
@@ -21,7 +21,7 @@ from ..core.nested import Nested, require_equal_levels
 from ..primitives import Buffer
 from .fills import as_fill
 from .inputs import as_data
-from .keys import is_text
+from .keys import require_comparable
 from .scalars import from_scalars
 from .selection import spread
 
@@ -140,8 +140,8 @@ def lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level, 
     ndim = max(getattr(x, "ndim", 0) for x in operands)
     flat = [_flat(x, like, ndim, name) for x in operands]
     for x in flat:
-        if type(x) not in (int, float) and not is_time(x.dtype) and not is_text(x, f"numpy.{name}"):
-            require_arithmetic(x.dtype, f"numpy.{name}")
+        if type(x) not in (int, float):
+            require_comparable(x, f"numpy.{name}")
         require_within_reach(like.data.device, getattr(x, "device", like.data.device))
     return flat, like.levels
 

@@ -54,7 +54,7 @@ def group_by(keys: Sequence[Nested], order_by: Sequence[Nested]) -> tuple[list[B
         own = primitives.join([changed[:1], differ(in_order[1:], in_order[:-1])])
         changed = changed | own if i else own
     starts = primitives.nonzero(changed)
-    level = Level(primitives.join([starts, primitives.arange(2, device, count)[1:]]), count)
+    level = Level.starting_at(starts, count)
     distinct = [gather(x.data, gather(order, starts), distinct=True) for x in keys]
     for x in reversed(order_by):
         order = gather(order, sorting_order(gather(ordered(x.data, "order_by"), order), level))

@@ -20,6 +20,11 @@ def is_text(data: Any, name: str) -> bool:
     return data.dtype.kind in "SU"
 
 
+def require_comparable(data: Any, name: str) -> None:
+    if not is_time(data.dtype) and not is_text(data, name):
+        require_arithmetic(data.dtype, name)
+
+
 def reinterpreted(data: Any, dtype: Any) -> Buffer:
     """Times as their int64 counts, or the reverse."""
     return data.view(dtype)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import BOOL, FLOAT64, INT64, is_time, require_arithmetic
+from ..basics.dtypes import BOOL, FLOAT64, INT64, require_arithmetic
 from ..basics.rules import require_one_device
 from ..core.level import Level
 from ..core.nested import Nested, level_of, require_equal_levels, require_innermost
@@ -16,7 +16,7 @@ from .by_mask import kept
 from .by_slice import head
 from .grouping import sorting_order
 from .inputs import as_integers, whole_number
-from .keys import differ, is_text, ordered
+from .keys import differ, ordered, require_comparable
 from .move import shift
 from .reduce import reduce
 from .regrouping import firsts
@@ -26,13 +26,8 @@ from .selection import gather, select_rows
 _STEP, _MIXING = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 
 
-def _require_comparable(data: Buffer, name: str) -> None:
-    if not is_time(data.dtype) and not is_text(data, name):
-        require_arithmetic(data.dtype, name)
-
-
 def require_scalars(x: Nested, axis: int | None, name: str) -> None:
-    _require_comparable(x.data, name)
+    require_comparable(x.data, name)
     require_innermost(x, axis, name)
     if len(x.data.shape) > 1:
         feature = ", 0" * (x.data.ndim - 1)
@@ -91,7 +86,7 @@ def each_item(test: Literal["any", "all"], flags: Buffer) -> Buffer:
 
 def _runs(x: Nested, axis: int | None, name: str) -> tuple[Buffer, tuple[Level, ...]]:
     """Which items start a run of equal ones, and the rows of runs."""
-    _require_comparable(x.data, name)
+    require_comparable(x.data, name)
     require_innermost(x, axis, name)
     changed = each_item("any", differ(x.data, shift(x, 1, 0, None, left=False).data))
     flags = primitives.apply(np.logical_or, changed, firsts(x.levels[-1], x.data.device))
@@ -99,8 +94,8 @@ def _runs(x: Nested, axis: int | None, name: str) -> tuple[Buffer, tuple[Level, 
 
 
 def _sizes(flags: Buffer, levels: tuple[Level, ...]) -> Nested:
-    end = primitives.arange(2, flags.device, flags.size)[1:]
-    edges = primitives.join([primitives.nonzero(flags, levels[-1].total), end])
+    runs = Level.starting_at(primitives.nonzero(flags, levels[-1].total), flags.size)
+    edges = runs.on(flags.device)
     return Nested(primitives.apply(np.subtract, edges[1:], edges[:-1]), levels)
 
 

@@ -62,8 +62,7 @@ def _transposed(data: Buffer) -> Buffer:
 
 def _repeated(level: Level, times: int, device: str) -> Level:
     starts = primitives.arange(times, device, level.total)[:, None] + level.on(device)[:-1]
-    end = primitives.arange(2, device, times * level.total)[1:]
-    return Level(primitives.join([starts.reshape(starts.size), end]), times * level.total)
+    return Level.starting_at(starts.reshape(starts.size), times * level.total)
 
 
 def _of_scalars(data: Buffer, level: Level, q: float) -> Buffer:

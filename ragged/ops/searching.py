@@ -14,15 +14,14 @@ from ..core.nested import Nested, require_equal_levels, require_innermost
 from ..primitives import Buffer, transfer
 from .by_mask import keep_items
 from .elementwise import as_operand
-from .keys import is_text, ordered_together
+from .keys import is_text, ordered_together, require_comparable
 from .order import each_item, require_scalars
 from .reduce import reduce
 from .selection import gather, spread
 
 
 def find(x: Nested, value: Any, axis: int | None) -> Nested:
-    if not is_time(x.data.dtype) and not is_text(x.data, "find"):
-        require_arithmetic(x.data.dtype, "find")
+    require_comparable(x.data, "find")
     require_innermost(x, axis, "find")
     value, device = as_operand(value), x.data.device
     level, item = x.levels[-1], x.data.shape[1:]
