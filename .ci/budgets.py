@@ -60,20 +60,21 @@ class Limits(NamedTuple):
     launches: int
 
 
-# On tokens: each goal, and the level that is held instead if it has not been reached.
-GOALS = {
-    "sum": (Limits(1.15, 6, 3), Limits(1.15, 6.9, 3)),
-    "mean": (Limits(1.15, 6, 3), Limits(1.15, 6.6, 3)),
-    "max": (Limits(1.15, 6, 3), Limits(1.15, 6.4, 3)),
-    "var": (Limits(1.3, 14, 3), None),
-    "softmax": (Limits(1.15, 12, 3), None),
-    "cumsum(reverse=True)": (Limits(1.5, 10, 3), None),
-    "positions": (Limits(1.1, 5, 1), None),
-    "a[mask]": (Limits(1.4, 14, 4), Limits(1.4, 14, 6)),
-    "mask & mask": (Limits(1.1, 6, 1), None),
-    "sort": (Limits(1.2, 70, 3), Limits(1.2, 81, 3)),
-    "topk(4)": (Limits(1.5, 60, 5), None),
+GOALS = {  # on tokens
+    "sum": Limits(1.15, 6, 3),
+    "mean": Limits(1.15, 6, 3),
+    "max": Limits(1.15, 6, 3),
+    "var": Limits(1.3, 14, 3),
+    "softmax": Limits(1.15, 12, 3),
+    "cumsum(reverse=True)": Limits(1.5, 10, 3),
+    "positions": Limits(1.1, 5, 1),
+    "a[mask]": Limits(1.4, 14, 4),
+    "mask & mask": Limits(1.1, 6, 1),
+    "sort": Limits(1.2, 70, 3),
+    "topk(4)": Limits(1.5, 60, 5),
 }
+
+JOINS_TILES = ("sum", "softmax", "cumsum(reverse=True)", "a[mask]")
 
 # Each call, and the forward operation whose budget its backward pass has.
 BACKWARD = {
@@ -164,22 +165,24 @@ def counted(operation, case):
     return cost, Limits(*counts)
 
 
-def holds(title, cost, counts, limits, note=""):
+def holds(title, cost, counts, limits):
     fits = all(count <= limit for count, limit in zip(counts, limits, strict=True))
     print(
         f"{title:42} {counts.traffic:7.2f} {counts.instructions:13.2f} {cost.busiest_warp:13,} "
-        f"{cost.launches:9}{note}{'' if fits else f'  OVER BUDGET {tuple(limits)}'}",
+        f"{cost.launches:9}{'' if fits else f'  OVER BUDGET {tuple(limits)}'}",
         flush=True,
     )
     return fits
 
 
 def check_goals():
-    case = Case("tokens", SCALE)
-    for operation, (goal, reached) in GOALS.items():
+    """The launches are counted at full size too, as more tiles can take more passes."""
+    case, full = Case("tokens", SCALE), Case("tokens")
+    for operation, goal in GOALS.items():
         if chosen("goals", operation):
-            note = f"  the goal is {tuple(goal)}" if reached else ""
-            yield holds(f"tokens {operation}", *counted(operation, case), reached or goal, note)
+            yield holds(f"tokens {operation}", *counted(operation, case), goal)
+            if operation in JOINS_TILES:
+                yield holds(f"tokens {operation}, full size", *counted(operation, full), goal)
 
 
 def check_growth():

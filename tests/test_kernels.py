@@ -58,6 +58,7 @@ VARIANTS = [
         for f in ("add", "power", "exp", "sin", "where")
     ],
     (elementwise._MAP, elementwise._variant("power", "i64")[0]),
+    (elementwise._MAP, elementwise._variant("sin", "float")[0]),
     *[(elementwise._MAP, elementwise._variant(f, "int")[0]) for f in ("add", "where")],
 ]
 
@@ -80,13 +81,12 @@ def test_compiles_without_spills(tmp_path, architecture, kernel, values):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
     assert set(re.findall(r"(\d+) bytes spill", done.stderr)) == {"0"}
-    if "sin(a)" not in str(values):  # the toolkit's sine reduces a huge angle in a local array
-        assert set(re.findall(r"(\d+) bytes stack frame", done.stderr)) == {"0"}
+    assert set(re.findall(r"(\d+) bytes stack frame", done.stderr)) == {"0"}
 
 
 @pytest.mark.cuda
 def test_rows_that_cross_groups_of_tiles(gpu):
-    lengths = [5, 140_000, 0, 3, 300, 270_000, 2]  # a group of wide items is 131,072 of them
+    lengths = [5, 100, 0, 3, 300, 540_000, 2]  # a group of wide items is 262,144 of them
     x = np.random.default_rng(0).integers(-9, 9, (sum(lengths), 9)).astype("f4")
     offsets = np.cumsum([0, *lengths])
     a, rows = ragged.RaggedArray(x, offsets).to_device(), np.split(x, offsets[1:-1])
@@ -104,7 +104,26 @@ def test_flags_in_many_tiles(gpu, monkeypatch, few_tiles, skip):
     x, mask = np.arange(len(raw) - skip, dtype="i4"), ragged.to_device(raw).view(bool)[skip:]
     wanted = np.flatnonzero(raw[skip:]).tolist()
     assert flags.nonzero(mask, None).tolist() == wanted
+    offsets = np.array([0, 0, 5, 8192, 8193, 16384, len(x)])
+    plan = flags.plan_flags(mask, ragged.to_device(offsets))
+    assert plan.offsets.tolist() == np.searchsorted(wanted, offsets).tolist()
     assert compress(ragged.to_device(x), mask, len(wanted)).tolist() == wanted
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_angles_of_every_size(gpu, dtype):
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    sizes = np.ldexp(rng.uniform(-1, 1, 4000), rng.integers(limits.minexp - 9, limits.maxexp, 4000))
+    nearest = 6381956970095103 * 2.0**797 * (dtype == "f8")  # of all float64, to a quarter turn
+    odd = [0, -0.0, np.inf, -np.inf, np.nan, limits.max, nearest]
+    x = np.concatenate([sizes, rng.normal(0, 3, 999), np.arange(-99, 99) * np.pi / 2, odd])
+    x = x.astype(dtype)
+    for function in (np.sin, np.cos, np.tan):
+        with np.errstate(invalid="ignore"):
+            got, wanted = function(gpu(x)).to_host(), function(x.astype("f8")).astype(dtype)
+        np.testing.assert_allclose(got, wanted, 4 * limits.eps)
+        assert np.signbit(got[wanted == 0]).tolist() == np.signbit(wanted[wanted == 0]).tolist()
 
 
 @pytest.mark.cuda

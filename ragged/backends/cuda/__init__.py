@@ -17,7 +17,7 @@ from .copying import (
     unpad,
     windows,
 )
-from .flags import nonzero
+from .flags import nonzero, plan_flags
 from .interleave import interleave
 from .numbering import locate, number
 from .plan import extremes, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
@@ -50,6 +50,7 @@ __all__ = [
     "nonzero",
     "number",
     "pad",
+    "plan_flags",
     "plan_lengths",
     "plan_rows",
     "plan_slices",

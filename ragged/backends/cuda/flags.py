@@ -2,38 +2,53 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ...basics.dtypes import INT64
+from ...basics.layouts import Plan
 from .buffer import D, DeviceBuffer
 from .launch import THREADS, Kernel, blocks_for, launch
-from .plan import plan_lengths
+from .plan import plan_lengths, summary
 
-_PACK, _ITEMS, _INDICES = (
-    Kernel("flags.cu", name, ("WORD",)) for name in ("pack_flags", "keep_items", "keep_indices")
+_PACK, _PLAN, _ITEMS, _INDICES = (
+    Kernel("flags.cu", name, ("WORD",))
+    for name in ("pack_flags", "plan_kept", "keep_items", "keep_indices")
 )
-_TILE = 32 * THREADS  # as in flags.cu
-_FEW_TILES = 1024  # up to here, each block adds up the totals of those before it
+# As in flags.cu. Up to a few tiles, each block adds up their totals for itself.
+_TILE, _FEW_TILES, _ROWS = 32 * THREADS, 1024, 4 * THREADS
 
 
 class Bits:
-    """Flags as bits, with how many are set in each tile."""
+    """Flags as bits, with how many are set in each tile. A tile holds the end, too."""
 
     def __init__(self, flags: DeviceBuffer, word: int = 8) -> None:
         self.runtime, self.variant = flags.runtime, (word,)
-        self.tiles = blocks_for(len(flags), _TILE)
-        self.bits = flags._new((self.tiles * _TILE // 64,), INT64)
+        self.tiles = len(flags) // _TILE + 1
+        self.words = flags._new((self.tiles * THREADS,), INT64)
         self.totals = flags._new((self.tiles,), INT64)
-        self._launch(_PACK, self.bits, self.totals, flags, len(flags))
+        self.launch(_PACK, self.tiles, self.words, self.totals, flags, len(flags))
 
-    def _launch(self, kernel: Kernel, *arguments: DeviceBuffer | int | None) -> None:
-        launch(self.runtime, kernel, self.variant, self.tiles, *arguments)
+    def launch(self, kernel: Kernel, blocks: int, *arguments: DeviceBuffer | int | None) -> None:
+        launch(self.runtime, kernel, self.variant, blocks, *arguments)
+
+    def counts(self) -> tuple[DeviceBuffer, DeviceBuffer, DeviceBuffer | None]:
+        starts = plan_lengths(self.totals).offsets if self.tiles > _FEW_TILES else None
+        return self.words, self.totals, starts
 
     def keep(self, out: D, data: D | None = None) -> D:
         """Fill `out` with the flagged words of `data`, or else with their indices."""
         if len(out):
-            starts = plan_lengths(self.totals).offsets if self.tiles > _FEW_TILES else None
             kernel, source = (_INDICES, ()) if data is None else (_ITEMS, (data,))
-            self._launch(kernel, out, self.bits, self.totals, starts, *source)
+            self.launch(kernel, self.tiles, out, *self.counts(), *source)
         return out
+
+
+def plan_flags(flags: D, offsets: D) -> Plan[D]:
+    bits, rows = Bits(flags), len(offsets) - 1
+    blocks = max(1, blocks_for(rows, _ROWS))
+    kept, summaries = offsets._new(offsets.shape), offsets._new((blocks, 3))
+    bits.launch(_PLAN, blocks, kept, summaries, *bits.counts(), bits.tiles, offsets, rows)
+    return Plan(kept, kept, partial(summary, summaries) if rows else lambda: (0, 0, 0))
 
 
 def nonzero(flags: D, count: int | None) -> D:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from ...basics.dtypes import INT64
@@ -30,9 +31,11 @@ class _Scan:
         out = (self.summaries, offsets, starts)
         launch(self.summaries.runtime, _PLAN, (self.kind,), self.blocks, *out, *self.arguments)
 
-    def summary(self) -> tuple[int, int, int]:
-        totals, least, greatest = self.summaries.to_host().T
-        return int(totals.sum()), int(least.min()), int(greatest.max())
+
+def summary(summaries: DeviceBuffer) -> tuple[int, int, int]:
+    """Of those that summary.cuh writes for each block."""
+    totals, least, greatest = summaries.to_host().T
+    return int(totals.sum()), int(least.min()), int(greatest.max())
 
 
 def _plan(kind: str, source: D, rows: int, *arguments: Any) -> Plan[D]:
@@ -42,7 +45,7 @@ def _plan(kind: str, source: D, rows: int, *arguments: Any) -> Plan[D]:
     if scan.blocks > 1:
         scan.run()
     scan.run(offsets, None if starts is source else starts)
-    return Plan(offsets, starts, scan.summary if rows else lambda: (0, 0, 0))
+    return Plan(offsets, starts, partial(summary, scan.summaries) if rows else lambda: (0, 0, 0))
 
 
 def plan_lengths(lengths: D) -> Plan[D]:
@@ -65,7 +68,7 @@ def plan_slices(offsets: D, start: D | int, stop: D | int, step: int) -> Plan[D]
 def extremes(values: DeviceBuffer) -> tuple[int, int]:
     scan = _Scan("LENGTHS", values, len(values))
     scan.run()
-    return scan.summary()[1:]
+    return summary(scan.summaries)[1:]
 
 
 def searchsorted(values: D, keys: D) -> D:

@@ -20,7 +20,7 @@ from .values import code_of, value_type
 
 _SETTINGS = ("OPERATOR", "Value", "Total", "COLUMNS", "INPUT")
 _RUN, _ROW_COST, _STATE_BYTES = 16, 4, 32  # as in segments.cuh
-_GROUP = 4 * THREADS  # as in totals.cuh
+_GROUP = 8 * THREADS  # as in totals.cuh
 
 
 @cache
@@ -34,7 +34,7 @@ def _types(op: str, source: DType, result: DType, weighted: bool) -> tuple[str, 
     narrow = not is_float(source) and source.itemsize <= 4 and name_of(source) != "uint32"
     value = "int" if narrow else value_type(source)
     if op not in ("sum", "prod", "mean", "var", "std"):
-        return value, value
+        return value, "int" if op in ("any", "all") else value
     total = value_type(result) if is_float(result) else "u64"  # which wraps
     return total if weighted else value, total
 
@@ -50,11 +50,8 @@ class _Passes:
         factors: DeviceArray | None = None, reverse: bool = False,
     ) -> None:  # fmt: skip
         """`factors` are the weights of a sum, the discounts of a scan, or softmax's shares."""
-        rows, columns, items = (
-            len(offsets) - 1,
-            prod(data.shape[1:]),
-            len(data if ids is None else ids),
-        )
+        rows, columns = len(offsets) - 1, prod(data.shape[1:])
+        items = len(data if ids is None else ids)
         across = 1 if columns == 1 else 4 if columns <= 8 else 32
         self.tiles = blocks_for(items + _ROW_COST * rows, THREADS // across * _RUN)
         chunks = blocks_for(columns, across)
@@ -126,6 +123,9 @@ def scan(
     out = data._new(data.shape, dtype)
     if out.size:
         number, factors = (0.0, discount) if isinstance(discount, DeviceArray) else (discount, None)
+        if op == "discounted":
+            data = data.astype(dtype, copy=False)
+            factors = None if factors is None else factors.astype(widened(dtype), copy=False)
         passes = _Passes(
             "scan.cu", op, data, offsets, dtype, number, factors=factors, reverse=reverse
         )

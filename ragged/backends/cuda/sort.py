@@ -18,7 +18,7 @@ _SORT = Kernel("sort.cu", "sort_pieces", ("WORD",))
 _MERGE = Kernel("sort.cu", "merge_pieces", ("WORD",))
 _COUNT = Kernel("count.cu", "count_keys")
 _SEARCH = Kernel("search.cu", "search_rows", ("Value",))
-_PIECE = 1024
+_PIECE, _RUN = 1024, 8  # as in sort.cu
 
 
 def sort(
@@ -41,7 +41,7 @@ def sort(
         *order,
         *map(int64, sort_key_masks(data.dtype, descending)),
     )
-    blocks = blocks_for(len(data) + rows, _PIECE) if len(data) else 0
+    blocks = blocks_for(len(data) + _RUN * rows, _PIECE) if len(data) else 0
     launch(data.runtime, _SORT, word, blocks, *arguments, 0)
     for merge in range(merges):
         launch(data.runtime, _MERGE, word, blocks, *arguments, merge)

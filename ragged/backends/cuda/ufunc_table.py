@@ -63,7 +63,7 @@ _EXPONENTIAL = _floats(
 )  # fmt: skip
 
 _TRIGONOMETRY = _floats(
-    sin="sin(a)", cos="cos(a)", tan="tan(a)", arcsin="asin(a)", arccos="acos(a)",
+    sin="sine(a)", cos="cosine(a)", tan="tangent(a)", arcsin="asin(a)", arccos="acos(a)",
     arctan="atan(a)", arctan2="atan2(a, b)", sinh="sinh(a)", cosh="cosh(a)", arcsinh="asinh(a)",
     arccosh="acosh(a)", arctanh="atanh(a)",
     deg2rad="a * Value(PI / 180)", radians="a * Value(PI / 180)",

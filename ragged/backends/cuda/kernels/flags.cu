@@ -1,22 +1,12 @@
 // Keeps the items whose flags are set. Macros: WORD, the size of an item.
 // The flags are packed into bits, and an item's place is the number of bits set before its own.
 
+#include "summary.cuh"
 #include "tiles.cuh"
 
 typedef WordOf<WORD>::type Word;
 
-constexpr int TILE = 32 * THREADS, IN_FLIGHT = 8;
-
-// Synchronises the block.
-DEVICE u32 block_sum(u32 x) {
-    __shared__ u32 sums[WARPS];
-    x = warp_inclusive_sum(x);
-    if (lane() == 31) sums[warp()] = x;
-    __syncthreads();
-    x = 0;
-    UNROLL for (u32 sum : sums) x += sum;
-    return x;
-}
+constexpr int TILE = 32 * THREADS, IN_FLIGHT = 8, FEW_TILES = 1024, ROWS_EACH = 4;
 
 // A bit for each of four bytes, set if it is not zero.
 DEVICE u32 nibble(u32 bytes) {
@@ -24,37 +14,67 @@ DEVICE u32 nibble(u32 bytes) {
     return tops * 0x00204081 >> 28;
 }
 
-KERNEL pack_flags(u16* bits, i64* totals, const u8* flags, i64 count) {
-    u32 total = 0;
+// Each word of bits comes with the number set before it in its tile.
+KERNEL pack_flags(uint2* words, i64* totals, const u8* flags, i64 count) {
+    __shared__ Marks<TILE> marks;
     UNROLL for (int half = 0; half < 2; ++half) {
-        const i64 slot = (2 * i64(blockIdx.x) + half) * THREADS + threadIdx.x, first = 16 * slot;
+        const int slot = half * THREADS + threadIdx.x;
+        const i64 first = i64(blockIdx.x) * TILE + 16 * slot;
         u32 own = 0;
         if (first + 16 <= count && u64(flags) % 16 == 0) {
-            const uint4 bytes = __ldg((const uint4*)flags + slot);
+            const uint4 bytes = __ldg((const uint4*)(flags + first));
             own = nibble(bytes.x) | nibble(bytes.y) << 4 | nibble(bytes.z) << 8 | nibble(bytes.w) << 12;
         } else {
             for (int i = 0; i < 16 && first + i < count; ++i) own |= u32(flags[first + i] != 0) << i;
         }
-        bits[slot] = own, total += __popc(own);
+        ((u16*)&marks.words[slot / 2].x)[slot % 2] = own;
     }
-    total = block_sum(total);
-    if (!threadIdx.x) totals[blockIdx.x] = total;
+    marks.count();
+    const uint2 word = words[i64(blockIdx.x) * THREADS + threadIdx.x] = marks.words[threadIdx.x];
+    if (threadIdx.x == THREADS - 1) totals[blockIdx.x] = word.y + __popc(word.x);
+}
+
+// The offsets of the kept items. With no `starts`, each block adds up the `totals` of the few tiles.
+KERNEL plan_kept(i64* kept, Summary* summaries, const uint2* words, const i64* totals, const i64* starts, i64 tiles,
+                 const i64* offsets, i64 rows) {
+    constexpr int EACH = FEW_TILES / THREADS;
+    __shared__ u32 own_starts[FEW_TILES], warp_totals[WARPS];
+    if (!starts) {
+        const int first = threadIdx.x * EACH;
+        u32 before[EACH], total = 0;
+        UNROLL for (int i = 0; i < EACH; ++i) before[i] = total, total += first + i < tiles ? totals[first + i] : 0;
+        u32 base = warp_inclusive_sum(total);
+        if (lane() == 31) warp_totals[warp()] = base;
+        __syncthreads();
+        for (int w = 0; w < warp(); ++w) base += warp_totals[w];
+        UNROLL for (int i = 0; i < EACH; ++i) own_starts[first + i] = base - total + before[i];
+        __syncthreads();
+    }
+    const auto set_before = [&](u64 at) {
+        const uint2 word = __ldg(words + at / 32);
+        return (starts ? starts[at / TILE] : own_starts[at / TILE]) + word.y + __popc(word.x & (1u << at % 32) - 1);
+    };
+    Summary mine;
+    UNROLL for (int i = 0; i < ROWS_EACH; ++i) {
+        const i64 row = (i64(blockIdx.x) * ROWS_EACH + i) * THREADS + threadIdx.x;
+        if (row >= rows) break;
+        const i64 stop = kept[row + 1] = set_before(offsets[row + 1]);
+        mine.add(stop - set_before(offsets[row]));
+    }
+    if (!blockIdx.x && !threadIdx.x) kept[0] = 0;
+    mine.write(summaries);
 }
 
 // Writes fetch(first, skip) for each bit set at first + skip, where `skip` is a constant once unrolled.
 // With no `starts`, each block adds up the `totals` before its own.
 template <class T, class Fetch>
-DEVICE void keep(T* out, const u32* bits, const i64* totals, const i64* starts, Fetch fetch) {
+DEVICE void keep(T* out, const uint2* all_words, const i64* totals, const i64* starts, Fetch fetch) {
     __shared__ Marks<TILE> marks;
-    marks.words[threadIdx.x].x = bits[i64(blockIdx.x) * THREADS + threadIdx.x];
-    marks.count();
-    if (starts) {
-        out += starts[blockIdx.x];
-    } else {
-        u32 before = 0;
+    marks.words[threadIdx.x] = all_words[i64(blockIdx.x) * THREADS + threadIdx.x];
+    i64 before = 0;
+    if (!starts)
         for (u32 tile = threadIdx.x; tile < blockIdx.x; tile += THREADS) before += totals[tile];
-        out += block_sum(before);
-    }
+    out += block_sum(before) + (starts ? starts[blockIdx.x] : 0);
     const u32 own = 1u << lane();
     for (int first = warp() * IN_FLIGHT; first < marks.WORDS; first += WARPS * IN_FLIGHT) {
         uint2 words[IN_FLIGHT];
@@ -68,11 +88,11 @@ DEVICE void keep(T* out, const u32* bits, const i64* totals, const i64* starts, 
     }
 }
 
-KERNEL keep_items(Word* out, const u32* bits, const i64* totals, const i64* starts, const Word* data) {
+KERNEL keep_items(Word* out, const uint2* words, const i64* totals, const i64* starts, const Word* data) {
     data += i64(blockIdx.x) * TILE;
-    keep(out, bits, totals, starts, [&](int first, int skip) { return (data + first)[skip]; });
+    keep(out, words, totals, starts, [&](int first, int skip) { return (data + first)[skip]; });
 }
 
-KERNEL keep_indices(i64* out, const u32* bits, const i64* totals, const i64* starts) {
-    keep(out, bits, totals, starts, [](int first, int skip) { return i64(blockIdx.x) * TILE + first + skip; });
+KERNEL keep_indices(i64* out, const uint2* words, const i64* totals, const i64* starts) {
+    keep(out, words, totals, starts, [](int first, int skip) { return i64(blockIdx.x) * TILE + first + skip; });
 }

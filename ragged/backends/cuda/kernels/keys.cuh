@@ -19,3 +19,21 @@ struct Order {
         return Word(word ^ flip);
     }
 };
+
+// A key and its position, which breaks ties, so that any sort of them is stable.
+struct Candidate {
+#if WORD == 8
+    u64 high, low;
+    DEVICE Candidate(Key key, u32 position) : high(key), low(position) {}
+    DEVICE Key key() const { return high; }
+    DEVICE bool operator<(Candidate other) const { return high < other.high || (high == other.high && position() < other.position()); }
+#else
+    u64 low;
+    DEVICE Candidate(Key key, u32 position) : low(u64(key) << 32 | position) {}
+    DEVICE Key key() const { return low >> 32; }
+    DEVICE bool operator<(Candidate other) const { return low < other.low; }
+#endif
+    Candidate() = default;
+    DEVICE u32 position() const { return low; }
+    DEVICE static Candidate last() { return {~Key(0), ~0u}; }
+};

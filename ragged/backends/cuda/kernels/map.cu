@@ -1,7 +1,7 @@
 // Elementwise functions. Macros: Value, OPERANDS, and CASES: a CASE(number, expression) for each.
 // Value is int only where every array is of bytes, whole and aligned: a thread then moves 16 at once.
 
-#include "values.cuh"
+#include "angles.cuh"
 
 #pragma nv_diag_suppress 186, 514  // the expressions compare unsigned values with zero too
 

@@ -70,6 +70,14 @@ template <bool LEAST> struct Extreme : OfTotals {
 typedef Extreme<true> MIN;
 typedef Extreme<false> MAX;
 
+template <bool EVERY> struct Truth : OfTotals {
+    DEVICE State identity() const { return EVERY; }
+    DEVICE State lift(Value x, i64) const { return x != 0; }
+    DEVICE State combine(State a, State b) const { return EVERY ? a && b : a || b; }
+};
+typedef Truth<true> ALL;
+typedef Truth<false> ANY;
+
 struct VALID : OfTotals {
     DEVICE State identity() const { return Total(__int_as_float(0x7fc00000)); }
     DEVICE State combine(State a, State b) const { return b == b ? b : a; }

@@ -1,14 +1,12 @@
 // Measures rows and scans their lengths into offsets. Macros: KIND.
 // It runs twice: with no outputs, to total each block's chunk of rows, and then to write.
 
-#include "common.cuh"
+#include "summary.cuh"
 
 enum Kind { LENGTHS, SPANS, ROWS, SLICES };
 
 constexpr int PER_THREAD = 4;
-constexpr i64 GREATEST = 0x7fffffffffffffffll;
 
-struct Summary { i64 total, least, greatest; };
 struct Span { i64 start, length; };  // a negative length marks a row that breaks a rule
 
 struct Arguments {
@@ -45,20 +43,8 @@ struct Arguments {
     }
 };
 
-template <class Combine> DEVICE i64 block_reduce(i64 x, Combine combine) {
-    __shared__ i64 partial[WARPS];
-    UNROLL for (int distance = 16; distance; distance /= 2) x = combine(x, __shfl_xor_sync(WARP, x, distance));
-    __syncthreads();
-    if (!lane()) partial[warp()] = x;
-    __syncthreads();
-    x = partial[0];
-    UNROLL for (int w = 1; w < WARPS; ++w) x = combine(x, partial[w]);
-    return x;
-}
-
 KERNEL plan(const Arguments arguments) {
     __shared__ i64 warp_totals[WARPS];
-    const auto add = [](i64 a, i64 b) { return i64(u64(a) + b); };
     const bool writing = arguments.offsets;
     const i64 begin = blockIdx.x * arguments.chunk, end = min(begin + arguments.chunk, arguments.rows);
 
@@ -66,19 +52,18 @@ KERNEL plan(const Arguments arguments) {
     if (writing && blockIdx.x) {
         for (int block = threadIdx.x; block < blockIdx.x; block += THREADS)
             before += arguments.summaries[block].total;
-        before = block_reduce(before, add);
+        before = block_sum(before);
     }
     if (writing && !blockIdx.x && !threadIdx.x) arguments.offsets[0] = 0;
 
-    Summary mine{0, GREATEST, -GREATEST - 1};
+    Summary mine;
     for (i64 round = begin; round < end; round += PER_THREAD * THREADS) {
         const i64 first = round + warp() * 32 * PER_THREAD + lane();
         Span spans[PER_THREAD] = {};
         UNROLL for (int i = 0; i < PER_THREAD; ++i) {
             if (first + 32 * i >= end) break;
             spans[i] = arguments.measure(first + 32 * i);
-            const i64 length = spans[i].length;
-            mine = {add(mine.total, length), min(mine.least, length), max(mine.greatest, length)};
+            mine.add(spans[i].length);
         }
         if (!writing) continue;
 
@@ -103,7 +88,5 @@ KERNEL plan(const Arguments arguments) {
         }
     }
     if (writing && gridDim.x > 1) return;  // the first pass wrote the summaries
-    mine = {block_reduce(mine.total, add), block_reduce(mine.least, [](i64 a, i64 b) { return min(a, b); }),
-            block_reduce(mine.greatest, [](i64 a, i64 b) { return max(a, b); })};
-    if (!threadIdx.x) arguments.summaries[blockIdx.x] = mine;
+    mine.write(arguments.summaries);
 }

@@ -10,13 +10,13 @@ KERNEL apply(const Arguments arguments) {
     State state = op.identity();
     if (segments.busy()) {
         UNROLL for (int i = 0; i < RUN; ++i)
-            state = segments.ends >> i & 1 ? op.identity() : op.combine(state, segments.lifted(i));
+            state = segments.ends >> i & 1 ? op.identity() : segments.joined(state, i);
     }
     // The first row may end in this tile with all its items in earlier ones.
     const bool carries = arguments.tails && segments.has_column() && shared.stops[1];
     state = scan_runs<COLUMNS>(op, state, segments.ends, carries ? arguments.tails[segments.scratch_slot()] : op.identity());
     segments.write_items([&](int i) {
-        const State through = op.combine(state, segments.lifted(i));
+        const State through = segments.joined(state, i);
         state = segments.ends >> i & 1 ? op.identity() : through;
         return op.running(through);
     });

@@ -80,22 +80,46 @@ template <int ACROSS> DEVICE State scan_runs(const Operator& op, State tail, boo
     }
     if (group_start == 32 - ACROSS) warp_tails[warp()][column] = tail, warp_closes[warp()] = closers;
     __syncthreads();
+    State since = op.identity();  // backwards, as the nearest warp mostly closes a row
+    int w = warp() - 1;
     _Pragma("unroll 1")
-    for (int w = 0; w < warp(); ++w)
-        carry = warp_closes[w] ? warp_tails[w][column] : op.combine(carry, warp_tails[w][column]);
+    for (; w >= 0; --w) {
+        since = op.combine(warp_tails[w][column], since);
+        if (warp_closes[w]) break;
+    }
+    carry = w < 0 ? op.combine(carry, since) : since;
     if (ACROSS == 32) return carry;
     const State before = shuffle_up(tail, ACROSS);
     return !group_start ? carry : closers & (1u << group_start) - 1 ? before : op.combine(carry, before);
 }
 
 // Items move between memory and runs through shared memory, so that every access is coalesced.
-// One padding slot after each run keeps the threads in different banks.
-constexpr int STAGED = 32 * (RUN + 1);
+// Padding keeps the threads in different banks: 16 bytes in every 128 where a thread moves 16 at
+// once, and otherwise a slot after each run.
+template <class T> struct alignas(16) Stage {
+    static constexpr int EVERY = COLUMNS == 1 ? 128 / sizeof(T) : RUN * COLUMNS;
+    static constexpr int PADDING = COLUMNS == 1 ? 16 / sizeof(T) : COLUMNS;
+    T slots[32 * RUN / EVERY * (EVERY + PADDING)];
+
+    DEVICE T& coalesced(int i) { return slots[lane() + lane() / EVERY * PADDING + (32 * i + 32 * i / EVERY * PADDING)]; }
+
+    // Copies this thread's run in, or out.
+    template <bool IN> DEVICE void copy(T (&run)[RUN]) {
+        const u32 first = lane() / COLUMNS * RUN * COLUMNS;
+        T* own = slots + first + first / EVERY * PADDING + lane() % COLUMNS;
+        typedef typename WordOf<COLUMNS == 1 ? 16 : sizeof(T)>::type Moved;
+        UNROLL for (int i = 0; i < RUN; i += sizeof(Moved) / sizeof(T)) {
+            Moved moved, &slot = *(Moved*)(own + i * COLUMNS);
+            if (IN) memcpy(&moved, run + i, sizeof moved), slot = moved;
+            else moved = slot, memcpy(run + i, &moved, sizeof moved);
+        }
+    }
+};
 
 template <class Out> struct Shared {
     union {
-        Value in[WARPS][STAGED];
-        Out out[WARPS][STAGED];
+        Stage<Value> in[WARPS];
+        Stage<Out> out[WARPS];
         State states[MOST_ROWS + 1][COLUMNS];  // of the rows that have items here
     };
     Marks<ITEMS> ends;         // the last item here of each row
@@ -127,9 +151,6 @@ struct Stretch {
     DEVICE bool busy() const { return warp() * WARP_ITEMS < items; }
     DEVICE bool has_column() const { return COLUMNS == 1 || column < arguments.width; }
     DEVICE static int coalesced_item(int i) { return warp() * WARP_ITEMS + lane() / COLUMNS + i * (32 / COLUMNS); }
-    DEVICE static int coalesced_slot(int i) {
-        return lane() + lane() / (RUN * COLUMNS) * COLUMNS + (32 * i + 32 * i / (RUN * COLUMNS) * COLUMNS);
-    }
 
     // Visits the warp's elements of `array` that exist, in coalesced order.
     template <class T, class Visit> DEVICE void for_each_coalesced(T* array, Visit visit) const {
@@ -138,10 +159,10 @@ struct Stretch {
         T* element = array + arguments.element(begin + first, column);
         const i64 jump = (INPUT == REVERSED ? -STEP : STEP) * arguments.columns();
         if (left > (RUN - 1) * STEP) {
-            UNROLL for (int i = 0; i < RUN; ++i, element += jump) visit(i, coalesced_slot(i), element);
+            UNROLL for (int i = 0; i < RUN; ++i, element += jump) visit(i, element);
         } else {
             UNROLL for (int i = 0; i < RUN; ++i, element += jump)
-                if (i * STEP < left) visit(i, coalesced_slot(i), element);
+                if (i * STEP < left) visit(i, element);
         }
     }
 };
@@ -167,14 +188,14 @@ template <class Out> struct Segments : Stretch {
         begin = tile.begin, items = tile.end - begin, rows = tile.open_row - tile.first_row + 1;
 
         if (busy()) {
-            Value* staged = shared.in[warp()];
+            Stage<Value>& stage = shared.in[warp()];
             typed<INPUT == BAGS && is_same<Operator, SUM> ? LOADS<Value> : DTYPES<Value>>(arguments.data, arguments.dtype, [&](const auto* data) {
-                for_each_coalesced(data, [&](int i, int, auto* from) { run[i] = INPUT == BAGS ? looked_up(data, i) : Value(*from); });
+                for_each_coalesced(data, [&](int i, auto* from) { run[i] = INPUT == BAGS ? looked_up(data, i) : Value(*from); });
             });
-            if (INPUT == PRODUCTS) for_each_coalesced(arguments.factors, [&](int i, int, auto* from) { run[i] *= *from; });
-            UNROLL for (int i = 0; i < RUN; ++i) staged[coalesced_slot(i)] = run[i];
+            if (INPUT == PRODUCTS) for_each_coalesced(arguments.factors, [&](int i, auto* from) { run[i] *= *from; });
+            UNROLL for (int i = 0; i < RUN; ++i) stage.coalesced(i) = run[i];
             __syncwarp();
-            UNROLL for (int i = 0; i < RUN; ++i) run[i] = staged[run_slot(i)];
+            stage.template copy<false>(run);
         }
         if (!threadIdx.x) shared.stops[0] = 0;
         _Pragma("unroll 1")
@@ -188,20 +209,25 @@ template <class Out> struct Segments : Stretch {
     }
 
     DEVICE static int first_item() { return threadIdx.x / COLUMNS * RUN; }
-    DEVICE static int run_slot(int i) { return (lane() / COLUMNS * (RUN + 1) + i) * COLUMNS + lane() % COLUMNS; }
     template <class T> DEVICE Value looked_up(const T* table, int i) const {
         const i64 item = begin + coalesced_item(i);
         const Value x = table[(arguments.ids ? __ldg(arguments.ids + item) : item) * arguments.columns() + column];
         return arguments.factors ? x * Value(__ldg(arguments.factors + item)) : x;
     }
-    template <class Op = Operator> DEVICE State lifted(int i) const {
+    // `state`, followed by item i of the run.
+    template <class Op = Operator> DEVICE State joined(typename Op::State state, int i) const {
         const Op& op = arguments.op;
-        const State state = op.lift(run[i], tile.begin + first_item() + i);
-        if constexpr (is_same<Op, Discounted<Total>>) {
-            if (arguments.factors && first_item() + i < items && has_column())
-                return op.with_factor(state, __ldg(arguments.factors + arguments.element(tile.begin + first_item() + i, column)));
+        if constexpr (is_same<Op, SUM> && is_same<Value, int> && is_same<Total, u64>) {
+            asm("mad.wide.s32 %0, %1, 1, %0;" : "+l"(state) : "r"(int(run[i])));  // widens and adds at once
+            return state;
+        } else {
+            State own = op.lift(run[i], tile.begin + first_item() + i);
+            if constexpr (is_same<Op, Discounted<Total>>) {
+                if (arguments.factors && first_item() + i < items && has_column())
+                    own = op.with_factor(own, __ldg(arguments.factors + arguments.element(tile.begin + first_item() + i, column)));
+            }
+            return op.combine(state, own);
         }
-        return state;
     }
     DEVICE i64 scratch_slot() const { return index * arguments.columns() + column; }
 
@@ -217,11 +243,13 @@ template <class Out> struct Segments : Stretch {
     // Writes produce(i) for each item of the run. Nothing may be reading `shared.states`.
     template <class Produce> DEVICE void write_items(Produce produce) const {
         if (!busy()) return;
-        Out* staged = shared.out[warp()];
-        UNROLL for (int i = 0; i < RUN; ++i) staged[run_slot(i)] = produce(i);
+        Stage<Out>& stage = shared.out[warp()];
+        Out results[RUN];
+        UNROLL for (int i = 0; i < RUN; ++i) results[i] = produce(i);
+        stage.template copy<true>(results);
         __syncwarp();
         typed<DTYPES<Out>>(arguments.out, arguments.out_dtype, [&](auto* out) {
-            for_each_coalesced(out, [&](int, int slot, auto* to) { put(to, staged[slot]); });
+            for_each_coalesced(out, [&](int i, auto* to) { put(to, stage.coalesced(i)); });
         });
     }
 };

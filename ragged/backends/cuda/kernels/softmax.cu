@@ -14,12 +14,12 @@ template <class RowOf> DEVICE void write_shares(const Stretch& stretch, RowOf ro
     const Arguments& arguments = stretch.arguments;
     Value values[RUN] = {};
     typed<DTYPES<Value>>(arguments.data, arguments.dtype, [&](const auto* data) {
-        stretch.for_each_coalesced(data, [&](int i, int, auto* from) { values[i] = *from; });
+        stretch.for_each_coalesced(data, [&](int i, auto* from) { values[i] = *from; });
     });
     UNROLL for (int i = 0; i < RUN; ++i) values[i] = share(arguments.op, values[i], row_of(stretch.coalesced_item(i)));
-    if (INPUT == PRODUCTS) stretch.for_each_coalesced(arguments.factors, [&](int i, int, auto* from) { values[i] *= *from; });
+    if (INPUT == PRODUCTS) stretch.for_each_coalesced(arguments.factors, [&](int i, auto* from) { values[i] *= *from; });
     typed<DTYPES<Value>>(arguments.out, arguments.out_dtype, [&](auto* out) {
-        stretch.for_each_coalesced(out, [&](int i, int, auto* to) { put(to, values[i]); });
+        stretch.for_each_coalesced(out, [&](int i, auto* to) { put(to, values[i]); });
     });
 }
 

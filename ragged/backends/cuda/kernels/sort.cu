@@ -9,7 +9,7 @@
 #include "tiles.cuh"
 
 constexpr int PIECE = 1024;
-constexpr int COUNTED = 8;  // runs this long are made by comparing every pair
+constexpr int RUN = 8;  // items that a thread holds in registers
 
 struct Arguments {
     const Word* data;
@@ -23,7 +23,7 @@ struct Arguments {
     DEVICE Word* values_in(int buffer) const { return buffer ? values[1] : values[0]; }
     DEVICE i64* indices_in(int buffer) const { return buffer ? indices[1] : indices[0]; }
     DEVICE Tile tile() const {
-        return find_tile<PIECE, 1>([&](i64 row) { return __ldg(offsets + row); }, rows, blockIdx.x);
+        return find_tile<PIECE, RUN>([&](i64 row) { return __ldg(offsets + row); }, rows, blockIdx.x);
     }
 };
 
@@ -41,6 +41,100 @@ struct Piece {
     DEVICE int merges() const { return 64 - __clzll(u64(row_length - 1) / PIECE); }
 };
 
+// Batcher's network for eight.
+DEVICE void sort_run(Candidate (&run)[RUN]) {
+    UNROLL for (int size = 1; size < RUN; size *= 2)
+        UNROLL for (int gap = size; gap; gap /= 2)
+            UNROLL for (int i = gap % size; i + gap < RUN; ++i) {
+                if ((i - gap % size) / gap % 2 || i / (2 * size) != (i + gap) / (2 * size)) continue;
+                const Candidate a = run[i], b = run[i + gap];
+                run[i] = b < a ? b : a, run[i + gap] = b < a ? a : b;
+            }
+}
+
+// Every thread's run. A slot after each keeps the threads in different banks.
+struct Runs {
+    Candidate slots[THREADS * (RUN + 1)];
+
+    DEVICE Candidate operator[](u32 at) const { return slots[at + at / RUN]; }
+    DEVICE Candidate before(u32 at, u32 end) const { return at < end ? (*this)[at] : Candidate::last(); }
+
+    // Finds where this thread's run lies in the merge of [left, right) and [right, end), and makes it.
+    DEVICE void merge(Candidate (&run)[RUN], int left, int right, int end) const {
+        const int sum = threadIdx.x * RUN + right;  // of the two places that it starts from
+        int a = max(left, sum - end), high = min(right, sum - right);
+        while (a < high) {
+            const int middle = (a + high) >> 1;
+            if ((*this)[middle] < (*this)[sum - 1 - middle]) a = middle + 1;
+            else high = middle;
+        }
+        int b = sum - a;
+        Candidate x = before(a, right), y = before(b, end);
+        UNROLL for (int i = 0; i < RUN; ++i) {
+            const bool second = y < x;
+            run[i] = second ? y : x, a += !second, b += second;
+            const Candidate next = before(second ? b : a, second ? end : right);
+            x = second ? x : next, y = second ? next : y;
+        }
+    }
+};
+
+KERNEL sort_pieces(const Arguments arguments) {
+    struct alignas(8) Bounds { short thread, start, length, buffer; };  // `start` is in the tile
+    struct alignas(4) Source { u16 position, start : 15, buffer : 1; };
+    __shared__ union { Runs runs; Source sources[2 * PIECE]; } shared;
+    __shared__ Bounds pieces[PIECE / RUN + 1];
+    __shared__ Marks<THREADS> firsts;
+
+    // A row counts as a run of work, so each piece can begin on a thread of its own.
+    firsts.clear();
+    const Tile tile = arguments.tile();
+    const i64 row = tile.first_row + threadIdx.x;
+    Bounds own{};
+    if (row <= tile.open_row) {
+        const Piece piece(arguments, tile, row);
+        const int start = piece.row_start + piece.start - tile.begin;
+        own = {short(start / RUN + threadIdx.x), short(start), short(piece.length), short(piece.merges() & 1)};
+    }
+    if (own.length) firsts.set(own.thread);
+    firsts.count();
+    if (own.length) pieces[firsts.before(own.thread)] = own;
+    __syncthreads();
+    const int count = firsts.before(THREADS - 1), begun = firsts.before(min(threadIdx.x + 1, THREADS - 1));
+    if (!count) return;
+    own = pieces[max(begun - 1, 0)];
+
+    const int origin = own.thread * RUN, inside = threadIdx.x * RUN - origin;
+    const int length = begun && inside < own.length ? own.length : 0, end = origin + (length + RUN - 1 & -RUN);
+    Candidate run[RUN];
+    if (length) {
+        const Word* data = arguments.data + tile.begin + own.start + inside;
+        UNROLL for (int i = 0; i < RUN; ++i) run[i] = {inside + i < length ? arguments.key(data[i]) : ~Key(0), u32(inside + i)};
+        sort_run(run);
+    }
+    _Pragma("unroll 1")
+    for (int width = RUN; __syncthreads_or(length > width); width *= 2) {
+        const int left = origin + (inside & -2 * width);
+        const bool merges = length && left + width < end;
+        if (merges) UNROLL for (int i = 0; i < RUN; ++i) shared.runs.slots[threadIdx.x * (RUN + 1) + i] = run[i];
+        __syncthreads();
+        if (merges) shared.runs.merge(run, left, left + width, min(left + 2 * width, end));
+    }
+    if (length) UNROLL for (int i = 0; i < RUN; ++i)
+        if (inside + i < length) shared.sources[own.start + inside + i] = {u16(run[i].position()), u16(own.start), u16(own.buffer)};
+    __syncthreads();
+
+    // Only the tile's first row can have had pieces before.
+    const Piece first(arguments, tile, tile.first_row);
+    const int begin = pieces[0].start, stop = pieces[count - 1].start + pieces[count - 1].length;
+    _Pragma("unroll 1")
+    for (int at = begin + threadIdx.x; at < stop; at += THREADS) {
+        const Source source = shared.sources[at];
+        if (arguments.values[0]) arguments.values_in(source.buffer)[tile.begin + at] = arguments.data[tile.begin + source.start + source.position];
+        if (arguments.indices[0]) arguments.indices_in(source.buffer)[tile.begin + at] = source.position + (at < begin + first.length ? first.start : 0);
+    }
+}
+
 // How many of keys[low .. high), which are at most `most`, go before `key`. Ties do if they come from
 // the left. Every search takes the same steps, so that it unrolls and has no branches.
 DEVICE int rank_among(const Key* keys, int low, int high, int most, Key key, bool from_left) {
@@ -53,83 +147,6 @@ DEVICE int rank_among(const Key* keys, int low, int high, int most, Key key, boo
         if (((const Key*)((const char*)keys + probe))[-1] <= limit) passed = probe;
     }
     return (passed - first) / sizeof(Key);
-}
-
-KERNEL sort_pieces(const Arguments arguments) {
-    constexpr int SPAN = 2 * PIECE, EACH = SPAN / THREADS;
-    struct Bounds { short start, stop, buffer; };
-    __shared__ Key keys[SPAN + COUNTED];
-    __shared__ u16 origins[SPAN];
-    __shared__ Bounds pieces[PIECE + 1];
-    __shared__ Marks<SPAN> starts;
-
-    starts.clear();
-    const Tile tile = arguments.tile();
-    auto for_each_piece = [&](auto visit) {
-        for (i64 row = tile.first_row + threadIdx.x; row <= tile.open_row; row += THREADS) {
-            const Piece piece(arguments, tile, row);
-            if (piece.length) visit(piece, int(piece.row_start + piece.start - tile.begin));
-        }
-    };
-    for_each_piece([&](const Piece&, int start) { starts.set(start); });
-    starts.count();
-    for_each_piece([&](const Piece& piece, int start) {
-        pieces[starts.before(start)] = {short(start), short(start + piece.length), short(piece.merges() & 1)};
-    });
-    __syncthreads();
-
-    // Items move only within their piece, so each position keeps its bounds throughout.
-    struct Extent { int start, length; } own[EACH];
-    int longest = 0, buffers = 0;  // bit i: the buffer that own[i] goes to
-    UNROLL for (int i = 0; i < EACH; ++i) {
-        const int at = threadIdx.x + i * THREADS, begun = starts.before(min(at + 1, PIECE));
-        const Bounds piece = begun ? pieces[begun - 1] : Bounds{0, 0, 0};
-        own[i] = {piece.start, at < piece.stop ? piece.stop - piece.start : 0};
-        if (own[i].length) keys[at] = arguments.key(arguments.data[tile.begin + at]), origins[at] = at;
-        longest = max(longest, own[i].length), buffers |= piece.buffer << i;
-    }
-    // Moves the items of the pieces longer than `width`, each to target(its place, its piece, its key).
-    auto move = [&](int width, auto target) {
-        Key key[EACH];
-        int origin[EACH], to[EACH];
-        UNROLL for (int i = 0; i < EACH; ++i) {
-            if (own[i].length <= width) continue;
-            const int at = threadIdx.x + i * THREADS;
-            key[i] = keys[at], origin[i] = origins[at], to[i] = target(at, own[i], key[i]);
-        }
-        __syncthreads();
-        UNROLL for (int i = 0; i < EACH; ++i)
-            if (own[i].length > width) keys[to[i]] = key[i], origins[to[i]] = origin[i];
-    };
-    __syncthreads();
-    move(1, [&](int at, Extent piece, Key key) {
-        const int first = at - (at - piece.start) % u32(COUNTED);
-        int to = first;
-        UNROLL for (int j = 0; j < COUNTED; ++j) {
-            const Key other = keys[first + j];
-            to += (j < piece.start + piece.length - first) & (j < at - first ? other <= key : other < key);
-        }
-        return to;
-    });
-    UNROLL for (int width = COUNTED; width < PIECE; width *= 2) {
-        if (!__syncthreads_or(longest > width)) break;
-        move(width, [&](int at, Extent piece, Key key) {
-            const int inside = at - piece.start, other = piece.start + ((inside & -width) ^ width);
-            return at - (inside & width) + rank_among(keys, other, min(other + width, piece.start + piece.length), width, key, inside & width);
-        });
-    }
-    __syncthreads();
-
-    // Only the tile's first row can have had pieces before.
-    const Piece first(arguments, tile, tile.first_row);
-    const i64 first_at = first.length ? first.row_start + first.start - tile.begin : -1;
-    UNROLL for (int i = 0; i < EACH; ++i) {
-        if (!own[i].length) continue;
-        const int at = threadIdx.x + i * THREADS;
-        if (arguments.values[0]) arguments.values_in(buffers >> i & 1)[tile.begin + at] = arguments.data[tile.begin + origins[at]];
-        if (arguments.indices[0])
-            arguments.indices_in(buffers >> i & 1)[tile.begin + at] = origins[at] - own[i].start + (own[i].start == first_at ? first.start : 0);
-    }
 }
 
 DEVICE void merge_piece(const Arguments& arguments, const Piece& piece) {

@@ -3,16 +3,6 @@
 
 #include "keys.cuh"
 
-struct Candidate {
-    Key key;
-    u32 position;
-
-    DEVICE bool operator<(Candidate other) const {
-        if constexpr (sizeof(Key) == 4) return (u64(key) << 32 | position) < (u64(other.key) << 32 | other.position);
-        else return key < other.key || (key == other.key && position < other.position);
-    }
-};
-
 KERNEL top(i64* out, const i64* kept, const Word* data, const i64* offsets, i64 rows, i64 shift, Order key) {
     const i64 row = (i64(blockIdx.x) * THREADS + threadIdx.x) >> shift;
     const int group = 1 << shift, own = lane() & group - 1;
@@ -21,20 +11,20 @@ KERNEL top(i64* out, const i64* kept, const Word* data, const i64* offsets, i64 
         length = offsets[row + 1] - offsets[row], wanted = kept[row + 1] - kept[row];
         data += offsets[row], out += kept[row];
     }
-    Candidate least{0, 0};  // that has not been taken
+    Candidate least(0, 0);  // that has not been taken
     for (u32 rank = 0; __any_sync(WARP, rank < wanted); ++rank) {
-        Candidate best{~Key(0), ~0u};
+        Candidate best = Candidate::last();
         _Pragma("unroll 2")
         for (u32 position = own; position < length; position += group) {
-            const Candidate next{key(__ldg(data + position)), position};
+            const Candidate next(key(__ldg(data + position)), position);
             if (!(next < least) & (next < best)) best = next;
         }
         UNROLL for (int distance = 1; distance < 32; distance *= 2) {
             if (distance >= group) break;
-            const Candidate other{__shfl_xor_sync(WARP, best.key, distance), __shfl_xor_sync(WARP, best.position, distance)};
+            const Candidate other(__shfl_xor_sync(WARP, best.key(), distance), __shfl_xor_sync(WARP, best.position(), distance));
             if (other < best) best = other;
         }
-        if (!own && rank < wanted) out[rank] = best.position;
-        least = {best.key, best.position + 1};
+        if (!own && rank < wanted) out[rank] = best.position();
+        least = {best.key(), best.position() + 1};
     }
 }

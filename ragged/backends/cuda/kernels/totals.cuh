@@ -12,7 +12,7 @@ template <class Finish> DEVICE void total_rows(const Segments<Value>& segments, 
     State state = op.identity(), *next = first;
     if (segments.busy()) {
         UNROLL for (int i = 0; i < RUN; ++i) {
-            state = op.combine(state, segments.lifted(i));
+            state = segments.joined(state, i);
             if (segments.ends >> i & 1) *next = state, next += COLUMNS, state = op.identity();
         }
     }
@@ -35,7 +35,7 @@ template <class Finish> DEVICE void total_rows(const Segments<Value>& segments, 
 }
 
 // Tiles are joined in groups, a block to each group and column, so that no block has many.
-constexpr int GROUP = 4 * THREADS;
+constexpr int GROUP = 8 * THREADS;
 
 // Scans at most GROUP tails, calling visit(entry, what precedes it, the row that it closes).
 // Returns what follows them. Synchronises the block.
