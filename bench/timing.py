@@ -61,7 +61,9 @@ def in_turns(*calls: Callable[[], Any], budget: float) -> list[float]:
     rounds: list[list[float]] = []
     deadline = time.perf_counter() + budget
     while not rounds or time.perf_counter() < deadline:
-        rounds.append([turn(call) for call in calls])
+        order = np.roll(np.arange(len(calls)), len(rounds)).tolist()  # the first finds cold cores
+        times = {i: turn(calls[i]) for i in order}
+        rounds.append([times[i] for i in range(len(calls))])
         time.sleep(0.01)  # for the last call's threads to stop spinning
     return [min(times) for times in zip(*rounds, strict=True)]
 

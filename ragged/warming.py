@@ -12,8 +12,8 @@ from .primitives import CPU, device_name
 from .primitives.host_choice import host_backend, loading_kernels
 from .ragged_array import RaggedArray
 
-# Empty, short and long rows, as some operations have a kernel for each.
-_LENGTHS = np.array([0, 3, 40, 5000])
+# Empty, short and long rows, and many tiny ones, as some operations have a kernel for each.
+_LENGTHS, _TINY = np.array([0, 3, 40, 5000]), np.full(99, 2)
 
 
 def warm_up(dtypes: Iterable[Any] = ("int32", "int64", "float32"), device: Any = "cpu") -> None:
@@ -34,9 +34,12 @@ def warm_up(dtypes: Iterable[Any] = ("int32", "int64", "float32"), device: Any =
         for dtype in kinds:
             data = np.zeros(_LENGTHS.sum(), dtype)
             a = RaggedArray.from_lengths(data, _LENGTHS).to_device(place)
+            tiny = RaggedArray.from_lengths(data[: _TINY.sum()], _TINY).to_device(place)
             _move(a)
+            tiny.last_valid()
             if name_of(dtype) in ARITHMETIC:
                 _compute(a)
+                _compute(tiny)
 
 
 def _move(a: RaggedArray) -> None:

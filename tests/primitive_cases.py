@@ -28,7 +28,7 @@ class Draw:
         rows = self.one(0, 1, 2, 7, 7, 40, 300)
         self.lengths = self.one(
             self.rng.integers(0, 4, rows),
-            self.rng.integers(0, 4, rows),
+            self.rng.choice([0, 1, 2, 3, 5, 7, 8, 8, 9, 20], rows),
             self.rng.choice([0, 1, 7, 8, 9, 31, 33, 70], min(rows, 40)),
             self.rng.choice([0, 0, 2, 300, 1100], min(rows, 7)),
             np.zeros(rows, np.int64),
@@ -183,8 +183,8 @@ def reduce(d):
     op = d.one(*["sum", *get_args(Fold)])
     data = tamed(op, d.values(FLOATS if op == "logsumexp" else ARITHMETIC))
     dtype = np.dtype("i8") if op.startswith("arg") else data.dtype
-    if op in ("sum", "prod"):
-        dtype = sum_dtype(dtype)
+    if op in ("sum", "prod", "any", "all"):
+        dtype = sum_dtype(dtype) if op in ("sum", "prod") else np.dtype(bool)
     if op in ("mean", "var", "std") and not is_float(dtype):
         dtype = np.dtype("f8")
     if op == "sum" and d.flag():
@@ -194,10 +194,11 @@ def reduce(d):
 
 def scan(d):
     op = d.one("sum", "prod", "discounted", "min", "max", "valid")
-    data = tamed(op, d.values(FLOATS if op in ("discounted", "valid") else ARITHMETIC))
-    factors = d.rng.choice([0.5, -0.75, 1, 0], data.shape).astype(widened(data.dtype))
+    data = tamed(op, d.values({"discounted": [*FLOATS, "i4"], "valid": FLOATS}.get(op, ARITHMETIC)))
+    factors = d.rng.choice([0.5, -0.75, 1, 0], data.shape).astype(d.one("f4", "f8"))
     discount = d.one(0.5, -0.75, 1.0, factors, factors) if op == "discounted" else 0.0
     dtype = data.dtype if op in ("min", "max") else sum_dtype(data.dtype)
+    dtype = np.dtype("f8") if op == "discounted" and not is_float(dtype) else dtype
     return op, data, d.offsets, dtype, discount, d.flag()
 
 
@@ -228,9 +229,14 @@ def search_rows(d):
     return data[order], d.offsets, keys, rows, d.flag()
 
 
+def searchsorted(d):
+    keys = d.rng.integers(-2, d.total + 2, d.rows)
+    return d.offsets[d.flag() :], d.one(keys, np.sort(keys))
+
+
 def bag(d, dtypes, ids=None):
     """A table, ids or None, and weights or None."""
-    item = d.one((), (3,), (41,), (2, 32), (0,))
+    item = d.one((), (3,), (41,), (2, 64), (0,))
     ids = d.rng.integers(0, 9, d.total) if ids or d.flag() else None
     dtype = np.dtype(dtypes[d.seed % len(dtypes)])
     table = random_values(d.total if ids is None else 9, dtype, item, d.seed)
@@ -298,6 +304,58 @@ def all_equal(d):
     return x, y, d.flag()
 
 
+def pick(d):
+    rows = d.one(None, offsets_of(np.where(d.lengths, d.rng.permutation(d.lengths), d.flag())))
+    lengths = d.lengths if rows is None else d.lengths.repeat(np.diff(rows))
+    picks = d.rng.integers(-lengths, np.maximum(lengths, 1))
+    picks = spoiled(d, picks, d.longest, -d.longest - 1, 2**63 - 1, -(2**63))
+    return d.items(d.total), d.offsets, picks, rows, d.one(None, d.fill())
+
+
+def find(d):
+    data = d.values(item=())
+    return data, d.offsets, np.array(d.one(0, 1, *data[:9]), data.dtype).view(Fill)
+
+
+def fill_gaps(d):
+    shape = d.one((d.total,), (d.total,), (d.total, *d.item))
+    return d.items(d.total), d.offsets, d.rng.random(shape) < d.one(0.1, 0.9, 0.999), d.flag()
+
+
+def rolling(d):
+    op, data = d.one("sum", "mean", "min", "max"), d.values(["?", "i1", "u8", *FLOATS])
+    mean_dtype = data.dtype if is_float(data.dtype) else np.dtype("f8")
+    dtype = {"sum": sum_dtype(data.dtype), "mean": mean_dtype}.get(op, data.dtype)
+    return data, d.offsets, op, d.one(1, 2, 8, 32, 33, 500, HUGE), dtype
+
+
+def histograms(d):
+    size = d.one(1, 5, 100)
+    data = spoiled(d, d.rng.integers(0, size, d.total), -1, size).astype(d.one("i1", "u2", "u8"))
+    return data, d.offsets, size, d.one(None, None, random_values(d.total, "f8"))
+
+
+def sum_across(d):
+    data = d.values(["?", "i1", "u4", *FLOATS], d.one((), (), (3,), (20,)))
+    return data, d.offsets, d.longest, sum_dtype(data.dtype)
+
+
+def interpolate(d):
+    d.total = d.rows
+    return d.values(item=(3,)), d.offsets, d.one(0.0, 0.3, 0.5, 1.0)
+
+
+COMPOSITES = {
+    "plan_flags": lambda d: (d.rng.random(d.total) < d.one(0, 0.5, 1), d.offsets),
+    "run_starts": lambda d: (d.values(), d.offsets),
+    "find": find,
+    "pick": pick,
+    "fill_gaps": fill_gaps,
+    "rolling": rolling,
+    "histograms": histograms,
+    "sum_across": sum_across,
+    "interpolate": interpolate,
+}
 COPYING = {
     "reverse": lambda d: (d.items(d.total), d.offsets),
     "shift": shift,
@@ -325,7 +383,7 @@ INDEXING = {
     "arange": lambda d: (d.total, d.number() % 2**32 * d.one(1, -1)),
     "extremes": lambda d: (random_bytes(d.total + 1, "i8", (), d.seed),),
     "nonzero": nonzero,
-    "searchsorted": lambda d: (d.offsets[d.flag() :], d.rng.integers(-2, d.total + 2, d.rows)),
+    "searchsorted": searchsorted,
     "search_rows": search_rows,
     "number": lambda d: (d.packed, d.one(0, 1, 7, d.numbers() % 999), d.one(0, 1, -3)),
     "locate": locate,

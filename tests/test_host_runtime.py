@@ -189,6 +189,7 @@ def test_an_interrupt_frees_the_result_without_a_collection(monkeypatch, threads
 
     results = []
     gc.disable()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     try:
         for _ in range(10):
             with contextlib.suppress(KeyboardInterrupt):
@@ -200,4 +201,5 @@ def test_an_interrupt_frees_the_result_without_a_collection(monkeypatch, threads
             time.sleep(0.01)
         assert [alive() for alive in results] == [None] * 10
     finally:
+        signal.signal(signal.SIGINT, handler)
         gc.enable()

@@ -4,22 +4,33 @@ import inspect
 import os
 import sys
 from dataclasses import astuple, is_dataclass
+from functools import partial
 from math import prod
 from types import SimpleNamespace
 
 import guarded
 import numpy as np
 import pytest
-from helpers import assert_close, is_float
-from primitive_cases import COMPUTING, COPYING, INDEXING, PLANNING, Draw, Fill
+from helpers import assert_close, assert_same, is_float
+from primitive_cases import COMPOSITES, COMPUTING, COPYING, INDEXING, PLANNING, Draw, Fill
 
 from ragged import primitives
 from ragged.backends import host_memory
+from ragged.backends.numba import schedule
 from ragged.basics.dtypes import widened
-from ragged.primitives import place, reference
+from ragged.primitives import composites, host_choice, place, reference
 from ragged.primitives.reference import ANY
 
+OTHERS = {
+    name: case for name, case in (COMPUTING | COMPOSITES | INDEXING).items() if name != "arange"
+}
 SCALE = int(os.environ.get("RAGGED_TEST_EXAMPLES", "20")) / 20
+
+
+@pytest.fixture(autouse=True)
+def short_pieces(monkeypatch):
+    """So that the host cuts the longer rows between threads."""
+    monkeypatch.setattr(schedule, "PIECE_ELEMENTS", 500)
 
 
 def seeds(on, most=240):
@@ -49,9 +60,13 @@ def call(on, name, arguments, put=None):
 
 def test_every_primitive_is_defined_and_tested():
     names = {*COPYING, *PLANNING, *INDEXING, *COMPUTING, "ranked"}
-    assert names == {name for name in primitives.__all__ if not hasattr(place, name)}
+    assert names == {name for name in primitives.__all__ if not hasattr(place, name)} - {
+        *COMPOSITES
+    }
     defined = inspect.getmembers(reference, inspect.isfunction)
     assert names == {name for name, _ in defined if name[0] != "_"}
+    marked = inspect.getmembers(composites, lambda x: hasattr(x, "__wrapped__"))
+    assert {*COMPOSITES} == {name for name, x in marked if x.__module__ == composites.__name__}
 
 
 def check_copy(on, name, seed, put=None):
@@ -97,6 +112,46 @@ def test_copies_touch_nothing_outside_their_buffers(on_host, name, side, monkeyp
     monkeypatch.setattr(host_memory, "SMALLEST_POOLED", 1 << 40)
     for seed in seeds(on_host, 120):
         check_copy(on_host, name, seed + 1000, lambda x: guarded.copy(x, side))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("on", ["numba"], indirect=True)
+@pytest.mark.parametrize("name", OTHERS)
+def test_the_rest_touch_nothing_outside_their_buffers(on, name, monkeypatch):
+    """With the seeds of their own tests, whose kernels are compiled anyway."""
+    for seed in seeds(on, 40):
+        arguments, side = OTHERS[name](Draw(seed)), ("start", "end", "end")[seed % 3]
+        wanted = call(on, name, arguments)
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                host_memory, "np", SimpleNamespace(empty=partial(guarded.empty, side=side))
+            )
+            patch.setattr(host_memory, "SMALLEST_POOLED", 1 << 40)
+            got = call(on, name, arguments, partial(guarded.copy, side=side))
+        assert type(got) is type(wanted) and np.shape(got) == np.shape(wanted)
+
+
+@pytest.mark.parametrize("name", COMPOSITES)
+def test_a_composite_is_its_definition(on, name, monkeypatch):
+    """The definitions meet Python's lists in the tests of the operations."""
+    for seed in seeds(on, 84):
+        arguments = COMPOSITES[name](Draw(seed))
+        got = call(on, name, arguments)
+        with monkeypatch.context() as patch:
+            patch.setattr(host_choice, "forced", "numpy")
+            wanted = getattr(primitives, name).__wrapped__(*mapped(np.asarray, arguments))
+        if wanted is None:
+            assert got is None, seed
+        elif name == "plan_flags":
+            assert (got.summary(), on.list(got.offsets)) == (
+                wanted.summary(),
+                wanted.offsets.tolist(),
+            )
+        elif name in ("pick", "fill_gaps"):
+            assert_same(on.host(got), wanted)
+        else:
+            terms = np.abs(np.nan_to_num(arguments[0].astype(float), posinf=0, neginf=0))
+            assert_close(on.host(got), wanted, 30 * terms.max(initial=0))
 
 
 def defined(name, arguments):

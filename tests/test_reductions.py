@@ -17,7 +17,6 @@ from helpers import (
 )
 from hypothesis import given
 
-import ragged
 from ragged.backends.numba import schedule
 
 REDUCTIONS = [
@@ -104,6 +103,18 @@ def test_every_dtype(on, dtype):
 )
 def test_shapes(on, shape, dtype, names):
     check(on, names, random_values(sum(SHAPES[shape]), dtype), SHAPES[shape])
+
+
+@pytest.mark.parametrize("on", ["numba", "numba-one-thread"], indirect=True)
+@pytest.mark.parametrize("dtype", ["?", "i1", "u4", "f2", "f4"])
+def test_tiny_rows_with_odd_values_among_a_few_long_ones(on, dtype):
+    rng = np.random.default_rng(0)
+    lengths = rng.permutation([*range(10)] * 90 + [0, 1, 2] * 300 + [33, 1500])
+    data = random_values(lengths.sum(), dtype)
+    if is_float(dtype):
+        data[rng.integers(0, 2000, 90)] = rng.choice([NAN, INF, -INF, 0, -0.0], 90)
+    names = [name for name in EVERYTHING if "prod" not in name]
+    check(on, names if is_float(dtype) else names[:-4], data, lengths)
 
 
 @pytest.mark.parametrize("item", [(3,), (2, 20), (1,), (0,)])
@@ -234,15 +245,6 @@ def test_no_row_affects_another(on):
             on.host(getattr(on.rows(x, lengths), name)(axis=1))[1] for x in (data, loud)
         )
         assert_same(quiet, noisy)
-
-
-@pytest.mark.parametrize("on", ["numba"], indirect=True)
-def test_the_number_of_threads_does_not_matter(on, monkeypatch):
-    a = on.rows(random_values(50_000, "f8"), [3, 40_000, 9997])
-    many = a.sum(1), a.cumsum(1).data
-    monkeypatch.setattr(ragged.backends.threads, "_requested", 1)
-    assert_same(a.sum(1), many[0])
-    assert_same(a.cumsum(1).data, many[1])
 
 
 @pytest.mark.parametrize("discount", [0.9, -0.5, 1, 0])

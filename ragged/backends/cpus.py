@@ -9,10 +9,12 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+_CONTROL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
 
 def usable_cpus() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min([allowed or 1, *quotas(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))])
+    return min([allowed or 1, *quotas(*_CONTROL_GROUPS)])
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import os
 import weakref
@@ -31,7 +32,9 @@ class _Lease:
 
     def __init__(self, block: np.ndarray, size: int) -> None:
         self._block = block
-        address = block.ctypes.data
+        address = ctypes.addressof(
+            ctypes.c_char.from_buffer(block.data)
+        )  # `block.ctypes` is slower
         self.__array_interface__ = {
             "data": (address + (next(_skews) - address) % _PAGE, False),
             "shape": (size,),

@@ -88,6 +88,7 @@ class _Job:
         self.finished: SimpleQueue[None] = SimpleQueue()
         self.errors: list[BaseException] = []
 
+    @np.errstate(all="ignore")  # a caller's own setting stays on its thread
     def work(self) -> None:
         while True:
             try:
@@ -96,8 +97,7 @@ class _Job:
                 return
             try:
                 if not self.errors:
-                    with np.errstate(all="ignore"):  # a caller's own setting stays on its thread
-                        function(task)
+                    function(task)
             except BaseException as error:
                 self.errors.append(error)
             del function, task

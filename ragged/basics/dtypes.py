@@ -47,6 +47,16 @@ def widened(dtype: DType) -> DType:
     return FLOAT32 if dtype.itemsize == 2 and is_float(dtype) else dtype
 
 
+def neutral(name: str, dtype: DType) -> Any:
+    """A value that changes no result of the reduction `name`."""
+    if not name.endswith(("min", "max", "logsumexp")):
+        return np.array(name in ("prod", "all"), dtype)
+    if dtype == BOOL:
+        return np.array(name.endswith("min"))
+    low, high = (-np.inf, np.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.array(high if name.endswith("min") else low, dtype)
+
+
 @cache
 def sort_key_masks(dtype: DType, descending: bool) -> tuple[int, int]:
     """For sorting items as unsigned words: the bits to flip, and infinity's bits, or 0."""

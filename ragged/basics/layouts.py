@@ -80,7 +80,7 @@ UNCUT = Cut()
 
 Move: TypeAlias = Literal["stay", "reverse", "to_end", "to_start"]
 Fold: TypeAlias = Literal[
-    "sum", "prod", "min", "max", "argmin", "argmax", "logsumexp", "mean", "var", "std"
+    "sum", "prod", "min", "max", "argmin", "argmax", "logsumexp", "mean", "var", "std", "any", "all"
 ]
 Scan: TypeAlias = Literal["sum", "prod", "discounted", "min", "max", "valid"]
 

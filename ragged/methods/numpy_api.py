@@ -11,8 +11,8 @@ from ..basics.dtypes import is_float, is_time
 from ..core.nested import Nested, axis_index
 from ..dispatch import dispatching
 from ..ops import along, concat, elementwise, reduce, searching
-from ..ops.converting import cast
 from ..ops.inputs import as_data, whole_number
+from ..primitives import cast
 from .base import Base, D, E, Self, unwrap
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..basics.layouts import Fold
 from ..core.nested import Nested
 from ..ops import quantiles, reduce, scan
 from .base import Base, D, E, Self, unwrap
@@ -14,7 +15,7 @@ class Reducing(Base[D, E]):
 
     def _reduce(
         self,
-        name: reduce.Reduction,
+        name: Fold,
         axis: int | None,
         keepdims: bool,
         fill: Any,

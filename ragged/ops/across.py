@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import FLOAT64, INT64, is_float
+from ..basics.dtypes import FLOAT64, INT64, DType, is_float
 from ..core.level import Level
 from ..core.nested import Nested, axis_index
-from ..primitives import Buffer
-from .converting import cast
+from ..primitives import Buffer, cast
 from .elementwise import one_for_each_item
 from .grouping import bags_of
 from .numbering import positions
@@ -22,6 +21,24 @@ from .selection import gather, span_indices, spread
 
 def is_outer(x: Nested, axis: int | None) -> bool:
     return axis is not None and axis != len(x.levels) and axis_index(axis, x.ndim) < len(x.levels)
+
+
+def _sums_exactly(x: Nested, axis: int) -> bool:
+    """Whether float64 serves for the sums."""
+    dtype = x.data.dtype
+    most = x.levels[axis].count << 8 * dtype.itemsize
+    return is_float(dtype) or (dtype.kind in "biu" and most <= 2**53)
+
+
+def is_flat_sum(x: Nested) -> bool:
+    return len(x.levels) == 1 and _sums_exactly(x, 0)
+
+
+def flat_sum(x: Nested, dtype: DType, keepdims: bool) -> Nested:
+    """Across the rows of one level, where an item's position alone says which result it goes to."""
+    level, device = x.levels[0], x.data.device
+    sums = primitives.sum_across(x.data, level.on(device), level.longest, dtype)
+    return Nested(sums, (Level.uniform(1, level.longest, device),) if keepdims else ())
 
 
 class Across:
@@ -59,11 +76,11 @@ class Across:
 
     def sums(self) -> Buffer | None:
         """In float64 and with no sort, unless that could round integers."""
-        data = self.source.data
-        most = self.source.levels[self.axis].count << 8 * data.dtype.itemsize
-        if not is_float(data.dtype) and (data.dtype.kind not in "biu" or most > 2**53):
+        if not _sums_exactly(self.source, self.axis):
             return None
-        return primitives.bag_spread(cast(data, FLOAT64), None, self.ids, None, self.count)
+        return primitives.bag_spread(
+            cast(self.source.data, FLOAT64), None, self.ids, None, self.count
+        )
 
     def beside(self, argument: Any, name: str) -> Any:
         """A mask or weights, for `rows`."""

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..core.level import Level
 from ..core.nested import Nested, axis_index, level_of, outer_axis_error, require_equal_levels
 from ..primitives import Buffer, arange, transfer
-from .by_index import in_own_rows, within_rows, wrapped
-from .fills import fill_values, require_empty_fill, with_fill
+from .by_index import picked, within_rows, wrapped
+from .fills import as_fill, fill_values, is_variable, require_empty_fill, with_fill
 from .inputs import as_integers, per_row
 from .numbering import row_ids
 from .selection import gather, select_rows, spread
@@ -30,21 +29,20 @@ def pick(x: Nested, index: Any, fill: Any, axis: int | None) -> Nested:
     device = level.planning_device(x.data.device, picks)
     if isinstance(picks, int):
         picks = primitives.full((level.count,), np.array(picks), device)
-    offsets, picks = level.on(device), transfer(picks, device)
+    picks = transfer(picks, device)
     if fill is None:
-        flat = in_own_rows(level, Nested(picks, (Level.uniform(level.count, 1, device),)), index)
-        return select_rows(inner, flat, distinct=True).under(x.levels[:k]).apply(x.data)
-    flat = primitives.locate(offsets, picks, arange(level.count + 1, device))
+        return picked(x, k, picks, None, index)
     if inner.levels:
         require_empty_fill(fill)
+        flat = primitives.locate(level.on(device), picks, arange(level.count + 1, device))
         return select_rows(inner, flat, holes=True).under(x.levels[:k]).apply(x.data)
-    if level.total:
-        items = gather(x.data, primitives.apply(np.maximum, flat, 0))
-    else:
-        zero = np.zeros((), x.data.dtype)
-        items = primitives.full((level.count, *x.data.shape[1:]), zero, x.data.device)
-    found, values = transfer(flat >= 0, x.data.device), fill_values(fill, items, level.count)
-    return Nested(with_fill(found, items, values), x.levels[:k])
+    data, offsets, picks = x.data, level.on(x.data.device), transfer(picks, x.data.device)
+    if not is_variable(fill, data):
+        value = as_fill(fill, data.dtype, data.shape[1:])
+        return Nested(primitives.pick(data, offsets, picks, None, value), x.levels[:k])
+    found = primitives.locate(offsets, picks, arange(level.count + 1, data.device)) >= 0
+    items = primitives.pick(data, offsets, picks, None, np.zeros((), data.dtype))
+    return Nested(with_fill(found, items, fill_values(fill, items, level.count)), x.levels[:k])
 
 
 def take_along_axis(x: Nested, indices: Any, axis: int) -> Nested:
@@ -93,10 +91,10 @@ def _within_items(x: Nested, key: Nested, axis: int, given: Any) -> Nested:
 
 def _within_rows(x: Nested, key: Nested, given: Any) -> Nested:
     level, picks, device = x.levels[-1], key.data, x.data.device
-    starts, lengths = level.on(device)[:-1], level.lengths(device)
     is_ragged = len(key.levels) == len(x.levels)
     if is_ragged and picks.ndim == 1:
-        return Nested(gather(x.data, in_own_rows(level, key, given)), key.levels)
+        return picked(x, len(x.levels) - 1, picks, key.levels[-1], given)
+    starts, lengths = level.on(device)[:-1], level.lengths(device)
     if is_ragged:
         starts, lengths = (spread(each, key.levels[-1]) for each in (starts, lengths))
     column = (picks.shape[0], *[1] * (picks.ndim - 1))

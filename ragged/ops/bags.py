@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import primitives
 from ..basics.dtypes import FLOAT64, is_float, require_arithmetic, widened
+from ..basics.wrapped import Wrapped
 from ..core.level import Level
 from ..core.nested import Nested
 from ..primitives import Buffer, transfer
@@ -27,7 +28,15 @@ def embedding_bag(table: Nested, ids: Any, weights: Any, mode: str) -> Nested:
         raise ValueError("weights apply to mode='sum' or 'mean', not 'max'.")
     require_arithmetic(table.data.dtype, "embedding_bag")
     items, level = table.data, ids.levels[-1]
-    numbers = wrapped(as_integers(ids.data, "ids", items.device), table.rows, ids.data)
+    # Widening int32 ids would take longer than looking up narrow items.
+    as_given = type(items) is type(ids.data) is np.ndarray and mode != "max" and table.rows < 2**31
+    as_given = (
+        as_given
+        and ids.data.dtype == np.int32
+        and not isinstance(getattr(weights, "data", 0), Wrapped)
+    )
+    numbers = ids.data if as_given else as_integers(ids.data, "ids", items.device)
+    numbers = wrapped(numbers, table.rows, ids.data)
     numbers, offsets = transfer(numbers, items.device), level.on(items.device)
     if mode == "max":
         return Nested(_greatest(items, numbers, level), ids.levels[:-1])

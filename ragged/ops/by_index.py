@@ -68,16 +68,26 @@ def repeat(x: Nested, counts: Any) -> Selection:
     return select_rows(x, spread(primitives.arange(x.rows, copies.home), copies))
 
 
-def in_own_rows(level: Level, picks: Nested, given: Any) -> Buffer:
-    """Flat indices of scalar `picks`, which have a row for each of `level`'s."""
-    device, rows = picks.data.device, picks.levels[-1]
-    flat = primitives.locate(level.on(device), picks.data, rows.on(device))
+def flat_indices(level: Level, picks: Buffer, rows: Level, given: Any) -> Buffer:
+    """Of positions in the rows of `level`, which are themselves in `rows`."""
+    device = picks.device
+    flat = primitives.locate(level.on(device), picks, rows.on(device))
     if flat.size and primitives.extremes(flat)[0] < 0:  # the slower way names the index
         ids = primitives.number(rows.packed(device), 1, 0)
-        return within_rows(
-            ids * 0, spread(level.lengths(device), rows), picks.data, lambda: ids, given
-        )
+        return within_rows(ids * 0, spread(level.lengths(device), rows), picks, lambda: ids, given)
     return flat
+
+
+def picked(x: Nested, k: int, picks: Buffer, rows: Level | None, given: Any) -> Nested:
+    """What is at positions in the rows of level `k`. `picks` are in `rows`, or one for each."""
+    level, device, data = x.levels[k], picks.device, x.data
+    offsets, levels = level.on(device), x.levels[:k] if rows is None else (*x.levels[:k], rows)
+    edges = None if rows is None else rows.on(device)
+    at_once = k == len(x.levels) - 1 and device == data.device
+    if at_once and (items := primitives.pick(data, offsets, picks, edges, None)) is not None:
+        return Nested(items, levels)
+    flat = flat_indices(level, picks, rows or Level.uniform(level.count, 1, device), given)
+    return select_rows(x.inside(k), flat, distinct=rows is None).under(levels).apply(data)
 
 
 def within_rows(

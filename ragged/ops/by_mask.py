@@ -38,5 +38,4 @@ def keep_items(x: Nested, k: int, flags: Buffer) -> Selection:
 
 def kept(level: Level, flags: Buffer) -> Level:
     """The rows that are left when only the flagged items are."""
-    counts = primitives.reduce("sum", flags, level.on(flags.device), INT64)
-    return Level.of(primitives.plan_lengths(counts))
+    return Level.of(primitives.plan_flags(flags, level.on(flags.device)))

@@ -19,7 +19,8 @@ from .selection import Selection, select_spans
 def _slice(x: Nested, k: int, start: Buffer | int, stop: Buffer | int, step: int) -> Selection:
     source = x.levels[k]
     device = source.planning_device(x.data.device, start, stop)
-    start, stop = (at if isinstance(at, int) else transfer(at, device) for at in (start, stop))
+    start = start if isinstance(start, int) else transfer(start, device)
+    stop = stop if isinstance(stop, int) else transfer(stop, device)
     plan = primitives.plan_slices(source.on(device), start, stop, step)
     level = Level.of(plan)
     stride = step if level.longest > 1 else 1  # a huge step takes one item, and would overflow

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import INT64
+from ..basics.dtypes import BOOL, INT64
 from ..basics.layouts import HUGE, Spans
 from ..core.level import Level
 from ..core.nested import Nested, stacked
@@ -20,6 +20,7 @@ from ..primitives import CPU, Buffer, to_host, transfer
 from .inputs import as_vector, on_host, whole_number
 from .selection import select_spans
 
+_FEW_ROWS = 4096
 _SHORT_ROWS = 16  # items, below which counting them is quicker than a search for each row
 _RENUMBER = "Number the rows from 0, with numpy.unique(row_ids, return_inverse=True)[1]."
 
@@ -36,6 +37,10 @@ def from_offsets(offsets: Any, total: int | None, device: str | None) -> Level:
     elif rows >= 0:
         values = np.array(to_host(values))
         ends_well = values.item(0) == 0 and total in (None, values.item(-1))
+        if ends_well and 0 < rows <= _FEW_ROWS:  # the same check, which also measures the rows
+            shortest, longest = primitives.extremes(values[1:] - values[:-1])
+            if shortest >= 0 and longest * rows < 2**63:
+                return Level(values, values.item(-1), (shortest, longest))
         if ends_well and not (values[1:] < values[:-1]).any():
             return Level(values, values.item(-1))
     raise ValueError(_offsets_problem(on_host(offsets), total))
@@ -128,8 +133,8 @@ def from_row_ids(
     least, greatest = 0, -1
     if total:
         falls = primitives.apply(np.less, ids[1:], ids[:-1])
-        count = primitives.reduce("sum", falls, primitives.arange(2, ids.device, total - 1), INT64)
-        ends = primitives.join([ids[:1], ids[-1:], np.where(count > 0, -1, ids[:1])])
+        fall = primitives.reduce("any", falls, primitives.arange(2, ids.device, total - 1), BOOL)
+        ends = primitives.join([ids[:1], ids[-1:], np.where(fall, -1, ids[:1])])
         least, greatest = primitives.extremes(ends)  # so that one wait serves
     if least < 0:
         given = on_host(row_ids)

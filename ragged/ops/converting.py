@@ -40,11 +40,6 @@ def common_dtype(dtypes: Iterable[DType]) -> DType:
     raise TypeError(f"{names} have no common dtype. Convert with astype first.")
 
 
-def cast(values: Buffer, dtype: Any) -> Buffer:
-    """As ``astype``, with no check, and no copy if they are `dtype` already."""
-    return values if values.dtype == dtype else primitives.apply(np.ndarray.astype, values, dtype)
-
-
 def converted(values: Buffer, dtype: DType) -> Buffer:
     """`values` as `dtype`, without a copy if they are that already."""
     if values.dtype == dtype:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from ..core.nested import Nested
 from ..primitives import Buffer
 from . import constructing
 from .inputs import as_vector
-from .keys import differ, ordered
+from .keys import ordered
 from .selection import gather, select_rows
 
 
@@ -48,12 +50,9 @@ def group_by(keys: Sequence[Nested], order_by: Sequence[Nested]) -> tuple[list[B
     order = sorting_order(numbers[-1])
     for each in reversed(numbers[:-1]):
         order = gather(order, sorting_order(gather(each, order)))
-    changed = primitives.full((min(count, 1),), np.array(True), device)
-    for i, each in enumerate(numbers):
-        in_order = gather(each, order)
-        own = primitives.join([changed[:1], differ(in_order[1:], in_order[:-1])])
-        changed = changed | own if i else own
-    starts = primitives.nonzero(changed)
+    whole = primitives.arange(2, device, count)
+    changes = [primitives.run_starts(gather(each, order), whole) for each in numbers]
+    starts = primitives.nonzero(reduce(operator.or_, changes))
     level = Level.starting_at(starts, count)
     distinct = [gather(x.data, gather(order, starts), distinct=True) for x in keys]
     for x in reversed(order_by):

@@ -13,8 +13,8 @@ from ..basics.layouts import HUGE
 from ..basics.rules import require_within_reach
 from ..core.level import Level
 from ..core.nested import Nested
-from ..primitives import Buffer, to_host
-from .converting import DoesNotFit, cast, converted
+from ..primitives import Buffer, cast, to_host
+from .converting import DoesNotFit, converted
 
 _HOST_TYPES = (list, tuple, int, float, bool, range)
 

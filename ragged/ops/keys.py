@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..basics.dtypes import INT64, is_float, is_time, require_arithmetic
-from ..primitives import CPU, Buffer, apply, to_host
+from ..basics.dtypes import INT64, is_time, require_arithmetic
+from ..primitives import CPU, Buffer, to_host
 from .converting import common_dtype, converted
 
 
@@ -55,13 +55,3 @@ def ordered_together(x: Buffer, y: Buffer, name: str) -> tuple[Buffer, Buffer]:
         both = ordered(np.concatenate([to_host(x).ravel(), to_host(y).ravel()]), name)
         return both[: x.size].reshape(x.shape), both[x.size :].reshape(y.shape)
     return ordered(x.astype(dtype, copy=False), name), ordered(y.astype(dtype, copy=False), name)
-
-
-def differ(x: Buffer, y: Buffer) -> Buffer:
-    """As ``!=``, except that NaN is equal to itself, and so is NaT."""
-    if is_time(x.dtype):
-        x, y = reinterpreted(x, INT64), reinterpreted(y, INT64)
-    unequal = apply(np.not_equal, x, y)
-    if not is_float(x.dtype):
-        return unequal
-    return apply(np.greater, unequal, apply(np.logical_and, apply(np.isnan, x), apply(np.isnan, y)))

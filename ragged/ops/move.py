@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.layouts import Cut, Grid
+from ..basics.layouts import HUGE, Cut, Grid
 from ..core.level import Level
 from ..core.nested import Nested, level_of
-from ..primitives import Buffer, transfer
+from ..primitives import CPU, Buffer, transfer
 from .fills import as_fill, fill_values, is_variable, require_empty_fill, with_fill
 from .inputs import clip, per_row_count, whole_number
 from .selection import select_rows, spread
 
 _EMPTY_SUB_ROW = np.array(-1, np.int64)
-_TRUE, _FALSE = np.array(True), np.array(False)
+_TRUE, _FALSE, _ONE = np.array(True), np.array(False), np.array(1, np.int64)
 _FIRST, _LAST = Cut(1), Cut(1, keep_end=True)
 
 
@@ -59,25 +59,38 @@ def reverse(x: Nested, axis: int | None) -> Nested:
     return _result(x, k, primitives.reverse(*_movable(x, k)), x.levels[: k + 1], permutation=True)
 
 
+def _usual_fill(x: Nested, fill: Any, axis: int | None) -> np.ndarray | None:
+    """A number for the innermost rows. Small batches would spend half their time on the rest."""
+    return as_fill(fill, x.data.dtype) if axis is None and type(fill) in (int, float) else None
+
+
 def shift(x: Nested, n: Any, fill: Any, axis: int | None, left: bool) -> Nested:
-    k, device = level_of(x, axis, "shift_left" if left else "shift_right"), x.data.device
-    by = per_row_count(n, "n", x.levels[k].count, device)
+    data = x.data
+    if type(n) is int and 0 <= n <= HUGE and (value := _usual_fill(x, fill, axis)) is not None:
+        offsets = x.levels[-1].on(data.device)
+        return Nested(primitives.shift(data, offsets, n if left else -n, value), x.levels)
+    k = level_of(x, axis, "shift_left" if left else "shift_right")
+    by = per_row_count(n, "n", x.levels[k].count, data.device)
     by = by if left else -by
-    by = by if isinstance(by, int) else transfer(by, device)
+    by = by if isinstance(by, int) else transfer(by, data.device)
     moved = _moved(
-        x, k, fill, lambda data, rows, rest: primitives.shift(data, rows, by, rest), True
+        x, k, fill, lambda items, rows, rest: primitives.shift(items, rows, by, rest), True
     )
     return _result(x, k, moved, x.levels[: k + 1])
 
 
 def end_item(x: Nested, fill: Any, axis: int | None, last: bool) -> Nested:
+    level, data = x.levels[-1], x.data
+    if level.is_known_full and data.device == CPU and _usual_fill(x, fill, axis) is not None:
+        offsets = level.on(CPU)
+        places = offsets[1:] - _ONE if last else offsets[:-1]
+        return Nested(primitives.gather(data, places, True), x.levels[:-1])
     k = level_of(x, axis, "last_valid" if last else "first_valid")
     one_step, cut = Grid(x.levels[k].count, 1, time_major=True), _LAST if last else _FIRST
 
-    def ends(data: Buffer, offsets: Buffer, rest: np.ndarray) -> Buffer:
-        return primitives.pad(data, offsets, one_step, rest, cut).reshape(
-            (one_step.rows, *data.shape[1:])
-        )
+    def ends(items: Buffer, offsets: Buffer, rest: np.ndarray) -> Buffer:
+        padded = primitives.pad(items, offsets, one_step, rest, cut)
+        return padded.reshape((one_step.rows, *items.shape[1:]))
 
     return _result(x, k, _moved(x, k, fill, ends, False), x.levels[:k])
 

@@ -7,19 +7,17 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import BOOL, FLOAT64, INT64, require_arithmetic
+from ..basics.dtypes import FLOAT64, INT64, require_arithmetic
 from ..basics.rules import require_one_device
 from ..core.level import Level
 from ..core.nested import Nested, level_of, require_equal_levels, require_innermost
-from ..primitives import Buffer
+from ..primitives import Buffer, to_host
 from .by_mask import kept
 from .by_slice import head
 from .grouping import sorting_order
 from .inputs import as_integers, whole_number
-from .keys import differ, ordered, require_comparable
-from .move import shift
+from .keys import ordered, require_comparable
 from .reduce import reduce
-from .regrouping import firsts
 from .selection import gather, select_rows
 
 # SplitMix64: its step, and the shifts and factors that mix a state.
@@ -88,8 +86,7 @@ def _runs(x: Nested, axis: int | None, name: str) -> tuple[Buffer, tuple[Level, 
     """Which items start a run of equal ones, and the rows of runs."""
     require_comparable(x.data, name)
     require_innermost(x, axis, name)
-    changed = each_item("any", differ(x.data, shift(x, 1, 0, None, left=False).data))
-    flags = primitives.apply(np.logical_or, changed, firsts(x.levels[-1], x.data.device))
+    flags = primitives.run_starts(x.data, x.levels[-1].on(x.data.device))
     return flags, (*x.levels[:-1], kept(x.levels[-1], flags))
 
 
@@ -121,9 +118,7 @@ def bincount(x: Nested, size: int, weights: Any, axis: int | None) -> Nested:
     require_arithmetic(x.data.dtype, "bincount")
     require_scalars(x, axis, "bincount")
     size, rows = whole_number(size, "size"), x.levels[-1].count
-    values = (
-        x.data.astype(INT64) if x.data.dtype == BOOL else as_integers(x.data, "bincount's items")
-    )
+    values = x.data if x.data.dtype.kind in "biu" else as_integers(x.data, "bincount's items")
     if weights is not None:
         if type(weights) is not Nested or weights.shape != x.shape:
             raise ValueError(f"weights must be a RaggedArray of shape {x.shape}, like the items.")
@@ -131,15 +126,12 @@ def bincount(x: Nested, size: int, weights: Any, axis: int | None) -> Nested:
         require_equal_levels(x.levels, weights.levels, "bincount")
         require_arithmetic(weights.data.dtype, "bincount")
         weights = weights.data.astype(FLOAT64, copy=False)
-    least, greatest = primitives.extremes(values) if len(values) else (0, -1)
-    if least < 0 or greatest >= size:
+    primitives.require_room((rows, size), INT64, values.device)
+    counts = primitives.histograms(values, x.levels[-1].on(values.device), size, weights)
+    if counts is None:
+        given = to_host(values)
         raise ValueError(
             f"bincount needs items from 0 to size - 1, which is {size - 1}, but one is "
-            f"{least if least < 0 else greatest}."
+            f"{int(given.min() if given.min() < 0 else given.max())}."
         )
-    primitives.require_room((rows, size), INT64, values.device)
-    keys = primitives.apply(
-        np.add, primitives.number(x.levels[-1].packed(values.device), size, 0), values
-    )
-    counts = primitives.bincount(keys, weights, rows * size)
-    return Nested(counts.reshape((rows, size)), x.levels[:-1])
+    return Nested(counts, x.levels[:-1])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import FLOAT64, INT64, NAT, is_time, require_arithmetic, widened
+from ..basics.dtypes import FLOAT64, INT64, NAT, is_time, require_arithmetic
 from ..core.level import Level
 from ..core.nested import Nested
 from ..primitives import Buffer
@@ -42,11 +42,14 @@ def quantile(x: Nested, q: Any, axis: int | None, keepdims: bool, fill: Any, whe
     if flags is not None:
         level = kept(level, flags)
         data = primitives.compress(data, flags, level.total)
-    result, filled = _of_scalars(data, level, float(q)), level.lengths(data.device) > 0
-    if item:
-        grid, shape = (prod(item), lanes.level.count), (lanes.level.count, *item)
-        result, filled = (_transposed(y.reshape(grid)).reshape(shape) for y in (result, filled))
+
+    def by_row(y: Buffer) -> Buffer:
+        rows = lanes.level.count
+        return _transposed(y.reshape((prod(item), rows))).reshape((rows, *item)) if item else y
+
+    result = by_row(_of_scalars(data, level, float(q)))
     if fill is not None:
+        filled = by_row(level.lengths(data.device) > 0)
         result = with_fill(filled, result, fill_values(fill, result, None))
     if axis is None and not keepdims:
         return primitives.as_scalar(result)
@@ -70,21 +73,13 @@ def _of_scalars(data: Buffer, level: Level, q: float) -> Buffer:
     unknown = np.array(NAT).view(data.dtype) if timed else np.array(np.nan, dtype)
     if not level.total:
         return primitives.full((level.count,), unknown, device)
-    keys, offsets, lengths = ordered(data, "quantile"), level.on(device), level.lengths(device)
-    last = np.maximum(lengths - 1, 0)
-    places = last.astype(FLOAT64) * q
-    below = places.astype(INT64)
-    three = primitives.ranked(keys, offsets, level.longest, q)
-    low, greatest = three[:, 0].copy(), three[:, 2].copy()
-    high: Buffer = np.where(places > below, three[:, 1], low)
-    if timed:
-        low, high, greatest = (as_times(y, data, False) for y in (low, high, greatest))
-        between = low + (high - low) * (places - below)
-        spoilt = (lengths == 0) | (reinterpreted(greatest, INT64) == NAT)
-        return np.where(spoilt, unknown, between)
-    working = widened(dtype)
-    low, high, share = (y.astype(working, copy=False) for y in (low, high, places - below))
-    with np.errstate(all="ignore"):  # as weights, so that one infinity gives no NaN
-        between = np.where(low == high, low, low * (1 - share) + high * share)
-    known = (lengths > 0) & (greatest == greatest)
-    return np.where(known, between.astype(dtype, copy=False), unknown)
+    offsets = level.on(device)
+    three = primitives.ranked(ordered(data, "quantile"), offsets, level.longest, q)
+    if not timed:
+        return primitives.interpolate(three, offsets, q)
+    lengths = level.lengths(device)
+    places = np.maximum(lengths - 1, 0).astype(FLOAT64) * q
+    shares = places - np.floor(places)
+    low, high, greatest = (as_times(three[:, i].copy(), data, False) for i in range(3))
+    spoilt = (lengths == 0) | (reinterpreted(greatest, INT64) == NAT)
+    return np.where(spoilt, unknown, low + (np.where(shares > 0, high, low) - low) * shares)

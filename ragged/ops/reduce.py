@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,21 +16,19 @@ from ..basics.dtypes import (
     DType,
     is_float,
     is_time,
+    neutral,
     require_arithmetic,
     widened,
 )
 from ..basics.layouts import Fold
 from ..core.nested import Nested
-from ..primitives import Buffer, to_host
-from .across import Across, is_outer
-from .converting import cast
+from ..primitives import Buffer, cast, to_host
+from .across import Across, flat_sum, is_flat_sum, is_outer
 from .elementwise import one_for_each_item
 from .fills import as_fill, fill_values, is_variable, with_fill
 from .keys import as_times, ordered
 from .lanes import Lanes, along
 from .selection import spread
-
-Reduction: TypeAlias = Fold | Literal["any", "all"]
 
 _EXTREMES = ("min", "max", "argmin", "argmax")
 _MOMENTS = ("mean", "var", "std")
@@ -50,7 +48,7 @@ def as_floats(data: Buffer) -> Buffer:
 
 
 @cache
-def _result_dtype(name: Reduction, dtype: DType) -> DType:
+def _result_dtype(name: Fold, dtype: DType) -> DType:
     if name in ("sum", "prod"):
         return sum_dtype(dtype)
     if name in ("min", "max"):
@@ -59,11 +57,13 @@ def _result_dtype(name: Reduction, dtype: DType) -> DType:
 
 
 def reduce(
-    name: Reduction, x: Nested, axis: int | None, keepdims: bool, fill: Any, ddof: float = 0,
+    name: Fold, x: Nested, axis: int | None, keepdims: bool, fill: Any, ddof: float = 0,
     where: Any = None, weights: Any = None,
 ) -> Any:  # fmt: skip
     """A `Nested`, or a scalar for a reduction of everything."""
     if axis is not None and is_outer(x, axis):
+        if name == "sum" and where is None and weights is None and is_flat_sum(x):
+            return flat_sum(x, sum_dtype(x.data.dtype), keepdims)
         return _across(name, Across(x, axis), keepdims, fill, ddof, where, weights)
     if is_time(x.data.dtype) and weights is None:
         times = _of_times(name, x, axis, keepdims or axis is None, fill, where)
@@ -91,7 +91,7 @@ def reduce(
 
 
 def _across(
-    name: Reduction,
+    name: Fold,
     across: Across,
     keepdims: bool,
     fill: Any,
@@ -102,11 +102,8 @@ def _across(
     if name == "sum" and where is None and weights is None and (sums := across.sums()) is not None:
         with np.errstate(over="ignore"):
             return across.result(cast(sums, sum_dtype(across.source.data.dtype)), keepdims)
-    rows, where, weights = (
-        across.rows,
-        across.beside(where, "where"),
-        across.beside(weights, "weights"),
-    )
+    rows, where = across.rows, across.beside(where, "where")
+    weights = across.beside(weights, "weights")
     if not name.startswith("arg"):
         return across.result(
             reduce(name, rows, 1, False, fill, ddof, where, weights).data, keepdims
@@ -121,7 +118,7 @@ def _across(
 
 
 def _of_times(
-    name: Reduction, x: Nested, axis: int | None, keepdims: bool, fill: Any, where: Any
+    name: Fold, x: Nested, axis: int | None, keepdims: bool, fill: Any, where: Any
 ) -> Nested:
     """As their counts, except that NaT spreads."""
     data, least = x.data, name not in ("max", "argmax")
@@ -129,7 +126,7 @@ def _of_times(
         require_arithmetic(data.dtype, name)
     counts = Nested(ordered(data, name, least), x.levels)
 
-    def of(name: Reduction, fill: Any, items: Nested = counts) -> Nested:
+    def of(name: Fold, fill: Any, items: Nested = counts) -> Nested:
         return reduce(name, items, axis, keepdims, fill, 0, where)
 
     if name.startswith("arg"):
@@ -151,39 +148,23 @@ def _of_times(
 
 
 def _plain(
-    name: Reduction, lanes: Lanes, data: Buffer, fill: Any = None, ddof: float = 0
+    name: Fold, lanes: Lanes, data: Buffer, fill: Any = None, ddof: float = 0
 ) -> tuple[Buffer, Any]:
     """The result, and the fill if it is still to be applied."""
     dtype, scalar = _result_dtype(name, data.dtype), None
     if fill is not None and not is_variable(fill, data):
         value = as_fill(fill, dtype, data.shape[1:])
         scalar, fill = (None, fill) if value.ndim else (value, None)
-    if name == "any" or name == "all":
-        scalar = np.array(name == "all") if scalar is None else scalar
-        name, data = (
-            "max" if name == "any" else "min",
-            data if data.dtype == BOOL else primitives.apply(np.not_equal, data, 0),
-        )
-    elif name == "logsumexp":
+    if name == "logsumexp":
         data = as_floats(data)
     return primitives.reduce(name, data, lanes.offsets, dtype, scalar, ddof), fill
-
-
-def neutral(name: str, dtype: DType) -> Any:
-    """A value that changes no result."""
-    if name not in (*_EXTREMES, "logsumexp"):
-        return np.array(name in ("prod", "all"), dtype)
-    if dtype == BOOL:
-        return np.array(name.endswith("min"))
-    low, high = (-np.inf, np.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return np.array(high if name.endswith("min") else low, dtype)
 
 
 def masked(name: str, flags: Buffer, data: Buffer) -> Buffer:
     return primitives.apply(np.where, flags, data, neutral(name, data.dtype))
 
 
-def _masked(name: Reduction, lanes: Lanes, flags: Buffer, counts: Any, ddof: float) -> Buffer:
+def _masked(name: Fold, lanes: Lanes, flags: Buffer, counts: Any, ddof: float) -> Buffer:
     data = masked(name, flags, as_floats(lanes.data) if name == "logsumexp" else lanes.data)
     if name in _MOMENTS:
         return _masked_moments(name, lanes, data, flags, counts, ddof)
@@ -233,7 +214,7 @@ def as_weights(weights: Any, x: Nested, items: DType) -> tuple[Buffer, DType]:
     return cast(flat, widened(dtype)), dtype
 
 
-def _weighted(name: Reduction, lanes: Lanes, flags: Buffer | None, weights: Any) -> Buffer:
+def _weighted(name: Fold, lanes: Lanes, flags: Buffer | None, weights: Any) -> Buffer:
     if lanes.axis != 0:
         depth = len(lanes.source.levels)
         raise ValueError(f"weights apply along the innermost ragged axis. Pass axis={depth}.")

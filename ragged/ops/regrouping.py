@@ -43,15 +43,10 @@ def chunk(x: Nested, size: int, step: int | None, axis: int | None) -> Nested:
     pieces = Level.of(primitives.plan_lengths(counts))
     starts, outer = span_indices(offsets[:-1], pieces, min(step, level.total)), x.levels[:k]
     if step == size:
-        return x.inside(k).under((*outer, pieces, _ending(starts, level)))
+        return x.inside(k).under((*outer, pieces, Level.starting_at(starts, level.total)))
     each = Level.of(primitives.plan_lengths(np.minimum(spread(offsets[1:], pieces) - starts, size)))
     spans = Spans(starts, 1, distinct=step > size, in_order=step > size)
     return select_spans(x.inside(k), spans, each).under((*outer, pieces)).apply(x.data)
-
-
-def _ending(starts: Buffer, level: Level) -> Level:
-    """Rows that begin at `starts`, and together hold the items of `level`."""
-    return Level(primitives.join([starts, level.on(starts.device)[-1:]]), level.total)
 
 
 def split(x: Nested, starts: Any, axis: int | None) -> Nested:
@@ -69,7 +64,7 @@ def split(x: Nested, starts: Any, axis: int | None) -> Nested:
     flags = primitives.apply(np.logical_or, flags, firsts(x.levels[k], flags.device))
     pieces = kept(x.levels[k], flags)
     indices = primitives.nonzero(flags, pieces.total)
-    return x.inside(k).under((*x.levels[:k], pieces, _ending(indices, x.levels[k])))
+    return x.inside(k).under((*x.levels[:k], pieces, Level.starting_at(indices, x.levels[k].total)))
 
 
 def firsts(level: Level, device: str) -> Buffer:

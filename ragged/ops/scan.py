@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import NAT, is_time, require_arithmetic, widened
+from ..basics.dtypes import FLOAT32, FLOAT64, NAT, is_time, require_arithmetic, widened
 from ..basics.layouts import Scan
 from ..basics.wrapped import Wrapped
 from ..core.nested import Nested
-from ..primitives import Buffer
+from ..primitives import Buffer, cast
 from .elementwise import one_for_each_element
 from .keys import as_times, ordered
 from .lanes import along
-from .reduce import as_floats, masked, sum_dtype
+from .reduce import as_floats, float_dtype, masked, sum_dtype
 
 
 def scan(op: Scan, x: Nested, axis: int | None, backwards: bool, discount: Any = None) -> Nested:
@@ -30,16 +30,19 @@ def scan(op: Scan, x: Nested, axis: int | None, backwards: bool, discount: Any =
         )
     lanes = along(x, axis, name)
     factors: Buffer | float = 0.0
-    data = lanes.data if discount is None else as_floats(lanes.data)
+    data = lanes.data
     if isinstance(discount, (Nested, Wrapped)):
         each = one_for_each_element(discount, x, "discount")
-        factors = each.astype(widened(data.dtype), copy=False).reshape(data.shape)
+        kept = each.dtype in (FLOAT32, FLOAT64) and not isinstance(each, Wrapped)
+        factors = each if kept else cast(each, widened(float_dtype(data.dtype)))
+        factors = factors.reshape(data.shape)
     elif isinstance(discount, Real):
         factors = float(discount)
     elif discount is not None:
         raise TypeError(f"discount must be one real number or ragged, not {discount!r}.")
-    op = op if discount is None else "discounted"
     dtype = data.dtype if op in ("min", "max") else sum_dtype(data.dtype)
+    if discount is not None:
+        op, dtype = "discounted", float_dtype(data.dtype)
     return lanes.per_item(primitives.scan(op, data, lanes.offsets, dtype, factors, bool(backwards)))
 
 

@@ -16,7 +16,6 @@ from .by_mask import keep_items
 from .elementwise import as_operand
 from .keys import is_text, ordered_together, require_comparable
 from .order import each_item, require_scalars
-from .reduce import reduce
 from .selection import gather, spread
 
 
@@ -34,11 +33,24 @@ def find(x: Nested, value: Any, axis: int | None) -> Nested:
             f"find takes a scalar or one item of shape {item}, or one for each row, of shape "
             f"{(level.count, 1, *item)}; not {shape}."
         )
-    matches = primitives.apply(np.equal, x.data, transfer(value, device) if shape else value)
-    rows = Nested(each_item("all", matches), (level,))
-    found = reduce("any", rows, 1, False, None).data
-    first = reduce("argmax", rows, 1, False, 0).data
-    return Nested(np.where(found, first, level.lengths(device)), x.levels[:-1])
+    data, scalar = x.data, None if item else _exactly(value, x.data)
+    if scalar is None:
+        matches = primitives.apply(np.equal, data, transfer(value, device) if shape else value)
+        data, scalar = each_item("all", matches), np.array(True)
+    return Nested(primitives.find(data, level.on(device), scalar), x.levels[:-1])
+
+
+def _exactly(value: Any, like: Buffer) -> np.ndarray | None:
+    """One number in the dtype of `like`, if it compares there as it does itself."""
+    dtype = like.dtype
+    if type(value) is int and dtype.kind in "iu":
+        return (
+            np.array(value, dtype) if np.iinfo(dtype).min <= value <= np.iinfo(dtype).max else None
+        )
+    if type(value) in (int, float):
+        return np.array(value, dtype) if dtype.kind == "f" else None
+    is_scalar = type(value) is np.ndarray and not value.ndim and dtype.kind in "biuf"
+    return value if is_scalar and value.dtype == dtype else None
 
 
 def _require_the_same_rows(x: Nested, y: Nested, name: str) -> None:

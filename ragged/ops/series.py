@@ -8,31 +8,28 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import BOOL, INT64, NAT, is_float, is_time, require_arithmetic, widened
-from ..basics.layouts import HUGE, Spans
+from ..basics.dtypes import BOOL, INT64, NAT, is_float, is_time, require_arithmetic
 from ..core.nested import Nested, level_of, require_innermost
-from ..primitives import Buffer
 from .by_slice import slice_rows
-from .converting import cast
-from .elementwise import apply_ufunc, one_for_each_item
+from .elementwise import apply_ufunc, lined_up, one_for_each_item
 from .inputs import clip, whole_number
 from .keys import as_times, ordered, reinterpreted
-from .reduce import float_dtype, neutral, sum_dtype
-from .regrouping import chunk
-from .selection import gather, select_rows
+from .reduce import float_dtype, sum_dtype
+from .selection import select_rows
 
 
+@np.errstate(all="ignore")
 def diff(x: Nested, axis: int | None) -> Nested:
-    k = level_of(x, axis, "diff")
+    k, data = level_of(x, axis, "diff"), x.data
     earlier = slice_rows(x, None, -1, None, k + 1)
-    if k == len(x.levels) - 1 and isinstance(earlier.items, tuple):  # one plan serves both
-        spans, level = earlier.items
-        starts = np.minimum(spans.starts + 1, x.data.shape[0])
-        later = replace(earlier, items=(replace(spans, starts=starts), level))
-    else:
+    ufunc = np.not_equal if data.dtype == BOOL else np.subtract
+    if k < len(x.levels) - 1 or not isinstance(earlier.items, tuple):
         later = slice_rows(x, 1, None, None, k + 1)
-    ufunc = np.not_equal if x.data.dtype == BOOL else np.subtract
-    return apply_ufunc(ufunc, "__call__", [later.apply(x.data), earlier.apply(x.data)], {})[0]
+        return apply_ufunc(ufunc, "__call__", [later.apply(data), earlier.apply(data)], {})[0]
+    steps = primitives.apply(ufunc, *lined_up("diff", [Nested(data[1:]), Nested(data[:-1])])[0])
+    spans, level = earlier.items
+    starts = np.minimum(spans.starts, steps.shape[0])  # those of empty rows at the end
+    return replace(earlier, items=(replace(spans, starts=starts), level)).apply(steps)
 
 
 def fill_gaps(x: Nested, missing: Any, axis: int | None, backwards: bool) -> Nested:
@@ -45,22 +42,16 @@ def fill_gaps(x: Nested, missing: Any, axis: int | None, backwards: bool) -> Nes
         return Nested(primitives.scan("valid", data, offsets, data.dtype, 0.0, backwards), x.levels)
     if missing is None and not is_time(data.dtype):
         return Nested(data.copy(), x.levels)
-    own = primitives.number(x.levels[k].packed(device), offsets[:-1], 1)
-    like = x if innermost else Nested(own, x.levels[: k + 1])
+    items = data if innermost else primitives.arange(x.levels[k].total, device)
+    like = Nested(items, x.levels[: k + 1])
     gaps = data != data if missing is None else one_for_each_item(missing, like, "missing")
     if gaps.dtype != BOOL and not getattr(missing, "untyped", False):
         raise TypeError(f"missing must be bools, not {gaps.dtype}. Compare it, as in a == -1.")
-    if whole_items := gaps.size == own.size:
-        gaps = gaps.reshape(own.shape)
-    else:
-        own = primitives.arange(data.size, device).reshape(data.shape)
-    none = HUGE if backwards else -1
-    marked = primitives.apply(np.where, gaps, none, own)
-    nearest = primitives.scan("min" if backwards else "max", marked, offsets, INT64, 0.0, backwards)
-    sources = primitives.apply(np.where, primitives.apply(np.equal, nearest, none), own, nearest)
-    if not whole_items:
-        return Nested(gather(data.reshape(data.size), sources), x.levels)
-    return select_rows(x.inside(k), sources).under(x.levels[: k + 1]).apply(data)
+    gaps = gaps.reshape(gaps.shape[:1]) if gaps.size == gaps.shape[0] else gaps
+    filled = primitives.fill_gaps(items, offsets, gaps.astype(BOOL, copy=False), backwards)
+    if innermost:
+        return Nested(filled, x.levels)
+    return select_rows(x.inside(k), filled).under(like.levels).apply(data)
 
 
 def rolling(x: Nested, size: int, op: str, axis: int | None) -> Nested:
@@ -68,45 +59,21 @@ def rolling(x: Nested, size: int, op: str, axis: int | None) -> Nested:
         raise ValueError(f"op must be 'sum', 'mean', 'min' or 'max', not {op!r}.")
     require_innermost(x, axis, "rolling")
     size, data = clip(whole_number(size, "size", 1)), x.data
+    offsets = x.levels[-1].on(data.device)
     if op in ("min", "max"):
         timed, least = is_time(data.dtype), op == "min"
         keys = ordered(data, "rolling", least) if timed else data
         require_arithmetic(keys.dtype, "rolling")
-        result = _over_windows(op, keys, x, size, keys.dtype)
+        result = primitives.rolling(keys, offsets, op, size, keys.dtype)
         return Nested(as_times(result, data, least) if timed else result, x.levels)
-    if data.dtype.kind == "m":
-        counts = reinterpreted(data, INT64)
-        spoilt = _over_windows("min", counts, x, size, INT64) == NAT
-        totals = np.where(spoilt, NAT, _over_windows("sum", counts, x, size, INT64))
-        result, dtype, working = reinterpreted(totals, data.dtype), data.dtype, INT64
-    else:
+    if data.dtype.kind != "m":
         require_arithmetic(data.dtype, "rolling")
         dtype = sum_dtype(data.dtype) if op == "sum" else float_dtype(data.dtype)
-        working = widened(dtype)
-        result = _over_windows("sum", cast(data, working), x, size, working)
+        return Nested(primitives.rolling(data, offsets, op, size, dtype), x.levels)
+    counts = reinterpreted(data, INT64)
+    lowest, totals = (primitives.rolling(counts, offsets, o, size, INT64) for o in ("min", "sum"))
+    result = reinterpreted(np.where(lowest == NAT, NAT, totals), data.dtype)
     if op == "mean":
-        level, device = x.levels[-1], data.device
-        ramp = np.minimum(primitives.arange(level.longest + 1, device)[1:], size).astype(working)
-        zeros = primitives.arange(level.count, device, 0)
-        sizes = primitives.copy_spans(ramp, Spans(zeros), level.packed(device))
-        result = primitives.apply(
-            np.divide, result, sizes.reshape((sizes.size, *[1] * (data.ndim - 1)))
-        )
-    with np.errstate(over="ignore"):
-        return Nested(result.astype(dtype, copy=False), x.levels)
-
-
-def _over_windows(op: Any, data: Buffer, x: Nested, size: int, dtype: Any) -> Buffer:
-    """With rows cut into blocks of `size`, a window is the end of one and the start of the next.
-
-    So nothing is ever subtracted, and no value reaches a window that does not hold it.
-    """
-    device, rest = data.device, neutral(op, dtype)
-    blocks = chunk(Nested(data, x.levels[-1:]), size, None, None).levels[-1].on(device)
-    starts = primitives.scan(op, data, blocks, dtype, 0.0, False)
-    ends = primitives.shift(primitives.scan(op, data, blocks, dtype, 0.0, True), blocks, 1, rest)
-    ends = primitives.shift(ends, x.levels[-1].on(device), -size, rest)
-    with np.errstate(all="ignore"):
-        return primitives.apply(
-            {"sum": np.add, "min": np.minimum, "max": np.maximum}[op], ends, starts
-        )
+        ones = primitives.full(counts.shape, np.array(1), data.device)
+        result = result / primitives.rolling(ones, offsets, "sum", size, INT64)
+    return Nested(result, x.levels)

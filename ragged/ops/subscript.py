@@ -11,7 +11,7 @@ from ..basics.rules import require_within_reach
 from ..core.nested import Nested, require_equal_levels
 from ..primitives import Buffer, arange, to_host, transfer
 from .by_arrays import select_by_arrays
-from .by_index import in_own_rows, take, within_rows, wrapped
+from .by_index import flat_indices, picked, take, within_rows, wrapped
 from .by_mask import keep_items, keep_rows
 from .by_slice import slice_rows
 from .inputs import as_buffer, as_data, as_integers
@@ -47,7 +47,8 @@ def index(x: Nested, key: Any, given: Any) -> Nested:
     elif type(key) is not tuple:
         plan = _by_ragged if type(key) is Nested else _rows
         if plan is _by_ragged and key.data.dtype != BOOL and len(key.levels) == len(x.levels):
-            return plan(x, key).apply(x.data)  # which has the key's own rows
+            k = _level_of_key(x, key)  # the result has the key's own rows, and needs no plan
+            return picked(x, k, as_integers(key.data, "indices"), key.levels[-1], key.data)
         return planned_once(plan, x, key, given).apply(x.data)
     key = tuple(map(_simplified, key))
     parts, depth = _spelled_out(key, x.ndim), len(x.levels)
@@ -174,7 +175,7 @@ def _column(x: Nested, k: int, index: Any) -> Selection:
     return select_rows(x.inside(k), flat).under(x.levels[:k])
 
 
-def _by_ragged(x: Nested, key: Nested) -> Selection:
+def _level_of_key(x: Nested, key: Nested) -> int:
     require_within_reach(x.data.device, key.data.device)
     k = len(key.levels) - 1
     if k >= len(x.levels) or len(key.data.shape) > 1 or key.rows != x.rows:
@@ -184,8 +185,14 @@ def _by_ragged(x: Nested, key: Nested) -> Selection:
         )
     if key.data.dtype == BOOL:
         require_equal_levels(x.levels[: k + 1], key.levels, "A mask")
+    else:
+        require_equal_levels(x.levels[:k], key.levels[:k], "A ragged index")
+    return k
+
+
+def _by_ragged(x: Nested, key: Nested) -> Selection:
+    k = _level_of_key(x, key)
+    if key.data.dtype == BOOL:
         return keep_items(x, k, key.data)
-    require_equal_levels(x.levels[:k], key.levels[:k], "A ragged index")
-    picks = as_integers(key.data, "indices")
-    flat = in_own_rows(x.levels[k], Nested(picks, key.levels), key.data)
+    flat = flat_indices(x.levels[k], as_integers(key.data, "indices"), key.levels[-1], key.data)
     return select_rows(x.inside(k), flat).under(key.levels)

@@ -20,7 +20,10 @@ def _work(table: Buffer, ids: Buffer | None) -> int:
 def bag_sum(
     table: Buffer, offsets: Buffer, ids: Buffer | None, weights: Buffer | None, dtype: DType
 ) -> Buffer:
-    """``Σ weights[t] * table[ids[t]]`` over each row, as a `dtype` that `table` converts to."""
+    """``Σ weights[t] * table[ids[t]]`` over each row, as a `dtype` that `table` converts to.
+
+    For this one, `ids` on the host may be int32 too.
+    """
     runner, work = run_floats if is_float(dtype) else run, _work(table, ids) + offsets.size
     return runner("bag_sum", table.device, work, table, offsets, ids, weights, dtype)
 

@@ -19,9 +19,9 @@ def reduce(
 ) -> Buffer:
     """One item of `dtype`, which is NumPy's result type for `op`, for each row.
 
-    An empty row gives the scalar `fill`. With none, sum, prod and logsumexp give their identity,
-    mean, var and std NaN, and the rest any value. The dtype of a sum may also be float64 for
-    integers, or float32 for the half types. logsumexp takes only floats.
+    An empty row gives the scalar `fill`. With none, sum, prod, any, all and logsumexp give their
+    identity, mean, var and std NaN, and the rest any value. The dtype of a sum may also be float64
+    for integers, or float32 for the half types. logsumexp takes only floats.
     """
     runner, work = run_floats if is_float(dtype) else run, data.size + offsets.size
     return runner("reduce", data.device, work, op, data, offsets, dtype, fill, ddof)
@@ -37,7 +37,7 @@ def scan(
 ) -> Buffer:
     """Running results in each row, in NumPy's `dtype` for them; with `reverse`, from its end.
 
-    Only floats are discounted: by one number, or by a buffer of their shape and widened dtype.
+    A discount is one number, or float32 or float64 of the data's shape, and the result a float.
     ``"valid"`` gives the last float that is not NaN, if there is one.
     """
     runner, work = run_floats if is_float(dtype) else run, data.size + offsets.size

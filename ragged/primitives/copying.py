@@ -12,7 +12,7 @@ from .place import Buffer, run
 
 
 def _elements(items: int, like: Buffer) -> int:
-    return items * (prod(like.shape[1:]) or 1)
+    return items if like.ndim == 1 else items * (prod(like.shape[1:]) or 1)
 
 
 def reverse(data: Buffer, offsets: Buffer) -> Buffer:

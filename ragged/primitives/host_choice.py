@@ -36,29 +36,38 @@ _numba: Any = None  # the back end, once it is imported
 _import_seconds = _IMPORT_SECONDS
 _spent: defaultdict[Hashable, float] = defaultdict(float)  # by NumPy, for want of each step
 _loading = threading.RLock()
-_eager = threading.local()
 
 
-def run(primitive: str, elements: int, arguments: tuple[Any, ...]) -> Any:
-    if forced or getattr(_eager, "on", False):
-        return _run_on(_allowed_numba(), primitive, arguments)
+class _Eager(threading.local):
+    on = False
+
+
+_eager = _Eager()
+
+
+def run(primitive: str, elements: int, arguments: tuple[Any, ...], plain: Any = None) -> Any:
+    """`plain` does the work without Numba, if the NumPy back end's function is not to."""
+    if forced or _eager.on:
+        return _run_on(_allowed_numba(), primitive, arguments, plain)
     if elements >= LARGE:
-        return _rent_or_buy(primitive, elements * _SECONDS_PER_ELEMENT, arguments)
+        return _rent_or_buy(primitive, elements * _SECONDS_PER_ELEMENT, arguments, plain)
     if _numba is not None and primitive in _numba.QUICK_TO_CALL:
         try:
             return getattr(_numba, primitive)(*arguments)
         except _numba.NotLoaded:
             pass
-    return getattr(numpy_backend, primitive)(*arguments)
+    return (plain or getattr(numpy_backend, primitive))(*arguments)
 
 
-def run_by_size(primitive: str, elements: int, arguments: tuple[Any, ...]) -> Any:
-    if forced or elements >= LARGE or getattr(_eager, "on", False):
-        return _run_on(_allowed_numba(), primitive, arguments)
-    return getattr(numpy_backend, primitive)(*arguments)
+def run_by_size(
+    primitive: str, elements: int, arguments: tuple[Any, ...], plain: Any = None
+) -> Any:
+    if forced or elements >= LARGE or _eager.on:
+        return _run_on(_allowed_numba(), primitive, arguments, plain)
+    return (plain or getattr(numpy_backend, primitive))(*arguments)
 
 
-def _run_on(numba: Any, primitive: str, arguments: tuple[Any, ...]) -> Any:
+def _run_on(numba: Any, primitive: str, arguments: tuple[Any, ...], plain: Any) -> Any:
     """Primitives are pure, so one that lacked a kernel is simply called again."""
     while numba is not None:
         try:
@@ -67,10 +76,10 @@ def _run_on(numba: Any, primitive: str, arguments: tuple[Any, ...]) -> Any:
             with _loading:
                 if not missing.load():
                     missing.compile()
-    return getattr(numpy_backend, primitive)(*arguments)
+    return (plain or getattr(numpy_backend, primitive))(*arguments)
 
 
-def _rent_or_buy(primitive: str, expected: float, arguments: tuple[Any, ...]) -> Any:
+def _rent_or_buy(primitive: str, expected: float, arguments: tuple[Any, ...], plain: Any) -> Any:
     def is_due(step: Hashable, seconds: float) -> bool:
         return _spent[step] + expected >= seconds
 
@@ -91,7 +100,7 @@ def _rent_or_buy(primitive: str, expected: float, arguments: tuple[Any, ...]) ->
                     break
                 missing.compile()
     start = time.perf_counter()
-    result = getattr(numpy_backend, primitive)(*arguments)
+    result = (plain or getattr(numpy_backend, primitive))(*arguments)
     _spent[step] += time.perf_counter() - start
     return result
 

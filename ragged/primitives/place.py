@@ -6,7 +6,8 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeAlias
+from functools import wraps
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -23,6 +24,8 @@ from . import host_choice
 
 Buffer: TypeAlias = np.ndarray | DeviceArray | Wrapped
 """A C-contiguous dense array. Axis 0 counts items."""
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Layer(Protocol):
@@ -58,6 +61,32 @@ def run_floats(primitive: str, device: str, elements: int, *arguments: Any) -> A
     return getattr(cuda, primitive)(*arguments)
 
 
+def composite(floats: bool = False) -> Callable[[F], F]:
+    """For a function of the primitives, which Numba or CUDA may replace with its own kernels.
+
+    Its first two arguments are buffers. With `floats`, its last bits depend on the back end. A
+    layer sees only the primitives, so a composite needs no backward rule.
+    """
+    choose = host_choice.run_by_size if floats else host_choice.run
+
+    def decorate(definition: Any) -> Any:
+        name = definition.__name__
+
+        @wraps(definition)
+        def call(*arguments: Any) -> Any:
+            first, second = arguments[:2]
+            if thread.layer is not None:
+                return definition(*arguments)
+            if first.device != CPU:
+                return getattr(cuda, name, definition)(*arguments)
+            result = choose(name, first.size + second.size, arguments, definition)
+            return definition(*arguments) if result is NotImplemented else result
+
+        return call
+
+    return decorate
+
+
 def apply(function: Any, *operands: Any, **options: Any) -> Any:
     """A ufunc, ``numpy.where`` or ``numpy.ndarray.astype``, of buffers and scalars."""
     large = False
@@ -70,9 +99,20 @@ def apply(function: Any, *operands: Any, **options: Any) -> Any:
                 if function is np.ndarray.astype
                 else function(*operands, **options)
             )
+    if large and function is np.where:
+        return host_choice.run("where", np.size(operands[0]), operands, _where)
     if large and getattr(function, "nout", 1) == 1:
         return elementwise.apply(function, operands, options)
     return function(*operands, **options)
+
+
+def cast(values: Buffer, dtype: Any) -> Buffer:
+    """As ``astype``, with no check, and no copy if they are `dtype` already."""
+    return values if values.dtype == dtype else apply(np.ndarray.astype, values, dtype)
+
+
+def _where(*operands: Any) -> Any:
+    return elementwise.apply(np.where, operands, {})
 
 
 def checks_later(passes: Callable[[], Buffer], message: str) -> bool:

@@ -32,7 +32,7 @@ def plan_slices(
 
 
 def extremes(values: Buffer) -> tuple[int, int]:
-    """The least and the greatest of one or more int64 values."""
+    """The least and the greatest of one or more int64 values; on the host, or int32."""
     return run("extremes", values.device, values.size, values)
 
 

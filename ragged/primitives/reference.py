@@ -230,6 +230,8 @@ def reduce(op: Fold, data: Items, offsets: Ints, dtype: Any, fill: Any, ddof: fl
     def fold(row: Items) -> Any:
         if not row and fill is not None:
             return fill
+        if op in ("any", "all"):
+            return any(row) if op == "any" else all(row)
         if op in ("sum", "prod", "logsumexp"):
             return sum(row) if op == "sum" else math.prod(row) if op == "prod" else _logsumexp(row)
         if not row:

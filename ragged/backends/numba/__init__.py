@@ -4,18 +4,23 @@ A primitive raises `NotLoaded` if it lacks a kernel. Its caller decides whether 
 """
 
 from ..numpy import all_equal, arange, end_steps, full, isin, join, plan_spans
-from .bags import bag_argmax, bag_dot, bag_spread, bag_sum, softmax_gradient
-from .choosing import compress, locate, number, ranked, top
+from .bags import bag_dot, bag_spread, bag_sum, softmax_gradient
 from .compiling import NotLoaded, compiler_is_started, start_compiler
-from .indices import bincount, extremes, gather, nonzero, scatter, search_rows, searchsorted
+from .finding import bag_argmax, find
+from .flags import compress, nonzero, plan_flags, run_starts, where
+from .indices import extremes, gather, scatter, search_rows, searchsorted
 from .interleave import interleave
+from .numbering import locate, number, pick
 from .packing import copy_spans, spread, unpad
 from .padding import mask, pad, realign
 from .plan import plan_lengths, plan_rows, plan_slices
+from .ranks import interpolate, ranked, top
 from .reduce import reduce
 from .scan import scan
+from .series import fill_gaps, rolling
 from .softmax import softmax
 from .sort import sort
+from .tallies import bincount, histograms, sum_across
 from .within_rows import reverse, shift, windows
 
 # These beat NumPy on small arrays too, if their kernels are already loaded.
@@ -39,9 +44,13 @@ __all__ = [
     "copy_spans",
     "end_steps",
     "extremes",
+    "fill_gaps",
+    "find",
     "full",
     "gather",
+    "histograms",
     "interleave",
+    "interpolate",
     "isin",
     "join",
     "locate",
@@ -49,6 +58,8 @@ __all__ = [
     "nonzero",
     "number",
     "pad",
+    "pick",
+    "plan_flags",
     "plan_lengths",
     "plan_rows",
     "plan_slices",
@@ -57,6 +68,8 @@ __all__ = [
     "realign",
     "reduce",
     "reverse",
+    "rolling",
+    "run_starts",
     "scan",
     "scatter",
     "search_rows",
@@ -67,7 +80,9 @@ __all__ = [
     "sort",
     "spread",
     "start_compiler",
+    "sum_across",
     "top",
     "unpad",
+    "where",
     "windows",
 ]

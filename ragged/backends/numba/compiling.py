@@ -88,6 +88,11 @@ def in_any_order(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, fastmath={"reassoc"}, **_OPTIONS)(function))
 
 
+def contracted(function: F) -> F:
+    """A product and the sum that follows may round once, as one instruction."""
+    return cast(F, register_jitable(forceinline=True, fastmath={"contract"}, **_OPTIONS)(function))
+
+
 def compiler_is_started() -> bool:
     return _started
 

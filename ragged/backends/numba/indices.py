@@ -9,13 +9,14 @@ from ...basics.layouts import item_bytes
 from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty, empty_items
+from .arithmetic import bits, less
 from .compiling import Compiled, Kernel
-from .raw import items_at, lane_of, load, store
+from .raw import count_bits, items_at, lane_of, load, prefetch, store
 from .runs import copy_item
 from .schedule import CACHED_BYTES, write_shares
+from .vectors import LANES, read
 
 _SEARCH_COST = 64  # a search takes about as long as this many bytes
-_BYTE = np.dtype(np.uint8)
 
 
 def gather(data: np.ndarray, indices: np.ndarray, distinct: bool) -> np.ndarray:
@@ -62,38 +63,33 @@ def _scatter(lane: int) -> Compiled:
     return copy
 
 
-def nonzero(flags: np.ndarray, count: int | None) -> np.ndarray:
-    find, parts = _nonzero(), threads.slices(len(flags), 8 * len(flags))
-    bounds = np.cumsum([0, *(np.count_nonzero(flags[part]) for part in parts)]).tolist()
-    out = empty((bounds[-1],), INT64)
-    threads.run_kernel(
-        lambda i: find(out, bounds[i], bounds[i + 1], flags, parts[i].start, parts[i].stop),
-        range(len(parts)),
-    )
+def searchsorted(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    out, search = empty(keys.shape, INT64), _search()
+    parts = threads.slices(len(keys), _SEARCH_COST * len(keys))
+    threads.run_kernel(lambda p: search(out, values, len(values), keys, p.start, p.stop), parts)
     return out
 
 
 @Kernel
-def _nonzero() -> Compiled:
-    """Writes every index and steps past only the true ones, so that no branch depends on a flag."""
+def _search() -> Compiled:
+    """Keys are mostly in order, so each search sets out from the last, in growing steps."""
 
-    def find(out: int, found: int, most: int, flags: int, i: int, last: int) -> None:
-        while (found < most) & (i < last):
-            store(out, found, i)
-            found += items_at(flags, _BYTE)[i] != 0
-            i += 1
+    def search(out: int, values: int, count: int, keys: int, first: int, last: int) -> None:
+        low, before = 0, load(keys, first) if first < last else 0
+        for i in range(first, last):
+            key, left = load(keys, i), LANES
+            low, before = low if key >= before else 0, key
+            prefetch(values + 8 * low + 4096)
+            while low + left <= count and load(values, low + left - 1) < key:
+                low, left = low + left, 2 * left
+            left = min(left, count - low)
+            while left > LANES:
+                half = left >> 1
+                low, left = low + (left - half) * (load(values, low + half) < key), half
+            low += count_bits(bits(less(read(items_at(values, INT64), low, left, key), key)))
+            store(out, i, low)
 
-    return find
-
-
-def searchsorted(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    out = empty(keys.shape, INT64)
-
-    def search(part: slice) -> None:
-        out[part] = values.searchsorted(keys[part])
-
-    threads.run_kernel(search, threads.slices(len(keys), _SEARCH_COST * len(keys)))
-    return out
+    return search
 
 
 def search_rows(
@@ -140,26 +136,9 @@ def _search_rows(dtype: DType, right: bool) -> Compiled:
 def extremes(values: np.ndarray) -> tuple[int, int]:
     """A cacheful at a time, so that memory is read once."""
     found: list[tuple[int, int]] = []
-    step = CACHED_BYTES // 4
+    step = 2 * CACHED_BYTES // values.itemsize
     threads.run(
         lambda i: found.append(numpy_backend.extremes(values[i : i + step])),
         range(0, len(values), step),
     )
     return min(least for least, _ in found), max(greatest for _, greatest in found)
-
-
-def bincount(keys: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndarray:
-    if weights is not None:
-        return numpy_backend.bincount(keys, weights, size)
-    count, out = _count(), numpy_backend.full((size,), np.zeros((), INT64))
-    count(out, keys, len(keys))
-    return out
-
-
-@Kernel
-def _count() -> Compiled:
-    def count(out: int, keys: int, total: int) -> None:
-        for i in range(total):
-            store(out, load(keys, i), load(out, load(keys, i)) + 1)
-
-    return count

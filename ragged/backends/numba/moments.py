@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from ...basics.dtypes import FLOAT64, DType, widened
-from .. import threads
-from ..host_memory import empty
+from .arithmetic import add, choose, divide, higher, multiply, root, subtract, total
 from .compiling import Compiled, Kernel
 from .folds import sum_run
-from .raw import items_at, load, prefetch_ahead
-from .schedule import long_rows, row_shares
-from .vectors import add, lanes, multiply_floats, read, total
+from .raw import items_at, prefetch_ahead
+from .schedule import long_rows, run_at
+from .tiles import DOWN, first_items, for_each_row, inside, measure, read_tile
+from .vectors import LANES, converted, read, repeated, write
+
+_STEP = 2 * LANES  # so that one addition need not wait for the last
 
 
 def moments(
@@ -21,27 +23,20 @@ def moments(
 ) -> np.ndarray:
     """`op` is mean, var or std, and `data` is not empty."""
     data, width = data.astype(widened(data.dtype), copy=False), data.size // len(data)
-    pieces = long_rows(data, offsets)
-
-    def measure(op: str, runs: Any, parts: list[slice], dtype: DType, ddof: float) -> np.ndarray:
-        kernel = (_of_scalars if width == 1 else _of_items)(op != "mean", data.dtype, dtype)
-        out = empty((len(runs[1]), *data.shape[1:]), dtype)
-        given = (out, data, *runs, pieces.longest, np.array(ddof, FLOAT64), op == "std", width)
-        threads.run_kernel(lambda p: kernel(*given, np.empty(2 * width), p.start, p.stop), parts)
-        return out
-
-    out = measure(op, (offsets, offsets[1:]), row_shares(data, offsets), widened(dtype), ddof)
-    if len(pieces.rows):
-        runs, parts = (pieces.starts, pieces.stops), pieces.shares(data)
-        sizes = (pieces.stops - pieces.starts).reshape(-1, *[1] * (data.ndim - 1))
-        lengths, means = (
-            np.add.reduceat(sizes, pieces.firsts),
-            measure("mean", runs, parts, FLOAT64, 0),
-        )
+    variant, scratch = (op != "mean", data.dtype, widened(dtype)), 2 * width * (width > 1)
+    kernel, lost = (_of_scalars if width == 1 else _of_items)(*variant), np.array(ddof, FLOAT64)
+    given = variant[2], data, offsets, lost, op == "std", 0, width
+    out = for_each_row(kernel, partial(_of_tiles, *variant), *given, scratch=scratch)
+    if pieces := long_rows(data, offsets):
+        runs, column = pieces.runs, (-1, *[1] * (data.ndim - 1))
+        pairs = np.empty((len(runs.stops), *data.shape[1:], 2))
+        runs.results(kernel, variant[2], data, np.zeros(1), False, pairs, width, scratch=scratch)
+        means, variances = pairs[..., 0], pairs[..., 1]
+        sizes = (runs.stops - runs.starts).reshape(column)
+        lengths = np.add.reduceat(sizes, pieces.firsts)
         result = np.add.reduceat(sizes * means, pieces.firsts) / lengths
         if op != "mean":
-            apart = means - result.repeat(np.diff(pieces.firsts, append=len(means)), 0)
-            squares = sizes * (measure("var", runs, parts, FLOAT64, 0) + apart * apart)
+            squares = sizes * (variances + np.square(means - pieces.spread(result)))
             result = np.add.reduceat(squares, pieces.firsts) / np.maximum(lengths - ddof, 0)
         out[pieces.rows] = np.sqrt(result) if op == "std" else result
     return out.astype(dtype, copy=False)
@@ -49,40 +44,72 @@ def moments(
 
 @Kernel
 def _of_scalars(spread: bool, source: DType, dtype: DType) -> Compiled:
-    def measure(
-        out: int, data: int, starts: int, stops: int, longest: int, ddof: int, root: int,
-        width: int, scratch: int, first: int, last: int,
-    ) -> None:  # fmt: skip
-        items, lost, n = items_at(data, source), items_at(ddof, FLOAT64)[0], lanes(0.0)
-        for row in range(first, last):
-            start, stop = load(starts, row), load(stops, row)
-            stop = stop if stop - start <= longest else start
-            result = sum_run(items, start, stop, 0.0) / (stop - start)
-            if spread:
-                squares, at = read(items, 0, 0, 0.0), start
-                while at < stop:  # lanes past the row's end hold the mean, and add nothing
-                    apart = add(read(items, at, stop - at, result), -result)
-                    squares, at = add(squares, multiply_floats(apart, apart)), at + n
-                result = total(squares) / max(stop - start - lost, 0.0)
-                result = np.sqrt(result) if root else result
-            items_at(out, dtype)[row] = result if stop > start else np.nan
+    """`pairs`, unless it is 0, gets each mean and result unrounded."""
 
-    return measure
+    def each(
+        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
+        ddof: int, rooted: int, pairs: int, width: int,
+    ) -> None:  # fmt: skip
+        items, lost = items_at(data, source), items_at(ddof, FLOAT64)[0]
+        for row in range(first, last):
+            start, stop = run_at(starts, stops, longest, row)
+            result = mean = sum_run(items, start, stop, 0.0) / (stop - start)
+            if spread:
+                squares, means, at = repeated(0.0, _STEP), repeated(mean, _STEP), start
+                while stop - at > _STEP:
+                    apart = subtract(read(items, at, _STEP, means), means)
+                    squares, at = add(squares, multiply(apart, apart)), at + _STEP
+                apart = subtract(read(items, at, stop - at, means), means)
+                result = total(add(squares, multiply(apart, apart)))
+                result /= max(stop - start - lost, 0.0)
+                result = np.sqrt(result) if rooted else result
+            items_at(out, dtype)[row] = result if stop > start else np.nan
+            if pairs:
+                items_at(pairs, FLOAT64)[2 * row] = mean
+                items_at(pairs, FLOAT64)[2 * row + 1] = result
+
+    return each
+
+
+@Kernel
+def _of_tiles(spread: bool, source: DType, dtype: DType) -> Compiled:
+    sum_down = DOWN["sum"]
+
+    def each(
+        out: int, data: int, offsets: int, left: int, first: int, last: int,
+        ddof: int, rooted: int, pairs: int, width: int,
+    ) -> None:  # fmt: skip
+        items, lost = items_at(data, source), items_at(ddof, FLOAT64)[0]
+        for row in range(first, last, LANES):
+            sizes = measure(items, offsets, row, left)
+            tile, counts = read_tile(items, offsets, row, sizes, 0), converted(sizes, 0.0)
+            if spread:  # about one of so few items, a single pass loses three bits at most
+                pivots = first_items(tile)
+                tile = choose(inside(sizes), tile, pivots)
+                apart = subtract(converted(tile, 0.0), converted(pivots, 0.0))
+                sums, squares = sum_down(apart), sum_down(multiply(apart, apart))
+                squares = subtract(squares, multiply(divide(sums, counts), sums))
+                result = divide(squares, higher(subtract(counts, lost), 0.0))
+                result = root(result) if rooted else result
+            else:
+                result = divide(sum_down(converted(tile, 0.0)), counts)
+            write(items_at(out, dtype), row, LANES, result)
+
+    return each
 
 
 @Kernel
 def _of_items(spread: bool, source: DType, dtype: DType) -> Compiled:
     size = source.itemsize
 
-    def measure(
-        out: int, data: int, starts: int, stops: int, longest: int, ddof: int, root: int,
-        width: int, scratch: int, first: int, last: int,
+    def each(
+        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
+        ddof: int, rooted: int, pairs: int, width: int, scratch: int,
     ) -> None:  # fmt: skip
         means, squares = items_at(scratch, FLOAT64), items_at(scratch + 8 * width, FLOAT64)
         item, lost = width * size, items_at(ddof, FLOAT64)[0]
         for row in range(first, last):
-            start, stop = load(starts, row), load(stops, row)
-            stop = stop if stop - start <= longest else start
+            start, stop = run_at(starts, stops, longest, row)
             for k in range(width):
                 means[k] = squares[k] = 0.0
             for t in range(start, stop):
@@ -96,9 +123,12 @@ def _of_items(spread: bool, source: DType, dtype: DType) -> Compiled:
                     apart = items_at(data + t * item, source)[k] - means[k]
                     squares[k] += apart * apart
             for k in range(width):
-                result = means[k]
+                result, at = means[k], row * width + k
                 if spread and stop > start:
                     result = squares[k] / max(stop - start - lost, 0.0)
-                items_at(out, dtype)[row * width + k] = np.sqrt(result) if root else result
+                items_at(out, dtype)[at] = np.sqrt(result) if rooted else result
+                if pairs:
+                    items_at(pairs, FLOAT64)[2 * at] = means[k]
+                    items_at(pairs, FLOAT64)[2 * at + 1] = result
 
-    return measure
+    return each

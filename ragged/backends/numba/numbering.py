@@ -1,4 +1,4 @@
-"""Numbering items, and choosing some of them without sorting the rest."""
+"""Positions in rows: making them, and following them."""
 
 from __future__ import annotations
 
@@ -6,19 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ...basics.dtypes import FLOAT64, INT64, DType, widened
-from ...basics.layouts import Packed, Spans, item_bytes
-from .. import threads
+from ...basics.dtypes import INT64
+from ...basics.layouts import Packed, item_bytes
 from ..host_memory import empty, empty_items
-from .compiling import Compiled, Kernel, inlined
-from .packing import copy_spans
-from .raw import items_at, lane_of, load, store
-from .runs import copy_item
-from .schedule import SHORT, row_shares, write_shares
-from .sort import sort
-
-_BYTE = np.dtype(np.uint8)
-_MOST_INSERTED = 64  # beyond this many of a row, sorting is quicker
+from .compiling import Compiled, Kernel
+from .raw import items_at, keep_rolled, lane_of, load, store, unguessed
+from .runs import copy_item, whole_item
+from .schedule import SHORT, write_shares
 
 
 def number(rows: Packed[np.ndarray], starts: np.ndarray | int, stride: int) -> np.ndarray:
@@ -85,142 +79,39 @@ def _locate() -> Compiled:
     return write
 
 
-def compress(data: np.ndarray, flags: np.ndarray, count: int) -> np.ndarray:
-    out, item = empty_items(count, data), item_bytes(data)
-    if out.nbytes:
-        copy, parts = _compress(lane_of(item)), threads.slices(len(flags), data.nbytes)
-        bounds = np.cumsum([0, *(np.count_nonzero(flags[part]) for part in parts[:-1])]).tolist()
-        bounds.append(count)
-        threads.run_kernel(
-            lambda i: copy(out, data, flags, item, parts[i].start, bounds[i], bounds[i + 1]),
-            range(len(parts)),
-        )
-    return out
+def pick(
+    data: np.ndarray, offsets: np.ndarray, picks: np.ndarray, rows: np.ndarray | None,
+    fill: np.ndarray | None,
+) -> Any:  # fmt: skip
+    if not data.nbytes or not len(picks):
+        return NotImplemented
+    out, item, missed = empty_items(len(picks), data), item_bytes(data), np.zeros(1, INT64)
+    rest = data if fill is None else whole_item(fill, data.shape[1:])
+    given = out, data, item, offsets, picks, 0 if rows is None else rows, rest, missed
+    write, start = _pick(lane_of(item), rows is None), int if rows is None else rows.item
+    write_shares(write, given, start, len(offsets) - 1, item, out.nbytes)
+    return None if fill is None and missed[0] else out
 
 
 @Kernel
-def _compress(lane: int) -> Compiled:
-    """Small items are all written, and only the kept ones stepped past, so no branch is guessed."""
+def _pick(lane: int, one_each: bool) -> Compiled:
+    def write(
+        out: int, data: int, item: int, offsets: int, picks: int, rows: int, fill: int, missed: int,
+        first: int, last: int, begin: int, end: int,
+    ) -> None:  # fmt: skip
+        item, misses = lane or item, False
+        begin, end = begin // item, end // item
+        for row in range(begin if one_each else first, end if one_each else last):
+            items, length = load(offsets, row), load(offsets, row + 1) - load(offsets, row)
+            low = row if one_each else max(load(rows, row), begin)
+            for t in range(low, low + 1 if one_each else min(load(rows, row + 1), end)):
+                at = load(picks, t) + (length & load(picks, t) >> 63)
+                inside = np.uint64(at) < np.uint64(length)
+                source = unguessed(inside, data + (items + at) * item, fill)
+                copy_item(out + t * item, source, item, lane)
+                misses |= not inside
+                keep_rolled(t)
+        if misses:
+            store(missed, 0, 1)
 
-    def copy(out: int, data: int, flags: int, item: int, i: int, found: int, most: int) -> None:
-        item = lane or item
-        while found < most:
-            kept = items_at(flags, _BYTE)[i] != 0
-            if lane or kept:
-                copy_item(out + found * item, data + i * item, item, lane)
-            found += kept
-            i += 1
-
-    return copy
-
-
-def top(
-    data: np.ndarray, offsets: np.ndarray, longest: int, kept: Packed[np.ndarray], most: int,
-    descending: bool,
-) -> np.ndarray:  # fmt: skip
-    if most > _MOST_INSERTED or not kept.total:
-        return copy_spans(sort(data, offsets, longest, descending, True), Spans(offsets[:-1]), kept)
-    keys, out = data.astype(widened(data.dtype), copy=False), empty((kept.total,), INT64)
-    choose, given = _top(keys.dtype, descending), (out, keys, offsets, kept.offsets)
-    threads.run_kernel(
-        lambda part: choose(*given, np.empty(most, keys.dtype), part.start, part.stop),
-        row_shares(keys, offsets),
-    )
-    return out
-
-
-@inlined
-def _is_before(x: Any, y: Any, descending: bool) -> Any:
-    return (x > y if descending else x < y) | ((y != y) & (x == x))
-
-
-@Kernel
-def _top(dtype: DType, descending: bool) -> Compiled:
-    """The best so far are kept in order. Most items are only compared with the last of them."""
-    size = dtype.itemsize
-
-    def choose(
-        out: int, data: int, offsets: int, kept: int, scratch: int, first: int, last: int
-    ) -> None:
-        best = items_at(scratch, dtype)
-        for row in range(first, last):
-            items = items_at(data + load(offsets, row) * size, dtype)
-            found, count = out + 8 * load(kept, row), load(kept, row + 1) - load(kept, row)
-            worst = best[0]
-            for t in range(load(offsets, row + 1) - load(offsets, row) if count else 0):
-                x = items[t]
-                if t < count or _is_before(x, worst, descending):
-                    at = min(t, count - 1)
-                    while at and _is_before(x, best[at - 1], descending):
-                        best[at] = best[at - 1]
-                        store(found, at, load(found, at - 1))
-                        at -= 1
-                    best[at] = x
-                    store(found, at, t)
-                    worst = best[count - 1]
-
-    return choose
-
-
-def ranked(data: np.ndarray, offsets: np.ndarray, longest: int, q: float) -> np.ndarray:
-    keys = data.astype(widened(data.dtype), copy=False)
-    out = empty((len(offsets) - 1, 3), keys.dtype)
-    choose, given = _ranked(keys.dtype), (out, keys, offsets, np.array(q, FLOAT64))
-    threads.run_kernel(
-        lambda part: choose(*given, np.empty(longest, keys.dtype), part.start, part.stop),
-        row_shares(keys, offsets),
-    )
-    return out.astype(data.dtype, copy=False)
-
-
-@Kernel
-def _ranked(dtype: DType) -> Compiled:
-    """Quickselect with no branch on a value: each round counts, and then keeps one side."""
-    size = dtype.itemsize
-
-    def choose(
-        out: int, data: int, offsets: int, q: int, scratch: int, first: int, last: int
-    ) -> None:
-        kept = items_at(scratch, dtype)
-        for row in range(first, last):
-            count, to = (
-                load(offsets, row + 1) - load(offsets, row),
-                items_at(out + 3 * row * size, dtype),
-            )
-            if not count:
-                to[0] = to[1] = to[2] = items_at(data, dtype)[0]
-                continue
-            items = items_at(data + load(offsets, row) * size, dtype)
-            rank, greatest, nans = int((count - 1) * items_at(q, FLOAT64)[0]), items[0], 0
-            for t in range(count):
-                greatest, nans = max(greatest, items[t]), nans + (items[t] != items[t])
-            for t in range(count if nans else 0):
-                greatest = items[t] if items[t] != items[t] else greatest
-            pivot, above, seed = greatest, greatest, count
-            while not nans:
-                seed = seed * 6364136223846793005 + 1442695040888963407
-                a, b, c = items[0], items[((seed >> 33 & 0xFFFFFF) * count) >> 24], items[count - 1]
-                pivot, less, same = b if count < 16 else max(min(a, b), min(max(a, b), c)), 0, 0
-                for t in range(count):
-                    less, same = less + (items[t] < pivot), same + (items[t] == pivot)
-                if less <= rank < less + same:
-                    if rank + 1 < less + same:
-                        above = pivot
-                    for t in range(count if rank + 1 == less + same else 0):
-                        above = min(above, items[t] if items[t] > pivot else above)
-                    break
-                found = 0
-                if rank < less:
-                    above = pivot
-                    for t in range(count):
-                        x = kept[found] = items[t]
-                        found += x < pivot
-                else:
-                    rank -= less + same
-                    for t in range(count):
-                        x = kept[found] = items[t]
-                        found += x > pivot
-                items, count = kept, found
-            to[0], to[1], to[2] = pivot, above, greatest
-
-    return choose
+    return write

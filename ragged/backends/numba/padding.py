@@ -11,8 +11,8 @@ from ...basics.layouts import Cut, Grid, Move, Packed, item_bytes
 from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty
-from .compiling import Compiled, Kernel, inlined
-from .raw import lane_of, load
+from .compiling import Compiled, Kernel
+from .raw import lane_of, load, unguessed
 from .runs import copy_item, copy_run, fill_run, pattern_of, stride_items, stride_lanes, whole_item
 from .schedule import ROW_COST, write_shares
 
@@ -52,7 +52,7 @@ def pad(
         item = out.nbytes // grid.rows
         write = _end_items(lane_of(item))
         arguments = (out, item, data, offsets, cut.keep_end, whole_item(fill, shape))
-        parts = threads.slices(grid.rows, grid.rows * (item + ROW_COST))
+        parts = threads.slices(grid.rows, grid.rows * (item + ROW_COST // 2))
         threads.run_kernel(lambda part: write(*arguments, part.start, part.stop), parts)
     elif grid.time_major:
         write = _pad_columns(lane_of(item_bytes(data)))
@@ -84,12 +84,6 @@ def _pad_rows() -> Compiled:
     return write
 
 
-@inlined
-def _either(inside: bool, source: int, otherwise: int) -> int:
-    """By a mask, because a branch here would be mispredicted."""
-    return otherwise + ((source - otherwise) & -int(inside))
-
-
 @Kernel
 def _end_items(lane: int) -> Compiled:
     def write(
@@ -100,7 +94,7 @@ def _end_items(lane: int) -> Compiled:
         for row in range(first, last):
             filled = load(offsets, row) < load(offsets, row + 1)
             source = data + (load(offsets, row + keep_end) - keep_end) * item
-            copy_item(out + row * item, _either(filled, source, fill), item, lane)
+            copy_item(out + row * item, unguessed(filled, source, fill), item, lane)
 
     return write
 
@@ -121,7 +115,7 @@ def _pad_columns(lane: int) -> Compiled:
                     kept = min(stop - start, limit)
                     j = t - (width - kept & -at_end)
                     source = data + (start + (stop - kept - start & -keep_end) + j) * item
-                    source = _either((j >= 0) & (j < kept), source, fill)
+                    source = unguessed((j >= 0) & (j < kept), source, fill)
                     copy_item(out + (t * rows + row) * item, source, item, lane)
             low = high
 
@@ -218,10 +212,10 @@ def _realign_columns(lane: int, reverse: bool) -> Compiled:
                     length = load(offsets, row + 1) - load(offsets, row)
                     column, j = data + (origin + row) * item, t - (width - length & -to_end)
                     if reverse:
-                        source = column + _either(t < length, length - 1 - t, t) * rows * item
+                        source = column + unguessed(t < length, length - 1 - t, t) * rows * item
                     else:
                         source = column + (j + (width - length & -from_end)) * rows * item
-                        source = _either((j >= 0) & (j < length), source, zeros)
+                        source = unguessed((j >= 0) & (j < length), source, zeros)
                     copy_item(out + (t * rows + origin + row) * item, source, item, lane)
             low = high
 

@@ -115,6 +115,8 @@ keep_rolled = _emitted(types.void(_int64), _emit_opaque)
 keep_apart = _emitted(types.void(_int64), _emit_apart)
 load = _emitted(_int64(_int64, _int64), _emit_load)  # int64s[index]
 store = _emitted(types.void(_int64, _int64, _int64), _emit_store)
+count_bits = _emitted(_int64(_int64), lambda builder, x: builder.ctpop(x))
+lowest_bit = _emitted(_int64(_int64), lambda b, x: b.cttz(x, cgutils.false_bit))  # 64 for none
 memcpy = _emitted(types.void(_int64, _int64, _int64), _emit_memcpy)
 stream_line = _emitted(types.void(_int64, _int64), _emit_stream)
 # Other threads may not see streamed lines until after this. Its argument is not used.
@@ -138,20 +140,28 @@ def _type_items(_: Any, at: Any, dtype: Any) -> Any:
     return types.CPointer(kind)(_int64, dtype), generate
 
 
-def _type_scratch(_: Any, count: Any) -> Any:
-    def generate(context: Any, builder: Any, *_: Any) -> Any:
-        return cgutils.alloca_once(builder, cgutils.int32_t, count.literal_value)
+def _type_stack(_: Any, like: Any, count: Any) -> Any:
+    kind = types.unliteral(like)
 
-    return types.CPointer(types.int32)(count), generate
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(kind), count.literal_value)
+
+    return types.CPointer(kind)(kind, count), generate
 
 
 items_at = intrinsic(_type_items)  # a pointer to items of a constant dtype
-scratch_int32s = intrinsic(prefer_literal=True)(_type_scratch)  # a constant number, on the stack
+on_stack = intrinsic(prefer_literal=True)(_type_stack)  # a constant number of a scalar's type
 
 
 def lane_of(item: int) -> int:
     """An item's size if one instruction can move it, or else 0."""
     return item if item in (1, 2, 4, 8) else 0
+
+
+@inlined
+def unguessed(condition: Any, x: int, otherwise: int) -> int:
+    """A choice by a mask, for where a branch would be mispredicted."""
+    return otherwise + ((x - otherwise) & -int(condition))
 
 
 @inlined

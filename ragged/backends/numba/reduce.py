@@ -7,21 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from ...basics.dtypes import FLOAT32, INT64, DType, is_float, widened
+from ...basics.dtypes import BOOL, FLOAT32, DType, is_float, widened
 from ...basics.layouts import Fold, Packed
 from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty
 from ..numpy.reduce import Steps
-from .bags import bag_sum, locate_items
+from .bags import bag_sum
 from .compiling import Compiled, Kernel
 from .exponentials import of_rows
-from .folds import fold, fold_pieces, fold_rows
+from .finding import any_or_all, locate_extremes
+from .flags import count_flags
+from .folds import fold
 from .moments import moments
 from .packing import spread
-from .raw import items_at, lane_of, load, store
+from .raw import lane_of, load, unguessed
 from .runs import copy_item, whole_item
-from .schedule import CACHED_BYTES, ROW_COST, SHORT, long_rows, row_shares
+from .schedule import CACHED_BYTES, ROW_COST, row_shares
 
 
 def _spread(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -59,13 +61,14 @@ def reduce(
         return numpy_backend.reduce(op, data, offsets, dtype, fill, ddof)
     item, wide = dtype.itemsize * (data.size // len(data)), data.size > len(data)
     mend = None if fill is None else _fill_empty_rows(lane_of(item))
+    if data.dtype == BOOL and op in ("min", "max"):
+        op = "all" if op == "min" else "any"
     if op in ("argmin", "argmax"):
-        values = data.astype(widened(data.dtype), copy=False)
-        out = (
-            locate_items(op, values, offsets, None)
-            if data.ndim > 1
-            else _locate(op, values, offsets)
-        )
+        out = locate_extremes(op, data, offsets)
+    elif op in ("any", "all") and not wide:
+        out = any_or_all(op, data, offsets)
+    elif op == "sum" and data.dtype == BOOL and not wide:
+        out = count_flags(data, offsets).astype(dtype, copy=False)
     elif op in ("sum", "mean") and wide and is_float(dtype):
         out = bag_sum(data, offsets, None, None, dtype if op == "sum" else widened(dtype))
         if op == "mean":
@@ -76,9 +79,7 @@ def reduce(
         with np.errstate(all="ignore"):
             out = moments(op, data, offsets, dtype, ddof)
     elif op == "logsumexp" and dtype == FLOAT32:
-        out = of_rows(
-            op, data, offsets, lambda x: STEPS.reduce(op, x, np.array([0, len(x)]), dtype)
-        )
+        out = of_rows(op, data, offsets)
     elif op == "logsumexp":
         out = empty((len(offsets) - 1, *data.shape[1:]), dtype)
 
@@ -99,56 +100,8 @@ def reduce(
 def _fill_empty_rows(lane: int) -> Compiled:
     def mend(out: int, offsets: int, fill: int, item: int, first: int, last: int) -> None:
         for row in range(first, last):
-            if load(offsets, row) == load(offsets, row + 1):
-                copy_item(out + row * item, fill, item, lane)
+            to, is_empty = out + row * item, load(offsets, row) == load(offsets, row + 1)
+            if lane or is_empty:
+                copy_item(to, unguessed(is_empty, fill, to), item, lane)
 
     return mend
-
-
-def _locate(op: str, data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    search = _find(data.dtype)
-    pieces = long_rows(data, offsets)
-    given = op[3:], data, offsets, data.dtype
-    best = fold(*given) if data.dtype.kind == "b" else fold_rows(*given, pieces.longest)
-    out = empty(best.shape, INT64)
-
-    def find(part: slice) -> None:
-        search(out, data, len(data), offsets, pieces.longest, best, part.start, part.stop)
-
-    threads.run_kernel(find, row_shares(data, offsets))
-    if len(pieces.rows):  # only the best piece of a long row is searched
-        locate, folded = getattr(np, op), fold_pieces(op[3:], data, pieces, data.dtype)
-        for row, first, end in zip(
-            pieces.rows, pieces.firsts, [*pieces.firsts[1:], len(folded)], strict=True
-        ):
-            piece = first + locate(folded[first:end])
-            start, stop = pieces.starts[piece], pieces.stops[piece]
-            out[row] = start - offsets[row] + locate(data[start:stop])
-    return out
-
-
-@Kernel
-def _find(dtype: DType) -> Compiled:
-    """Where each row up to `longest` first holds its `best` value, or NaN."""
-
-    def find(
-        out: int, data: int, total: int, offsets: int, longest: int, best: int,
-        first: int, last: int,
-    ) -> None:  # fmt: skip
-        items = items_at(data, dtype)
-        for row in range(first, last):
-            start, wanted, found = load(offsets, row), items_at(best, dtype)[row], 0
-            length = load(offsets, row + 1) - start
-            if length <= SHORT and start + SHORT <= total:
-                for t in range(SHORT - 1, -1, -1):  # the next row's matches give way to this one's
-                    x = items[start + t]
-                    found = t if (x == wanted) | (x != x) else found
-            elif length <= longest:
-                for t in range(length):
-                    x = items[start + t]
-                    if x == wanted or x != x:
-                        found = t
-                        break
-            store(out, row, found)
-
-    return find

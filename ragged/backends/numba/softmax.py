@@ -1,4 +1,4 @@
-"""Softmax, a cacheful of rows at a time. NumPy's SIMD exponential does the middle."""
+"""Softmax. For float64, NumPy's SIMD exponential does the middle, a cacheful at a time."""
 
 from __future__ import annotations
 
@@ -9,25 +9,24 @@ import numpy as np
 from ...basics.dtypes import FLOAT32, FLOAT64, DType, widened
 from .. import threads
 from ..host_memory import empty
+from .arithmetic import add, multiply
 from .compiling import Compiled, Kernel
 from .exponentials import of_rows
 from .folds import max_run, sum_run
 from .raw import items_at, load, prefetch_ahead, prefetch_next_block
 from .reduce import STEPS, by_cachefuls
-from .schedule import CACHED_BYTES, long_rows, row_shares
-from .vectors import add, address, lanes, multiply_floats, read, write
+from .schedule import CACHED_BYTES, long_rows, piece_size, row_shares
+from .vectors import address, lanes, read, write
 
 
 def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
     if not data.size:
         return STEPS.softmax(data, offsets, log)
-    general = _log_softmax if log else _softmax
     if widened(data.dtype) != FLOAT32:
-        return general(data, offsets)
+        return (_log_softmax if log else _softmax)(data, offsets)
     values, op = data.astype(FLOAT32, copy=False), "log_softmax" if log else "softmax"
-    out = of_rows(op, values, offsets, lambda row: general(row, np.array([0, len(row)])))
     with np.errstate(over="ignore"):
-        return out.astype(data.dtype, copy=False)
+        return of_rows(op, values, offsets).astype(data.dtype, copy=False)
 
 
 def _softmax(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -36,7 +35,7 @@ def _softmax(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     subtract_peaks, normalise = (kernel(dtype) for kernel in kernels)
     values = data.astype(dtype, copy=False).reshape(-1 if width == 1 else (-1, width))
     out = empty(values.shape, dtype)
-    long = long_rows(values, offsets)
+    long = set(pieces.rows.tolist() if (pieces := long_rows(values, offsets)) else ())
 
     def short_rows(part: slice) -> None:
         own, rows = offsets[part.start : part.stop + 1], part.stop - part.start
@@ -53,14 +52,11 @@ def _softmax(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
     # Each long row is a share of its own, which all threads then work on.
     shares = row_shares(values, offsets, max(1, values.nbytes // CACHED_BYTES))
-    cuts = np.unique(
-        [*(part.start for part in shares), len(offsets) - 1, *long.rows, *long.rows + 1]
-    )
-    skipped = set(long.rows.tolist())
-    threads.run(short_rows, [slice(a, b) for a, b in pairwise(cuts.tolist()) if a not in skipped])
-    for row in skipped:
+    cuts = {*(part.start for part in shares), len(offsets) - 1, *long, *(row + 1 for row in long)}
+    threads.run(short_rows, [slice(a, b) for a, b in pairwise(sorted(cuts)) if a not in long])
+    for row in long:
         items = slice(offsets[row], offsets[row + 1])
-        _one_long_row(out[items], values[items], long.longest)
+        _one_long_row(out[items], values[items], piece_size(values))
     return out.reshape(data.shape).astype(data.dtype, copy=False)
 
 
@@ -131,9 +127,9 @@ def _normalise(dtype: DType) -> Compiled:
             factor = one / narrow(sum_run(items, at, stop, 0.0))
             while stop - at > step:
                 prefetch_next_block(address(to, at))
-                write(to, at, step, multiply_floats(read(items, at, step, zero), factor))
+                write(to, at, step, multiply(read(items, at, step, zero), factor))
                 at += step
-            write(to, at, stop - at, multiply_floats(read(items, at, stop - at, zero), factor))
+            write(to, at, stop - at, multiply(read(items, at, stop - at, zero), factor))
 
     return normalise
 

@@ -13,7 +13,7 @@ from ..numpy.groups import Group, by_length
 from ..numpy.sort import leaves_room_for_indices, sort_group
 from . import radix
 from .compiling import Compiled, Kernel, inlined
-from .raw import items_at, load, scratch_int32s
+from .raw import items_at, load, on_stack
 from .schedule import row_shares
 
 _TINY = 5
@@ -90,7 +90,7 @@ def _sort_short(dtype: DType, descending: bool, indices: bool) -> Compiled:
 def _place_by_rank(
     to: Any, items: Any, start: int, length: int, steps: int, descending: bool, indices: bool
 ) -> None:
-    ranks = scratch_int32s(_SHORT)
+    ranks = on_stack(np.int32(0), _SHORT)
     for i in range(steps):
         rank, y = i, items[start + i]
         for j in range(i):

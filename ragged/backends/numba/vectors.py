@@ -1,4 +1,4 @@
-"""SIMD vectors of numbers as a Numba type.
+"""SIMD vectors of numbers as a Numba type: making, reading and writing them.
 
 The loops that Numba vectorises end in scalar leftovers, which cost each row two or three
 mispredicted branches. With these, a row's last items are one vector more, partly filled.
@@ -6,8 +6,7 @@ mispredicted branches. With these, a row's last items are one vector more, partl
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -17,74 +16,94 @@ from numba.extending import intrinsic, models, register_model
 
 from .raw import VECTOR
 
-_FEWEST_LANES = 8
-_INT32 = ir.IntType(32)
+LANES = 8  # the fewest that a vector has by default
+INT32 = ir.IntType(32)
 
-_intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic
-
-Emitter = Callable[[Any, Any, Any, Any], Any]  # builder, the lanes' type, two vectors
+primitive: Callable[[Callable[..., Any]], Any] = intrinsic
+with_constants: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=True)
 
 
 class Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
+    """It may span several registers. One of bools is a mask."""
+
+    def __init__(self, dtype: Any, lanes: int = 0) -> None:
         self.dtype = dtype
-        self.bits = dtype.bitwidth
-        self.lanes = max(_FEWEST_LANES, 8 * VECTOR // self.bits)
-        super().__init__(f"Vector({dtype})")
+        self.lanes = lanes or max(LANES, 8 * VECTOR // dtype.bitwidth)
+        super().__init__(f"Vector({dtype}, {self.lanes})")
 
 
 @register_model(Vector)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Vector) -> None:
-        lane = manager.lookup(kind.dtype).get_data_type()
+        lane = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(lane, kind.lanes))
 
 
-def _shuffle(builder: Any, vector: Any, order: Any) -> Any:
-    return builder.shuffle_vector(
-        vector, vector, ir.Constant(ir.VectorType(_INT32, len(order)), list(order))
+def emit_shuffle(builder: Any, vector: Any, order: Iterable[int], second: Any = None) -> Any:
+    places = list(order)
+    indices = ir.Constant(ir.VectorType(INT32, len(places)), places)
+    return builder.shuffle_vector(vector, vector if second is None else second, indices)
+
+
+def emit_widened(builder: Any, value: Any, lanes: int) -> Any:
+    """A scalar or a narrower vector, repeated."""
+    if not isinstance(value.type, ir.VectorType):
+        value = builder.insert_element(ir.VectorType(value.type, 1)(None), value, INT32(0))
+    count = value.type.count
+    return (
+        value
+        if count == lanes
+        else emit_shuffle(builder, value, [*range(count)] * (lanes // count))
     )
 
 
-def _splat(builder: Any, value: Any, lanes: int) -> Any:
-    one = builder.insert_element(ir.VectorType(value.type, 1)(None), value, _INT32(0))
-    return _shuffle(builder, one, [0] * lanes)
+def emit_converted(builder: Any, vector: Any, source: Any, element: Any) -> Any:
+    """From lanes of the Numba type `source` to those of the LLVM type `element`."""
+    given, target = vector.type.element, ir.VectorType(element, vector.type.count)
+    signed = getattr(source, "signed", False)
+    if given == element:
+        return vector
+    if isinstance(source, types.Float):
+        return (builder.fpext if source.bitwidth == 32 else builder.fptrunc)(vector, target)
+    if not isinstance(element, ir.IntType):
+        return (builder.sitofp if signed else builder.uitofp)(vector, target)
+    widen = builder.sext if signed else builder.zext
+    return (widen if element.width > given.width else builder.trunc)(vector, target)
 
 
-def _first_lanes(builder: Any, count: Any, kind: Vector) -> Any:
+def emit_first_lanes(builder: Any, count: Any, kind: Vector) -> Any:
     """A mask, compared at the lanes' own width so that it needs no widening."""
-    word, most = ir.IntType(min(kind.bits, 32)), count.type(kind.lanes)
+    word, most = ir.IntType(min(kind.dtype.bitwidth, 32)), count.type(kind.lanes)
     count = builder.trunc(builder.select(builder.icmp_signed("<", count, most), count, most), word)
     ramp = ir.Constant(ir.VectorType(word, kind.lanes), list(range(kind.lanes)))
-    return builder.icmp_signed("<", ramp, _splat(builder, count, kind.lanes))
+    return builder.icmp_signed("<", ramp, emit_widened(builder, count, kind.lanes))
 
 
-def _convert(builder: Any, vector: Any, source: Any, target: Any) -> Any:
-    """Widen, or turn integers into floats."""
-    if vector.type == target:
-        return vector
-    signed = getattr(source, "signed", False)
-    if isinstance(source, types.Float):
-        return builder.fpext(vector, target)
-    if isinstance(target.element, ir.IntType):
-        return (builder.sext if signed else builder.zext)(vector, target)
-    return (builder.sitofp if signed else builder.uitofp)(vector, target)
+def emit_pointer(builder: Any, items: Any, at: Any, lanes: int) -> Any:
+    vector = ir.VectorType(items.type.pointee, lanes)
+    return builder.bitcast(builder.gep(items, [at]), vector.as_pointer())
 
 
-def _masked(builder: Any, items: Any, at: Any, mask: Any, stored: Any = None) -> Any:
-    """Load a vector, or store one. Memory is not touched where the mask is off."""
-    vector = ir.VectorType(items.type.pointee, mask.type.count)
-    arguments = [builder.bitcast(builder.gep(items, [at]), vector.as_pointer()), _INT32(1), mask]
-    if stored is None:
-        verb, result, arguments = "load", vector, [*arguments, vector(None)]
-    else:
-        verb, result, arguments = "store", ir.VoidType(), [stored, *arguments]
-    name = f"llvm.masked.{verb}.v{vector.count}{vector.element.intrinsic_name}.p0"
+def emit_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [x.type for x in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-@_intrinsic
+def emit_masked(builder: Any, items: Any, at: Any, mask: Any, stored: Any = None) -> Any:
+    """Load a vector, or store one. Memory is not touched where the mask is off."""
+    vector = ir.VectorType(items.type.pointee, mask.type.count)
+    where = emit_pointer(builder, items, at, vector.count), INT32(1), mask
+    name = f"v{vector.count}{vector.element.intrinsic_name}.p0"
+    if stored is None:
+        return emit_call(builder, f"llvm.masked.load.{name}", vector, *where, vector(None))
+    return emit_call(builder, f"llvm.masked.store.{name}", ir.VoidType(), stored, *where)
+
+
+def vector_of(like: Any) -> Vector:
+    return like if isinstance(like, Vector) else Vector(like)
+
+
+@primitive
 def address(_: Any, items: Any, at: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         return builder.ptrtoint(builder.gep(arguments[0], arguments[1:]), cgutils.intp_t)
@@ -92,140 +111,99 @@ def address(_: Any, items: Any, at: Any) -> Any:
     return types.int64(items, types.int64), generate
 
 
-@_intrinsic
-def lanes(_: Any, scalar: Any) -> Any:
-    """How many of this scalar's type a vector holds."""
-    return types.int64(scalar), lambda *_: cgutils.intp_t(Vector(scalar).lanes)
+@primitive
+def lanes(_: Any, like: Any) -> Any:
+    """How many a vector has, or by default one of a scalar's type."""
+    return types.int64(like), lambda *_: cgutils.intp_t(vector_of(like).lanes)
 
 
-@_intrinsic
+@with_constants
+def repeated(_: Any, scalar: Any, count: Any) -> Any:
+    """A vector of a constant number of lanes."""
+    kind = Vector(types.unliteral(scalar), count.literal_value)
+    return kind(kind.dtype, count), lambda _, builder, __, x: emit_widened(
+        builder, x[0], kind.lanes
+    )
+
+
+@primitive
+def ramp(_: Any, like: Any) -> Any:
+    """The number of each of `like`'s lanes, as int32."""
+    kind = Vector(types.int32, vector_of(like).lanes)
+    return kind(like), lambda *_: ir.VectorType(INT32, kind.lanes)(list(range(kind.lanes)))
+
+
+@primitive
+def converted(_: Any, vector: Any, like: Any) -> Any:
+    """To the type of the scalar `like`. Floats stay floats."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return emit_converted(builder, arguments[0], vector.dtype, context.get_value_type(like))
+
+    return Vector(like, vector.lanes)(vector, like), generate
+
+
+@primitive
 def read(_: Any, items: Any, at: Any, count: Any, filler: Any) -> Any:
     """Up to `count` items from ``items[at]`` on and then `filler`s, all in the filler's type."""
-    kind = Vector(filler)
+    kind = vector_of(filler)
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         source, at, count, rest = arguments
-        mask = _first_lanes(builder, count, kind)
-        loaded = _masked(builder, source, at, mask)
-        loaded = _convert(builder, loaded, items.dtype, context.get_value_type(kind))
-        rest = _splat(builder, context.get_value_as_data(builder, filler, rest), kind.lanes)
-        return builder.select(mask, loaded, rest)
+        mask, element = emit_first_lanes(builder, count, kind), context.get_value_type(kind.dtype)
+        loaded = emit_masked(builder, source, at, mask)
+        loaded = emit_converted(builder, loaded, items.dtype, element)
+        return builder.select(mask, loaded, emit_widened(builder, rest, kind.lanes))
 
     return kind(items, types.int64, types.int64, filler), generate
 
 
-@_intrinsic
+@primitive
 def write(_: Any, items: Any, at: Any, count: Any, vector: Any) -> Any:
-    """Up to `count` lanes, from ``items[at]`` on."""
+    """Up to `count` lanes, from ``items[at]`` on, in the items' type."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         to, at, count, values = arguments
-        _masked(builder, to, at, _first_lanes(builder, count, vector), values)
+        values = emit_converted(builder, values, vector.dtype, to.type.pointee)
+        mask = emit_first_lanes(builder, count, Vector(items.dtype, vector.lanes))
+        emit_masked(builder, to, at, mask, values)
 
-    return types.void(items, types.int64, types.int64, Vector(items.dtype)), generate
-
-
-def _lane_by_lane(emit: Emitter) -> Any:
-    """A function of a vector and either another or a scalar."""
-
-    def function(_: Any, a: Any, b: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            x, y = arguments
-            return emit(builder, a.dtype, x, y if a == b else _splat(builder, y, a.lanes))
-
-        return a(a, a if a == b else a.dtype), generate
-
-    return intrinsic(function)
+    return types.void(items, types.int64, types.int64, vector), generate
 
 
-def _across_lanes(emit: Emitter) -> Any:
-    """A function that folds a vector to a scalar, always in the same order."""
-
-    def function(_: Any, a: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            (x,) = arguments
-            while half := x.type.count // 2:
-                low, high = (_shuffle(builder, x, range(k, k + half)) for k in (0, half))
-                x = emit(builder, a.dtype, low, high)
-            result = builder.extract_element(x, _INT32(0))
-            return context.data_model_manager[a.dtype].from_data(builder, result)
-
-        return a.dtype(a), generate
-
-    return intrinsic(function)
-
-
-def _add(builder: Any, dtype: Any, x: Any, y: Any) -> Any:
-    return builder.fadd(x, y) if isinstance(dtype, types.Float) else builder.add(x, y)
+def _emit_kept_first(builder: Any, words: Any, bits: Any, span: int) -> Any:
+    """Of eight int32s, with a bit for every `span`. LLVM knows this pattern as one permutation."""
+    name, orders = f"ragged_kept_first_{span}", []
+    for choice in range(1 << LANES // span):
+        orders += sorted(range(LANES), key=lambda lane: not choice >> lane // span & 1)
+    table = builder.module.globals.get(name) or cgutils.global_constant(
+        builder, name, cgutils.make_bytearray(bytes(orders))
+    )
+    first = builder.bitcast(table, cgutils.voidptr_t)
+    order = builder.load(emit_pointer(builder, first, builder.mul(bits, bits.type(8)), 8), align=1)
+    order, result = builder.zext(order, words.type), words
+    for lane in map(INT32, range(LANES)):
+        word = builder.extract_element(words, builder.extract_element(order, lane))
+        result = builder.insert_element(result, word, lane)
+    return result
 
 
-def _better(comparison: str) -> Emitter:
-    def emit(builder: Any, dtype: Any, x: Any, y: Any) -> Any:
-        if isinstance(dtype, types.Float):
-            best = builder.select(builder.fcmp_ordered(comparison, y, x), y, x)
-            return builder.select(builder.fcmp_unordered("uno", y, y), y, best)  # NaN wins
-        compare = builder.icmp_signed if getattr(dtype, "signed", False) else builder.icmp_unsigned
-        return builder.select(compare(comparison, y, x), y, x)
-
-    return emit
-
-
-add, minimum, maximum = map(_lane_by_lane, (_add, _better("<"), _better(">")))
-total, least, greatest = map(_across_lanes, (_add, _better("<"), _better(">")))
-multiply_floats = _lane_by_lane(lambda builder, _, x, y: builder.fmul(x, y))
-
-
-@_intrinsic
-def exponential(_: Any, a: Any) -> Any:
-    """Of float32s up to 0, as ``2**n * exp(rest)``. What would be subnormal is 0."""
+@primitive
+def append(_: Any, items: Any, at: Any, vector: Any, bits: Any) -> Any:
+    """Write those of eight lanes whose `bits` are set, and say where they end. It spills."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        (x,), quick = arguments, ("contract",)
-        each, words = x.type, ir.VectorType(_INT32, a.lanes)
+        to, at, values, chosen = arguments
+        size, words = vector.dtype.bitwidth, ir.VectorType(INT32, LANES)
+        count = LANES // 2 if size == 64 else LANES
+        for first in range(0, LANES, count):
+            part = emit_shuffle(builder, values, range(first, first + count))
+            own = builder.and_(builder.lshr(chosen, at.type(first)), at.type((1 << count) - 1))
+            kept = (builder.zext if size < 32 else builder.bitcast)(part, words)
+            kept = _emit_kept_first(builder, kept, own, LANES // count)
+            kept = (builder.trunc if size < 32 else builder.bitcast)(kept, part.type)
+            builder.store(kept, emit_pointer(builder, to, at, count), align=1)
+            at = builder.add(at, builder.ctpop(own))
+        return at
 
-        def times_plus(y: Any, z: Any, w: Any) -> Any:
-            return builder.fadd(builder.fmul(y, z, flags=quick), w, flags=quick)
-
-        rounder = each(1.5 * 2**23 + 127)  # adding it leaves n's biased exponent in the low bits
-        biased = times_plus(x, each(1 / math.log(2)), rounder)
-        n, coarse = builder.fsub(biased, rounder), 355 / 512  # few bits, so n times it is exact
-        rest = times_plus(n, each(coarse - math.log(2)), times_plus(n, each(-coarse), x))
-        series = each(1 / math.factorial(7))
-        for power in reversed(range(7)):
-            series = times_plus(series, rest, each(1 / math.factorial(power)))
-        scale = builder.bitcast(builder.shl(builder.bitcast(biased, words), words(23)), each)
-        tiny = builder.fcmp_ordered("<", x, each(-87.3))
-        return builder.select(tiny, each(0.0), builder.fmul(series, scale))
-
-    return a(a), generate
-
-
-def _half_reader(widen: Callable[[Any, Any], Any]) -> Any:
-    """`read`, from 16-bit words to float32, with zeros for the rest."""
-
-    def function(_: Any, items: Any, at: Any, count: Any, zero: Any) -> Any:
-        kind = Vector(types.float32)
-
-        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            source, at, count, _ = arguments
-            words = _masked(builder, source, at, _first_lanes(builder, count, kind))
-            bits = widen(builder, builder.zext(words, ir.VectorType(_INT32, kind.lanes)))
-            return builder.bitcast(bits, context.get_value_type(kind))
-
-        return kind(items, types.int64, types.int64, zero), generate
-
-    return intrinsic(function)
-
-
-def _from_float16(builder: Any, words: Any) -> Any:
-    """By its bits, as not every CPU has an instruction for it."""
-    each, floats = words.type, ir.VectorType(ir.FloatType(), words.type.count)
-    size = builder.shl(builder.and_(words, each(0x7FFF)), each(13))
-    finite = builder.bitcast(builder.fmul(builder.bitcast(size, floats), floats(2.0**112)), each)
-    special = builder.icmp_unsigned(">=", size, each(0x7C00 << 13))
-    size = builder.select(special, builder.or_(size, each(0x7F800000)), finite)
-    return builder.or_(size, builder.shl(builder.and_(words, each(0x8000)), each(16)))
-
-
-read_float16 = _half_reader(_from_float16)
-read_bfloat16 = _half_reader(lambda builder, words: builder.shl(words, words.type(16)))
+    return types.int64(items, types.int64, Vector(items.dtype, LANES), types.int64), generate

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
 from ...basics.dtypes import BOOL, INT64, is_float
 from .. import threads
-from ..host_memory import empty, empty_items
+from ..host_memory import SMALLEST_POOLED, empty, empty_items
 from .runs import opaque
 
 _FEW_VALUES = 16  # up to which a comparison with each is quickest
@@ -27,6 +28,8 @@ def full(shape: tuple[int, ...], value: np.ndarray) -> np.ndarray:
 
 
 def gather(data: np.ndarray, indices: np.ndarray, distinct: bool = False) -> np.ndarray:
+    if data.size and len(indices) * data.strides[0] < SMALLEST_POOLED and len(data) > 1:
+        return data.take(indices, 0, None, "clip")
     out = empty_items(len(indices), data)
     if out.size:
         data.take(indices, 0, out, "clip")  # "raise" would copy through a buffer
@@ -43,7 +46,16 @@ def scatter(values: np.ndarray, indices: np.ndarray, count: int) -> np.ndarray:
 
 def join(buffers: Sequence[np.ndarray]) -> np.ndarray:
     out = empty_items(sum(map(len, buffers)), buffers[0])
-    np.concatenate([opaque(x) for x in buffers], out=opaque(out))
+    if threads.shares(out.nbytes // len(buffers)) == 1:
+        np.concatenate([opaque(x) for x in buffers], out=opaque(out))
+        return out
+    targets = np.split(opaque(out), list(accumulate(map(len, buffers[:-1]))))
+    copies = [
+        (to[part], opaque(source)[part])
+        for to, source in zip(targets, buffers, strict=True)
+        for part in threads.slices(len(source), source.nbytes)
+    ]
+    threads.run(lambda pair: np.copyto(*pair), copies)
     return out
 
 
@@ -53,18 +65,22 @@ def bincount(keys: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndar
 
 
 def isin(data: np.ndarray, values: np.ndarray, invert: bool) -> np.ndarray:
-    if len(values) > _FEW_VALUES or data.size <= _CACHED_ELEMENTS:
+    if not 0 < len(values) <= _FEW_VALUES:
         return np.isin(data, values, invert=invert)
     flat, out = data.reshape(-1), empty((data.size,), BOOL)
+    test, combine = (np.not_equal, np.logical_and) if invert else (np.equal, np.logical_or)
+    with np.errstate(all="ignore"):
+        alike = values.astype(data.dtype)
+    if (alike == values).all() and (data.itemsize < 8 or data.dtype.kind == "f"):
+        values = alike  # or every item would be converted, for each value
 
     def compare(start: int) -> None:
-        part = slice(start, start + _CACHED_ELEMENTS)
-        found = np.zeros(len(flat[part]), BOOL)
-        for value in values:
-            found |= flat[part] == value
-        np.not_equal(found, invert, out=out[part])
+        part, found = flat[start : start + _CACHED_ELEMENTS], out[start : start + _CACHED_ELEMENTS]
+        test(part, values[0], out=found)
+        for value in values[1:]:
+            combine(found, test(part, value), out=found)
 
-    threads.run(compare, range(0, len(flat), _CACHED_ELEMENTS))
+    threads.run_kernel(compare, range(0, len(flat), _CACHED_ELEMENTS))
     return out.reshape(data.shape)
 
 

@@ -45,7 +45,10 @@ def apply(function: Callable[..., Any], operands: Sequence[Any], options: dict[s
         return function(*operands, **options)
     out, into, warned = empty(shape, dtype), _INTO.get(function, function), []
     widest = max(x.itemsize for x in (out, *operands) if isinstance(x, np.ndarray))
-    step = max(1, _CACHED_BYTES * (1 if function is np.where else 4) // (widest * out[0].size))
+    size = widest * out[0].size
+    step = max(1, _CACHED_BYTES // size)
+    if function is not np.where:  # one pass needs no cache, but a part that warns is done twice
+        step = max(4 * step, -(-len(out) // (4 * threads.shares(size * len(out)))))
 
     def run(start: int) -> None:
         rows = slice(start, start + step)

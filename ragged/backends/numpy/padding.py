@@ -46,7 +46,7 @@ def mask(rows: Packed[np.ndarray], grid: Grid, cut: Cut) -> np.ndarray:
     out = empty(grid.shape, BOOL)
     if out.size:
         kind = np.min_scalar_type(grid.width)  # narrow comparisons are quicker
-        lengths = np.minimum(np.diff(rows.offsets), cut.limit).astype(kind)
+        lengths = np.minimum(rows.offsets[1:] - rows.offsets[:-1], cut.limit).astype(kind)
         steps = np.arange(grid.width, dtype=kind)[:: -1 if grid.at_end else 1]
         np.less(steps, lengths[:, None], out=out.T if grid.time_major else out)
     return out

@@ -11,7 +11,10 @@ from ...basics.dtypes import INT64, DType, widened
 from ...basics.layouts import Fold
 from .groups import Group, Runner, by_length, in_turn
 
-UFUNCS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
+UFUNCS = {
+    "sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum,
+    "any": np.logical_or, "all": np.logical_and,
+}  # fmt: skip
 
 
 def _fold(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
@@ -20,7 +23,7 @@ def _fold(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.nd
     if np.count_nonzero(filled) == len(starts) and data.size:
         out = UFUNCS[op].reduceat(data, starts, 0, dtype)
     else:  # reduceat gives an empty row the next row's first item
-        out = np.full((len(starts), *data.shape[1:]), op == "prod", dtype)
+        out = np.full((len(starts), *data.shape[1:]), op in ("prod", "all"), dtype)
         if data.size:
             out[filled] = UFUNCS[op].reduceat(data, starts[filled], 0, dtype)
     if op == "sum" and dtype.kind == "f":

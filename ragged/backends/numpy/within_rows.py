@@ -10,6 +10,8 @@ from .dense import full
 from .packing import pack
 from .runs import RAMP, block_items, copy_runs, item_blocks, opaque, row_blocks, running_total
 
+_ONE = np.array(1, np.int64)  # NumPy takes longer to convert an int than to subtract it
+
 
 def reverse(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return pack(data, offsets, -1, lambda low, n: offsets[low + 1 : low + 1 + len(n)] - 1)
@@ -21,7 +23,10 @@ def shift(
 ) -> np.ndarray:  # fmt: skip
     if isinstance(by, int) and target is None and data.nbytes:
         out = empty_items(len(data), data)
-        _shift_together(opaque(out), opaque(data), offsets, by, opaque(fill))
+        if data.dtype.names:
+            _shift_together(opaque(out), opaque(data), offsets, by, opaque(fill))
+        else:
+            _shift_together(out, data, offsets, by, fill)
         return out
     target = target or Packed(offsets, len(data))
     out = full((target.total, *data.shape[1:]), fill)
@@ -44,10 +49,10 @@ def _shift_together(
     else:
         out[distance:] = data[: len(out) - distance]
     for _, own in row_blocks(offsets):
-        starts, stops = own[:-1], own[1:]
         if distance == 1:  # an empty row names its neighbour's edge, which is filled anyway
-            out[stops - 1 if by > 0 else starts % len(out)] = fill
+            out[own[1:] - _ONE if by > 0 else own[:-1] % len(out)] = fill
             continue
+        starts, stops = own[:-1], own[1:]
         lengths = np.minimum(stops - starts, distance)
         item = np.broadcast_to(fill, (1, *out.shape[1:]))
         edges = (out, stops - lengths if by > 0 else starts, 1)

@@ -1,0 +1,145 @@
+"""Compositions of the primitives that are worth a kernel of their own.
+
+Each function here is the definition, and what runs wherever a back end has nothing quicker.
+"""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..basics.dtypes import BOOL, FLOAT64, INT64, DType, is_float, is_time, neutral, widened
+from ..basics.layouts import HUGE, Packed, Plan
+from .bags import bag_spread
+from .choosing import locate, number
+from .computing import bincount, reduce, scan
+from .copying import gather, join, shift, spread
+from .creating import arange, full
+from .place import Buffer, apply, cast, composite
+from .planning import extremes, plan_lengths
+
+_TRUE = np.array(True)
+
+
+@composite()
+def plan_flags(flags: Buffer, offsets: Buffer) -> Plan[Buffer]:
+    """The rows that are left when only the flagged items are. The plan's starts mean nothing."""
+    return plan_lengths(reduce("sum", flags, offsets, INT64))
+
+
+@composite()
+def run_starts(data: Any, offsets: Buffer) -> Buffer:
+    """Whether each item is its row's first, or differs from the one before. NaN equals itself."""
+    data = data.view(INT64) if is_time(data.dtype) else data
+    x, y, count = data[1:], data[:-1], data.shape[0]
+    differs = apply(np.not_equal, x, y)
+    if is_float(data.dtype):
+        differs = apply(np.greater, differs, apply(np.isnan, x) & apply(np.isnan, y))
+    if data.ndim > 1:
+        each = arange(differs.shape[0] + 1, data.device, prod(data.shape[1:]))
+        differs = reduce("any", differs.reshape(differs.size), each, BOOL)
+    differs = join([differs, full((min(count, 1),), _TRUE, data.device)])
+    return shift(differs, offsets, -1, _TRUE)
+
+
+@composite()
+def find(data: Buffer, offsets: Buffer, value: np.ndarray) -> Buffer:
+    """Where each row of scalars first equals a scalar of their dtype on the host, or its length."""
+    matches = data if data.dtype == BOOL and value else apply(np.equal, data, value)
+    found, first = reduce("any", matches, offsets, BOOL), reduce("argmax", matches, offsets, INT64)
+    return np.where(found, first, offsets[1:] - offsets[:-1])
+
+
+@composite()
+def pick(
+    data: Buffer, offsets: Buffer, picks: Buffer, rows: Buffer | None, fill: np.ndarray | None
+) -> Any:
+    """The items at positions in rows, as `locate` reads them. With no `rows`, each has one.
+
+    One out of range gives `fill` or, if there is none, makes the result None.
+    """
+    flat = locate(offsets, picks, arange(offsets.size, data.device) if rows is None else rows)
+    if fill is None:
+        return None if flat.size and extremes(flat)[0] < 0 else gather(data, flat, rows is None)
+    if not data.shape[0]:
+        return full((flat.size, *data.shape[1:]), fill, data.device)
+    # An item that is out of range shifts out of its row of one.
+    items, each = gather(data, np.maximum(flat, 0)), arange(flat.size + 1, data.device)
+    return shift(items, each, np.minimum(flat, 0), fill)
+
+
+@composite()
+def fill_gaps(data: Buffer, offsets: Buffer, gaps: Buffer, reverse: bool) -> Buffer:
+    """Where `gaps` is true, the last item before it in its row where it is not, if there is one.
+
+    `gaps` has one flag for each item, or else broadcasts to the data and goes element by element.
+    """
+    source = data if gaps.ndim == 1 else data.reshape(data.size)
+    own = arange(source.shape[0], data.device).reshape(data.shape[: gaps.ndim])
+    none = HUGE if reverse else -1
+    marked = apply(np.where, gaps, np.array(none), own)
+    nearest = scan("min" if reverse else "max", marked, offsets, INT64, 0.0, reverse)
+    sources = apply(np.where, apply(np.equal, nearest, none), own, nearest)
+    return gather(source, sources.reshape(own.size)).reshape(data.shape)
+
+
+@composite(floats=True)
+def rolling(data: Buffer, offsets: Buffer, op: Any, size: int, dtype: DType) -> Buffer:
+    """The sum, mean, min or max of each item and up to ``size - 1`` before it in its row.
+
+    With rows cut into blocks of `size`, a window is the end of one and the start of the next. So
+    nothing is ever subtracted, and no value reaches a window that does not hold it.
+    """
+    fold: Any = "sum" if op == "mean" else op
+    working, total = widened(dtype), data.shape[0]
+    values, rest = cast(data, working), neutral(fold, working)
+    # With a block to spare for each row, their number is known without counting them.
+    rows = offsets.size - 1
+    slots = Packed(offsets // size + arange(rows + 1, data.device), total // size + rows)
+    blocks = np.minimum(number(slots, offsets[:-1], size), spread(offsets[1:], slots))
+    blocks = join([blocks, offsets[-1:]])
+    ends = shift(scan(fold, values, blocks, working, 0.0, True), blocks, 1, rest)
+    combine = {"sum": np.add, "min": np.minimum, "max": np.maximum}[fold]
+    with np.errstate(all="ignore"):
+        starts = scan(fold, values, blocks, working, 0.0, False)
+        result = apply(combine, shift(ends, offsets, -size, rest), starts)
+        if op == "mean":
+            sizes = np.minimum(number(Packed(offsets, total), 0, 1), size - 1).astype(working) + 1
+            result = apply(np.divide, result, sizes.reshape((total, *[1] * (data.ndim - 1))))
+        return result.astype(dtype, copy=False)
+
+
+@composite()
+def histograms(data: Buffer, offsets: Buffer, size: int, weights: Buffer | None) -> Buffer | None:
+    """``[rows, size]``: `bincount` of each row of integers, or None if one is out of range."""
+    values, rows = cast(data, INT64), offsets.size - 1
+    least, greatest = extremes(values) if values.size else (0, -1)
+    if least < 0 or greatest >= size:
+        return None
+    keys = apply(np.add, number(Packed(offsets, values.size), size, 0), values)
+    return bincount(keys, weights, rows * size).reshape((rows, size))
+
+
+@composite(floats=True)
+def sum_across(data: Buffer, offsets: Buffer, longest: int, dtype: DType) -> Buffer:
+    """For each position, the sum of the rows' items there. Integers' sums must be below 2**53."""
+    positions = number(Packed(offsets, data.shape[0]), 0, 1)
+    sums = bag_spread(cast(data, FLOAT64), None, positions, None, longest)
+    with np.errstate(over="ignore"):
+        return sums.astype(dtype, copy=False)
+
+
+@composite()
+def interpolate(three: Buffer, offsets: Buffer, q: float) -> Buffer:
+    """Each row's quantile, from what `ranked` gave. It is NaN for an empty row, or beside a NaN."""
+    dtype, lengths = three.dtype if is_float(three.dtype) else FLOAT64, offsets[1:] - offsets[:-1]
+    places = np.maximum(lengths - 1, 0).astype(FLOAT64) * q
+    shares, low, greatest = places - places.astype(INT64), three[:, 0].copy(), three[:, 2].copy()
+    high: Buffer = np.where(shares > 0, three[:, 1], low)
+    low, high, shares = (x.astype(widened(dtype), copy=False) for x in (low, high, shares))
+    with np.errstate(all="ignore"):  # as weights, so that one infinity gives no NaN
+        between = np.where(low == high, low, low * (1 - shares) + high * shares)
+    known = (lengths > 0) & (greatest == greatest)
+    return np.where(known, between.astype(dtype, copy=False), np.array(np.nan, dtype))
