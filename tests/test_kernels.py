@@ -14,6 +14,7 @@ from ragged.backends.cuda.choosing import _TOP, compress
 from ragged.backends.cuda.dense import _STRIDED
 from ragged.backends.cuda.flags import _PACK
 from ragged.backends.cuda.interleave import _INTERLEAVE
+from ragged.backends.cuda.neighbours import _NEIGHBOURS
 from ragged.backends.cuda.numbering import _NUMBER
 from ragged.backends.cuda.plan import _PLAN, _SEARCH
 from ragged.backends.cuda.remap import _REMAP_COLUMNS, _REMAP_ROWS
@@ -44,6 +45,8 @@ VARIANTS = [
     (_PLAN, ("SLICES",)),
     (_PACK, (16,)),
     (_NUMBER, ("i64",)),
+    (_NEIGHBOURS, ("i64", 8, "int", "double", "MEAN")),
+    (_NEIGHBOURS, ("int", 1, "Half", "float", "DIFFERS")),
     (_TOP, (8,)),
     (_SORT, (4,)),
     (_SORT, (8,)),
@@ -122,7 +125,7 @@ def test_angles_of_every_size(gpu, dtype):
     for function in (np.sin, np.cos, np.tan):
         with np.errstate(invalid="ignore"):
             got, wanted = function(gpu(x)).to_host(), function(x.astype("f8")).astype(dtype)
-        np.testing.assert_allclose(got, wanted, 4 * limits.eps)
+        np.testing.assert_allclose(got, wanted, 8 * limits.eps)  # the host's own error at `nearest`
         assert np.signbit(got[wanted == 0]).tolist() == np.signbit(wanted[wanted == 0]).tolist()
 
 

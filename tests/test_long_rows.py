@@ -53,10 +53,7 @@ def test_the_number_of_threads_does_not_matter(on, monkeypatch, name, dtype):
     "call",
     [
         *CALLS.values(),
-        *[
-            lambda a, name=name: getattr(a, name)(1)
-            for name in ("any", "argmax", "median", "cummin")
-        ],
+        *[methodcaller(name, 1) for name in ("any", "argmax", "median", "cummin")],
         *[lambda a: a.topk(3), lambda a: a.find(7), lambda a: a.fill_forward()],
         lambda a: a.with_data(a.data > 0).sum(1),
     ],

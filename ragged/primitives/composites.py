@@ -58,16 +58,13 @@ def pick(
 ) -> Any:
     """The items at positions in rows, as `locate` reads them. With no `rows`, each has one.
 
-    One out of range gives `fill` or, if there is none, makes the result None.
+    One out of range makes the result None or, where each row has one, may give a `fill`.
     """
-    flat = locate(offsets, picks, arange(offsets.size, data.device) if rows is None else rows)
-    if fill is None:
-        return None if flat.size and extremes(flat)[0] < 0 else gather(data, flat, rows is None)
-    if not data.shape[0]:
-        return full((flat.size, *data.shape[1:]), fill, data.device)
-    # An item that is out of range shifts out of its row of one.
-    items, each = gather(data, np.maximum(flat, 0)), arange(flat.size + 1, data.device)
-    return shift(items, each, np.minimum(flat, 0), fill)
+    edges = arange(offsets.size, data.device) if rows is None else rows
+    flat = locate(offsets, picks, edges)
+    if fill is not None:
+        return shift(data, offsets, flat - offsets[:-1], fill, Packed(edges, flat.size))
+    return None if flat.size and extremes(flat)[0] < 0 else gather(data, flat, rows is None)
 
 
 @composite()

@@ -65,7 +65,8 @@ def composite(floats: bool = False) -> Callable[[F], F]:
     """For a function of the primitives, which Numba or CUDA may replace with its own kernels.
 
     Its first two arguments are buffers. With `floats`, its last bits depend on the back end. A
-    layer sees only the primitives, so a composite needs no backward rule.
+    back end gives NotImplemented for what its kernels do not cover. A layer sees only the
+    primitives, so a composite needs no backward rule.
     """
     choose = host_choice.run_by_size if floats else host_choice.run
 
@@ -77,9 +78,10 @@ def composite(floats: bool = False) -> Callable[[F], F]:
             first, second = arguments[:2]
             if thread.layer is not None:
                 return definition(*arguments)
-            if first.device != CPU:
-                return getattr(cuda, name, definition)(*arguments)
-            result = choose(name, first.size + second.size, arguments, definition)
+            if first.device == CPU:
+                result = choose(name, first.size + second.size, arguments, definition)
+            else:
+                result = getattr(cuda, name, definition)(*arguments)
             return definition(*arguments) if result is NotImplemented else result
 
         return call

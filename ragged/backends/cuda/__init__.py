@@ -19,10 +19,11 @@ from .copying import (
 )
 from .flags import nonzero, plan_flags
 from .interleave import interleave
+from .neighbours import rolling, run_starts
 from .numbering import locate, number
 from .plan import extremes, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
 from .runtime import release_memory
-from .segments import reduce, scan, softmax, softmax_gradient
+from .segments import find, reduce, scan, softmax, softmax_gradient
 from .sort import bincount, isin, search_rows, sort
 from .whole import all_equal, arange, full, join, scatter
 
@@ -40,6 +41,7 @@ __all__ = [
     "cuda_available",
     "end_steps",
     "extremes",
+    "find",
     "full",
     "gather",
     "interleave",
@@ -60,6 +62,8 @@ __all__ = [
     "reduce",
     "release_memory",
     "reverse",
+    "rolling",
+    "run_starts",
     "scan",
     "scatter",
     "search_rows",

@@ -39,15 +39,16 @@ def _types(op: str, source: DType, result: DType, weighted: bool) -> tuple[str, 
     return total if weighted else value, total
 
 
-def _bits(number: float) -> int:
-    return struct.unpack("q", struct.pack("d", number))[0]
+def _bits(number: float | np.ndarray) -> int:
+    raw = number.tobytes() if isinstance(number, np.ndarray) else struct.pack("d", number)
+    return int.from_bytes(raw.ljust(8, b"\0"), "little", signed=True)
 
 
 class _Passes:
     def __init__(
         self, file: str, op: str, data: DeviceArray, offsets: DeviceArray, dtype: DType,
-        number: float = 0, fill: np.ndarray | None = None, ids: DeviceArray | None = None,
-        factors: DeviceArray | None = None, reverse: bool = False,
+        number: float | np.ndarray = 0, fill: np.ndarray | None = None,
+        ids: DeviceArray | None = None, factors: DeviceArray | None = None, reverse: bool = False,
     ) -> None:  # fmt: skip
         """`factors` are the weights of a sum, the discounts of a scan, or softmax's shares."""
         rows, columns = len(offsets) - 1, prod(data.shape[1:])
@@ -68,15 +69,10 @@ class _Passes:
             size = entries * columns * _STATE_BYTES
             scratch = data._new((size // 4 + entries,), INT64)
             tails, heads, closed = (scratch[i * size // 8 :] for i in range(3))
-        word = (
-            0
-            if fill is None
-            else int.from_bytes(fill.tobytes().ljust(8, b"\0"), "little", signed=True)
-        )
         self.arguments = (
             data, code_of(data.dtype), offsets, rows, items, columns, chunks, self.tiles,
             tails, heads, closed, _bits(number), ids, factors,
-            fill is not None, word, code_of(dtype),
+            fill is not None, 0 if fill is None else _bits(fill), code_of(dtype),
         )  # fmt: skip
 
     def _launch(
@@ -114,6 +110,14 @@ def fold(
 
 
 reduce = fold
+
+
+def find(data: DeviceArray, offsets: DeviceArray, value: np.ndarray) -> DeviceArray:
+    out = offsets._new((len(offsets) - 1,))
+    if out.size:  # the value as the kernel loads it; an integer's low bytes serve for an int
+        wanted = value.astype(widened(value.dtype) if is_float(value.dtype) else INT64)
+        _Passes("reduce.cu", "find", data, offsets, INT64, wanted).reduce(out)
+    return out
 
 
 def scan(

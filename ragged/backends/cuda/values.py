@@ -10,6 +10,16 @@ from functools import cache
 
 from ...basics.dtypes import ARITHMETIC, DType, is_float, name_of
 
+_STORED = (
+    "Bool", "signed char", "u8", "short", "u16", "int", "u32", "i64", "u64",
+    "Half", "Bfloat", "float", "double",
+)  # fmt: skip
+
+
+def stored_type(dtype: DType) -> str:
+    """For a kernel that reads in too many places to choose at run time."""
+    return _STORED[code_of(dtype)]
+
 
 @cache
 def code_of(dtype: DType) -> int:

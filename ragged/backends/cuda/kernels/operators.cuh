@@ -99,6 +99,18 @@ template <bool LEAST> struct Position {
 typedef Position<true> ARGMIN;
 typedef Position<false> ARGMAX;
 
+// Where a row first holds a value, or its length.
+struct FIND {
+    typedef i64 State;
+    typedef u64 Result;
+    union { Value wanted; i64 bits; };
+
+    DEVICE State identity() const { return greatest<i64>(); }
+    DEVICE State lift(Value x, i64 item) const { return x == wanted ? item : identity(); }
+    DEVICE State combine(State a, State b) const { return min(a, b); }
+    DEVICE Result finish(State state, const i64* start) const { return min(state, start[1]) - start[0]; }
+};
+
 // Templates, as these two compile only for floats.
 template <class T> struct Discounted {
     struct State { T total, decay; };  // what comes before is multiplied by the decay
