@@ -330,7 +330,7 @@ def rolling(d):
 
 
 def histograms(d):
-    size = d.one(1, 5, 100)
+    size = d.one(1, 5, 16, 100)
     data = spoiled(d, d.rng.integers(0, size, d.total), -1, size).astype(d.one("i1", "u2", "u8"))
     return data, d.offsets, size, d.one(None, None, random_values(d.total, "f8"))
 
@@ -348,6 +348,7 @@ def interpolate(d):
 COMPOSITES = {
     "plan_flags": lambda d: (d.rng.random(d.total) < d.one(0, 0.5, 1), d.offsets),
     "run_starts": lambda d: (d.values(), d.offsets),
+    "ends_in_order": lambda d: (spoiled(d, d.offsets + d.one(0, 3), 0, -1, d.total),),
     "find": find,
     "pick": pick,
     "fill_gaps": fill_gaps,

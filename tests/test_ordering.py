@@ -75,8 +75,8 @@ def test_shapes(on, shape, monkeypatch):
 @pytest.mark.parametrize("dtype", ARITHMETIC, ids=str)
 def test_rows_that_threads_share(on, dtype, monkeypatch):
     monkeypatch.setitem(ragged.backends.numba.sort.__globals__, "GIANT", 1000)
-    lengths = [2, 1001, 300, 0, 2000]
-    check_sort(on, values_with_ties(sum(lengths), dtype), lengths)
+    for lengths in ([2, 1001, 300, 0, 2000], [2, 900, 0, 4000]):  # by radix, and a row at a time
+        check_sort(on, values_with_ties(sum(lengths), dtype), lengths)
 
 
 @given(rows=small_rows, k=st.integers(0, 4))

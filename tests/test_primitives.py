@@ -142,6 +142,8 @@ def test_a_composite_is_its_definition(on, name, monkeypatch):
             wanted = getattr(primitives, name).__wrapped__(*mapped(np.asarray, arguments))
         if wanted is None:
             assert got is None, seed
+        elif name == "ends_in_order":
+            assert got == wanted or max(got[0], wanted[0]) < 0, seed
         elif name == "plan_flags":
             assert (got.summary(), on.list(got.offsets)) == (
                 wanted.summary(),

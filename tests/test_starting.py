@@ -65,12 +65,14 @@ def test_after_warming_up_the_common_calls_load_nothing_and_leave_numpy_alone():
     said = run(
         "ragged.warm_up(['int64'])",
         "before = loaded()",
-        "for name in 'reverse interleave shift pad unpad copy_spans reduce scan'.split():",
+        "for name in 'reverse interleave shift pad unpad copy_spans scan'.split():",
         "    delattr(ragged.backends.numpy, name)",
         "tiny = ragged.RaggedArray.from_lengths(large.data, [4] * 250_000)",
         "for a in (large, small, tiny):",
         "    a.reverse(), a.concat(a), a.shift_left(), a.last_valid(), a.sum(1), a.cumsum(1)",
         "    ragged.RaggedArray.from_padded(a.to_padded(200), a.lengths), a[::-1], a.sort()",
+        "del ragged.backends.numpy.reduce",
+        "large.sum(1), tiny.sum(1), large[:200].sum(1)",
         "print(before > 10, loaded() - before)",
     )
     assert said == ["True", "0"]

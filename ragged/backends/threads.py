@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -73,12 +74,19 @@ def shares(nbytes: int) -> int:
     return min(get_num_threads(), most) if most > 1 else 1
 
 
+def edge(nbytes: int, share: int, count: int) -> int:
+    """Where a share after the first begins. The caller starts sooner, and so takes more."""
+    head_start = _BYTES_PER_THREAD // 2
+    return head_start + (nbytes - head_start) * share // count
+
+
 def slices(count: int, nbytes: int) -> list[slice]:
     """`count` things that come to `nbytes`, cut into a share for each thread."""
     n = min(shares(nbytes), count)
     if n <= 1:
         return [slice(0, count)]
-    return [slice(count * i // n, count * (i + 1) // n) for i in range(n)]
+    edges = [0, *(count * edge(nbytes, i, n) // nbytes for i in range(1, n)), count]
+    return [slice(low, high) for low, high in pairwise(edges) if low < high]
 
 
 class _Job:

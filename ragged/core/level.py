@@ -95,7 +95,6 @@ class Level:
     def longest(self) -> int:
         return (self._extremes or self._measure())[1]
 
-    @property
     def is_known_full(self) -> bool:
         """Whether every row has an item, as far as that is known without measuring them."""
         return self._extremes is not None and self._extremes[0] > 0

@@ -73,6 +73,8 @@ class Base(Operators, Generic[D, E]):
 
 def unwrap(x: Any) -> Any:
     """A ragged array as `Nested`, a one-level LoD as its `Level`, and anything else as it is."""
+    if type(x) is int:  # the commonest, and isinstance is slow to say no
+        return x
     if isinstance(x, Base):
         return x._nested
     if type(x) is LoD:

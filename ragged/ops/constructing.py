@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import BOOL, INT64
+from ..basics.dtypes import INT64
 from ..basics.layouts import HUGE, Spans
 from ..core.level import Level
 from ..core.nested import Nested, stacked
@@ -130,12 +130,7 @@ def from_row_ids(
     ids = as_vector(row_ids, "row_ids", device) if in_order is None else in_order
     if len(ids) != total:
         raise ValueError(f"row_ids must have one entry for each of {total} items, not {len(ids)}.")
-    least, greatest = 0, -1
-    if total:
-        falls = primitives.apply(np.less, ids[1:], ids[:-1])
-        fall = primitives.reduce("any", falls, primitives.arange(2, ids.device, total - 1), BOOL)
-        ends = primitives.join([ids[:1], ids[-1:], np.where(fall, -1, ids[:1])])
-        least, greatest = primitives.extremes(ends)  # so that one wait serves
+    least, greatest = primitives.ends_in_order(ids) if total else (0, -1)
     if least < 0:
         given = on_host(row_ids)
         i = np.argmax(given < 0) if given.min() < 0 else np.argmax(given[1:] < given[:-1]) + 1

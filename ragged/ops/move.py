@@ -59,15 +59,11 @@ def reverse(x: Nested, axis: int | None) -> Nested:
     return _result(x, k, primitives.reverse(*_movable(x, k)), x.levels[: k + 1], permutation=True)
 
 
-def _usual_fill(x: Nested, fill: Any, axis: int | None) -> np.ndarray | None:
-    """A number for the innermost rows. Small batches would spend half their time on the rest."""
-    return as_fill(fill, x.data.dtype) if axis is None and type(fill) in (int, float) else None
-
-
 def shift(x: Nested, n: Any, fill: Any, axis: int | None, left: bool) -> Nested:
     data = x.data
-    if type(n) is int and 0 <= n <= HUGE and (value := _usual_fill(x, fill, axis)) is not None:
-        offsets = x.levels[-1].on(data.device)
+    # The usual call. Small batches would spend a third of their time on the general way.
+    if axis is None and type(n) is type(fill) is int and 0 <= n <= HUGE:
+        offsets, value = x.levels[-1].on(data.device), as_fill(fill, data.dtype)
         return Nested(primitives.shift(data, offsets, n if left else -n, value), x.levels)
     k = level_of(x, axis, "shift_left" if left else "shift_right")
     by = per_row_count(n, "n", x.levels[k].count, data.device)
@@ -81,7 +77,9 @@ def shift(x: Nested, n: Any, fill: Any, axis: int | None, left: bool) -> Nested:
 
 def end_item(x: Nested, fill: Any, axis: int | None, last: bool) -> Nested:
     level, data = x.levels[-1], x.data
-    if level.is_known_full and data.device == CPU and _usual_fill(x, fill, axis) is not None:
+    if axis is None and type(fill) is int and data.device == CPU and level.is_known_full():
+        if fill:
+            as_fill(fill, data.dtype)  # it is not needed, but must still fit
         offsets = level.on(CPU)
         places = offsets[1:] - _ONE if last else offsets[:-1]
         return Nested(primitives.gather(data, places, True), x.levels[:-1])

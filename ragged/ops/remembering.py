@@ -23,6 +23,8 @@ class _Plan(NamedTuple):
 
 T = TypeVar("T")
 
+_MANY = 1 << 18  # from here a join, which uses every thread, is the quicker copy
+
 _last: dict[Any, _Plan] = {}
 _last_rows: list[tuple[tuple[Any, ...], ref[Level], Any]] = []
 
@@ -45,7 +47,8 @@ def planned_once(
     if last and is_known and (fixed or _are_equal(last.values, values)):
         return last.selection
     selection, forgetting = plan(x, key), ref(given, lambda _: _last.pop(plan, None))
-    _last[plan] = _Plan(forgetting, made_for, None if fixed else values.copy(), selection)
+    copy = None if fixed else primitives.join([values]) if values.size > _MANY else values.copy()
+    _last[plan] = _Plan(forgetting, made_for, copy, selection)
     return selection
 
 

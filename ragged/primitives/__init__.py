@@ -8,6 +8,7 @@ primitive in plain Python, and a test holds every back end to that.
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum
 from .choosing import compress, locate, number, ranked, top
 from .composites import (
+    ends_in_order,
     fill_gaps,
     find,
     histograms,
@@ -91,6 +92,7 @@ __all__ = [
     "copy_spans",
     "device_name",
     "end_steps",
+    "ends_in_order",
     "extremes",
     "fill_gaps",
     "find",

@@ -30,6 +30,14 @@ def plan_flags(flags: Buffer, offsets: Buffer) -> Plan[Buffer]:
 
 
 @composite()
+def ends_in_order(ids: Buffer) -> tuple[int, int]:
+    """The extremes of one or more int64s in order. The first is negative if they are not."""
+    falls = apply(np.less, ids[1:], ids[:-1])
+    fall = reduce("any", falls, arange(2, ids.device, falls.size), BOOL)
+    return extremes(join([ids[:1], ids[-1:], np.where(fall, -1, ids[:1])]))  # so one wait serves
+
+
+@composite()
 def run_starts(data: Any, offsets: Buffer) -> Buffer:
     """Whether each item is its row's first, or differs from the one before. NaN equals itself."""
     data = data.view(INT64) if is_time(data.dtype) else data

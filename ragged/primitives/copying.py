@@ -12,7 +12,7 @@ from .place import Buffer, run
 
 
 def _elements(items: int, like: Buffer) -> int:
-    return items if like.ndim == 1 else items * (prod(like.shape[1:]) or 1)
+    return items * (prod(like.shape[1:]) or 1)
 
 
 def reverse(data: Buffer, offsets: Buffer) -> Buffer:
@@ -83,7 +83,8 @@ def gather(data: Buffer, indices: Buffer, distinct: bool = False) -> Buffer:
 
     Knowing that they are `distinct` makes a gradient quicker.
     """
-    return run("gather", data.device, _elements(indices.size, data), data, indices, distinct)
+    work = indices.size if data.ndim == 1 else _elements(indices.size, data)
+    return run("gather", data.device, work, data, indices, distinct)
 
 
 def scatter(values: Buffer, indices: Buffer, count: int) -> Buffer:

@@ -51,7 +51,7 @@ def run(primitive: str, elements: int, arguments: tuple[Any, ...], plain: Any = 
         return _run_on(_allowed_numba(), primitive, arguments, plain)
     if elements >= LARGE:
         return _rent_or_buy(primitive, elements * _SECONDS_PER_ELEMENT, arguments, plain)
-    if _numba is not None and primitive in _numba.QUICK_TO_CALL:
+    if _numba is not None and elements >= _numba.QUICK_TO_CALL.get(primitive, LARGE):
         try:
             return getattr(_numba, primitive)(*arguments)
         except _numba.NotLoaded:

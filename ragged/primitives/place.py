@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from ..backends import cuda, dlpack, host_memory
+from ..backends import numpy as numpy_backend
 from ..backends.cuda.array import DeviceArray, as_device_array
 from ..backends.cuda.gpu import current_device
 from ..backends.cuda.pool import Allocation
@@ -62,24 +63,25 @@ def run_floats(primitive: str, device: str, elements: int, *arguments: Any) -> A
 
 
 def composite(floats: bool = False) -> Callable[[F], F]:
-    """For a function of the primitives, which Numba or CUDA may replace with its own kernels.
+    """For a function of the primitives, which a back end may replace with its own kernels.
 
-    Its first two arguments are buffers. With `floats`, its last bits depend on the back end. A
-    back end gives NotImplemented for what its kernels do not cover. A layer sees only the
-    primitives, so a composite needs no backward rule.
+    Its first two arguments are buffers, which size the work. With `floats`, its last bits depend on
+    the back end. A back end gives NotImplemented for what its kernels do not cover. A layer sees
+    only the primitives, so a composite needs no backward rule.
     """
     choose = host_choice.run_by_size if floats else host_choice.run
 
     def decorate(definition: Any) -> Any:
         name = definition.__name__
+        in_numpy = getattr(numpy_backend, name, definition)
 
         @wraps(definition)
         def call(*arguments: Any) -> Any:
-            first, second = arguments[:2]
+            first, second = arguments[0], arguments[len(arguments) > 1]
             if thread.layer is not None:
                 return definition(*arguments)
             if first.device == CPU:
-                result = choose(name, first.size + second.size, arguments, definition)
+                result = choose(name, first.size + second.size, arguments, in_numpy)
             else:
                 result = getattr(cuda, name, definition)(*arguments)
             return definition(*arguments) if result is NotImplemented else result

@@ -8,7 +8,7 @@ from .bags import bag_dot, bag_spread, bag_sum, softmax_gradient
 from .compiling import NotLoaded, compiler_is_started, start_compiler
 from .finding import bag_argmax, find
 from .flags import compress, nonzero, plan_flags, run_starts, where
-from .indices import extremes, gather, scatter, search_rows, searchsorted
+from .indices import ends_in_order, extremes, gather, scatter, search_rows, searchsorted
 from .interleave import interleave
 from .numbering import locate, number, pick
 from .packing import copy_spans, spread, unpad
@@ -23,11 +23,12 @@ from .sort import sort
 from .tallies import bincount, histograms, sum_across
 from .within_rows import reverse, shift, windows
 
-# These beat NumPy on small arrays too, if their kernels are already loaded.
-QUICK_TO_CALL = frozenset({
-    "copy_spans", "interleave", "number", "pad", "plan_lengths", "plan_rows", "reduce", "reverse",
-    "scan", "shift", "spread", "unpad",
-})  # fmt: skip
+# From how many elements these beat NumPy on small arrays too, if their kernels are already loaded.
+QUICK_TO_CALL = dict.fromkeys((
+    "copy_spans", "fill_gaps", "find", "histograms", "interleave", "interpolate", "number", "pad",
+    "pick", "plan_lengths", "plan_rows", "plan_slices", "reverse", "run_starts", "scan", "shift",
+    "spread", "unpad",
+), 0) | dict.fromkeys(("compress", "plan_flags", "reduce"), 8192)  # fmt: skip
 
 __all__ = [
     "QUICK_TO_CALL",
@@ -43,6 +44,7 @@ __all__ = [
     "compress",
     "copy_spans",
     "end_steps",
+    "ends_in_order",
     "extremes",
     "fill_gaps",
     "find",

@@ -85,7 +85,7 @@ def _sum_items(
     """Adds a chunk in its own precision, and the chunks in float64. `index` is the ids' dtype."""
     (get, stored), wide, size = reader(source), _zero(dtype), source.itemsize
     kept, n, zero = wide.dtype, lanes_for(block), np.array(-0.0).astype(dtype)[()]
-    in_turn, index = index is None, index or INT64
+    in_turn, index, narrow = index is None, index or INT64, n * dtype.itemsize <= 128
 
     def fold(
         out: int, table: int, starts: int, stops: int, longest: int, first: int, last: int,
@@ -99,7 +99,7 @@ def _sum_items(
             for low in range(start, max(stop, start + 1), CHUNK):
                 coming = table + (low + CHUNK) * item
                 for slot in range(0, width, block):
-                    k, sums = min(slot, width - block), zeros
+                    k, sums, others = min(slot, width - block), zeros, zeros
                     for t in range(low, min(low + CHUNK, stop)):
                         if in_turn:
                             coming = fetch_in_turn(coming, block * size)
@@ -108,12 +108,15 @@ def _sum_items(
                         x = get(items, (t if in_turn else keys[t]) * width + k, block, zeros)
                         if weighted:
                             x = multiply(x, items_at(weights, dtype)[t])
-                        sums = add(sums, x)
+                        if narrow:  # two sums take turns, so that neither waits
+                            sums, others = others, add(sums, x)
+                        else:
+                            sums = add(sums, x)
                         keep_rolled(t)
                     whole = repeated(wide, n)
                     if low > start:
                         whole = read(totals, slot, block, whole)
-                    whole = add(whole, converted(sums, wide))
+                    whole = add(whole, converted(add(sums, others), wide))
                     if low + CHUNK < stop:
                         write(totals, slot, block, whole)
                     else:

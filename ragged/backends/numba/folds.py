@@ -10,11 +10,12 @@ import numpy as np
 from ...basics.dtypes import BOOL, FLOAT64, DType, widened
 from ..numpy.reduce import UFUNCS, Steps
 from . import arithmetic
+from .columns import CHUNK, block_of, fetch_in_turn, lanes_for
 from .compiling import Compiled, Kernel, in_any_order, inlined
 from .raw import items_at, prefetch_ahead, prefetch_next_block
 from .schedule import Runs, long_rows, run_at
 from .tiles import DOWN, for_each_row, measure, read_tile
-from .vectors import LANES, address, converted, lanes, read, write
+from .vectors import LANES, address, converted, lanes, read, repeated, write
 
 
 @in_any_order
@@ -157,6 +158,32 @@ def _fold_items(op: str, source: DType, result: DType) -> Compiled:
     return fold_each
 
 
+@Kernel
+def _extremes_of_items(op: str, dtype: DType, block: int) -> Compiled:
+    """The result so far is kept in its place: columns that overlap are none the worse for it."""
+    combine, identity, n = arithmetic.COMBINE[op], identity_of(op, dtype), lanes_for(block)
+    size = dtype.itemsize
+
+    def fold_each(
+        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
+        width: int, scratch: int,
+    ) -> None:  # fmt: skip
+        to, items, worst = items_at(out, dtype), items_at(data, dtype), repeated(identity, n)
+        for row in range(first, last):
+            start, stop = run_at(starts, stops, longest, row)
+            for low in range(start, max(stop, start + 1), CHUNK):
+                coming = data + (low + CHUNK) * width * size
+                for slot in range(0, width, block):
+                    k = min(slot, width - block)
+                    best = read(to, row * width + k, block, worst) if low > start else worst
+                    for t in range(low, min(low + CHUNK, stop)):
+                        coming = fetch_in_turn(coming, block * size)
+                        best = combine(best, read(items, t * width + k, block, worst))
+                    write(to, row * width + k, block, best)
+
+    return fold_each
+
+
 def as_numbers(data: np.ndarray) -> np.ndarray:
     """In the same order, and in a dtype that Numba has."""
     if data.dtype == BOOL:
@@ -178,8 +205,11 @@ def identity_of(op: str, dtype: DType) -> Any:
 def _kernel(op: str, data: np.ndarray, dtype: DType) -> tuple[Compiled, tuple[int, ...]]:
     """With its last argument, which is also how much scratch it needs."""
     width = data.size // len(data)
-    kernel = (_fold_scalars if width == 1 else _fold_items)(op, data.dtype, dtype)
-    return kernel, (width,) * (width > 1)
+    if width == 1:
+        return _fold_scalars(op, data.dtype, dtype), ()
+    if op in ("min", "max") and dtype.kind != "b":
+        return _extremes_of_items(op, dtype, block_of(width, 32)), (width,)
+    return _fold_items(op, data.dtype, dtype), (width,)
 
 
 def fold_runs(op: str, data: np.ndarray, runs: Runs, dtype: DType) -> np.ndarray:

@@ -6,16 +6,16 @@ import numpy as np
 
 from ...basics.dtypes import INT64, DType, widened
 from ...basics.layouts import item_bytes
-from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty, empty_items
 from .arithmetic import bits, less
 from .compiling import Compiled, Kernel
-from .raw import count_bits, items_at, lane_of, load, prefetch, store
+from .raw import count_bits, items_at, lane_of, load, prefetch, prefetch_ahead, store
 from .runs import copy_item
-from .schedule import CACHED_BYTES, write_shares
-from .vectors import LANES, read
+from .schedule import write_shares
+from .vectors import LANES, address, read
 
+_STRETCH = 256  # values between prefetches
 _SEARCH_COST = 64  # a search takes about as long as this many bytes
 
 
@@ -133,12 +133,38 @@ def _search_rows(dtype: DType, right: bool) -> Compiled:
     return search
 
 
-def extremes(values: np.ndarray) -> tuple[int, int]:
-    """A cacheful at a time, so that memory is read once."""
-    found: list[tuple[int, int]] = []
-    step = 2 * CACHED_BYTES // values.itemsize
-    threads.run(
-        lambda i: found.append(numpy_backend.extremes(values[i : i + step])),
-        range(0, len(values), step),
+def _surveyed(values: np.ndarray, ordered: bool) -> tuple[int, int]:
+    survey, found = _survey(values.dtype, ordered), []
+    threads.run_kernel(
+        lambda part: found.append(survey(values, part.start, part.stop)),
+        threads.slices(len(values), values.nbytes // 2),
     )
     return min(least for least, _ in found), max(greatest for _, greatest in found)
+
+
+def extremes(values: np.ndarray) -> tuple[int, int]:
+    return _surveyed(values, False)
+
+
+def ends_in_order(ids: np.ndarray) -> tuple[int, int]:
+    return _surveyed(ids, True)
+
+
+@Kernel
+def _survey(dtype: DType, ordered: bool) -> Compiled:
+    """The extremes. If the values should be `ordered` and are not, the least is -1."""
+    size = dtype.itemsize
+
+    def survey(values: int, first: int, last: int) -> tuple[int, int]:
+        items, falls = items_at(values, dtype), False
+        least, greatest = items[first], items[last - 1]
+        for low in range(max(first, 1) if ordered else first, last, _STRETCH):
+            prefetch_ahead(address(items, low), _STRETCH * size)
+            for i in range(low, min(low + _STRETCH, last)):
+                if ordered:
+                    falls |= items[i] < items[i - 1]
+                else:
+                    least, greatest = min(least, items[i]), max(greatest, items[i])
+        return -1 if falls else least, greatest
+
+    return survey

@@ -10,7 +10,7 @@ from ...basics.dtypes import INT64
 from ...basics.layouts import Packed, item_bytes
 from ..host_memory import empty, empty_items
 from .compiling import Compiled, Kernel
-from .raw import items_at, keep_rolled, lane_of, load, store, unguessed
+from .raw import items_at, keep_rolled, lane_of, load, prefetch, store, unguessed
 from .runs import copy_item, whole_item
 from .schedule import SHORT, write_shares
 
@@ -103,6 +103,9 @@ def _pick(lane: int, one_each: bool) -> Compiled:
         begin, end = begin // item, end // item
         for row in range(begin if one_each else first, end if one_each else last):
             items, length = load(offsets, row), load(offsets, row + 1) - load(offsets, row)
+            if one_each:
+                coming = min(row + 24, end - 1)
+                prefetch(data + (load(offsets, coming) + load(picks, coming)) * item)
             low = row if one_each else max(load(rows, row), begin)
             for t in range(low, low + 1 if one_each else min(load(rows, row + 1), end)):
                 at = load(picks, t) + (length & load(picks, t) >> 63)

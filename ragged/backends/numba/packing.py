@@ -60,6 +60,7 @@ def _copy_spans() -> Compiled:
             for line in range(lines):
                 prefetch(coming + LINE * line)
                 keep_rolled(line)
+            prefetch(coming + VECTOR - 1)  # even a tiny row is read as a whole vector
             source = data + max(load(starts, row), 0) * item
             copy_run(out + start, source, stop - start, begin, end, data + size)
 

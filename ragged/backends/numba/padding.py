@@ -12,7 +12,7 @@ from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty
 from .compiling import Compiled, Kernel
-from .raw import lane_of, load, unguessed
+from .raw import lane_of, load, prefetch, unguessed
 from .runs import copy_item, copy_run, fill_run, pattern_of, stride_items, stride_lanes, whole_item
 from .schedule import ROW_COST, write_shares
 
@@ -92,6 +92,7 @@ def _end_items(lane: int) -> Compiled:
     ) -> None:  # fmt: skip
         item = lane or item
         for row in range(first, last):
+            prefetch(data + (load(offsets, min(row + 32, last)) - keep_end) * item)
             filled = load(offsets, row) < load(offsets, row + 1)
             source = data + (load(offsets, row + keep_end) - keep_end) * item
             copy_item(out + row * item, unguessed(filled, source, fill), item, lane)

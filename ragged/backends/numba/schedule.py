@@ -46,7 +46,7 @@ def write_shares(
         return
 
     def edge(share: int) -> tuple[int, int]:
-        goal = work * share // shares
+        goal = threads.edge(work, share, shares)
         row = bisect_right(range(rows), goal, key=lambda r: start(r) * item + ROW_COST * r) - 1
         return row, min((goal - ROW_COST * row) // item, start(row + 1)) * item
 
@@ -106,7 +106,7 @@ class Runs(NamedTuple):
         given = out, data, self.starts, self.stops, self.longest
 
         def run(part: slice) -> None:
-            kernel(*given, part.start, part.stop, *rest, *[np.empty(scratch)] * bool(scratch))
+            kernel(*given, part.start, part.stop, *rest, *((np.empty(scratch),) if scratch else ()))
 
         threads.run_kernel(run, self.parts)
         return out

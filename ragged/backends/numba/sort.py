@@ -10,7 +10,7 @@ from ...basics.dtypes import INT64, DType, widened
 from .. import threads
 from ..host_memory import empty
 from ..numpy.groups import Group, by_length
-from ..numpy.sort import leaves_room_for_indices, sort_group
+from ..numpy.sort import leaves_room_for_indices, sort_group, sort_row
 from . import radix
 from .compiling import Compiled, Kernel, inlined
 from .raw import items_at, load, on_stack
@@ -19,6 +19,7 @@ from .schedule import row_shares
 _TINY = 5
 _SHORT = 16
 _MEDIUM = 256
+_WORTH_A_CALL = 1500  # items in a long row, on average, from which each is sorted by NumPy
 _TWO_DIGITS = 1 << 22  # keys below this take only two passes of the radix sort
 GIANT = 1 << 19  # a row this long is shared between threads
 
@@ -40,13 +41,13 @@ def sort(
     return out if indices else out.astype(data.dtype, copy=False)
 
 
-def _sort_in_all_threads(rows: np.ndarray) -> None:
-    """Halve the rows about their medians until each thread has a part to sort."""
-    parts, wanted = list(rows), threads.shares(rows.nbytes)
+def _sort_in_place(row: np.ndarray) -> None:
+    """A giant one is halved about its medians, until each thread has a part to sort."""
+    parts, wanted = [row.reshape(-1)], threads.shares(row.nbytes) if row.size >= GIANT else 1
     while len(parts) < wanted:
         threads.run(lambda part: part.partition(len(part) // 2), parts)
         parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
-    threads.run(np.ndarray.sort, parts)
+    threads.run_kernel(np.ndarray.sort, parts)
 
 
 def _sort_long(
@@ -54,6 +55,12 @@ def _sort_long(
 ) -> None:
     rows = np.flatnonzero(offsets[1:] - offsets[:-1] > _MEDIUM)
     starts, stops = offsets[rows], offsets[rows + 1]
+    is_wide = data.itemsize >= 4 and not indices  # then NumPy's SIMD sort is the quicker
+    if is_wide and (stops - starts).sum() >= _WORTH_A_CALL * len(rows):
+        longest_first = (starts - stops).argsort()
+        each = list(map(slice, starts[longest_first].tolist(), stops[longest_first].tolist()))
+        threads.run(lambda row: sort_row(out[row], data[row], descending, _sort_in_place), each)
+        return
     giant = stops - starts >= GIANT
     if not giant.all():
         radix.sort_rows(out, data, starts[~giant], stops[~giant], descending, indices)
@@ -65,7 +72,7 @@ def _sort_long(
             out[start:stop] = radix.sort_giant(keys, descending, indices)
         else:  # NumPy's SIMD sort is quicker, at these widths
             group = Group(np.array([row]), np.array([start]), stop - start)
-            sort_group(out, data, group, descending, indices, _sort_in_all_threads)
+            sort_group(out, data, group, descending, indices, _sort_in_place)
 
 
 @Kernel

@@ -10,12 +10,14 @@ from ...basics.dtypes import FLOAT64, INT64, DType, widened
 from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty
-from .arithmetic import add
+from .arithmetic import add, choose, equal, less, total
+from .columns import lanes_for
 from .compiling import Compiled, Kernel
-from .raw import items_at, load, prefetch_next_block, store
+from .raw import items_at, keep_rolled, load, prefetch, prefetch_next_block, store
 from .schedule import Runs, long_rows, piece_size, run_at
-from .vectors import LANES, read, repeated, write
+from .vectors import LANES, converted, ramp, read, repeated, write
 
+_FEW_BINS = 16
 _BAND = 1 << 13  # totals that stay in the cache while every row goes by
 
 
@@ -28,8 +30,9 @@ def bincount(keys: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndar
 def histograms(data: np.ndarray, offsets: np.ndarray, size: int, weights: Any = None) -> Any:
     if weights is not None or not len(data) or not size or data.dtype.kind == "b":
         return NotImplemented
-    count, missed = _count(data.dtype), np.zeros(1, INT64)
-    cuts = 16 * size <= piece_size(data)  # or the pieces' bins would cost more than their items
+    few, missed = size <= _FEW_BINS, np.zeros(1, INT64)
+    count = _count_in_lanes(data.dtype, max(lanes_for(size), LANES)) if few else _count(data.dtype)
+    cuts = few or 16 * size <= piece_size(data)  # or the pieces' bins would outweigh their items
 
     def counted(runs: Runs) -> np.ndarray:
         return runs.call(count, empty((len(runs.stops), size), INT64), data, size, missed)
@@ -60,6 +63,38 @@ def _count(dtype: DType) -> Compiled:
                     store(missed, 0, 1)
                     return
                 bins[key] += 1
+
+    return count
+
+
+@Kernel
+def _count_in_lanes(dtype: DType, n: int) -> Compiled:
+    """With a lane for each bin, no count waits for the last to reach memory."""
+    key, item, zero = np.int64 if dtype.itemsize == 8 else np.int32, dtype.itemsize, np.int32(0)
+
+    def count(
+        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
+        size: int, missed: int,
+    ) -> None:  # fmt: skip
+        items, zeros, ones = items_at(data, dtype), repeated(zero, n), repeated(np.int32(1), n)
+        bins, is_bin = converted(ramp(zeros), key(0)), less(ramp(zeros), np.int32(size))
+        for row in range(first, last):
+            (at, stop), counts = run_at(starts, stops, longest, row), zeros
+            length = stop - at
+            while stop - at >= LANES:
+                prefetch_next_block(data + at * item)
+                for t in range(LANES):
+                    counts = add(counts, choose(equal(bins, key(items[at + t])), ones, zero))
+                at += LANES
+            for t in range(at, stop):
+                counts = add(counts, choose(equal(bins, key(items[t])), ones, zero))
+                keep_rolled(t)
+            if (last - row) * size >= n:  # it spills into the rows after it
+                write(items_at(out, INT64), row * size, n, counts)
+            else:
+                write(items_at(out, INT64), row * size, size, counts)
+            if total(choose(is_bin, counts, zero)) != length:
+                store(missed, 0, 1)
 
     return count
 
@@ -104,7 +139,7 @@ def _add_rows(source: DType, dtype: DType) -> Compiled:
             own = min((load(stops, row) - load(starts, row) - low) * width, count)
             items, k = items_at(at, source), 0
             while own - k > LANES:
-                prefetch_next_block(at + k * size)
+                prefetch(at + k * size + 1024)  # what lies further on belongs to another band
                 x = read(items, k, LANES, zeros)
                 write(totals, k, LANES, add(read(totals, k, LANES, zeros), x))
                 k += LANES

@@ -1,7 +1,7 @@
 """The vectorised NumPy back end. It is complete, and loops in Python only over blocks."""
 
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum, softmax_gradient
-from .choosing import compress, locate, number, ranked, top
+from .choosing import compress, locate, number, pick, ranked, top
 from .dense import all_equal, arange, bincount, full, gather, isin, join, scatter
 from .interleave import interleave
 from .packing import copy_spans, spread, unpad
@@ -34,6 +34,7 @@ __all__ = [
     "nonzero",
     "number",
     "pad",
+    "pick",
     "plan_lengths",
     "plan_rows",
     "plan_slices",

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ...basics.dtypes import INT64
 from ...basics.layouts import Packed, Spans
 from .dense import gather
 from .packing import copy_spans
+from .runs import opaque
 from .sort import sort
 
 
@@ -25,6 +28,21 @@ def locate(offsets: np.ndarray, picks: np.ndarray, rows: np.ndarray) -> np.ndarr
     flat = picks + np.where(picks < 0, stops, starts)
     flat[(flat < starts) | (flat >= stops)] = -1
     return flat
+
+
+def pick(
+    data: np.ndarray, offsets: np.ndarray, picks: np.ndarray, rows: np.ndarray | None,
+    fill: np.ndarray | None,
+) -> Any:  # fmt: skip
+    if rows is not None or not data.size:
+        return NotImplemented
+    starts, stops = offsets[:-1], offsets[1:]
+    flat = picks + np.where(picks < 0, stops, starts)
+    out, outside = gather(data, flat), (flat < starts) | (flat >= stops)
+    if fill is None:
+        return None if np.count_nonzero(outside) else out
+    opaque(out)[outside] = opaque(fill)
+    return out
 
 
 def compress(data: np.ndarray, flags: np.ndarray, count: int) -> np.ndarray:

@@ -28,7 +28,7 @@ def full(shape: tuple[int, ...], value: np.ndarray) -> np.ndarray:
 
 
 def gather(data: np.ndarray, indices: np.ndarray, distinct: bool = False) -> np.ndarray:
-    if data.size and len(indices) * data.strides[0] < SMALLEST_POOLED and len(data) > 1:
+    if data.size and len(indices) * data.strides[0] < SMALLEST_POOLED:
         return data.take(indices, 0, None, "clip")
     out = empty_items(len(indices), data)
     if out.size:

@@ -94,6 +94,24 @@ def sort_group(
     group.write(out, values)
 
 
+def sort_row(
+    out: np.ndarray, row: np.ndarray, descending: bool, sort_in_place: Callable[[Any], object]
+) -> None:
+    """One long row, in its place in the result, and with no pass that it does not need."""
+    is_float = row.dtype.kind == "f"
+    mirror = np.negative if is_float else np.invert
+    (mirror if descending else np.positive)(row, out=out)
+    sort_in_place(out)
+    zero = out.dtype.type(0)
+    zeros = slice(out.searchsorted(zero), out.searchsorted(zero, "right")) if is_float else slice(0)
+    if descending:
+        mirror(out, out=out)
+    if len(out[zeros]) > 1:
+        out[zeros] = row[row == 0]
+    if out[-1] != out[-1]:
+        out[np.isnan(out)] = row[np.isnan(row)]
+
+
 def leaves_room_for_indices(rows: np.ndarray) -> bool:
     """Whether a key and its index fit in one int64. Ids and times seldom need all their bits."""
     bits = (rows.shape[-1] - 1).bit_length()

@@ -43,17 +43,16 @@ def _shift_together(
     out: np.ndarray, data: np.ndarray, offsets: np.ndarray, by: int, fill: np.ndarray
 ) -> None:
     """Shift all the data with one slice copy, then fill the items that crossed into a row."""
-    distance = min(abs(by), len(data))
-    if by >= 0:
-        out[: len(out) - distance] = data[distance:]
+    if by > 0:
+        out[:-by] = data[by:]
     else:
-        out[distance:] = data[: len(out) - distance]
+        out[-by:] = data[: by or None]
+    if by == 1 or by == -1:  # an empty row names its neighbour's edge, which is filled anyway
+        out[offsets[1:] - _ONE if by > 0 else offsets[:-1] % len(out)] = fill
+        return
     for _, own in row_blocks(offsets):
-        if distance == 1:  # an empty row names its neighbour's edge, which is filled anyway
-            out[own[1:] - _ONE if by > 0 else own[:-1] % len(out)] = fill
-            continue
         starts, stops = own[:-1], own[1:]
-        lengths = np.minimum(stops - starts, distance)
+        lengths = np.minimum(stops - starts, abs(by))
         item = np.broadcast_to(fill, (1, *out.shape[1:]))
         edges = (out, stops - lengths if by > 0 else starts, 1)
         copy_runs(edges, (item, np.zeros_like(starts), 0), lengths, running_total(lengths))
