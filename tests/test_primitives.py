@@ -195,6 +195,15 @@ def test_indexing_and_sorting(on, name):
             assert got.dtype == dtype and repr(on.list(got)) == repr(wanted), seed
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8"])
+def test_extremes_of_enough_values_for_every_thread(on_host, dtype):
+    count, limits = 3_000_001, np.iinfo(dtype)
+    for low, high in (0, -1), (-1, 0), (count // 2, count // 2 + 1):
+        values = np.ones(count, dtype)
+        values[low], values[high] = limits.min, limits.max
+        assert primitives.extremes(values) == (limits.min, limits.max)
+
+
 def rounded(exact, dtype):
     if is_float(dtype):
         with np.errstate(over="ignore"):

@@ -25,9 +25,9 @@ from .within_rows import reverse, shift, windows
 
 # From how many elements these beat NumPy on small arrays too, if their kernels are already loaded.
 QUICK_TO_CALL = dict.fromkeys((
-    "copy_spans", "fill_gaps", "find", "histograms", "interleave", "interpolate", "number", "pad",
-    "pick", "plan_lengths", "plan_rows", "plan_slices", "reverse", "run_starts", "scan", "shift",
-    "spread", "unpad",
+    "copy_spans", "fill_gaps", "find", "histograms", "interleave", "interpolate", "mask", "number",
+    "pad", "pick", "plan_lengths", "plan_rows", "plan_slices", "reverse", "run_starts", "scan",
+    "shift", "spread", "unpad",
 ), 0) | dict.fromkeys(("compress", "plan_flags", "reduce"), 8192)  # fmt: skip
 
 __all__ = [

@@ -166,9 +166,18 @@ _machine_code: list[Any] = []  # an entry point does not keep its own alive
 
 
 @cache
+def _machine() -> tuple[str, str, str]:
+    """The target, the CPU and its features."""
+    with global_compiler_lock:
+        return cast(tuple[str, str, str], cpu_target.target_context.codegen().magic_tuple())
+
+
+def has_wide_registers() -> bool:
+    return "+avx512f" in _machine()[2]
+
+
+@cache
 def _build_name() -> str:
     """A name for everything that the machine code depends on."""
     tools = (sys.version, np.__version__, numba.__version__, llvmlite.__version__)
-    with global_compiler_lock:
-        machine = cpu_target.target_context.codegen().magic_tuple()
-    return "numba-" + kernel_cache.fingerprint(_SOURCES, tools, machine)
+    return "numba-" + kernel_cache.fingerprint(_SOURCES, tools, _machine())

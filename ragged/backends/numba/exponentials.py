@@ -21,7 +21,7 @@ from .arithmetic import (
     subtract,
     total,
 )
-from .compiling import Compiled, Kernel
+from .compiling import Compiled, Kernel, has_wide_registers
 from .folds import max_run
 from .raw import items_at, load, prefetch_ahead
 from .schedule import Pieces, Runs, long_rows, run_at
@@ -80,26 +80,28 @@ def _join(op: str, out: np.ndarray, pieces: Pieces, peaks: np.ndarray, sums: np.
 @Kernel
 def _of_scalars(op: str) -> Compiled:
     """`pairs`, unless it is 0, gets each peak and the sum of the powers."""
-    plain, reduces, n = op == "softmax", op == "logsumexp", LANES
+    plain, reduces = op == "softmax", op == "logsumexp"
+    n = 2 * LANES if has_wide_registers() else LANES  # with narrow ones, 16 would spill
 
     def normalise(
         out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
         pairs: int, width: int,
     ) -> None:  # fmt: skip
         to, items = items_at(out, FLOAT32), items_at(data, FLOAT32)
+        zeros, lowest = repeated(_ZERO, n), repeated(_LOWEST, n)
         for row in range(first, last):
             start, stop = run_at(starts, stops, longest, row)
             peak, whole, at = max_run(items, start, stop, _LOWEST), 0.0, start
-            sums = repeated(_ZERO, n)
+            sums = zeros
             while stop - at > n:
-                powers = exponential(subtract(read(items, at, n, _ZERO), peak))
+                powers = exponential(subtract(read(items, at, n, zeros), peak))
                 if plain:
                     write(to, at, n, powers)
                 sums, at = add(sums, powers), at + n
                 if not (at - start) % _RUN:
-                    whole, sums = whole + total(sums), repeated(_ZERO, n)
+                    whole, sums = whole + total(sums), zeros
             # The last vector stays in its register, as masked stores are slow to read back.
-            ending = subtract(read(items, at, stop - at, _LOWEST), peak)
+            ending = subtract(read(items, at, stop - at, lowest), peak)
             powers = exponential(ending)
             whole += total(add(sums, powers))
             summed = np.float32(whole)
@@ -111,12 +113,12 @@ def _of_scalars(op: str) -> Compiled:
             elif plain:
                 factor = _ONE / summed
                 for t in range(start, at, n):
-                    write(to, t, n, multiply(read(to, t, n, _ZERO), factor))
+                    write(to, t, n, multiply(read(to, t, n, zeros), factor))
                 write(to, at, stop - at, multiply(powers, factor))
             else:
                 less = np.log(summed)
                 for t in range(start, at, n):
-                    write(to, t, n, subtract(subtract(read(items, t, n, _ZERO), peak), less))
+                    write(to, t, n, subtract(subtract(read(items, t, n, zeros), peak), less))
                 write(to, at, stop - at, subtract(ending, less))
 
     return normalise

@@ -6,15 +6,17 @@ import numpy as np
 
 from ...basics.dtypes import INT64, DType, widened
 from ...basics.layouts import item_bytes
+from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty, empty_items
 from .arithmetic import bits, less
 from .compiling import Compiled, Kernel
-from .raw import count_bits, items_at, lane_of, load, prefetch, prefetch_ahead, store
+from .raw import count_bits, items_at, lane_of, load, prefetch_ahead, store
 from .runs import copy_item
-from .schedule import write_shares
+from .schedule import CACHED_BYTES, write_shares
 from .vectors import LANES, address, read
 
+_NEAR = 384  # values from one answer to the next, within which reading them all is quicker
 _STRETCH = 256  # values between prefetches
 _SEARCH_COST = 64  # a search takes about as long as this many bytes
 
@@ -79,7 +81,7 @@ def _search() -> Compiled:
         for i in range(first, last):
             key, left = load(keys, i), LANES
             low, before = low if key >= before else 0, key
-            prefetch(values + 8 * low + 4096)
+            start = low
             while low + left <= count and load(values, low + left - 1) < key:
                 low, left = low + left, 2 * left
             left = min(left, count - low)
@@ -88,6 +90,7 @@ def _search() -> Compiled:
                 low, left = low + (left - half) * (load(values, low + half) < key), half
             low += count_bits(bits(less(read(items_at(values, INT64), low, left, key), key)))
             store(out, i, low)
+            prefetch_ahead(values + 8 * start, 8 * (low - start) * (low - start < _NEAR))
 
     return search
 
@@ -143,6 +146,8 @@ def _surveyed(values: np.ndarray, ordered: bool) -> tuple[int, int]:
 
 
 def extremes(values: np.ndarray) -> tuple[int, int]:
+    if values.nbytes <= CACHED_BYTES:  # too few to repay a kernel
+        return numpy_backend.extremes(values)
     return _surveyed(values, False)
 
 

@@ -121,6 +121,11 @@ def _spread(lane: int) -> Compiled:
             to, stop = out + load(offsets, row) * item, out + load(offsets, row + 1) * item
             source, to = values + row * item, max(to, begin)
             if lane and (stop - to < STREAM_FROM) & (max(to, stop) + VECTOR <= end):
+                while stop - to > 8 * VECTOR:
+                    for k in range(4):
+                        repeat_lane(to + k * VECTOR, source, lane)
+                    to = to + 4 * VECTOR & -VECTOR  # so that no later store straddles two lines
+                    keep_rolled(to)
                 while True:
                     repeat_lane(to, source, lane)
                     to += VECTOR
