@@ -16,7 +16,7 @@ from .columns import AHEAD, CHUNK, block_of, fetch, fetch_in_turn, lanes_for, lo
 from .compiling import Compiled, Kernel
 from .folds import identity_of
 from .halves import reader
-from .raw import items_at, keep_rolled, load, prefetch_ahead, prefetch_next_block
+from .raw import items_at, keep_rolled, load, prefetch_ahead, prefetch_next_page
 from .schedule import CACHED_BYTES, Runs, long_rows, row_shares, run_at, write_shares
 from .vectors import LANES, address, converted, lanes, read, repeated, write
 
@@ -65,10 +65,10 @@ def _sum_scalars(source: DType, dtype: DType, weighted: bool) -> Compiled:
             at, stop = run_at(starts, stops, longest, row)
             sums = repeated(zero, n)
             while stop - at > n:
-                prefetch_next_block(address(items, at))
+                prefetch_next_page(address(items, at))
                 x = read(items, at, n, zero)
                 if weighted:
-                    prefetch_next_block(address(factors, at))
+                    prefetch_next_page(address(factors, at))
                     x = multiply(x, read(factors, at, n, zero))
                 sums, at = add(sums, x), at + n
             x = read(items, at, stop - at, zero)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .compiling import inlined
-from .raw import LINE, prefetch, prefetch_next_block
+from .raw import LINE, prefetch, prefetch_next_page
 
 CHUNK = 32  # items
 AHEAD = 8  # items
@@ -46,5 +46,5 @@ def fetch_in_turn(at: int, size: int) -> int:
     """Ask for what follows as many bytes as are being read, in order whatever theirs is."""
     if size >= LINE // 2 or at % LINE < size:
         for done in range(0, size, LINE):
-            prefetch_next_block(at + done)
+            prefetch_next_page(at + done)
     return at + size

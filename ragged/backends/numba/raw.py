@@ -15,7 +15,6 @@ from .compiling import inlined
 VECTOR = 32  # bytes
 LINE = 64  # bytes of a cache line
 _PAGE = 4096
-_BLOCK = 8 * _PAGE
 
 
 def _pointer(builder: Any, at: Any, pointee: Any) -> Any:
@@ -165,14 +164,9 @@ def unguessed(condition: Any, x: int, otherwise: int) -> int:
 
 
 @inlined
-def prefetch_next_block(at: int) -> None:
-    """Called on each line of a block of eight pages, this fetches all of the next block.
-
-    It takes a line of each page in turn. A CPU reads ahead within each page by itself, but only so
-    far, and one thread gets more of the memory's bandwidth with eight pages in flight.
-    """
-    page, line = (at >> 6) & 7, (at >> 9) & 63
-    prefetch((at & -_BLOCK) + _BLOCK + page * _PAGE + line * LINE)
+def prefetch_next_page(at: int) -> None:
+    """Call this on each line. A CPU reads ahead by itself, but stops at the end of a page."""
+    prefetch(at + _PAGE)
 
 
 @inlined
@@ -180,6 +174,6 @@ def prefetch_ahead(start: int, size: int) -> None:
     """Call this on the bytes at hand, in a pass that runs forwards."""
     at = start
     while at < start + size:
-        prefetch_next_block(at)
+        prefetch_next_page(at)
         keep_rolled(at)
         at += LINE

@@ -24,7 +24,7 @@ from .raw import (
     move_lane,
     move_vector,
     prefetch,
-    prefetch_next_block,
+    prefetch_next_page,
     stream_line,
 )
 
@@ -64,7 +64,7 @@ def copy_exactly(to: int, source: int, size: int, begin: int, end: int) -> None:
         memcpy(low, low + shift, at - low)
         low, stop = at + 4 * quarter, at + quarter
         while at < stop:
-            for k in range(4):  # several pages in flight, as in `prefetch_next_block`
+            for k in range(4):  # with several pages in flight, a thread gets more bandwidth
                 line = at + k * quarter
                 prefetch(line + shift + 8 * LINE)
                 stream_line(line, line + shift)
@@ -115,7 +115,7 @@ def fill_run(to: int, size: int, pattern: int, period: int, begin: int, end: int
     stop = to + size
     if (period == 0) & (to >= begin) & (size < STREAM_FROM) & (stop + 2 * VECTOR <= end):
         while True:
-            prefetch_next_block(to)
+            prefetch_next_page(to)
             move_vector(to, pattern)
             move_vector(to + VECTOR, pattern)
             to += 2 * VECTOR
