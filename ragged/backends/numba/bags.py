@@ -11,39 +11,58 @@ from ...basics.dtypes import FLOAT64, INT64, DType, widened
 from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty
-from .arithmetic import add, multiply, total
+from .arithmetic import add, divide, multiply, total
 from .columns import AHEAD, CHUNK, block_of, fetch, fetch_in_turn, lanes_for, looked_up, or_none
 from .compiling import Compiled, Kernel
 from .folds import identity_of
 from .halves import reader
-from .raw import items_at, keep_rolled, load, prefetch_ahead, prefetch_next_page
-from .schedule import CACHED_BYTES, Runs, long_rows, row_shares, run_at, write_shares
+from .raw import items_at, keep_rolled, load, prefetch_ahead, prefetch_beyond
+from .schedule import CACHED_BYTES, Runs, long_rows, piece_size, row_shares, run_at, write_shares
 from .vectors import LANES, address, converted, lanes, read, repeated, write
 
 _MOST_BYTES = 384  # of a block's sums, which must fit the registers
+_WHOLE_PIECES = 8  # a shorter row is not cut, as that wakes the threads twice more
 
 
 def bag_sum(
     table: np.ndarray, offsets: np.ndarray, ids: np.ndarray | None, weights: np.ndarray | None,
     dtype: DType,
 ) -> np.ndarray:  # fmt: skip
+    if not can_sum(table, dtype) or not prod(table.shape[1:]) * offsets.item(-1):
+        return numpy_backend.bag_sum(table, offsets, ids, weights, dtype)
+    return sum_items(table, offsets, ids, weights, dtype, False)
+
+
+def can_sum(table: np.ndarray, dtype: DType) -> bool:
+    return table.dtype == widened(table.dtype) or widened(dtype) != FLOAT64
+
+
+def sum_items(
+    table: np.ndarray, offsets: np.ndarray, ids: np.ndarray | None, weights: np.ndarray | None,
+    dtype: DType, averaged: bool,
+) -> np.ndarray:  # fmt: skip
+    """There is at least one element. Only wide float items can be `averaged`."""
     width, working = prod(table.shape[1:]), widened(dtype)
     is_half = table.dtype != widened(table.dtype)
-    if (is_half and working == FLOAT64) or not width * offsets.item(-1):
-        return numpy_backend.bag_sum(table, offsets, ids, weights, dtype)
     variant, items = (table.dtype, working, weights is not None), looked_up(table, offsets)
     if width == 1 and ids is None and not is_half:
         kernel = _sum_scalars(*variant)
     else:
         index, is_far = None if ids is None else ids.dtype, table.nbytes > CACHED_BYTES
         block = block_of(width, _MOST_BYTES // working.itemsize)
-        kernel = _sum_items(*variant, block, index, is_far and ids is not None)
+        kernel = _sum_columns(*variant, block, index, is_far and ids is not None)
     given = kernel, working, table, or_none(ids), or_none(weights), width
-    out = Runs.of_rows(items, offsets).results(*given, scratch=2 * width)
+    longest = _WHOLE_PIECES * piece_size(items)
+    out = Runs.of_rows(items, offsets, longest).results(*given, averaged, scratch=4 * width)
     with np.errstate(all="ignore"):
-        if pieces := long_rows(items, offsets):
-            folded, wide = pieces.runs.results(*given, scratch=2 * width), _zero(working).dtype
-            out[pieces.rows] = np.add.reduceat(folded, pieces.firsts, dtype=wide)
+        if pieces := long_rows(items, offsets, longest):
+            folded = pieces.runs.results(*given, False, scratch=4 * width)
+            edges = np.append(pieces.firsts, len(folded))
+            joined = sum_items(folded, edges, None, None, working, False)
+            if averaged:
+                lengths = offsets[pieces.rows + 1] - offsets[pieces.rows]
+                np.divide(joined.T, lengths.astype(working), out=joined.T)
+            out[pieces.rows] = joined
         return out.astype(dtype, copy=False)
 
 
@@ -58,17 +77,17 @@ def _sum_scalars(source: DType, dtype: DType, weighted: bool) -> Compiled:
 
     def fold(
         out: int, table: int, starts: int, stops: int, longest: int, first: int, last: int,
-        ids: int, weights: int, width: int, scratch: int,
+        ids: int, weights: int, width: int, averaged: int, scratch: int,
     ) -> None:  # fmt: skip
         items, factors = items_at(table, source), items_at(weights, dtype)
         for row in range(first, last):
             at, stop = run_at(starts, stops, longest, row)
             sums = repeated(zero, n)
             while stop - at > n:
-                prefetch_next_page(address(items, at))
+                prefetch_beyond(address(items, at))
                 x = read(items, at, n, zero)
                 if weighted:
-                    prefetch_next_page(address(factors, at))
+                    prefetch_beyond(address(factors, at))
                     x = multiply(x, read(factors, at, n, zero))
                 sums, at = add(sums, x), at + n
             x = read(items, at, stop - at, zero)
@@ -79,30 +98,34 @@ def _sum_scalars(source: DType, dtype: DType, weighted: bool) -> Compiled:
 
 
 @Kernel
-def _sum_items(
+def _sum_columns(
     source: DType, dtype: DType, weighted: bool, block: int, index: Any, scattered: bool
 ) -> Compiled:
     """Adds a chunk in its own precision, and the chunks in float64. `index` is the ids' dtype."""
     (get, stored), wide, size = reader(source), _zero(dtype), source.itemsize
     kept, n, zero = wide.dtype, lanes_for(block), np.array(-0.0).astype(dtype)[()]
     in_turn, index, narrow = index is None, index or INT64, n * dtype.itemsize <= 128
+    of_floats, dtype_size = dtype.kind == "f", dtype.itemsize
 
     def fold(
         out: int, table: int, starts: int, stops: int, longest: int, first: int, last: int,
-        ids: int, weights: int, width: int, scratch: int,
+        ids: int, weights: int, width: int, averaged: int, scratch: int,
     ) -> None:  # fmt: skip
-        to, items, totals = items_at(out, dtype), items_at(table, stored), items_at(scratch, kept)
-        keys = items_at(ids, index)
+        to, items, keys = items_at(out, dtype), items_at(table, stored), items_at(ids, index)
+        totals, so_far = items_at(scratch, kept), items_at(scratch + 16 * width, dtype)
         end, zeros, item = load(stops, last - 1), repeated(zero, n), width * size
+        step = 1 if in_turn and width > block else CHUNK  # memory is quickest read in order
         for row in range(first, last):
             start, stop = run_at(starts, stops, longest, row)
-            for low in range(start, max(stop, start + 1), CHUNK):
-                coming = table + (low + CHUNK) * item
+            for low in range(start, max(stop, start + 1), step):
+                high = min(low + step, stop)
                 for slot in range(0, width, block):
                     k, sums, others = min(slot, width - block), zeros, zeros
-                    for t in range(low, min(low + CHUNK, stop)):
+                    if (low - start) % CHUNK:
+                        sums = read(so_far, slot, block, zeros)
+                    for t in range(low, high):
                         if in_turn:
-                            coming = fetch_in_turn(coming, block * size)
+                            fetch_in_turn(address(items, t * width + k), block * size)
                         if scattered:
                             fetch(table + k * size, block * size, keys, t, end, item)
                         x = get(items, (t if in_turn else keys[t]) * width + k, block, zeros)
@@ -113,14 +136,23 @@ def _sum_items(
                         else:
                             sums = add(sums, x)
                         keep_rolled(t)
-                    whole = repeated(wide, n)
-                    if low > start:
-                        whole = read(totals, slot, block, whole)
-                    whole = add(whole, converted(add(sums, others), wide))
-                    if low + CHUNK < stop:
+                    sums = add(sums, others) if narrow else sums
+                    if high < stop and (high - start) % CHUNK:
+                        write(so_far, slot, block, sums)
+                        continue
+                    if stop - start > CHUNK:
+                        whole = repeated(wide, n)
+                        if high - start > CHUNK:
+                            whole = read(totals, slot, block, whole)
+                        whole = add(whole, converted(sums, wide))
                         write(totals, slot, block, whole)
-                    else:
-                        write(to, row * width + k, block, whole)
+                        sums = converted(whole, zero)
+                    if high == stop:
+                        sums = add(sums, 0)  # so that an empty row's is not -0.0
+                        if of_floats:
+                            sums = divide(sums, stop - start) if averaged else sums
+                        fetch_in_turn(address(to, row * width + k), block * dtype_size)
+                        write(to, row * width + k, block, sums)
 
     return fold
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .compiling import inlined
-from .raw import LINE, prefetch, prefetch_next_page
+from .raw import LINE, prefetch, prefetch_beyond
 
 CHUNK = 32  # items
 AHEAD = 8  # items
@@ -46,5 +46,5 @@ def fetch_in_turn(at: int, size: int) -> int:
     """Ask for what follows as many bytes as are being read, in order whatever theirs is."""
     if size >= LINE // 2 or at % LINE < size:
         for done in range(0, size, LINE):
-            prefetch_next_page(at + done)
+            prefetch_beyond(at + done)
     return at + size

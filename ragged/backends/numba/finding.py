@@ -15,7 +15,7 @@ from .arithmetic import bits, choose, either, equal, greater, less, lower, unequ
 from .columns import CHUNK, block_of, fetch, fetch_in_turn, lanes_for, looked_up, or_none
 from .compiling import Compiled, Kernel, inlined
 from .folds import RUNS, as_numbers, identity_of
-from .raw import items_at, load, lowest_bit, prefetch, prefetch_next_page
+from .raw import items_at, load, lowest_bit, prefetch, prefetch_beyond
 from .schedule import Pieces, Runs, long_rows, run_at
 from .tiles import DOWN, for_each_row, measure, read_tile, steps
 from .vectors import LANES, address, lanes, read, repeated, write
@@ -36,7 +36,7 @@ def _searcher(name: str, test: Any) -> Any:
             hits = bits(test(read(items, at, step, wanted), wanted))
             if (hits != 0) | (at + step >= stop):
                 return min(at + lowest_bit(hits), stop) - start
-            prefetch_next_page(address(items, at))
+            prefetch_beyond(address(items, at))
             at += step
         hits = bits(test(read(items, at, stop - at, wanted), wanted))
         return min(at + lowest_bit(hits), stop) - start

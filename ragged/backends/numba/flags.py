@@ -15,7 +15,7 @@ from ..numpy import elementwise
 from ..numpy.runs import running_total
 from .arithmetic import add, bits, unequal
 from .compiling import Compiled, Kernel, inlined
-from .raw import count_bits, items_at, lane_of, load, lowest_bit, prefetch_next_page, store
+from .raw import count_bits, items_at, lane_of, load, lowest_bit, prefetch_beyond, store
 from .runs import copy_item
 from .schedule import ROW_COST, write_shares
 from .vectors import LANES, append, converted, ramp, read, repeated
@@ -77,7 +77,7 @@ def _pack() -> Compiled:
                     word = bits(unequal(read(items_at(flags, _BYTE), 64 * i, 64, falses), falses))
                 else:
                     word = _bits_of_a_few(flags, 64 * i, count)
-                prefetch_next_page(flags + 64 * i)
+                prefetch_beyond(flags + 64 * i)
                 store(words, 2 * i, word)
                 store(words, 2 * i + 1, total)
                 total += count_bits(word)
@@ -150,7 +150,7 @@ def _keep(lane: int, indices: bool) -> Compiled:
                 if indices:
                     values = add(converted(ramp(zeros), zero), i)
                 else:
-                    prefetch_next_page(data + i * item)
+                    prefetch_beyond(data + i * item)
                     values = read(items_at(data, word), i, LANES, zeros)
                 found = append(items_at(out, word), found, values, kept)
                 continue

@@ -12,7 +12,7 @@ from ..numpy.reduce import UFUNCS, Steps
 from . import arithmetic
 from .columns import CHUNK, block_of, fetch_in_turn, lanes_for
 from .compiling import Compiled, Kernel, in_any_order, inlined
-from .raw import items_at, prefetch_ahead, prefetch_next_page
+from .raw import items_at, prefetch_ahead, prefetch_beyond
 from .schedule import Runs, long_rows, run_at
 from .tiles import DOWN, for_each_row, measure, read_tile
 from .vectors import LANES, address, converted, lanes, read, repeated, write
@@ -72,7 +72,7 @@ def _run_folder(name: str, combine: Any, across_lanes: Any) -> Any:
             return across_lanes(read(items, start, stop - start, identity))
         folded, at = read(items, start, 0, identity), start
         while True:
-            prefetch_next_page(address(items, at))
+            prefetch_beyond(address(items, at))
             if stop - at <= 2 * step:
                 break
             first, second = read(items, at, step, identity), read(items, at + step, step, identity)

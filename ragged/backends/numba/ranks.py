@@ -15,7 +15,7 @@ from .arithmetic import add, bits, choose, greater, greatest, higher, least, les
 from .compiling import Compiled, Kernel, inlined
 from .folds import as_numbers, identity_of, max_run, min_run
 from .packing import copy_spans
-from .raw import items_at, load, on_stack, prefetch_next_page, store, unguessed
+from .raw import items_at, load, on_stack, prefetch_beyond, store, unguessed
 from .schedule import ROW_COST, Pieces, Runs, long_rows, piece_size, run_at
 from .sort import sort
 from .vectors import LANES, address, append, ramp, read, repeated, write
@@ -80,7 +80,7 @@ def _top(dtype: DType, descending: bool) -> Compiled:
             if 0 < count < _SIFTED < length:
                 bests, beaten, at = worsts, repeated(int32(0), _SIFTED), 0
                 while at + _SIFTED < length:
-                    prefetch_next_page(address(items, at))
+                    prefetch_beyond(address(items, at))
                     bests, at = better(bests, read(items, at, _SIFTED, worsts)), at + _SIFTED
                 bests = better(bests, read(items, at, length - at, worsts))
                 write(spilled, 0, _SIFTED, bests)

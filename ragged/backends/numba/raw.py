@@ -14,7 +14,7 @@ from .compiling import inlined
 
 VECTOR = 32  # bytes
 LINE = 64  # bytes of a cache line
-_PAGE = 4096
+_PREFETCH_DISTANCE = 1024  # bytes
 
 
 def _pointer(builder: Any, at: Any, pointee: Any) -> Any:
@@ -164,9 +164,9 @@ def unguessed(condition: Any, x: int, otherwise: int) -> int:
 
 
 @inlined
-def prefetch_next_page(at: int) -> None:
+def prefetch_beyond(at: int) -> None:
     """Call this on each line. A CPU reads ahead by itself, but stops at the end of a page."""
-    prefetch(at + _PAGE)
+    prefetch(at + _PREFETCH_DISTANCE)
 
 
 @inlined
@@ -174,6 +174,6 @@ def prefetch_ahead(start: int, size: int) -> None:
     """Call this on the bytes at hand, in a pass that runs forwards."""
     at = start
     while at < start + size:
-        prefetch_next_page(at)
+        prefetch_beyond(at)
         keep_rolled(at)
         at += LINE

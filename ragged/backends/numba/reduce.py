@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ...basics.dtypes import BOOL, FLOAT32, DType, is_float, widened
+from ...basics.dtypes import BOOL, FLOAT32, DType, is_float
 from ...basics.layouts import Fold, Packed
 from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty
 from ..numpy.reduce import Steps
-from .bags import bag_sum
+from .bags import can_sum, sum_items
 from .compiling import Compiled, Kernel
 from .exponentials import of_rows
 from .finding import any_or_all, locate_extremes
@@ -69,12 +69,8 @@ def reduce(
         out = any_or_all(op, data, offsets)
     elif op == "sum" and data.dtype == BOOL and not wide:
         out = count_flags(data, offsets).astype(dtype, copy=False)
-    elif op in ("sum", "mean") and wide and is_float(dtype):
-        out = bag_sum(data, offsets, None, None, dtype if op == "sum" else widened(dtype))
-        if op == "mean":
-            with np.errstate(all="ignore"):
-                lengths = np.diff(offsets).astype(out.dtype).reshape(-1, *[1] * (data.ndim - 1))
-                out = np.divide(out, lengths, out=out).astype(dtype, copy=False)
+    elif op in ("sum", "mean") and wide and is_float(dtype) and can_sum(data, dtype):
+        out = sum_items(data, offsets, None, None, dtype, op == "mean")
     elif op in ("mean", "var", "std"):
         with np.errstate(all="ignore"):
             out = moments(op, data, offsets, dtype, ddof)

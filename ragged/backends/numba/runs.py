@@ -24,7 +24,7 @@ from .raw import (
     move_lane,
     move_vector,
     prefetch,
-    prefetch_next_page,
+    prefetch_beyond,
     stream_line,
 )
 
@@ -115,7 +115,7 @@ def fill_run(to: int, size: int, pattern: int, period: int, begin: int, end: int
     stop = to + size
     if (period == 0) & (to >= begin) & (size < STREAM_FROM) & (stop + 2 * VECTOR <= end):
         while True:
-            prefetch_next_page(to)
+            prefetch_beyond(to)
             move_vector(to, pattern)
             move_vector(to + VECTOR, pattern)
             to += 2 * VECTOR

@@ -143,10 +143,11 @@ class Pieces(NamedTuple):
 
 
 def long_rows(data: np.ndarray, offsets: np.ndarray, longer_than: int = 0) -> Pieces | None:
-    if len(data) <= (size := piece_size(data)):
+    size = piece_size(data)
+    if len(data) <= (longest := max(size, longer_than)):
         return None
-    rows = offsets.searchsorted(np.arange(0, len(data), size), "right") - 1
-    rows = rows[offsets[rows + 1] - offsets[rows] > max(size, longer_than)]
+    rows = offsets.searchsorted(np.arange(0, len(data), longest), "right") - 1
+    rows = rows[offsets[rows + 1] - offsets[rows] > longest]
     if not len(rows):
         return None
     rows = np.unique(rows)

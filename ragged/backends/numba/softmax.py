@@ -13,7 +13,7 @@ from .arithmetic import add, multiply
 from .compiling import Compiled, Kernel
 from .exponentials import of_rows
 from .folds import max_run, sum_run
-from .raw import items_at, load, prefetch_ahead, prefetch_next_page
+from .raw import items_at, load, prefetch_ahead, prefetch_beyond
 from .reduce import STEPS, by_cachefuls
 from .schedule import CACHED_BYTES, long_rows, piece_size, row_shares
 from .vectors import address, lanes, read, write
@@ -126,7 +126,7 @@ def _normalise(dtype: DType) -> Compiled:
             at, stop, step = load(offsets, row) - first, load(offsets, row + 1) - first, lanes(zero)
             factor = one / narrow(sum_run(items, at, stop, 0.0))
             while stop - at > step:
-                prefetch_next_page(address(to, at))
+                prefetch_beyond(address(to, at))
                 write(to, at, step, multiply(read(items, at, step, zero), factor))
                 at += step
             write(to, at, stop - at, multiply(read(items, at, stop - at, zero), factor))

@@ -13,7 +13,7 @@ from ..host_memory import empty
 from .arithmetic import add, choose, equal, less, total
 from .columns import lanes_for
 from .compiling import Compiled, Kernel
-from .raw import items_at, keep_rolled, load, prefetch, prefetch_next_page, store
+from .raw import items_at, keep_rolled, load, prefetch, prefetch_beyond, store
 from .schedule import Runs, long_rows, piece_size, run_at
 from .vectors import LANES, converted, ramp, read, repeated, write
 
@@ -82,7 +82,7 @@ def _count_in_lanes(dtype: DType, n: int) -> Compiled:
             (at, stop), counts = run_at(starts, stops, longest, row), zeros
             length = stop - at
             while stop - at >= LANES:
-                prefetch_next_page(data + at * item)
+                prefetch_beyond(data + at * item)
                 for t in range(LANES):
                     counts = add(counts, choose(equal(bins, key(items[at + t])), ones, zero))
                 at += LANES
