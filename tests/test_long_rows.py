@@ -132,3 +132,20 @@ def test_no_temporary_is_as_large_as_the_items(on, call):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < size + 500_000
+
+
+@pytest.mark.parametrize("width", [5, 100, 300])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_wide_sums_across_chunks_blocks_and_pieces(on, width, dtype):
+    lengths, random = [3, 0, 31, 32, 33, 64, 65, 5000, 1, 0], np.random.default_rng(0)
+    items = random.integers(-1, 2, (sum(lengths), width)).astype(dtype)  # so every sum is exact
+    weights = random.integers(0, 3, len(items)).astype(dtype)
+    a, rows = on.rows(items, lengths), split(items.astype("f8"), lengths)
+    sums = np.stack([row.sum(0) for row in rows])
+    assert_same(a.sum(1), sums.astype(dtype))
+    with np.errstate(invalid="ignore"):
+        assert_close(a.mean(1), (sums / np.c_[lengths]).astype(dtype))
+    ids = on.rows(np.arange(len(items)), lengths)
+    weighted = np.stack([w @ row for w, row in zip(split(weights, lengths), rows, strict=True)])
+    got = ragged.embedding_bag(items, ids, weights=ids.with_data(weights))
+    assert_same(got, weighted.astype(dtype))
