@@ -57,12 +57,10 @@ def sum_items(
     with np.errstate(all="ignore"):
         if pieces := long_rows(items, offsets, longest):
             folded = pieces.runs.results(*given, False, scratch=4 * width)
-            edges = np.append(pieces.firsts, len(folded))
-            joined = sum_items(folded, edges, None, None, working, False)
-            if averaged:
-                lengths = offsets[pieces.rows + 1] - offsets[pieces.rows]
-                np.divide(joined.T, lengths.astype(working), out=joined.T)
-            out[pieces.rows] = joined
+            for row, own in pieces.each_row():
+                joined = folded[own].sum(0, _zero(working).dtype)
+                length = offsets.item(row + 1) - offsets.item(row)
+                out[row] = joined / length if averaged else joined
         return out.astype(dtype, copy=False)
 
 
