@@ -21,20 +21,17 @@ from .schedule import CACHED_BYTES, Runs, long_rows, piece_size, row_shares, run
 from .vectors import LANES, address, converted, lanes, read, repeated, write
 
 _MOST_BYTES = 384  # of a block's sums, which must fit the registers
-_WHOLE_PIECES = 8  # a shorter row is not cut, as that wakes the threads twice more
+_WHOLE_PIECES = 8  # a shorter row is not cut, as that wakes the threads again
 
 
 def bag_sum(
     table: np.ndarray, offsets: np.ndarray, ids: np.ndarray | None, weights: np.ndarray | None,
     dtype: DType,
 ) -> np.ndarray:  # fmt: skip
-    if not can_sum(table, dtype) or not prod(table.shape[1:]) * offsets.item(-1):
+    halves_to_float64 = table.dtype != widened(table.dtype) and dtype == FLOAT64
+    if halves_to_float64 or not prod(table.shape[1:]) * offsets.item(-1):
         return numpy_backend.bag_sum(table, offsets, ids, weights, dtype)
     return sum_items(table, offsets, ids, weights, dtype, False)
-
-
-def can_sum(table: np.ndarray, dtype: DType) -> bool:
-    return table.dtype == widened(table.dtype) or widened(dtype) != FLOAT64
 
 
 def sum_items(

@@ -13,7 +13,7 @@ from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty
 from ..numpy.reduce import Steps
-from .bags import can_sum, sum_items
+from .bags import sum_items
 from .compiling import Compiled, Kernel
 from .exponentials import of_rows
 from .finding import any_or_all, locate_extremes
@@ -69,7 +69,7 @@ def reduce(
         out = any_or_all(op, data, offsets)
     elif op == "sum" and data.dtype == BOOL and not wide:
         out = count_flags(data, offsets).astype(dtype, copy=False)
-    elif op in ("sum", "mean") and wide and is_float(dtype) and can_sum(data, dtype):
+    elif op in ("sum", "mean") and wide and is_float(dtype):
         out = sum_items(data, offsets, None, None, dtype, op == "mean")
     elif op in ("mean", "var", "std"):
         with np.errstate(all="ignore"):
