@@ -3,27 +3,28 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from . import onnx, padded, shards
+from . import former_modules, onnx, padded, shards
+from .api.batch_plans import balance, bucket, pack, ungroup
+from .api.convert import from_arrow, from_awkward, from_torch, to_torch
+from .api.functions import array, concatenate, embedding_bag, expand, take, to_device
+from .api.group_by import cartesian, group_by
+from .api.io import iter_parquet, load, read_parquet, save, write_parquet
+from .api.warm_up import warm_up
+from .arrays.export import Varlen
+from .arrays.lod import LoD
+from .arrays.numpy_api import array_equal
+from .arrays.ragged_array import RaggedArray
 from .backends.cuda import DeviceArray, cuda_available
 from .backends.threads import get_num_threads, set_num_threads
-from .batching import balance, bucket, pack, ungroup
 from .errors import DeviceError
-from .files import iter_parquet, load, read_parquet, save, write_parquet
-from .functions import array, concatenate, embedding_bag, expand, take, to_device
-from .importing import from_arrow, from_awkward, from_torch, to_torch
 from .interop.dynamo import stay_out_of_graphs as _stay_out_of_graphs
-from .lod import LoD
-from .methods.exporting import Varlen
-from .methods.numpy_api import array_equal
 from .primitives.host_choice import host_backend
 from .primitives.place import release_memory, stream, synchronize
-from .ragged_array import RaggedArray
-from .tables import cartesian, group_by
-from .warming import warm_up
 
 __version__ = "0.1.0"
 
 _stay_out_of_graphs()
+former_modules.register(__name__)
 
 __all__ = [
     "DeviceArray",

@@ -11,9 +11,9 @@ from typing import Any, cast
 import numpy as np
 
 from . import primitives
+from .arrays.base import unwrap
 from .basics.layouts import Grid, Move
 from .core.nested import axis_index
-from .methods.base import unwrap
 from .ops.constructing import padded_lengths
 from .ops.inputs import as_data
 from .primitives import Buffer

@@ -9,15 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .batching import pack
+from .api.batch_plans import pack
+from .api.convert import public_fields
+from .api.dataset import Dataset
+from .api.functions import concatenate
+from .api.io import read_parquet, save
 from .errors import import_extra
-from .files import read_parquet, save
-from .functions import concatenate
-from .importing import public_fields
 from .interop import fields, parquet, shard_folder, structs
 from .interop.storage import local_path
 from .ops.inputs import whole_number
-from .shard_dataset import Dataset
 from .typing import Nulls
 
 __all__ = ["Dataset", "map_shards", "open", "pack_shards"]

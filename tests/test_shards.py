@@ -236,7 +236,7 @@ def test_a_folder_of_the_first_release_opens(tmp_path):
 
 
 def test_memory_does_not_grow_with_the_shards(sources, tmp_path, monkeypatch):
-    monkeypatch.setattr(ragged.shard_dataset, "_MOST_MAPPED", 2)
+    monkeypatch.setattr(ragged.api.dataset, "_MOST_MAPPED", 2)
 
     def peak(count):
         tracemalloc.start()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import pkgutil
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 
@@ -17,13 +18,21 @@ class _Watcher:
 
     def find_spec(self, *_: Any) -> None:
         if not self.done and (skip := getattr(sys.modules.get(_RULES), "add", None)):
-            self.done, package = True, sys.modules[__name__.partition(".")[0]]
-            for part in pkgutil.iter_modules(package.__path__):
-                if part.name not in _TRACED:
-                    skip(f"{package.__name__}.{part.name}")
+            self.done = True
+            for module in _untraced_modules("ragged"):
+                skip(module)
 
 
-_TRACED = ("torch", "dispatch", "functions")  # they lead to RaggedTensor's operators
+def _untraced_modules(package: str) -> Iterator[str]:
+    for part in pkgutil.iter_modules(sys.modules[package].__path__, f"{package}."):
+        if any(name.startswith(f"{part.name}.") for name in _TRACED):
+            yield from _untraced_modules(part.name)
+        elif part.name not in _TRACED:
+            yield part.name
+
+
+# These lead to RaggedTensor's operators.
+_TRACED = ("ragged.torch", "ragged.basics.overrides", "ragged.api.functions")
 _RULES = "torch._dynamo.trace_rules"
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
+from ..arrays.ragged_array import RaggedArray
 from ..ops.inputs import as_data
-from ..ragged_array import RaggedArray
 from . import functions
 from .compiling import FUNCTIONS, run_eagerly
 from .memory import to_tensor

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..api.functions import array
+from ..arrays.ragged_array import RaggedArray
 from ..backends.dlpack import dtype_of_tensor
 from ..core.nested import Nested
-from ..functions import array
 from ..interop import torch as exchange
-from ..ragged_array import RaggedArray
 from .compiling import run_eagerly
 from .ragged_tensor import RaggedTensor, dtype_for_torch
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils.data import default_collate
 
-from ..ragged_array import RaggedArray
+from ..arrays.ragged_array import RaggedArray
 from .creating import tensor
 from .ragged_tensor import RaggedTensor
 

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch.utils import _pytree
 
-from .. import functions as ragged_functions
+from ..api import functions as ragged_functions
+from ..arrays.lod import LoD
+from ..arrays.ragged_array import RaggedArray
 from ..core.nested import Nested, require_equal_levels
 from ..interop import torch as exchange
-from ..lod import LoD
 from ..ops import elementwise
-from ..ragged_array import RaggedArray
 from . import compiling, functions
 from .borrowing import add_methods, as_tensors
 from .compiling import FUNCTIONS, run_eagerly
@@ -25,7 +25,7 @@ from .running import Parts
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from ..ragged_array import Methods
+    from ..arrays.ragged_array import Methods
 
     _Interface = Methods[torch.Tensor, "TensorOrRagged"]
 else:

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..arrays.ragged_array import RaggedArray
 from ..backends.cuda import DeviceArray
 from ..backends.dlpack import dtype_of_tensor
 from ..core.level import Level
 from ..core.nested import Nested
-from ..ragged_array import RaggedArray
 from .calls import through
 from .eager import EAGER
 from .levels import levels_of, tensor_of

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..basics.dtypes import is_float, is_time
+from ..basics.overrides import dispatching
 from ..core.nested import Nested, axis_index
-from ..dispatch import dispatching
 from ..ops import along, concat, elementwise, reduce, searching
 from ..ops.inputs import as_data, whole_number
 from ..primitives import cast

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .importing import public_fields
-from .interop import fields, parquet, storage, structs
-from .ops.inputs import whole_number
-from .primitives import CPU
-from .ragged_array import as_nested
-from .typing import Nulls
+from ..arrays.ragged_array import as_nested
+from ..interop import fields, parquet, storage, structs
+from ..ops.inputs import whole_number
+from ..primitives import CPU
+from ..typing import Nulls
+from .convert import public_fields
 
 
 def save(path: Any, arrays: Any) -> None:

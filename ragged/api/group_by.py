@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any, overload
 
-from .core.nested import Nested
-from .dispatch import R, TakesOver, dispatching
-from .ops import grouping, lists, pairs
-from .ragged_array import RaggedArray, as_nested
-from .typing import Dense
+from ..arrays.ragged_array import RaggedArray, as_nested
+from ..basics.overrides import R, TakesOver, dispatching
+from ..core.nested import Nested
+from ..ops import grouping, lists, pairs
+from ..typing import Dense
 
 
 def _columns(given: Any) -> list[Nested]:

@@ -7,25 +7,25 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from .basics.dtypes import FLOAT64
-from .core.nested import Nested
-from .display.html import to_html
-from .display.plot import plot
-from .display.text import format_array
-from .interop import arrow, columns
+from ..basics.dtypes import FLOAT64
+from ..core.nested import Nested
+from ..display.html import to_html
+from ..display.plot import plot
+from ..display.text import format_array
+from ..interop import arrow, columns
+from ..ops import constructing, grouping, lists, pad
+from ..ops.inputs import as_data
+from ..primitives import CPU, device_name, is_buffer
+from ..typing import Dense, Side
+from .base import D, E, Self, unwrap
+from .export import Exporting
 from .lod import LoD
-from .methods.base import D, E, Self, unwrap
-from .methods.exporting import Exporting
-from .methods.moving import Moving
-from .methods.numpy_api import NumpyApi
-from .methods.ordering import Ordering
-from .methods.reducing import Reducing
-from .methods.selecting import Selecting
-from .methods.series import Series
-from .ops import constructing, grouping, lists, pad
-from .ops.inputs import as_data
-from .primitives import CPU, device_name, is_buffer
-from .typing import Dense, Side
+from .move import Moving
+from .numpy_api import NumpyApi
+from .reduce import Reducing
+from .select import Selecting
+from .series import Series
+from .sort import Ordering
 
 
 def as_nested(data: Any) -> Nested:

@@ -7,18 +7,18 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from .backends.cuda import DeviceArray
-from .core.nested import Nested
-from .dispatch import R, TakesOver, dispatching
-from .interop import arrow, awkward, columns, torch
-from .methods.base import unwrap
-from .ops import bags, by_index, concat, lists, numbering
-from .ops.converting import converted
-from .ops.inputs import as_data, whole_number
-from .ops.remembering import planned_once
-from .primitives import CPU, device_name, transfer
-from .ragged_array import DenseOrRagged, RaggedArray, as_nested, public
-from .typing import Dense
+from ..arrays.base import unwrap
+from ..arrays.ragged_array import DenseOrRagged, RaggedArray, as_nested, public
+from ..backends.cuda import DeviceArray
+from ..basics.overrides import R, TakesOver, dispatching
+from ..core.nested import Nested
+from ..interop import arrow, awkward, columns, torch
+from ..ops import bags, by_index, concat, lists, numbering
+from ..ops.converting import converted
+from ..ops.inputs import as_data, whole_number
+from ..ops.remembering import planned_once
+from ..primitives import CPU, device_name, transfer
+from ..typing import Dense
 
 Mode = Literal["sum", "mean", "max"]
 

@@ -11,17 +11,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .basics.dtypes import INT64
-from .core.level import Level
-from .core.nested import Nested, require_equal_levels
-from .dispatch import dispatching
-from .methods.base import unwrap
-from .ops import grouping
-from .ops.constructing import checked_lengths
-from .ops.inputs import as_data, as_vector, clip, whole_number
-from .ops.selection import select_rows
-from .primitives import to_host
-from .ragged_array import DenseOrRagged, RaggedArray
+from ..arrays.base import unwrap
+from ..arrays.ragged_array import DenseOrRagged, RaggedArray
+from ..basics.dtypes import INT64
+from ..basics.overrides import dispatching
+from ..core.level import Level
+from ..core.nested import Nested, require_equal_levels
+from ..ops import grouping
+from ..ops.constructing import checked_lengths
+from ..ops.inputs import as_data, as_vector, clip, whole_number
+from ..ops.selection import select_rows
+from ..primitives import to_host
 
 _MOST_BUNDLES = 1 << 15
 

@@ -7,9 +7,9 @@ from typing import Any, Generic, TypeVar, cast
 from ..basics.dtypes import FLOAT64
 from ..basics.operators import Operators
 from ..core.nested import Nested
-from ..lod import LoD
 from ..ops.selection import Selection
 from ..primitives import Buffer
+from .lod import LoD
 
 Self = TypeVar("Self", bound="Base[Any, Any]")
 D = TypeVar("D")  # a dense result

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .core.level import Level
-from .core.nested import Nested
-from .interop import awkward, columns, fields, structs, torch
-from .lod import LoD
-from .ops.inputs import as_data
-from .ragged_array import RaggedArray
-from .typing import Nulls
+from ..arrays.lod import LoD
+from ..arrays.ragged_array import RaggedArray
+from ..core.level import Level
+from ..core.nested import Nested
+from ..interop import awkward, columns, fields, structs, torch
+from ..ops.inputs import as_data
+from ..typing import Nulls
 
 if TYPE_CHECKING:
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from .core.nested import Nested
-from .importing import public_fields
-from .interop import shard_folder
-from .interop.storage import SINGLE_COLUMN, local_path
-from .ops import by_index
-from .ops.concat import append
-from .ops.converting import converted
-from .ops.inputs import as_integers
-from .primitives import CPU, to_host
+from ..core.nested import Nested
+from ..interop import shard_folder
+from ..interop.storage import SINGLE_COLUMN, local_path
+from ..ops import by_index
+from ..ops.concat import append
+from ..ops.converting import converted
+from ..ops.inputs import as_integers
+from ..primitives import CPU, to_host
+from .convert import public_fields
 
 _MOST_MAPPED = 128  # each holds a file descriptor, and its offsets in memory
 

@@ -1,0 +1,1 @@
+"""The functions that `ragged` exports, apart from the methods of `RaggedArray`."""
