@@ -21,7 +21,7 @@ import ragged
 from bench.cases import Case, our_call
 from bench.operations import OPERATIONS
 from bench.workloads import LARGE
-from ragged.primitives.place import thread
+from ragged.primitives.dispatch import thread
 from ragged.torch.gradients import RULES
 
 SCALE, OTHERS_SCALE = 0.05, 0.01

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ragged
-from ragged.primitives.host_choice import loading_kernels
+from ragged.primitives.numba_policy import loading_kernels
 
 from . import operations
 from . import peers as all_peers

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ragged.primitives.host_choice import loading_kernels
+from ragged.primitives.numba_policy import loading_kernels
 
 from .cases import OPERATIONS, Case, our_call
 from .timing import peak_bytes, progress, side_by_side, uncached

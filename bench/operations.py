@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ragged
-from ragged.primitives.host_choice import loading_kernels
+from ragged.primitives.numba_policy import loading_kernels
 
 from .cases import TABLE, Answer, Case, our_answer
 from .timing import progress

@@ -14,7 +14,7 @@ import polars as pl
 
 import ragged
 from ragged import RaggedArray
-from ragged.primitives.host_choice import loading_kernels
+from ragged.primitives.numba_policy import loading_kernels
 
 from .timing import duration, progress, seconds, side_by_side
 

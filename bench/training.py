@@ -19,7 +19,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 import ragged
 import ragged.torch
-from ragged.primitives.host_choice import loading_kernels
+from ragged.primitives.numba_policy import loading_kernels
 from ragged.torch import RaggedTensor
 
 from .timing import duration, progress, seconds, side_by_side

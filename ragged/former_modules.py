@@ -24,10 +24,13 @@ _CURRENT_NAMES = {
         "methods.reducing": "arrays.reduce",
         "methods.selecting": "arrays.select",
         "methods.series": "arrays.series",
+        "primitives.host_choice": "primitives.numba_policy",
+        "primitives.place": "primitives.dispatch",
         "ragged_array": "arrays.ragged_array",
         "tables": "api.group_by",
         "warming": "api.warm_up",
     },
+    "ragged.torch": {"creating": "from_rows", "loading": "collation"},
 }
 
 

@@ -14,8 +14,8 @@ from . import primitives
 from .arrays.base import unwrap
 from .basics.layouts import Grid, Move
 from .core.nested import axis_index
-from .ops.constructing import padded_lengths
 from .ops.inputs import as_data
+from .ops.make_levels import padded_lengths
 from .primitives import Buffer
 from .typing import Dense
 

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 import ragged
 from ragged.backends import threads
-from ragged.primitives import host_choice
+from ragged.primitives import numba_policy
 
 settings.register_profile(
     "seeded",
@@ -95,7 +95,7 @@ def on_host(request, monkeypatch):
 def _place(request, monkeypatch):
     host = "numba" if "numba" in request.param else "numpy"
     pytest.importorskip(host)
-    monkeypatch.setattr(host_choice, "forced", host)
+    monkeypatch.setattr(numba_policy, "forced", host)
     if request.param == "numba":  # even small inputs are shared between threads
         monkeypatch.setattr(threads, "_BYTES_PER_THREAD", 64)
         monkeypatch.setattr(threads, "_requested", 3)

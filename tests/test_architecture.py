@@ -9,7 +9,7 @@ import pytest
 from helpers import NESTED, ROOT
 
 import ragged
-from ragged.ops import by_index, by_mask, by_slice
+from ragged.ops.indexing import by_index, by_mask, by_slice
 
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -39,7 +39,7 @@ def layer(name):
 
 def test_nothing_imports_in_a_circle():
     graph = {name: set(imports(name)) for name in MODULES}
-    assert "ragged.backends.cuda.dense" in graph["ragged.backends.cuda.array"]
+    assert "ragged.backends.cuda.strided" in graph["ragged.backends.cuda.array"]
     graphlib.TopologicalSorter(graph).prepare()
 
 

@@ -11,7 +11,7 @@ from helpers import BFLOAT16, EXAMPLE
 
 import ragged
 from ragged.backends import dlpack
-from ragged.backends.cuda import driver_api
+from ragged.backends.cuda.runtime import driver_api
 
 pytestmark = pytest.mark.cuda
 NON_BLOCKING = 1  # such a stream is not ordered with the legacy one

@@ -9,8 +9,8 @@ from helpers import EXAMPLE, assert_same, run_python
 
 import ragged
 from ragged.backends import kernel_cache
-from ragged.backends.cuda import launch, pool
-from ragged.backends.cuda.whole import RANGE
+from ragged.backends.cuda.dense_primitives import RANGE
+from ragged.backends.cuda.runtime import launch, pool
 
 TRY = """
     import os, sys, ragged

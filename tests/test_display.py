@@ -8,7 +8,7 @@ from helpers import EXAMPLE, NESTED
 from matplotlib.figure import Figure
 
 import ragged
-from ragged.backends.cuda.runtime import Runtime
+from ragged.backends.cuda.runtime.work_queue import Runtime
 
 
 def words(a):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ragged
-from ragged.primitives import host_choice
+from ragged.primitives import numba_policy
 
 torch = pytest.importorskip("torch")
 from tensor_cases import CASES, LAYOUTS, WITHOUT_FLOATS, Inputs, floats_of  # noqa: E402
@@ -62,9 +62,9 @@ def test_values_are_those_of_a_ragged_array(call, layout):
 @pytest.mark.parametrize(("call", "layout"), EVERY)
 def test_every_back_end_gives_the_same_gradients(call, layout, host, monkeypatch):
     inputs = Inputs(layout)
-    monkeypatch.setattr(host_choice, "forced", "numpy")
+    monkeypatch.setattr(numba_policy, "forced", "numpy")
     wanted = gradients(call, inputs, inputs.leaves(torch.float32))
-    monkeypatch.setattr(host_choice, "forced", "numba")
+    monkeypatch.setattr(numba_policy, "forced", "numba")
     inputs = Inputs(layout, "cpu" if host == "numba" else host)
     got, again = (gradients(call, inputs, inputs.leaves(torch.float32)) for _ in range(2))
     assert {str(x.device) for x in got} == {inputs.device}

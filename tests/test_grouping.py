@@ -9,7 +9,8 @@ import pytest
 from helpers import EXAMPLE, NESTED, at_axis
 
 import ragged
-from ragged.ops import remembering, subscript
+from ragged.ops import plan_cache
+from ragged.ops.indexing import getitem
 
 rng = np.random.default_rng(0)
 DAYS = np.array(["2024-03-02", "NaT", "2024-03-01", "2024-03-02", "NaT"], "M8[D]")
@@ -132,7 +133,7 @@ def test_fields_share_the_rows_of_their_pairs(on):
         first, second = call(x), call(x * 2)
         assert first.lod is second.lod and second.tolist() == (first * 2).tolist()
     del first, second
-    assert not remembering._last_rows
+    assert not plan_cache._last_rows
 
 
 def test_what_cannot_fit_is_refused(on):
@@ -183,8 +184,8 @@ def test_fields_are_selected_by_one_plan(on, monkeypatch, ragged_key):
     x = on.array(EXAMPLE)
     fields, key, plans = [x, x * 2.0, x > 2], x > 2 if ragged_key else on([2, 0]), []
     name = "_by_ragged" if ragged_key else "_rows"
-    original = getattr(subscript, name)
-    monkeypatch.setattr(subscript, name, lambda *args: plans.append(1) or original(*args))
+    original = getattr(getitem, name)
+    monkeypatch.setattr(getitem, name, lambda *args: plans.append(1) or original(*args))
     first, second, third = (field[key] for field in fields)
     assert first.lod is second.lod is third.lod and len(plans) == 1
     assert second.tolist() == (first * 2).tolist()

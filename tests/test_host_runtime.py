@@ -63,7 +63,7 @@ def test_a_containers_quota(tmp_path, monkeypatch, membership, files, wanted):
 
 
 def test_bad_settings(monkeypatch):
-    monkeypatch.setattr(ragged.primitives.host_choice, "forced", "jax")
+    monkeypatch.setattr(ragged.primitives.numba_policy, "forced", "jax")
     with pytest.raises(ValueError, match="RAGGED_HOST_BACKEND"):
         ragged.array([[1]]).reverse()
     monkeypatch.setenv("RAGGED_NUM_THREADS", "many")

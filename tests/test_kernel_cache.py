@@ -76,7 +76,9 @@ def test_numbas_own_setting_still_says_where(tmp_path):
 
 def test_an_upgrade_of_any_kernel_source_compiles_again(filled, tmp_path):
     cache = shutil.copytree(filled, tmp_path / "cache")
-    source = shutil.copytree(ROOT / "ragged", tmp_path / "ragged") / "backends/numba/arithmetic.py"
+    source = (
+        shutil.copytree(ROOT / "ragged", tmp_path / "ragged") / "backends/numba/simd/arithmetic.py"
+    )
     assert run(cache, cwd=tmp_path) == f"{BOTH} False"
     source.write_text(source.read_text().replace('_better(">")', '_better("<")'))
     assert run(cache, cwd=tmp_path) == "[9.0, 5.0] [-inf, -inf] True"

@@ -8,18 +8,19 @@ import numpy as np
 import pytest
 
 import ragged
-from ragged.backends.cuda import elementwise, flags, launch, segments
+from ragged.backends.cuda import elementwise, flags, segments
 from ragged.backends.cuda.bags import _DOT
-from ragged.backends.cuda.choosing import _TOP, compress
-from ragged.backends.cuda.dense import _STRIDED
+from ragged.backends.cuda.dense_primitives import _SCATTER, RANGE
 from ragged.backends.cuda.flags import _PACK
 from ragged.backends.cuda.interleave import _INTERLEAVE
-from ragged.backends.cuda.neighbours import _NEIGHBOURS
 from ragged.backends.cuda.numbering import _NUMBER
 from ragged.backends.cuda.plan import _PLAN, _SEARCH
 from ragged.backends.cuda.remap import _REMAP_COLUMNS, _REMAP_ROWS
+from ragged.backends.cuda.rolling import _NEIGHBOURS
+from ragged.backends.cuda.runtime import launch
+from ragged.backends.cuda.selecting import _TOP, compress
 from ragged.backends.cuda.sort import _COUNT, _SORT
-from ragged.backends.cuda.whole import _SCATTER, RANGE
+from ragged.backends.cuda.strided import _STRIDED
 
 REDUCE, SCAN, SOFTMAX = (
     segments.kernel(f"{name}.cu", "reduce") for name in ("reduce", "scan", "softmax")

@@ -18,7 +18,7 @@ from ragged import primitives
 from ragged.backends import host_memory
 from ragged.backends.numba import schedule
 from ragged.basics.dtypes import widened
-from ragged.primitives import composites, host_choice, place, reference
+from ragged.primitives import composites, dispatch, numba_policy, reference
 from ragged.primitives.reference import ANY
 
 OTHERS = {
@@ -60,7 +60,7 @@ def call(on, name, arguments, put=None):
 
 def test_every_primitive_is_defined_and_tested():
     names = {*COPYING, *PLANNING, *INDEXING, *COMPUTING, "ranked"}
-    assert names == {name for name in primitives.__all__ if not hasattr(place, name)} - {
+    assert names == {name for name in primitives.__all__ if not hasattr(dispatch, name)} - {
         *COMPOSITES
     }
     defined = inspect.getmembers(reference, inspect.isfunction)
@@ -138,7 +138,7 @@ def test_a_composite_is_its_definition(on, name, monkeypatch):
         arguments = COMPOSITES[name](Draw(seed))
         got = call(on, name, arguments)
         with monkeypatch.context() as patch:
-            patch.setattr(host_choice, "forced", "numpy")
+            patch.setattr(numba_policy, "forced", "numpy")
             wanted = getattr(primitives, name).__wrapped__(*mapped(np.asarray, arguments))
         if wanted is None:
             assert got is None, seed

@@ -7,7 +7,7 @@ import pytest
 from helpers import EXAMPLE, NESTED, run_python
 
 import ragged
-from ragged.backends.cuda.runtime import Runtime
+from ragged.backends.cuda.runtime.work_queue import Runtime
 
 torch = pytest.importorskip("torch")
 from torch.nn import functional  # noqa: E402

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from helpers import run_python
 
-from ragged.primitives import host_choice
+from ragged.primitives import numba_policy
 
 START = """
 import os, sys, numpy, ragged
@@ -138,7 +138,7 @@ def test_renting_costs_at_most_twice_the_better_choice(monkeypatch, cached, kern
 
     def import_numba():
         machine.spend(0.4)
-        monkeypatch.setattr(host_choice, "_numba", machine)
+        monkeypatch.setattr(numba_policy, "_numba", machine)
         return machine
 
     for name, value in {
@@ -150,9 +150,9 @@ def test_renting_costs_at_most_twice_the_better_choice(monkeypatch, cached, kern
         "time": SimpleNamespace(perf_counter=lambda: machine.now),
         "numpy_backend": SimpleNamespace(copy=lambda _: machine.spend(0.01)),
     }.items():
-        monkeypatch.setattr(host_choice, name, value)
+        monkeypatch.setattr(numba_policy, name, value)
     buying = 0.4 if cached else 0.4 + 0.64 + 0.36 * kernels
     for calls in range(1, 1000):
-        host_choice.run("copy", 10**6, (calls % kernels,))
+        numba_policy.run("copy", 10**6, (calls % kernels,))
         assert machine.now <= 2 * min(0.01 * calls, buying) + 0.05
     assert len(machine.kernels) == kernels

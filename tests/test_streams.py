@@ -15,7 +15,7 @@ import pytest
 from helpers import EXAMPLE
 
 import ragged
-from ragged.backends.cuda import driver_api, pool
+from ragged.backends.cuda.runtime import driver_api, pool
 
 pytestmark = pytest.mark.cuda
 NON_BLOCKING = 1  # such a stream is not ordered with the legacy one
@@ -148,7 +148,7 @@ def test_an_export_waits_for_the_stream_that_wrote_it(gpu, driver):
 
 
 def test_another_librarys_allocator(gpu, driver):
-    from ragged.backends.cuda.streams import Memory
+    from ragged.backends.cuda.runtime.streams import Memory
 
     a, given = gpu.array(EXAMPLE), []
     a.reverse()

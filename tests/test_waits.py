@@ -7,7 +7,7 @@ import pytest
 from helpers import EXAMPLE, ROOT
 
 import ragged
-from ragged.backends.cuda.runtime import Runtime
+from ragged.backends.cuda.runtime.work_queue import Runtime
 
 PAGE = (ROOT / "docs/waits.md").read_text(encoding="utf-8")
 LINES = re.findall(r"^\| `(.*)` \| (\d) \|$", PAGE, re.MULTILINE)

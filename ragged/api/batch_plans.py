@@ -17,10 +17,10 @@ from ..basics.dtypes import INT64
 from ..basics.overrides import dispatching
 from ..core.level import Level
 from ..core.nested import Nested, require_equal_levels
-from ..ops import grouping
-from ..ops.constructing import checked_lengths
+from ..ops import group_by
+from ..ops.indexing.selection import select_rows
 from ..ops.inputs import as_data, as_vector, clip, whole_number
-from ..ops.selection import select_rows
+from ..ops.make_levels import checked_lengths
 from ..primitives import to_host
 
 _MOST_BUNDLES = 1 << 15
@@ -226,7 +226,7 @@ def ungroup(grouped: RaggedArray, plan: RaggedArray) -> DenseOrRagged:
         raise TypeError("ungroup takes two RaggedArrays. For flat results, use plan.with_data.")
     rows, inverse = plan._nested.data, None
     if plan.ndim == 2 and (rows.dtype.kind in "iu" or not rows.size):
-        inverse = grouping.inverted(as_vector(rows, "plan"))
+        inverse = group_by.inverted(as_vector(rows, "plan"))
     if inverse is None:
         raise ValueError("A plan must hold every row's index exactly once. Use the whole plan.")
     x: Nested = grouped._nested

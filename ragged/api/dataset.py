@@ -11,9 +11,9 @@ import numpy as np
 from ..core.nested import Nested
 from ..interop import shard_folder
 from ..interop.storage import SINGLE_COLUMN, local_path
-from ..ops import by_index
+from ..ops.checked_cast import converted
 from ..ops.concat import append
-from ..ops.converting import converted
+from ..ops.indexing import by_index
 from ..ops.inputs import as_integers
 from ..primitives import CPU, to_host
 from .convert import public_fields

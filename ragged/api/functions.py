@@ -13,10 +13,12 @@ from ..backends.cuda import DeviceArray
 from ..basics.overrides import R, TakesOver, dispatching
 from ..core.nested import Nested
 from ..interop import arrow, awkward, columns, torch
-from ..ops import bags, by_index, concat, lists, numbering
-from ..ops.converting import converted
+from ..ops import concat, lists, positions
+from ..ops.checked_cast import converted
+from ..ops.embedding_bag import reduce_bags
+from ..ops.indexing import by_index
 from ..ops.inputs import as_data, whole_number
-from ..ops.remembering import planned_once
+from ..ops.plan_cache import planned_once
 from ..primitives import CPU, device_name, transfer
 from ..typing import Dense
 
@@ -144,7 +146,7 @@ def expand(values: Any, like: Any) -> Any:
     """
     if not isinstance(like, RaggedArray):
         raise TypeError(f"like must be a RaggedArray, not {type(like).__name__}.")
-    return like._like(numbering.expand(as_nested(values), like._nested))
+    return like._like(positions.expand(as_nested(values), like._nested))
 
 
 @overload
@@ -165,4 +167,4 @@ def embedding_bag(table: Any, ids: Any, *, weights: Any = None, mode: Mode = "su
     >>> ragged.embedding_bag(table, ragged.array([[2, 0], []]), mode="mean").tolist()
     [[1.0, 1.5], [0.0, 0.0]]
     """
-    return public(bags.embedding_bag(as_nested(table), unwrap(ids), unwrap(weights), mode))
+    return public(reduce_bags(as_nested(table), unwrap(ids), unwrap(weights), mode))

@@ -7,7 +7,8 @@ from typing import Any, overload
 from ..arrays.ragged_array import RaggedArray, as_nested
 from ..basics.overrides import R, TakesOver, dispatching
 from ..core.nested import Nested
-from ..ops import grouping, lists, pairs
+from ..ops import combinations, lists
+from ..ops.group_by import group_rows
 from ..typing import Dense
 
 
@@ -42,7 +43,7 @@ def group_by(keys: Any, *, order_by: Any = None) -> Any:
     >>> users, ragged.take(np.array([10, 11, 12]), plan)
     (array([ 5, 70]), RaggedArray([[11], [12, 10]], dtype=int64))
     """
-    distinct, plan = grouping.group_by(_columns(keys), _columns(order_by))
+    distinct, plan = group_rows(_columns(keys), _columns(order_by))
     return tuple(distinct) if type(keys) is tuple else distinct[0], RaggedArray._of(plan)
 
 
@@ -65,4 +66,4 @@ def cartesian(a: Any, b: Any, *, nested: bool = False) -> Any:
     """
     if not isinstance(a, RaggedArray) or not isinstance(b, RaggedArray):
         raise TypeError("cartesian takes two ragged arrays.")
-    return tuple(map(RaggedArray._of, pairs.cartesian(a._nested, b._nested, nested)))
+    return tuple(map(RaggedArray._of, combinations.cartesian(a._nested, b._nested, nested)))

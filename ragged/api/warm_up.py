@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays.ragged_array import RaggedArray
 from ..basics.dtypes import ARITHMETIC, is_float, name_of
 from ..primitives import CPU, device_name
-from ..primitives.host_choice import host_backend, loading_kernels
+from ..primitives.numba_policy import host_backend, loading_kernels
 
 # Empty, short and long rows, and many tiny ones, as some operations have a kernel for each.
 _LENGTHS, _TINY = np.array([0, 3, 40, 5000]), np.full(99, 2)

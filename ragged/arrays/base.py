@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar, cast
 from ..basics.dtypes import FLOAT64
 from ..basics.operators import Operators
 from ..core.nested import Nested
-from ..ops.selection import Selection
+from ..ops.indexing.selection import Selection
 from ..primitives import Buffer
 from .lod import LoD
 

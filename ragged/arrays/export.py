@@ -8,8 +8,8 @@ import numpy as np
 
 from ..core.nested import Nested
 from ..interop import arrow, awkward, torch
-from ..ops.constructing import from_offset_lists
 from ..ops.inputs import as_data
+from ..ops.make_levels import from_offset_lists
 from ..ops.varlen import cumulative_lengths
 from ..primitives import to_host, transfer
 from ..typing import Dense

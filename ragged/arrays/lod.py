@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core.level import Level
 from ..display.text import format_dense
-from ..ops.constructing import from_offset_lists
+from ..ops.make_levels import from_offset_lists
 from ..primitives import CPU, to_host
 
 _known: WeakValueDictionary[tuple[Level, ...], LoD] = WeakValueDictionary()

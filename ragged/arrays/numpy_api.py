@@ -10,7 +10,8 @@ import numpy as np
 from ..basics.dtypes import is_float, is_time
 from ..basics.overrides import dispatching
 from ..core.nested import Nested, axis_index
-from ..ops import along, concat, elementwise, reduce, searching
+from ..ops import concat, elementwise, reduce, search
+from ..ops.indexing import along_axis
 from ..ops.inputs import as_data, whole_number
 from ..primitives import cast
 from .base import Base, D, E, Self, unwrap
@@ -97,7 +98,7 @@ def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Nested:
         raise TypeError(
             "numpy.take_along_axis needs ragged data here. For a dense one, use ragged.take."
         )
-    return along.take_along_axis(arr._nested, unwrap(indices), _given(axis, "take_along_axis"))
+    return along_axis.take_along_axis(arr._nested, unwrap(indices), _given(axis, "take_along_axis"))
 
 
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Nested:
@@ -113,7 +114,7 @@ def _where(*operands: Any) -> Nested:
 def _isin(element: Any, test_elements: Any, invert: bool = False) -> Any:
     if not isinstance(element, Base):
         return np.isin(element, test_elements.data, invert=invert)
-    return searching.isin(unwrap(element), unwrap(test_elements), invert)
+    return search.isin(unwrap(element), unwrap(test_elements), invert)
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Any:

@@ -13,7 +13,7 @@ from ..display.html import to_html
 from ..display.plot import plot
 from ..display.text import format_array
 from ..interop import arrow, columns
-from ..ops import constructing, grouping, lists, pad
+from ..ops import group_by, lists, make_levels, pad
 from ..ops.inputs import as_data
 from ..primitives import CPU, device_name, is_buffer
 from ..typing import Dense, Side
@@ -77,7 +77,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         if isinstance(offsets, LoD):
             self._nested = self.from_lod(self._of(inner), offsets)._nested
         else:
-            level = constructing.from_offsets(offsets, inner.rows, inner.data.device)
+            level = make_levels.from_offsets(offsets, inner.rows, inner.data.device)
             self._nested = inner.under((level,))
         self._lod = self._shown = None
 
@@ -89,7 +89,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         RaggedArray([[2, 7], [], [5, 1, 8]], dtype=int64)
         """
         inner = as_nested(data)
-        level = constructing.from_lengths(unwrap(lengths), inner.rows, inner.data.device)
+        level = make_levels.from_lengths(unwrap(lengths), inner.rows, inner.data.device)
         return cls._of(inner.under((level,)))
 
     @classmethod
@@ -101,7 +101,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         """
         inner = as_nested(data)
         if not isinstance(lod, LoD):
-            lod = LoD._of(constructing.from_offset_lists(lod, inner.rows, inner.data.device))
+            lod = LoD._of(make_levels.from_offset_lists(lod, inner.rows, inner.data.device))
         if lod._levels[-1].total != inner.rows:
             raise ValueError(
                 f"The LoD describes {lod._levels[-1].total} items, but len(data) is {inner.rows}."
@@ -121,8 +121,8 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         """
         inner = as_nested(data)
         if not sorted:
-            return cls._of(grouping.from_unsorted_row_ids(inner, row_ids, n_rows))
-        level = constructing.from_row_ids(row_ids, n_rows, inner.rows, inner.data.device)
+            return cls._of(group_by.from_unsorted_row_ids(inner, row_ids, n_rows))
+        level = make_levels.from_row_ids(row_ids, n_rows, inner.rows, inner.data.device)
         return cls._of(inner.under((level,)))
 
     @classmethod
@@ -132,7 +132,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         >>> ragged.RaggedArray.from_spans([2, 7, 5, 1, 8], [3, 0], [5, 4])
         RaggedArray([[1, 8], [2, 7, 5, 1]], dtype=int64)
         """
-        return cls._of(constructing.from_spans(as_nested(data), starts, stops))
+        return cls._of(make_levels.from_spans(as_nested(data), starts, stops))
 
     @classmethod
     def from_padded(

@@ -5,8 +5,9 @@ from __future__ import annotations
 import builtins
 from typing import Any, overload
 
-from ..ops import along, by_index, by_slice, move, numbering, pairs, regrouping, subscript
-from ..ops.remembering import planned_once
+from ..ops import combinations, move, positions, split_merge
+from ..ops.indexing import along_axis, by_index, by_slice, getitem
+from ..ops.plan_cache import planned_once
 from .base import Base, D, E, Self, unwrap
 
 
@@ -32,7 +33,7 @@ class Selecting(Base[D, E]):
         array([7, 8])
         """
         parts = tuple(map(unwrap, key)) if type(key) is tuple else unwrap(key)
-        return self._result(subscript.index(self._nested, parts, key))
+        return self._result(getitem.index(self._nested, parts, key))
 
     def take(self, indices: Any) -> E:
         """The rows at ``indices``. Ragged indices add their levels; see :func:`ragged.take`.
@@ -91,7 +92,7 @@ class Selecting(Base[D, E]):
         >>> a.flatten(1).tolist(), a.flatten(2).tolist()
         ([[2, 7], [], [5], [1, 8]], [[2, 7], [5, 1, 8]])
         """
-        return self._result(regrouping.flatten(self._nested, axis))
+        return self._result(split_merge.flatten(self._nested, axis))
 
     def chunk(self: Self, size: int, step: int | None = None, *, axis: int | None = None) -> Self:
         """Cut each row into pieces of at most ``size``: one more level, and no copy.
@@ -103,7 +104,7 @@ class Selecting(Base[D, E]):
         >>> a.chunk(2).tolist(), a.chunk(2, step=1).tolist()
         ([[[2, 7]], [], [[5, 1], [8]]], [[[2, 7]], [], [[5, 1], [1, 8]]])
         """
-        return self._like(regrouping.chunk(self._nested, size, step, axis))
+        return self._like(split_merge.chunk(self._nested, size, step, axis))
 
     def split(self: Self, starts: Any, *, axis: int | None = None) -> Self:
         """Cut rows before each item where ragged ``starts`` is true: one more level, and no copy.
@@ -114,7 +115,7 @@ class Selecting(Base[D, E]):
         >>> a.split(a > 6).tolist()
         [[[2], [7]], [], [[5, 1], [8]]]
         """
-        return self._like(regrouping.split(self._nested, unwrap(starts), axis))
+        return self._like(split_merge.split(self._nested, unwrap(starts), axis))
 
     def pick(self, index: Any, fill: Any = None, *, axis: int | None = None) -> E:
         """``row[index]``, for an ``index`` that is one integer or one for each row.
@@ -125,7 +126,7 @@ class Selecting(Base[D, E]):
         >>> a.pick(a.argmin(axis=1, fill=0), fill=-1)
         array([ 2, -1,  1])
         """
-        return self._result(along.pick(self._nested, unwrap(index), unwrap(fill), axis))
+        return self._result(along_axis.pick(self._nested, unwrap(index), unwrap(fill), axis))
 
     def windows(
         self: Self, size: int, *, start: int = 0, fill: Any = 0, axis: int | None = None
@@ -149,7 +150,7 @@ class Selecting(Base[D, E]):
         >>> x.tolist(), y.tolist()
         ([[], [5, 5, 1]], [[], [1, 8, 8]])
         """
-        return tuple(map(self._like, pairs.combinations(self._nested, n, axis)))
+        return tuple(map(self._like, combinations.combinations(self._nested, n, axis)))
 
     def positions(self: Self, *, axis: int | None = None) -> Self:
         """Each item's index in its row.
@@ -157,7 +158,7 @@ class Selecting(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).positions()
         RaggedArray([[0, 1], [], [0, 1, 2]], dtype=int64)
         """
-        return self._like(numbering.positions(self._nested, axis))
+        return self._like(positions.positions(self._nested, axis))
 
     def row_ids(self: Self, *, axis: int | None = None) -> Self:
         """The index of each item's row, counted across the whole array.
@@ -165,4 +166,4 @@ class Selecting(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).row_ids()
         RaggedArray([[0, 0], [], [2, 2, 2]], dtype=int64)
         """
-        return self._like(numbering.row_ids(self._nested, axis))
+        return self._like(positions.row_ids(self._nested, axis))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, overload
 
-from ..ops import order, searching
+from ..ops import search, sort
 from .base import Base, D, E, Self, unwrap
 
 
@@ -17,7 +17,7 @@ class Ordering(Base[D, E]):
         >>> ragged.array([[7, 2], [], [5, 1, 8]]).sort()
         RaggedArray([[2, 7], [], [1, 5, 8]], dtype=int64)
         """
-        return self._like(order.sort(self._nested, descending, axis))
+        return self._like(sort.sort(self._nested, descending, axis))
 
     def argsort(self: Self, descending: bool = False, *, axis: int | None = None) -> Self:
         """The indices that sort each row, so that ``a[a.argsort()]`` is ``a.sort()``.
@@ -25,7 +25,7 @@ class Ordering(Base[D, E]):
         >>> ragged.array([[7, 2], [], [5, 1, 8]]).argsort(descending=True)
         RaggedArray([[0, 1], [], [2, 0, 1]], dtype=int64)
         """
-        return self._like(order.sort(self._nested, descending, axis, indices=True))
+        return self._like(sort.sort(self._nested, descending, axis, indices=True))
 
     def topk(
         self: Self, k: Any, largest: bool = True, *, axis: int | None = None
@@ -36,7 +36,7 @@ class Ordering(Base[D, E]):
         >>> values.tolist(), indices.tolist()
         ([[7], [], [8, 5]], [[0], [], [2, 0]])
         """
-        values, indices = order.topk(self._nested, unwrap(k), largest, axis)
+        values, indices = sort.topk(self._nested, unwrap(k), largest, axis)
         return self._like(values), self._like(indices)
 
     def shuffle(self: Self, seed: int, *, axis: int | None = None) -> Self:
@@ -45,7 +45,7 @@ class Ordering(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).shuffle(0).sort()
         RaggedArray([[2, 7], [], [1, 5, 8]], dtype=int64)
         """
-        return self._like(order.shuffle(self._nested, seed, axis))
+        return self._like(sort.shuffle(self._nested, seed, axis))
 
     @overload
     def unique(
@@ -61,7 +61,7 @@ class Ordering(Base[D, E]):
         >>> ragged.array([[7, 2, 7], []]).unique()
         RaggedArray([[2, 7], []], dtype=int64)
         """
-        results = tuple(map(self._like, order.unique(self._nested, return_counts, axis)))
+        results = tuple(map(self._like, sort.unique(self._nested, return_counts, axis)))
         return results if return_counts else results[0]
 
     def unique_consecutive(self: Self, *, axis: int | None = None) -> Self:
@@ -70,7 +70,7 @@ class Ordering(Base[D, E]):
         >>> ragged.array([[7, 7, 2, 7], [7]]).unique_consecutive()
         RaggedArray([[7, 2, 7], [7]], dtype=int64)
         """
-        return self._like(order.unique_consecutive(self._nested, axis))
+        return self._like(sort.unique_consecutive(self._nested, axis))
 
     def run_lengths(self: Self, *, axis: int | None = None) -> Self:
         """The length of each run that :meth:`unique_consecutive` collapses.
@@ -78,7 +78,7 @@ class Ordering(Base[D, E]):
         >>> ragged.array([[7, 7, 2, 7], [7]]).run_lengths()
         RaggedArray([[2, 1, 1], [1]], dtype=int64)
         """
-        return self._like(order.run_lengths(self._nested, axis))
+        return self._like(sort.run_lengths(self._nested, axis))
 
     def searchsorted(
         self, values: Any, side: Literal["left", "right"] = "left", *, axis: int | None = None
@@ -90,7 +90,7 @@ class Ordering(Base[D, E]):
         >>> ragged.array([[2, 7], [1, 5, 8]]).searchsorted(ragged.array([[7], [0, 6]]))
         RaggedArray([[1], [0, 2]], dtype=int64)
         """
-        return self._result(searching.searchsorted(self._nested, unwrap(values), side, axis))
+        return self._result(search.searchsorted(self._nested, unwrap(values), side, axis))
 
     def isin(self: Self, other: Any, *, axis: int | None = None) -> Self:
         """Whether each item is in the same row of ``other``. ``numpy.isin`` looks in all of it.
@@ -98,7 +98,7 @@ class Ordering(Base[D, E]):
         >>> ragged.array([[2, 7], [7]]).isin(ragged.array([[7], [2, 1]])).tolist()
         [[False, True], [False]]
         """
-        return self._like(searching.isin_rows(self._nested, unwrap(other), axis))
+        return self._like(search.isin_rows(self._nested, unwrap(other), axis))
 
     def find(self, value: Any, *, axis: int | None = None) -> E:
         """The index of the first match in each row, or the row's length if there is none.
@@ -108,7 +108,7 @@ class Ordering(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).find(1)
         array([2, 0, 1])
         """
-        return self._result(searching.find(self._nested, unwrap(value), axis))
+        return self._result(search.find(self._nested, unwrap(value), axis))
 
     def bincount(self, size: int, weights: Any = None, *, axis: int | None = None) -> E:
         """How often each of ``0 .. size - 1`` is in each row; with ragged ``weights``, their sum.
@@ -117,4 +117,4 @@ class Ordering(Base[D, E]):
         array([[1, 0, 2],
                [0, 0, 0]])
         """
-        return self._result(order.bincount(self._nested, size, unwrap(weights), axis))
+        return self._result(sort.bincount(self._nested, size, unwrap(weights), axis))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.nested import Nested
 from ..errors import import_extra
-from ..ops.regrouping import flatten
+from ..ops.split_merge import flatten
 from ..primitives import CPU, to_host
 from .text import format_scalar
 

@@ -12,8 +12,8 @@ from ..core.level import Level
 from ..core.nested import Nested, stacked
 from ..errors import import_extra
 from ..ops.concat import append
-from ..ops.constructing import checked_lengths
 from ..ops.inputs import as_data
+from ..ops.make_levels import checked_lengths
 from ..primitives import CPU
 from . import fields, items
 

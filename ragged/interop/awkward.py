@@ -9,8 +9,8 @@ import numpy as np
 from ..core.level import Level
 from ..core.nested import Nested, stacked
 from ..errors import import_extra
-from ..ops.constructing import from_offsets
 from ..ops.inputs import as_data
+from ..ops.make_levels import from_offsets
 from ..primitives import CPU
 from . import fields, items
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..basics.dtypes import DType
 from ..core.nested import Nested
-from ..ops.converting import common_dtype
+from ..ops.checked_cast import common_dtype
 from . import dtype_json
 from .storage import Saved, reporting_damage, write_batch
 

@@ -18,8 +18,8 @@ import numpy as np
 from ..basics.dtypes import INT64, DType
 from ..basics.layouts import item_bytes
 from ..core.nested import Nested
-from ..ops.constructing import from_offset_lists
 from ..ops.inputs import as_data, require_fixed_size
+from ..ops.make_levels import from_offset_lists
 from ..primitives import CPU, to_host
 from . import dtype_json, fields
 from .arrow import nest, over_bytes, pyarrow

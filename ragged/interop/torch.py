@@ -12,13 +12,13 @@ from ..basics.wrapped import Wrapped
 from ..core.level import Level
 from ..core.nested import Nested
 from ..errors import DeviceError, import_extra
-from ..ops.constructing import checked_lengths, from_lengths, from_offsets, from_spans
+from ..ops.indexing.selection import gather, spread
 from ..ops.inputs import as_data
 from ..ops.lists import from_lists
-from ..ops.numbering import positions
-from ..ops.selection import gather, spread
+from ..ops.make_levels import checked_lengths, from_lengths, from_offsets, from_spans
+from ..ops.positions import positions
 from ..primitives import CPU, Buffer, transfer
-from ..primitives.place import require_no_grad
+from ..primitives.dispatch import require_no_grad
 
 # PyTorch knows a ragged axis by its offsets object. So each level keeps one, with its version.
 _axes: WeakKeyDictionary[Level, dict[str, tuple[Any, int | None]]] = WeakKeyDictionary()

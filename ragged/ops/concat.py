@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
+from ..basics.checks import require_one_device
 from ..basics.dtypes import BOOL, FLOAT64, DType
 from ..basics.layouts import Grid, Part, Repeated, items_in
-from ..basics.rules import require_one_device
 from ..core.level import Level
 from ..core.nested import Nested, axis_index, require_equal_levels
 from ..primitives import CPU, Buffer
-from .converting import common_dtype, converted
+from .checked_cast import common_dtype, converted
 from .fills import as_fill
+from .indexing.selection import select_rows
 from .inputs import as_data
 from .scalars import from_scalars
-from .selection import select_rows
 
 _PYTHON_SCALARS = (bool, int, float, complex)
 

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import ARITHMETIC, BOOL, FLOAT64, DType, name_of
-from ..basics.rules import (
+from ..basics.checks import (
     require_arithmetic_operands,
     require_one_device,
     require_plain_call,
     require_within_reach,
 )
+from ..basics.dtypes import ARITHMETIC, BOOL, FLOAT64, DType, name_of
 from ..core.level import Level
 from ..core.nested import Nested, require_equal_levels
 from ..primitives import Buffer
 from .fills import as_fill
+from .indexing.selection import spread
 from .inputs import as_data
-from .keys import require_comparable
 from .scalars import from_scalars
-from .selection import spread
+from .sort_keys import require_comparable
 
 _ON_BITS = ("invert", "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift")
 

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from ..basics.checks import require_within_reach
 from ..basics.dtypes import ARITHMETIC, DType, is_float, name_of
-from ..basics.rules import require_within_reach
 from ..basics.wrapped import Wrapped
 from ..core.nested import Nested
 from ..primitives import CPU, Buffer, apply, to_host, transfer
-from .converting import converted
+from .checked_cast import converted
 from .inputs import as_buffer, as_data
 from .scalars import from_scalars
 

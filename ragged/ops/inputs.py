@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
+from ..basics.checks import require_within_reach
 from ..basics.dtypes import INT64
 from ..basics.layouts import HUGE
-from ..basics.rules import require_within_reach
 from ..core.level import Level
 from ..core.nested import Nested
 from ..primitives import Buffer, cast, to_host
-from .converting import DoesNotFit, converted
+from .checked_cast import DoesNotFit, converted
 
 _HOST_TYPES = (list, tuple, int, float, bool, range)
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from ..basics.checks import require_one_device
 from ..basics.dtypes import INT64, DType
-from ..basics.rules import require_one_device
 from ..core.level import Level
 from ..core.nested import MOST_LEVELS, Nested, stacked
 from ..primitives import CPU, Buffer, is_buffer, to_host
+from .checked_cast import common_dtype, converted
 from .concat import append
-from .converting import common_dtype, converted
 from .inputs import as_buffer, as_data, is_untyped, whole_number
 from .scalars import from_scalars, none_error
 

@@ -13,8 +13,8 @@ from ..core.level import Level
 from ..core.nested import Nested, level_of
 from ..primitives import CPU, Buffer, transfer
 from .fills import as_fill, fill_values, is_variable, require_empty_fill, with_fill
+from .indexing.selection import select_rows, spread
 from .inputs import clip, per_row_count, whole_number
-from .selection import select_rows, spread
 
 _EMPTY_SUB_ROW = np.array(-1, np.int64)
 _TRUE, _FALSE, _ONE = np.array(True), np.array(False), np.array(1, np.int64)

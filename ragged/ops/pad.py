@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
+from ..basics.checks import require_within_reach
 from ..basics.dtypes import BOOL
 from ..basics.layouts import UNCUT, Cut, Grid
-from ..basics.rules import require_within_reach
 from ..core.level import Level
 from ..core.nested import Nested
 from ..primitives import Buffer, to_host
-from .by_mask import kept
-from .by_slice import head, tail
-from .constructing import padded_lengths
 from .fills import as_fill, fill_values, is_variable, with_fill
+from .indexing.by_mask import kept
+from .indexing.by_slice import head, tail
+from .indexing.selection import gather
 from .inputs import as_data, clip, whole_number
-from .selection import gather
+from .make_levels import padded_lengths
 
 _FALSE = np.array(False)
 

@@ -13,13 +13,13 @@ from ..basics.dtypes import FLOAT64, INT64, NAT, is_time, require_arithmetic
 from ..core.level import Level
 from ..core.nested import Nested
 from ..primitives import Buffer
-from .across import Across, is_outer
-from .by_mask import kept
 from .fills import fill_values, with_fill
-from .keys import as_times, ordered, reinterpreted
-from .lanes import along
+from .indexing.by_mask import kept
+from .indexing.selection import gather
 from .reduce import float_dtype
-from .selection import gather
+from .reduce_outer import Across, is_outer
+from .resolve_axis import along
+from .sort_keys import as_times, ordered, reinterpreted
 
 
 def quantile(x: Nested, q: Any, axis: int | None, keepdims: bool, fill: Any, where: Any) -> Any:

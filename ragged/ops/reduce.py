@@ -23,12 +23,12 @@ from ..basics.dtypes import (
 from ..basics.layouts import Fold
 from ..core.nested import Nested
 from ..primitives import Buffer, cast, to_host
-from .across import Across, flat_sum, is_flat_sum, is_outer
 from .elementwise import one_for_each_item
 from .fills import as_fill, fill_values, is_variable, with_fill
-from .keys import as_times, ordered
-from .lanes import Lanes, along
-from .selection import spread
+from .indexing.selection import spread
+from .reduce_outer import Across, flat_sum, is_flat_sum, is_outer
+from .resolve_axis import Lanes, along
+from .sort_keys import as_times, ordered
 
 _EXTREMES = ("min", "max", "argmin", "argmax")
 _MOMENTS = ("mean", "var", "std")

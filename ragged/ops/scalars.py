@@ -11,7 +11,7 @@ import numpy as np
 
 from ..basics.dtypes import FLOAT64, INT64, DType
 from ..primitives import to_host
-from .converting import DoesNotFit, common_dtype, converted
+from .checked_cast import DoesNotFit, common_dtype, converted
 from .inputs import require_fixed_size
 
 _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)

@@ -14,9 +14,9 @@ from ..basics.wrapped import Wrapped
 from ..core.nested import Nested
 from ..primitives import Buffer, cast
 from .elementwise import one_for_each_element
-from .keys import as_times, ordered
-from .lanes import along
 from .reduce import as_floats, float_dtype, masked, sum_dtype
+from .resolve_axis import along
+from .sort_keys import as_times, ordered
 
 
 def scan(op: Scan, x: Nested, axis: int | None, backwards: bool, discount: Any = None) -> Nested:

@@ -10,12 +10,12 @@ import numpy as np
 from .. import primitives
 from ..basics.dtypes import BOOL, INT64, NAT, is_float, is_time, require_arithmetic
 from ..core.nested import Nested, level_of, require_innermost
-from .by_slice import slice_rows
 from .elementwise import apply_ufunc, lined_up, one_for_each_item
+from .indexing.by_slice import slice_rows
+from .indexing.selection import select_rows
 from .inputs import clip, whole_number
-from .keys import as_times, ordered, reinterpreted
 from .reduce import float_dtype, sum_dtype
-from .selection import select_rows
+from .sort_keys import as_times, ordered, reinterpreted
 
 
 @np.errstate(all="ignore")

@@ -6,7 +6,6 @@ primitive in plain Python, and a test holds every back end to that.
 """
 
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum
-from .choosing import compress, locate, number, ranked, top
 from .composites import (
     ends_in_order,
     fill_gaps,
@@ -47,7 +46,7 @@ from .copying import (
     windows,
 )
 from .creating import arange, full
-from .place import (
+from .dispatch import (
     CPU,
     Buffer,
     adopt,
@@ -71,6 +70,7 @@ from .planning import (
     plan_spans,
     searchsorted,
 )
+from .selecting import compress, locate, number, ranked, top
 
 __all__ = [
     "CPU",

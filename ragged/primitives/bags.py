@@ -10,7 +10,7 @@ from __future__ import annotations
 from math import prod
 
 from ..basics.dtypes import DType, is_float
-from .place import Buffer, run, run_floats
+from .dispatch import Buffer, run, run_floats
 
 
 def _work(table: Buffer, ids: Buffer | None) -> int:

@@ -13,12 +13,12 @@ import numpy as np
 from ..basics.dtypes import BOOL, FLOAT64, INT64, DType, is_float, is_time, neutral, widened
 from ..basics.layouts import HUGE, Packed, Plan
 from .bags import bag_spread
-from .choosing import locate, number
 from .computing import bincount, reduce, scan
 from .copying import gather, join, shift, spread
 from .creating import arange, full
-from .place import Buffer, apply, cast, composite
+from .dispatch import Buffer, apply, cast, composite
 from .planning import extremes, plan_lengths
+from .selecting import locate, number
 
 _TRUE = np.array(True)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..basics.dtypes import DType, is_float
 from ..basics.layouts import Fold, Scan
-from .place import Buffer, run, run_floats
+from .dispatch import Buffer, run, run_floats
 
 
 def reduce(

@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from ..basics.layouts import UNCUT, Cut, Grid, Move, Packed, Part, Spans, items_in, rows_in
-from .place import Buffer, run
+from .dispatch import Buffer, run
 
 
 def _elements(items: int, like: Buffer) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .place import Buffer, run, transfer
+from .dispatch import Buffer, run, transfer
 
 
 def arange(count: int, device: str, step: int = 1) -> Buffer:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..basics.layouts import Plan
-from .place import Buffer, run
+from .dispatch import Buffer, run
 
 
 def plan_lengths(lengths: Buffer) -> Plan[Buffer]:

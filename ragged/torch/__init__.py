@@ -1,8 +1,11 @@
 """Ragged tensors, with gradients. Importing this imports PyTorch."""
 
+from .. import former_modules
 from . import padded
-from .creating import tensor
-from .loading import collate, packed_inputs
+from .collation import collate, packed_inputs
+from .from_rows import tensor
 from .ragged_tensor import RaggedTensor
 
 __all__ = ["RaggedTensor", "collate", "packed_inputs", "padded", "tensor"]
+
+former_modules.register(__name__)

@@ -11,10 +11,10 @@ import torch
 from .. import primitives
 from ..basics.dtypes import DType
 from ..basics.layouts import Packed, Spans
-from ..primitives.place import thread
+from ..primitives.dispatch import thread
 from .gradients import RULES
 from .memory import as_pytorch_would
-from .tracked import Tracked, as_tensor
+from .tensor_buffer import Tracked, as_tensor
 
 Path: TypeAlias = tuple[Any, ...]
 """Where a buffer is among a call's arguments."""

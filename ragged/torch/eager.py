@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 from ..basics.layouts import Packed, Spans
-from ..primitives.place import thread
+from ..primitives.dispatch import thread
 from . import calls
 from .calls import Path, mapped, through
 from .gradients import RULES
 from .memory import to_buffer, to_tensor
-from .tracked import Tracked
+from .tensor_buffer import Tracked
 
 _HOLD_TENSORS = {Tracked, tuple, list, Packed, Spans}
 

@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 
 from ..core.nested import axis_index
-from .running import Parts
+from .wrap_arguments import Parts
 
 _POINTWISE_NAMES = """
     abs absolute acos acosh add addcdiv addcmul arccos arccosh arcsin arcsinh arctan arctan2 arctanh

@@ -9,7 +9,7 @@ import torch
 
 from ..core.level import Level
 from .memory import to_buffer, to_tensor
-from .tracked import Tracked, is_traced
+from .tensor_buffer import Tracked, is_traced
 
 _tensors: WeakKeyDictionary[Level, dict[str, torch.Tensor]] = WeakKeyDictionary()
 _levels: WeakValueDictionary[tuple[int, int], Level] = WeakValueDictionary()

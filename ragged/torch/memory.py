@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from ..backends.cuda import DeviceArray, foreign
-from ..backends.cuda.runtime import runtime_of
-from ..backends.cuda.streams import Memory, Stream
+from ..backends.cuda.runtime.streams import Memory, Stream
+from ..backends.cuda.runtime.work_queue import runtime_of
 from ..basics.dtypes import DType, bfloat16, name_of
 
 

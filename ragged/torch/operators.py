@@ -21,7 +21,7 @@ from .calls import Path, mapped, through
 from .eager import EAGER
 from .gradients import RULES
 from .memory import to_buffer, to_tensor, torch_dtype
-from .tracked import Tracked, constant, is_traced, needs_values
+from .tensor_buffer import Tracked, constant, is_traced, needs_values
 
 _SCHEMA = "(str call, Tensor[] tensors, SymInt[] sizes, SymInt[] shape, ScalarType dtype) -> Tensor"
 _RECORDS = {kind.__name__: kind for kind in (Grid, Cut, Repeated, Packed, Spans)}

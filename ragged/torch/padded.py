@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from .. import padded
-from .compiling import run_eagerly
-from .running import Parts
+from .dynamo import run_eagerly
+from .wrap_arguments import Parts
 
 __all__ = ["last_output", "reverse_sequence", "shift_output", "shift_sequence"]
 

@@ -16,11 +16,11 @@ from ..arrays.ragged_array import RaggedArray
 from ..core.nested import Nested, require_equal_levels
 from ..interop import torch as exchange
 from ..ops import elementwise
-from . import compiling, functions
-from .borrowing import add_methods, as_tensors
-from .compiling import FUNCTIONS, run_eagerly
+from . import dynamo, functions
+from .dynamo import FUNCTIONS, run_eagerly
+from .generated_methods import add_methods, as_tensors
 from .memory import to_buffer, torch_dtype
-from .running import Parts
+from .wrap_arguments import Parts
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -59,7 +59,7 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
 
     @classmethod
     def _call(cls, name: str, arguments: Any, options: dict[str, Any]) -> Any:
-        return compiling.call(cls, name, arguments, options)
+        return dynamo.call(cls, name, arguments, options)
 
     @classmethod
     def __ragged_function__(cls, function: Any, arguments: Any, options: dict[str, Any]) -> Any:

@@ -3,7 +3,6 @@
 from .array import DeviceArray
 from .available import cuda_available
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum
-from .choosing import compress, ranked, top
 from .copying import (
     copy_spans,
     end_steps,
@@ -17,15 +16,16 @@ from .copying import (
     unpad,
     windows,
 )
+from .dense_primitives import all_equal, arange, full, join, scatter
 from .flags import nonzero, plan_flags
 from .interleave import interleave
-from .neighbours import rolling, run_starts
 from .numbering import locate, number
 from .plan import extremes, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
-from .runtime import release_memory
+from .rolling import rolling, run_starts
+from .runtime.work_queue import release_memory
 from .segments import find, reduce, scan, softmax, softmax_gradient
+from .selecting import compress, ranked, top
 from .sort import bincount, isin, search_rows, sort
-from .whole import all_equal, arange, full, join, scatter
 
 __all__ = [
     "DeviceArray",

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ...basics import rules
+from ...basics import checks
 from ...basics.dtypes import is_time
 from ...basics.operators import Operators
 from ...basics.wrapped import Wrapped
 from .. import dlpack
-from . import dense, driver_api, elementwise, foreign, times
+from . import elementwise, foreign, strided, times
 from .buffer import DeviceBuffer
+from .runtime import driver_api
 
 
 class DeviceArray(DeviceBuffer, Operators):
@@ -84,7 +85,7 @@ class DeviceArray(DeviceBuffer, Operators):
         >>> ragged.to_device(np.array([-1], np.int8)).view(np.uint8).tolist()
         [255]
         """
-        like = dense.stand_in(self).view(dtype)
+        like = strided.stand_in(self).view(dtype)
         if self.pointer % like.dtype.alignment:
             return self.copy().view(dtype)
         return DeviceArray(self.runtime, self.pointer, like.shape, like.dtype, self.owner)
@@ -96,7 +97,7 @@ class DeviceArray(DeviceBuffer, Operators):
         [2, 7]
         """
         out = self._new(self.shape)
-        dense.assign(out, self)
+        strided.assign(out, self)
         return out
 
     def astype(self, dtype: Any, copy: bool = True) -> DeviceArray:
@@ -115,7 +116,7 @@ class DeviceArray(DeviceBuffer, Operators):
             start, stop, _ = key.indices(self.shape[0])
             row = prod(self.shape[1:]) * self.dtype.itemsize
             return self._view(start * row, (max(stop - start, 0), *self.shape[1:]))
-        return dense.basic_index(self, key)
+        return strided.basic_index(self, key)
 
     def __iter__(self) -> Iterator[DeviceArray]:
         return (self[i] for i in range(len(self)))
@@ -126,7 +127,7 @@ class DeviceArray(DeviceBuffer, Operators):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(_has_own_dispatch(type(x)) for x in inputs):
             return NotImplemented
-        rules.require_plain_call(ufunc, method, options)
+        checks.require_plain_call(ufunc, method, options)
         operands = [_operand(x, self) for x in inputs]
         if _has_times(operands) and not options:
             return times.apply(ufunc, operands)
@@ -146,8 +147,12 @@ class DeviceArray(DeviceBuffer, Operators):
         )
 
     def __repr__(self) -> str:
-        text = np.array2string(dense.shown(self), separator=", ", prefix="DeviceArray(", threshold=(
-            0 if self.size > np.get_printoptions()["threshold"] else None))  # fmt: skip
+        text = np.array2string(
+            strided.shown(self),
+            separator=", ",
+            prefix="DeviceArray(",
+            threshold=(0 if self.size > np.get_printoptions()["threshold"] else None),
+        )
         return f"DeviceArray({text}, dtype={self.dtype}, device='{self.device}')"
 
     def __reduce__(self) -> Any:
@@ -222,7 +227,7 @@ def _operand(x: Any, like: DeviceArray) -> Any:
         return array
     x = np.asarray(x)
     if x.ndim:
-        rules.require_one_device(["cpu", like.device])
+        checks.require_one_device(["cpu", like.device])
     return x[()]
 
 

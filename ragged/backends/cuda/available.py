@@ -6,9 +6,9 @@ import shutil
 
 from ...errors import DeviceError
 from ..kernel_cache import read
-from .gpu import start_driver
-from .launch import cache_file, source_of
-from .whole import RANGE
+from .dense_primitives import RANGE
+from .runtime.context import start_driver
+from .runtime.launch import cache_file, source_of
 
 
 def cuda_available() -> bool:

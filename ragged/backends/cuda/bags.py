@@ -8,13 +8,13 @@ from ...basics.dtypes import INT64, DType, widened
 from ...basics.layouts import Packed
 from .array import DeviceArray
 from .copying import gather, spread
-from .launch import THREADS, Kernel, blocks_for, divisor, launch
+from .dense_primitives import arange, join
+from .dtypes import code_of, value_type
 from .numbering import row_ids
 from .plan import searchsorted
+from .runtime.launch import THREADS, Kernel, blocks_for, divisor, launch
 from .segments import fold
 from .sort import sort
-from .values import code_of, value_type
-from .whole import arange, join
 
 _SCALE, _DOT = (Kernel("bags.cu", name, ("Value",)) for name in ("scale_rows", "dot_rows"))
 _PER_BLOCK = 4 * THREADS

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...basics.dtypes import DType
 from .. import host_memory
-from .runtime import Runtime, runtime_of
-from .streams import Memory
+from .runtime.streams import Memory
+from .runtime.work_queue import Runtime, runtime_of
 
 D = TypeVar("D", bound="DeviceBuffer")
 

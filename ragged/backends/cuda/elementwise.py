@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ...basics import rules
+from ...basics import checks
 from ...basics.dtypes import BOOL, INT64, DType, is_float, require_arithmetic
-from . import dense
+from . import strided
 from .buffer import D, DeviceBuffer
-from .launch import THREADS, Kernel, blocks_for, divisor, launch
+from .dtypes import code_of, value_type
 from .plan import extremes
+from .runtime.launch import THREADS, Kernel, blocks_for, divisor, launch
 from .ufunc_table import CHEAP, FAMILIES, ON_BOOLS, UFUNCS
-from .values import code_of, value_type
 
 _MAP = Kernel("map.cu", "map", ("Value", "OPERANDS", "CASES"))
 _FORMATS = {"float": "<fxxxx", "double": "<d", "int": "<q", "i64": "<q", "u64": "<Q"}
@@ -48,7 +48,7 @@ def _operand(x: Any, shape: tuple[int, ...], value: str) -> tuple[Any, ...]:
             repeats = prod(shape[real[-1] + 1 :])
             return (x, code_of(x.dtype), 0, *divisor(repeats), *divisor(x.size))
         narrow, x = x, x._new(shape)
-        dense.assign(x, narrow)
+        strided.assign(x, narrow)
     return (x, code_of(x.dtype), 0, *_PLAIN)
 
 
@@ -63,7 +63,7 @@ def _map(name: str, value: str, operands: Sequence[Any], dtype: DType) -> Any:
     arrays = [x for x in operands if isinstance(x, DeviceBuffer)]
     shape = arrays[0].shape
     if len(arrays) > 1:
-        rules.require_one_device([x.device for x in arrays])
+        checks.require_one_device([x.device for x in arrays])
         if any(x.shape != shape for x in arrays):
             shape = np.broadcast_shapes(*(x.shape for x in arrays))
     size = prod(shape)
@@ -91,7 +91,7 @@ def cast(array: D, dtype: DType) -> D:
 
 def apply(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any = None) -> Any:
     """`inputs` are device arrays, Python numbers or NumPy scalars."""
-    rules.require_arithmetic_operands(ufunc.__name__, inputs)
+    checks.require_arithmetic_operands(ufunc.__name__, inputs)
     name = ufunc.__name__
     if name == "divmod":
         return apply(np.floor_divide, inputs), apply(np.remainder, inputs)
@@ -158,7 +158,7 @@ def _refuse_negative_powers(exponent: Any) -> None:
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:
-    rules.require_arithmetic_operands("where", (condition, x, y))
+    checks.require_arithmetic_operands("where", (condition, x, y))
     dtype = np.result_type(*[z if type(z) in (int, float) else z.dtype for z in (x, y)])
     operands = [_as(condition, BOOL), _as(x, dtype), _as(y, dtype)]
     return _map("where", value_type(dtype) if is_float(dtype) else "i64", [

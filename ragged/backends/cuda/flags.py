@@ -7,8 +7,8 @@ from functools import partial
 from ...basics.dtypes import INT64
 from ...basics.layouts import Plan
 from .buffer import D, DeviceBuffer
-from .launch import THREADS, Kernel, blocks_for, launch
 from .plan import plan_lengths, summary
+from .runtime.launch import THREADS, Kernel, blocks_for, launch
 
 _PACK, _PLAN, _ITEMS, _INDICES = (
     Kernel("flags.cu", name, ("WORD",))

@@ -10,11 +10,12 @@ import numpy as np
 
 from ...basics.dtypes import DType
 from .. import dlpack
-from . import dense, driver_api, gpu
+from . import strided
 from .buffer import D
-from .driver_api import LEGACY_STREAM, Event
-from .runtime import Borrowed, Runtime, runtime_of
-from .streams import Memory, Stream, tick
+from .runtime import context, driver_api
+from .runtime.driver_api import LEGACY_STREAM, Event
+from .runtime.streams import Memory, Stream, tick
+from .runtime.work_queue import Borrowed, Runtime, runtime_of
 
 
 class _Foreign(Memory):
@@ -82,13 +83,13 @@ def _view(
     view = kind(runtime, pointer, shape, dtype, memory)
     if not view.nbytes:
         return view
-    plain = dense.stand_in(view).strides
+    plain = strided.stand_in(view).strides
     strides = plain if strides is None else strides
     contiguous = all(n == 1 or a == b for n, a, b in zip(shape, strides, plain, strict=True))
     if contiguous and not pointer % dtype.alignment:
         return view
     out = view._new(shape)
-    dense.copy_strided(out, view, strides)
+    strided.copy_strided(out, view, strides)
     return out
 
 
@@ -140,7 +141,7 @@ def _from_interface(kind: type[D], x: Any, interface: dict[str, Any]) -> D:
     if not dtype.isnative or dtype.hasobject:
         raise TypeError(f"Device data must be of fixed size and native byte order, not {dtype}.")
     pointer, shape = int(interface["data"][0] or 0), tuple(map(int, interface["shape"]))
-    device, size = gpu.current_device(), dtype.itemsize * int(np.prod(shape))
+    device, size = context.current_device(), dtype.itemsize * int(np.prod(shape))
     ordinal = driver_api.device_ordinal(pointer) if pointer else None
     if ordinal is None and size:
         raise ValueError(f"CUDA does not know the address {pointer:#x}. Was that array freed?")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from ...basics.dtypes import INT64
 from ...basics.layouts import Grid, Packed, Part, item_bytes, items_in, rows_in
 from .array import DeviceArray
-from .dense import word_size
-from .launch import Kernel, launch
 from .remap import index_type, tiles
+from .runtime.launch import Kernel, launch
+from .strided import word_size
 
 _INTERLEAVE = Kernel("interleave.cu", "interleave", ("Index", "WORD", "PARTS"))
 _MOST_PARTS = 4

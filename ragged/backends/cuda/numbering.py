@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...basics.layouts import Packed
 from .array import DeviceArray
-from .launch import Kernel, launch
 from .remap import index_type, tiles
+from .runtime.launch import Kernel, launch
 
 _NUMBER, _LOCATE = (Kernel("number.cu", name, ("Index",)) for name in ("number", "locate"))
 

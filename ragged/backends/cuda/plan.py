@@ -8,8 +8,8 @@ from typing import Any
 from ...basics.dtypes import INT64
 from ...basics.layouts import Plan
 from .buffer import D, DeviceBuffer
-from .launch import THREADS, Kernel, blocks_for, launch
-from .values import code_of, value_type
+from .dtypes import code_of, value_type
+from .runtime.launch import THREADS, Kernel, blocks_for, launch
 
 _PLAN = Kernel("plan.cu", "plan", ("KIND",))
 _SEARCH = Kernel("search.cu", "search_sorted", ("Value",))

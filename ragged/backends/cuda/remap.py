@@ -14,8 +14,8 @@ import numpy as np
 from ...basics.dtypes import INT64
 from ...basics.layouts import HUGE, UNCUT, Cut, Grid, Packed, item_bytes, rows_in
 from .array import DeviceArray
-from .dense import word_size
-from .launch import THREADS, Kernel, blocks_for, divisor, launch
+from .runtime.launch import THREADS, Kernel, blocks_for, divisor, launch
+from .strided import word_size
 
 _SETTINGS = ("Index", "WORD", "WIDE", "SOURCE", "REST", "EXTRAS")
 _REMAP_ROWS = Kernel("remap_rows.cu", "remap_rows", (*_SETTINGS, "PACKED_OUT", "DIRECTION"))

@@ -15,8 +15,8 @@ import numpy as np
 from ...basics.dtypes import INT64, DType, is_float, name_of, widened
 from ...basics.layouts import Fold, Scan
 from .array import DeviceArray
-from .launch import THREADS, Kernel, blocks_for, launch
-from .values import code_of, value_type
+from .dtypes import code_of, value_type
+from .runtime.launch import THREADS, Kernel, blocks_for, launch
 
 _SETTINGS = ("OPERATOR", "Value", "Total", "COLUMNS", "INPUT")
 _RUN, _ROW_COST, _STATE_BYTES = 16, 4, 32  # as in segments.cuh

@@ -7,12 +7,12 @@ import numpy as np
 from ...basics.dtypes import INT64, DType, sort_key_masks
 from .array import DeviceArray
 from .copying import gather
-from .launch import THREADS, Kernel, blocks_for, int64, launch
+from .dense_primitives import arange, full
+from .dtypes import code_of, value_type
 from .numbering import row_ids
 from .plan import searchsorted
+from .runtime.launch import THREADS, Kernel, blocks_for, int64, launch
 from .segments import fold
-from .values import code_of, value_type
-from .whole import arange, full
 
 _SORT = Kernel("sort.cu", "sort_pieces", ("WORD",))
 _MERGE = Kernel("sort.cu", "merge_pieces", ("WORD",))

@@ -6,8 +6,9 @@ A primitive raises `NotLoaded` if it lacks a kernel. Its caller decides whether 
 from ..numpy import all_equal, arange, end_steps, full, isin, join, plan_spans
 from .bags import bag_dot, bag_spread, bag_sum, softmax_gradient
 from .compiling import NotLoaded, compiler_is_started, start_compiler
-from .finding import bag_argmax, find
+from .find_first import bag_argmax, find
 from .flags import compress, nonzero, plan_flags, run_starts, where
+from .histogram import bincount, histograms, sum_across
 from .indices import ends_in_order, extremes, gather, scatter, search_rows, searchsorted
 from .interleave import interleave
 from .numbering import locate, number, pick
@@ -20,7 +21,6 @@ from .scan import scan
 from .series import fill_gaps, rolling
 from .softmax import softmax
 from .sort import sort
-from .tallies import bincount, histograms, sum_across
 from .within_rows import reverse, shift, windows
 
 # From how many elements these beat NumPy on small arrays too, if their kernels are already loaded.

@@ -11,14 +11,14 @@ from ...basics.dtypes import FLOAT64, INT64, DType, widened
 from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty
-from .arithmetic import add, divide, multiply, total
 from .columns import AHEAD, CHUNK, block_of, fetch, fetch_in_turn, lanes_for, looked_up, or_none
 from .compiling import Compiled, Kernel
 from .folds import identity_of
-from .halves import reader
-from .raw import items_at, keep_rolled, load, prefetch_ahead, prefetch_beyond
 from .schedule import CACHED_BYTES, Runs, long_rows, piece_size, row_shares, run_at, write_shares
-from .vectors import LANES, address, converted, lanes, read, repeated, write
+from .simd.arithmetic import add, divide, multiply, total
+from .simd.half_floats import reader
+from .simd.memory import items_at, keep_rolled, load, prefetch_ahead, prefetch_beyond
+from .simd.vectors import LANES, address, converted, lanes, read, repeated, write
 
 _MOST_BYTES = 384  # of a block's sums, which must fit the registers
 _WHOLE_PIECES = 8  # a shorter row is not cut, as that wakes the threads again

@@ -12,8 +12,8 @@ from ..host_memory import empty
 from ..numpy.reduce import UFUNCS
 from .compiling import Compiled, Kernel
 from .folds import fold_runs
-from .raw import items_at, load
 from .schedule import SHORT, Pieces
+from .simd.memory import items_at, load
 
 
 def carried_in(

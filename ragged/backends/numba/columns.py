@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .compiling import inlined
-from .raw import LINE, prefetch, prefetch_beyond
+from .simd.memory import LINE, prefetch, prefetch_beyond
 
 CHUNK = 32  # items
 AHEAD = 8  # items

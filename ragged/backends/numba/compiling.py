@@ -39,7 +39,7 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _ANY_ARRAY = types.Array(types.uint8, 64, "C")  # NumPy's most axes
 
 # Read now, so that an upgrade under a running process cannot file old code under its new name.
-_SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+_SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
 _started = False
 
 

@@ -9,7 +9,10 @@ import numpy as np
 from ...basics.dtypes import FLOAT32, FLOAT64
 from .. import threads
 from ..host_memory import empty
-from .arithmetic import (
+from .compiling import Compiled, Kernel, has_wide_registers
+from .folds import max_run
+from .schedule import Pieces, Runs, long_rows, run_at
+from .simd.arithmetic import (
     add,
     choose,
     divide,
@@ -21,12 +24,17 @@ from .arithmetic import (
     subtract,
     total,
 )
-from .compiling import Compiled, Kernel, has_wide_registers
-from .folds import max_run
-from .raw import items_at, load, prefetch_ahead
-from .schedule import Pieces, Runs, long_rows, run_at
-from .tiles import DOWN, are_mostly_short, by_tiles, for_each_row, measure, read_tile, write_tile
-from .vectors import LANES, read, repeated, write
+from .simd.memory import items_at, load, prefetch_ahead
+from .simd.tiles import (
+    DOWN,
+    are_mostly_short,
+    by_tiles,
+    for_each_row,
+    measure,
+    read_tile,
+    write_tile,
+)
+from .simd.vectors import LANES, read, repeated, write
 
 _SLACK = 32  # so that whole vectors of scratch can be read and written
 # How many scalars, and wide items, are added in float32 before float64 takes over.

@@ -13,12 +13,12 @@ from .. import threads
 from ..host_memory import empty, empty_items
 from ..numpy import elementwise
 from ..numpy.runs import running_total
-from .arithmetic import add, bits, unequal
 from .compiling import Compiled, Kernel, inlined
-from .raw import count_bits, items_at, lane_of, load, lowest_bit, prefetch_beyond, store
 from .runs import copy_item
 from .schedule import ROW_COST, write_shares
-from .vectors import LANES, append, converted, ramp, read, repeated
+from .simd.arithmetic import add, bits, unequal
+from .simd.memory import count_bits, items_at, lane_of, load, lowest_bit, prefetch_beyond, store
+from .simd.vectors import LANES, append, converted, ramp, read, repeated
 
 _BYTE, _FALSE = np.dtype(np.uint8), np.uint8(0)
 _BLOCK = 1 << 10  # words of 64 flags

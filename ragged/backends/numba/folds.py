@@ -9,13 +9,13 @@ import numpy as np
 
 from ...basics.dtypes import BOOL, FLOAT64, DType, widened
 from ..numpy.reduce import UFUNCS, Steps
-from . import arithmetic
 from .columns import CHUNK, block_of, fetch_in_turn, lanes_for
 from .compiling import Compiled, Kernel, in_any_order, inlined
-from .raw import items_at, prefetch_ahead, prefetch_beyond
 from .schedule import Runs, long_rows, run_at
-from .tiles import DOWN, for_each_row, measure, read_tile
-from .vectors import LANES, address, converted, lanes, read, repeated, write
+from .simd import arithmetic
+from .simd.memory import items_at, prefetch_ahead, prefetch_beyond
+from .simd.tiles import DOWN, for_each_row, measure, read_tile
+from .simd.vectors import LANES, address, converted, lanes, read, repeated, write
 
 
 @in_any_order

@@ -9,12 +9,12 @@ from ...basics.layouts import item_bytes
 from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty, empty_items
-from .arithmetic import bits, less
 from .compiling import Compiled, Kernel
-from .raw import count_bits, items_at, lane_of, load, prefetch_ahead, store
 from .runs import copy_item
 from .schedule import CACHED_BYTES, write_shares
-from .vectors import LANES, address, read
+from .simd.arithmetic import bits, less
+from .simd.memory import count_bits, items_at, lane_of, load, prefetch_ahead, store
+from .simd.vectors import LANES, address, read
 
 _NEAR = 384  # values from one answer to the next, within which reading them all is quicker
 _STRETCH = 256  # values between prefetches

@@ -12,9 +12,9 @@ from ...basics.layouts import Grid, Packed, Part, items_in, rows_in
 from .. import numpy as numpy_backend
 from ..host_memory import empty, empty_items
 from .compiling import Compiled, Kernel, inlined
-from .raw import load, store
 from .runs import copy_run
 from .schedule import write_shares
+from .simd.memory import load, store
 
 _FIELDS = 5  # of a part
 

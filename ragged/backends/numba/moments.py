@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from ...basics.dtypes import FLOAT64, DType, widened
-from .arithmetic import add, choose, divide, higher, multiply, root, subtract, total
 from .compiling import Compiled, Kernel
 from .folds import sum_run
-from .raw import items_at, prefetch_ahead
 from .schedule import long_rows, run_at
-from .tiles import DOWN, first_items, for_each_row, inside, measure, read_tile
-from .vectors import LANES, converted, read, repeated, write
+from .simd.arithmetic import add, choose, divide, higher, multiply, root, subtract, total
+from .simd.memory import items_at, prefetch_ahead
+from .simd.tiles import DOWN, first_items, for_each_row, inside, measure, read_tile
+from .simd.vectors import LANES, converted, read, repeated, write
 
 _STEP = 2 * LANES  # so that one addition need not wait for the last
 

@@ -10,9 +10,9 @@ from ...basics.dtypes import INT64
 from ...basics.layouts import Packed, item_bytes
 from ..host_memory import empty, empty_items
 from .compiling import Compiled, Kernel
-from .raw import items_at, keep_rolled, lane_of, load, prefetch, store, unguessed
 from .runs import copy_item, whole_item
 from .schedule import SHORT, write_shares
+from .simd.memory import items_at, keep_rolled, lane_of, load, prefetch, store, unguessed
 
 
 def number(rows: Packed[np.ndarray], starts: np.ndarray | int, stride: int) -> np.ndarray:

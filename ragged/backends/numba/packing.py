@@ -10,9 +10,9 @@ from ...basics.layouts import Grid, Packed, Spans
 from ..host_memory import empty_items
 from ..numpy.packing import merged
 from .compiling import Compiled, Kernel
-from .raw import LINE, VECTOR, keep_rolled, lane_of, load, prefetch, repeat_lane
 from .runs import STREAM_FROM, copy_run, fill_exactly, flip_run, stride_items, stride_lanes
 from .schedule import write_shares
+from .simd.memory import LINE, VECTOR, keep_rolled, lane_of, load, prefetch, repeat_lane
 
 
 def _pack(

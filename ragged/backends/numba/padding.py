@@ -12,9 +12,9 @@ from .. import numpy as numpy_backend
 from .. import threads
 from ..host_memory import empty
 from .compiling import Compiled, Kernel
-from .raw import lane_of, load, prefetch, unguessed
 from .runs import copy_item, copy_run, fill_run, pattern_of, stride_items, stride_lanes, whole_item
 from .schedule import ROW_COST, write_shares
+from .simd.memory import lane_of, load, prefetch, unguessed
 
 _COLUMN_BYTES = 256  # of one time step, written before moving to the next
 _TRUE, _ZERO = (pattern_of(np.array(value), ())[0] for value in (True, False))

@@ -13,8 +13,8 @@ from ...basics.layouts import Plan
 from .. import threads
 from ..host_memory import empty
 from .compiling import Compiled, Kernel
-from .raw import load, prefetch, store
 from .schedule import ROW_COST
+from .simd.memory import load, prefetch, store
 
 _GREATEST = 2**63 - 1
 

@@ -15,8 +15,8 @@ from .. import threads
 from ..host_memory import empty
 from ..numpy.runs import running_total
 from .compiling import Compiled, Kernel, inlined
-from .raw import items_at, load, memcpy, store
 from .schedule import row_shares
+from .simd.memory import items_at, load, memcpy, store
 
 _WIDE_DIGIT = 11  # bits; 8 for rows too short to repay that many counters
 _WIDE_FROM = 4096

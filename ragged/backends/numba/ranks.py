@@ -11,14 +11,14 @@ from ...basics.layouts import Packed, Spans
 from .. import threads
 from ..host_memory import empty
 from ..numpy.runs import running_total
-from .arithmetic import add, bits, choose, greater, greatest, higher, least, less, lower
 from .compiling import Compiled, Kernel, inlined
 from .folds import as_numbers, identity_of, max_run, min_run
 from .packing import copy_spans
-from .raw import items_at, load, on_stack, prefetch_beyond, store, unguessed
 from .schedule import ROW_COST, Pieces, Runs, long_rows, piece_size, run_at
+from .simd.arithmetic import add, bits, choose, greater, greatest, higher, least, less, lower
+from .simd.memory import items_at, load, on_stack, prefetch_beyond, store, unguessed
+from .simd.vectors import LANES, address, append, ramp, read, repeated, write
 from .sort import sort
-from .vectors import LANES, address, append, ramp, read, repeated, write
 
 _MOST_INSERTED = 64  # beyond this many of a row, sorting is quicker
 _SIFTED = 2 * LANES  # lanes whose best items set the bar for the rest

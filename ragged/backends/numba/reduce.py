@@ -16,14 +16,14 @@ from ..numpy.reduce import Steps
 from .bags import sum_items
 from .compiling import Compiled, Kernel
 from .exponentials import of_rows
-from .finding import any_or_all, locate_extremes
+from .find_first import any_or_all, locate_extremes
 from .flags import count_flags
 from .folds import fold
 from .moments import moments
 from .packing import spread
-from .raw import lane_of, load, unguessed
 from .runs import copy_item, whole_item
 from .schedule import CACHED_BYTES, ROW_COST, row_shares
+from .simd.memory import lane_of, load, unguessed
 
 
 def _spread(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from math import prod
 import numpy as np
 
 from .compiling import called, inlined
-from .raw import (
+from .simd.memory import (
     LINE,
     VECTOR,
     fence,

@@ -14,8 +14,8 @@ from ..host_memory import empty
 from .carries import carried_in
 from .compiling import Compiled, Kernel, contracted, inlined
 from .folds import STEPS, identity_of
-from .raw import items_at, load, prefetch_ahead
 from .schedule import SHORT, Pieces, Runs, long_rows, piece_size, run_at
+from .simd.memory import items_at, load, prefetch_ahead
 
 _MOST_THREADS = 32
 

@@ -18,7 +18,7 @@ from .. import threads
 from ..host_memory import empty
 from ..numpy.runs import running_total
 from .compiling import Compiled, inlined
-from .raw import load
+from .simd.memory import load
 
 ROW_COST = 32  # a row takes about as long as this many bytes
 PIECE_ELEMENTS = 1 << 17

@@ -9,13 +9,13 @@ import numpy as np
 from ...basics.dtypes import DType, widened
 from ...basics.layouts import item_bytes
 from ..host_memory import empty, empty_items
-from .arithmetic import COMBINE, add, choose, divide, greater, lower
 from .compiling import Compiled, Kernel
 from .folds import STEPS, identity_of
-from .raw import items_at, keep_rolled, lane_of, load, on_stack, prefetch_ahead, unguessed
 from .runs import copy_item
 from .schedule import SHORT, write_shares
-from .vectors import LANES, converted, ramp, read, repeated, write
+from .simd.arithmetic import COMBINE, add, choose, divide, greater, lower
+from .simd.memory import items_at, keep_rolled, lane_of, load, on_stack, prefetch_ahead, unguessed
+from .simd.vectors import LANES, converted, ramp, read, repeated, write
 
 _NARROW = 32  # items in a window, up to which adding them all is quickest
 _CACHED, _STEP = 2048, 32  # scalars

@@ -9,14 +9,14 @@ import numpy as np
 from ...basics.dtypes import FLOAT32, FLOAT64, DType, widened
 from .. import threads
 from ..host_memory import empty
-from .arithmetic import add, multiply
 from .compiling import Compiled, Kernel
 from .exponentials import of_rows
 from .folds import max_run, sum_run
-from .raw import items_at, load, prefetch_ahead, prefetch_beyond
 from .reduce import STEPS, by_cachefuls
 from .schedule import CACHED_BYTES, long_rows, piece_size, row_shares
-from .vectors import address, lanes, read, write
+from .simd.arithmetic import add, multiply
+from .simd.memory import items_at, load, prefetch_ahead, prefetch_beyond
+from .simd.vectors import address, lanes, read, write
 
 
 def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:

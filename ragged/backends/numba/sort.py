@@ -9,12 +9,12 @@ import numpy as np
 from ...basics.dtypes import INT64, DType, widened
 from .. import threads
 from ..host_memory import empty
-from ..numpy.groups import Group, by_length
+from ..numpy.length_groups import Group, by_length
 from ..numpy.sort import leaves_room_for_indices, sort_group, sort_row
 from . import radix
 from .compiling import Compiled, Kernel, inlined
-from .raw import items_at, load, on_stack
 from .schedule import row_shares
+from .simd.memory import items_at, load, on_stack
 
 _TINY = 5
 _SHORT = 16

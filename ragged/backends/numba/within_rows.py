@@ -7,7 +7,6 @@ import numpy as np
 from ...basics.layouts import Packed, item_bytes
 from ..host_memory import empty, empty_items
 from .compiling import Compiled, Kernel
-from .raw import VECTOR, items_at, lane_of, load, memcpy
 from .runs import (
     STREAM_FROM,
     copy_item,
@@ -20,6 +19,7 @@ from .runs import (
     whole_item,
 )
 from .schedule import write_shares
+from .simd.memory import VECTOR, items_at, lane_of, load, memcpy
 
 _CACHED_BYTES = 1 << 16
 _NARROW = 4  # items in a window

@@ -1,7 +1,6 @@
 """The vectorised NumPy back end. It is complete, and loops in Python only over blocks."""
 
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum, softmax_gradient
-from .choosing import compress, locate, number, pick, ranked, top
 from .dense import all_equal, arange, bincount, full, gather, isin, join, scatter
 from .interleave import interleave
 from .packing import copy_spans, spread, unpad
@@ -9,6 +8,7 @@ from .padding import end_steps, mask, pad, realign
 from .plan import extremes, nonzero, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
 from .reduce import reduce, softmax
 from .scan import scan
+from .selecting import compress, locate, number, pick, ranked, top
 from .sort import search_rows, sort
 from .within_rows import reverse, shift, windows
 

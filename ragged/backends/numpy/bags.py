@@ -10,7 +10,7 @@ import numpy as np
 
 from ...basics.dtypes import FLOAT64, INT64, DType, widened
 from ..host_memory import empty
-from .groups import by_length
+from .length_groups import by_length
 from .runs import BLOCK_BYTES, item_blocks
 
 _LOOP_FROM = 512  # elements in a row, from which a call for each row beats reduceat

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...basics.dtypes import INT64, DType, widened
 from ...basics.layouts import Fold
-from .groups import Group, Runner, by_length, in_turn
+from .length_groups import Group, Runner, by_length, in_turn
 
 UFUNCS = {
     "sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum,

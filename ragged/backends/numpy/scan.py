@@ -9,7 +9,7 @@ import numpy as np
 from ...basics.dtypes import DType, widened
 from ...basics.layouts import Scan
 from .. import host_memory
-from .groups import Group, by_length, in_turn
+from .length_groups import Group, by_length, in_turn
 from .reduce import UFUNCS
 
 _ONE_MATRIX = 1 << 15  # elements, up to which one call on padded rows beats one for each length

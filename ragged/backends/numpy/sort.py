@@ -10,7 +10,7 @@ import numpy as np
 
 from ...basics.dtypes import INT64, widened
 from .. import host_memory
-from .groups import Group, by_length, in_turn
+from .length_groups import Group, by_length, in_turn
 from .runs import BLOCK
 
 _MANY_KEYS = 8  # in a row, from which a call for each row is quicker

@@ -1,0 +1,179 @@
+"""Memory by address: the instructions that Numba has no name for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from ..compiling import inlined
+
+VECTOR = 32  # bytes
+LINE = 64  # bytes of a cache line
+_PREFETCH_DISTANCE = 1024  # bytes
+
+
+def _pointer(builder: Any, at: Any, pointee: Any) -> Any:
+    return builder.inttoptr(at, pointee.as_pointer())
+
+
+def _emitted(signature: Any, emit: Callable[..., Any]) -> Any:
+    """A Numba function of one, two or three addresses, whose LLVM code `emit` writes."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        result = emit(builder, *arguments)
+        return context.get_dummy_value() if result is None else result
+
+    typers: list[Any] = [
+        lambda _, a: (signature, generate),
+        lambda _, a, b: (signature, generate),
+        lambda _, a, b, c: (signature, generate),
+    ]
+    return intrinsic(typers[len(signature.args) - 1])
+
+
+def _for_each_lane(emit: Callable[[Any, Any, Any, int], None]) -> Any:
+    """``function(to, source, lane)``, for lanes of 1, 2, 4 or 8 bytes.
+
+    It compiles far sooner than the same branches in Python, and LLVM drops those it can rule out.
+    """
+
+    def switch(builder: Any, to: Any, source: Any, lane: Any) -> None:
+        *cases, done = [builder.append_basic_block() for _ in range(5)]
+        choice = builder.switch(lane, cases[0])
+        for size, case in zip((1, 2, 4, 8), cases, strict=True):
+            choice.add_case(size, case)
+            builder.position_at_end(case)
+            emit(builder, to, source, size)
+            builder.branch(done)
+        builder.position_at_end(done)
+
+    return _emitted(types.void(types.int64, types.int64, types.int64), switch)
+
+
+def _emit_move(builder: Any, to: Any, source: Any, lane: int, order: Any = (0,)) -> None:
+    """Lane ``i`` at `to` becomes lane ``order[i]`` at `source`."""
+    word = ir.IntType(8 * lane)
+    value = builder.load(_pointer(builder, source, ir.VectorType(word, max(order) + 1)), align=1)
+    indices = ir.Constant(ir.VectorType(cgutils.int32_t, len(order)), list(order))
+    value = builder.shuffle_vector(value, value, indices)
+    builder.store(value, _pointer(builder, to, value.type), align=1)
+
+
+def _emit_stream(builder: Any, to: Any, source: Any) -> None:
+    line = ir.VectorType(ir.IntType(64), LINE // 8)
+    value = builder.load(_pointer(builder, source, line), align=1)
+    written = builder.store(value, _pointer(builder, to, line), align=LINE)
+    written.set_metadata("nontemporal", builder.module.add_metadata([cgutils.int32_t(1)]))
+
+
+def _emit_fence(builder: Any, _: Any) -> None:
+    builder.fence("seq_cst")
+
+
+def _emit_load(builder: Any, base: Any, index: Any) -> Any:
+    return builder.load(builder.gep(_pointer(builder, base, cgutils.intp_t), [index]))
+
+
+def _emit_store(builder: Any, base: Any, index: Any, value: Any) -> None:
+    builder.store(value, builder.gep(_pointer(builder, base, cgutils.intp_t), [index]))
+
+
+def _emit_memcpy(builder: Any, to: Any, source: Any, size: Any) -> None:
+    to, source = (_pointer(builder, at, cgutils.int8_t) for at in (to, source))
+    cgutils.raw_memcpy(builder, to, source, size, 1)
+
+
+def _emit_opaque(builder: Any, value: Any) -> None:
+    call = builder.asm(ir.FunctionType(ir.VoidType(), [value.type]), "", "r", [value], True)
+    call.attributes.add("convergent")
+
+
+def _emit_apart(builder: Any, _: Any) -> None:
+    builder.function.attributes.add("noinline")
+
+
+def _emit_prefetch(builder: Any, at: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for_reading, keep_in_cache, of_data = map(cgutils.int32_t, (0, 3, 1))
+    builder.call(
+        function, [_pointer(builder, at, cgutils.int8_t), for_reading, keep_in_cache, of_data]
+    )
+
+
+_int64 = types.int64
+prefetch = _emitted(types.void(_int64), _emit_prefetch)
+# Stops LLVM unrolling a loop: the leftover iterations would add mispredicted branches to each row.
+keep_rolled = _emitted(types.void(_int64), _emit_opaque)
+# Stops LLVM inlining this function, which would slow both the compiler and the callers' loops.
+keep_apart = _emitted(types.void(_int64), _emit_apart)
+load = _emitted(_int64(_int64, _int64), _emit_load)  # int64s[index]
+store = _emitted(types.void(_int64, _int64, _int64), _emit_store)
+count_bits = _emitted(_int64(_int64), lambda builder, x: builder.ctpop(x))
+lowest_bit = _emitted(_int64(_int64), lambda b, x: b.cttz(x, cgutils.false_bit))  # 64 for none
+memcpy = _emitted(types.void(_int64, _int64, _int64), _emit_memcpy)
+stream_line = _emitted(types.void(_int64, _int64), _emit_stream)
+# Other threads may not see streamed lines until after this. Its argument is not used.
+fence = _emitted(types.void(_int64), _emit_fence)
+move_vector = _emitted(
+    types.void(_int64, _int64), lambda b, to, at: _emit_move(b, to, at, 8, range(VECTOR // 8))
+)
+move_lane = _for_each_lane(_emit_move)
+flip_vector = _for_each_lane(
+    lambda b, to, at, n: _emit_move(b, to, at, n, range(VECTOR // n)[::-1])
+)
+repeat_lane = _for_each_lane(lambda b, to, at, n: _emit_move(b, to, at, n, [0] * (VECTOR // n)))
+
+
+def _type_items(_: Any, at: Any, dtype: Any) -> Any:
+    kind = types.uint8 if dtype.dtype == types.boolean else dtype.dtype  # Numba's bool is one bit
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return _pointer(builder, arguments[0], context.get_data_type(kind))
+
+    return types.CPointer(kind)(_int64, dtype), generate
+
+
+def _type_stack(_: Any, like: Any, count: Any) -> Any:
+    kind = types.unliteral(like)
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(kind), count.literal_value)
+
+    return types.CPointer(kind)(kind, count), generate
+
+
+items_at = intrinsic(_type_items)  # a pointer to items of a constant dtype
+on_stack = intrinsic(prefer_literal=True)(_type_stack)  # a constant number of a scalar's type
+
+
+def lane_of(item: int) -> int:
+    """An item's size if one instruction can move it, or else 0."""
+    return item if item in (1, 2, 4, 8) else 0
+
+
+@inlined
+def unguessed(condition: Any, x: int, otherwise: int) -> int:
+    """A choice by a mask, for where a branch would be mispredicted."""
+    return otherwise + ((x - otherwise) & -int(condition))
+
+
+@inlined
+def prefetch_beyond(at: int) -> None:
+    """Call this on each line. A CPU reads ahead by itself, but stops at the end of a page."""
+    prefetch(at + _PREFETCH_DISTANCE)
+
+
+@inlined
+def prefetch_ahead(start: int, size: int) -> None:
+    """Call this on the bytes at hand, in a pass that runs forwards."""
+    at = start
+    while at < start + size:
+        prefetch_beyond(at)
+        keep_rolled(at)
+        at += LINE

@@ -1,0 +1,187 @@
+"""Short rows, eight at a time.
+
+A *tile* is a vector of 64 lanes: the first item of each of eight rows, then the second, and so on.
+Folding it leaves a lane for each row, so a division or a logarithm serves eight rows, and no branch
+depends on a length.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from ....basics.dtypes import INT64, DType
+from ... import threads
+from ...host_memory import empty
+from ..compiling import Compiled, inlined
+from ..schedule import ROW_COST, Runs
+from .arithmetic import FOLDS, across_lanes, bits, greater, less, lower, subtract
+from .memory import items_at, load, lowest_bit, prefetch, store
+from .vectors import (
+    INT32,
+    LANES,
+    Vector,
+    address,
+    converted,
+    emit_converted,
+    emit_first_lanes,
+    emit_masked,
+    emit_pointer,
+    emit_shuffle,
+    emit_widened,
+    primitive,
+    read,
+)
+
+TILE = LANES * LANES
+_STEPS = ir.VectorType(INT32, TILE)([lane // LANES for lane in range(TILE)])
+# Three rounds, each within the reach of one instruction, that together transpose eight vectors.
+_ROUNDS = (
+    (4, (0, 1, 2, 3, 8, 9, 10, 11), 4),
+    (2, (0, 8, 1, 9, 4, 12, 5, 13), 2),
+    (1, (0, 8, 1, 9, 4, 12, 5, 13), 2),
+)
+
+DOWN = {op: across_lanes(emit, LANES) for op, emit in FOLDS.items()}
+"""Folds of a tile's rows."""
+
+
+def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+    for apart, order, onwards in _ROUNDS:
+        for low in (i for i in range(LANES) if not i & apart):
+            x, y = vectors[low], vectors[low + apart]
+            vectors[low] = emit_shuffle(builder, x, order, y)
+            vectors[low + apart] = emit_shuffle(builder, x, [i + onwards for i in order], y)
+    return vectors
+
+
+def _bounds(builder: Any, offsets: Any, row: Any) -> list[Any]:
+    first = builder.gep(builder.inttoptr(offsets, cgutils.intp_t.as_pointer()), [row])
+    return [builder.load(builder.gep(first, [row.type(i)])) for i in range(LANES + 1)]
+
+
+@primitive
+def steps(_: Any) -> Any:
+    """Each lane's position in its row."""
+    return Vector(types.int32, TILE)(), lambda *_: _STEPS
+
+
+@primitive
+def first_items(_: Any, tile: Any) -> Any:
+    kind = Vector(tile.dtype, LANES)
+    return kind(tile), lambda _, builder, __, x: emit_shuffle(builder, x[0], range(LANES))
+
+
+@inlined
+def inside(sizes: Any) -> Any:
+    """Which lanes hold items."""
+    return less(steps(), sizes)
+
+
+@primitive
+def read_tile(_: Any, items: Any, offsets: Any, row: Any, sizes: Any, filler: Any) -> Any:
+    """The rows from `row`, whose `sizes` are given, and then `filler`s."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        source, offsets, row, sizes, rest = arguments
+        starts = _bounds(builder, offsets, row)[:-1]
+        parts = [builder.load(emit_pointer(builder, source, at, LANES), align=1) for at in starts]
+        if items.dtype.bitwidth < 32:
+            parts = [emit_converted(builder, x, items.dtype, INT32) for x in parts]
+        parts = _transposed(builder, parts)
+        while len(parts) > 1:
+            both = range(2 * parts[0].type.count)
+            parts = [
+                emit_shuffle(builder, parts[i], both, parts[i + 1]) for i in range(0, len(parts), 2)
+            ]
+        tile = emit_converted(builder, parts[0], items.dtype, rest.type)
+        inside = builder.icmp_signed("<", _STEPS, emit_widened(builder, sizes, TILE))
+        return builder.select(inside, tile, emit_widened(builder, rest, TILE))
+
+    return Vector(items.dtype, TILE)(items, types.int64, types.int64, sizes, items.dtype), generate
+
+
+@primitive
+def write_tile(_: Any, items: Any, offsets: Any, row: Any, end: Any, tile: Any) -> Any:
+    """Each row spills into those after it, but not past item `end`."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        to, offsets, row, end, values = arguments
+        *starts, stop = _bounds(builder, offsets, row)
+        parts = [emit_shuffle(builder, values, range(i, i + LANES)) for i in range(0, TILE, LANES)]
+        rows = list(zip(starts, _transposed(builder, parts), strict=True))
+        roomy = builder.icmp_signed("<=", builder.add(stop, stop.type(LANES)), end)
+        with builder.if_else(roomy, likely=True) as (usually, at_the_end):
+            with usually:  # some CPUs store masked vectors slowly
+                for at, part in rows:
+                    builder.store(part, emit_pointer(builder, to, at, LANES), align=1)
+            with at_the_end:
+                for at, part in rows:
+                    room = emit_first_lanes(builder, builder.sub(end, at), Vector(tile.dtype))
+                    emit_masked(builder, to, at, room, part)
+
+    return types.void(items, types.int64, types.int64, types.int64, tile), generate
+
+
+@inlined
+def measure(items: Any, offsets: int, row: int, left: int) -> Any:
+    """The lengths of a tile's rows, as int32. Those too long for it join the list `left`."""
+    bounds = items_at(offsets, INT64)
+    prefetch(address(items, load(offsets, row)) + 2048)
+    prefetch(address(items, load(offsets, row)) + 2048 + 64)
+    prefetch(offsets + 8 * row + 2048)
+    lengths = subtract(read(bounds, row + 1, LANES, 0), read(bounds, row, LANES, 0))
+    too_long = bits(greater(lengths, LANES))
+    while too_long:
+        store(left, 0, load(left, 0) + 1)
+        store(left, load(left, 0), row + lowest_bit(too_long))
+        too_long &= too_long - 1
+    return converted(lower(lengths, LANES), np.int32(0))
+
+
+def are_mostly_short(data: np.ndarray, offsets: np.ndarray) -> bool:
+    """Whether they are scalars, in enough rows of which few can be too long for a tile."""
+    rows = len(offsets) - 1
+    return rows >= TILE and data.size == len(data) <= (LANES - 2) * rows
+
+
+def by_tiles(
+    kernel: Compiled, out: np.ndarray, data: np.ndarray, offsets: np.ndarray, *rest: object
+) -> tuple[np.ndarray, Runs]:
+    """Call ``kernel(out, data, offsets, left, first, last, *rest)``, and give the rows left.
+
+    They are the long ones, and the last few, whose tiles would read beyond the data.
+    """
+    rows = len(offsets) - 1
+    tiles = max(int(offsets.searchsorted(len(data) - LANES, "right")) - 1, 0) // LANES
+    parts = threads.slices(tiles, ROW_COST * rows)
+    found = [*[offsets] * len(parts), np.arange(tiles * LANES, rows)]
+
+    def run(i: int) -> None:
+        first, last = parts[i].start * LANES, parts[i].stop * LANES
+        left = np.empty(1 + min(last - first, len(data) // LANES), INT64)
+        left[0] = 0
+        kernel(out, data, offsets, left, first, last, *rest)
+        found[i] = left[1 : 1 + left[0]]
+
+    threads.run_kernel(run, range(len(parts)))
+    left = np.concatenate(found)
+    return left, Runs.between(data, offsets[left], offsets[left + 1])
+
+
+def for_each_row(
+    kernel: Compiled, of_tiles: Callable[[], Compiled] | None, dtype: DType, data: np.ndarray,
+    offsets: np.ndarray, *rest: object, scratch: int = 0,
+) -> np.ndarray:  # fmt: skip
+    """An item for each row up to a piece long: by tiles where that pays, or else by runs."""
+    if of_tiles is None or not are_mostly_short(data, offsets):
+        return Runs.of_rows(data, offsets).results(kernel, dtype, data, *rest, scratch=scratch)
+    out = empty((len(offsets) - 1, *data.shape[1:]), dtype)
+    left, runs = by_tiles(of_tiles(), out, data, offsets, *rest)
+    out[left] = runs.results(kernel, dtype, data, *rest, scratch=scratch)
+    return out

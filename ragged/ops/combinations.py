@@ -1,0 +1,118 @@
+"""Combinations of a row's items, and products of two rows. Their size is checked first."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import primitives
+from ..basics.checks import require_one_device
+from ..basics.dtypes import FLOAT64
+from ..basics.layouts import HUGE, Spans
+from ..core.level import Level
+from ..core.nested import Nested, level_of, require_equal_levels, stacked
+from ..primitives import Buffer, apply, to_host
+from .indexing.selection import gather, select_rows, select_spans, span_indices, spread
+from .inputs import whole_number
+from .plan_cache import for_each_field
+
+MOST_COMBINED = 64
+
+
+def _require_room(counts: Buffer, arrays: list[Nested], name: str) -> None:
+    """`counts` are floats, which do not wrap round."""
+    whole = primitives.arange(2, counts.device, counts.size)
+    total = to_host(primitives.reduce("sum", counts, whole, FLOAT64)).item()
+    each = sum(8 if x.levels else prod(x.data.shape[1:]) * x.data.dtype.itemsize for x in arrays)
+    try:
+        if total * max(each, 1) > HUGE:
+            raise MemoryError
+        primitives.require_room((int(total) * each,), np.dtype(np.uint8), counts.device)
+    except MemoryError:
+        raise MemoryError(
+            f"There is no room for the {total:.3g} results of {name}. Shorten the longest rows "
+            "with head or topk, or take fewer rows at a time."
+        ) from None
+
+
+class _Choices(NamedTuple):
+    """Each of the `chosen` is repeated as `runs` say, beside a span from each of the `starts`."""
+
+    chosen: list[Buffer]
+    starts: Buffer
+    runs: Level
+
+    def repeated(self, inner: Nested, indices: Buffer | None) -> Nested:
+        """These items or sub-rows, or all of them."""
+        if inner.levels:
+            assert indices is not None
+            return select_rows(inner, spread(indices, self.runs)).apply(inner.data)
+        return Nested(
+            spread(inner.data if indices is None else gather(inner.data, indices), self.runs)
+        )
+
+    def spanned(self, inner: Nested) -> Nested:
+        return select_spans(inner, Spans(self.starts), self.runs).apply(inner.data).inside(0)
+
+
+def combinations(x: Nested, n: int, axis: int | None) -> list[Nested]:
+    k, n, device = level_of(x, axis, "combinations"), whole_number(n, "n", 1), x.data.device
+    if n > MOST_COMBINED:
+        raise ValueError(f"n must be at most {MOST_COMBINED}, not {n}.")
+    inner, source = x.inside(k), x.levels[k]
+
+    def plan() -> tuple[Level, _Choices]:
+        _require_room(_binomials(source, n, device), [inner] * n, "combinations")
+        return _choose(source.on(device), n)
+
+    level, choices = for_each_field(plan, (source, n, device), x)
+    parts = [*(choices.repeated(inner, each) for each in choices.chosen), choices.spanned(inner)]
+    return [part.under((*x.levels[:k], level)) for part in parts]
+
+
+def _binomials(level: Level, n: int, device: str) -> Buffer:
+    counts = lengths = level.lengths(device).astype(FLOAT64)
+    with np.errstate(all="ignore"):
+        for j in range(1, n):  # a row that is too short reaches 0 before it could overflow
+            counts = counts * (lengths - j) * (1 / (j + 1))
+    return counts
+
+
+def _choose(offsets: Buffer, n: int) -> tuple[Level, _Choices]:
+    """Each step extends every choice so far by each item that leaves enough for the steps after."""
+    chosen: list[Buffer] = []
+    starts, stops, edges = offsets[:-1], offsets[1:], None
+    for left in reversed(range(n)):
+        counts = apply(np.subtract, stops, starts)
+        runs = Level.of(primitives.plan_lengths(np.maximum(counts - left, 0) if left else counts))
+        own = runs.on(offsets.device)
+        edges = own if edges is None else gather(own, edges)
+        if left:
+            chosen = [*(spread(each, runs) for each in chosen), span_indices(starts, runs)]
+            starts, stops = apply(np.add, chosen[-1], 1), spread(stops, runs)
+    assert edges is not None
+    return Level(edges, runs.total), _Choices(chosen, starts, runs)
+
+
+def cartesian(x: Nested, y: Nested, nested: bool) -> list[Nested]:
+    require_one_device([x.data.device, y.data.device])
+    if len(x.levels) != len(y.levels) or x.levels[-1].count != y.levels[-1].count:
+        raise ValueError(
+            f"cartesian needs the same rows in each array, not {x.shape} and {y.shape}."
+        )
+    require_equal_levels(x.levels[:-1], y.levels[:-1], "cartesian")
+    device, ours, theirs = x.data.device, x.levels[-1], y.levels[-1]
+    left, right = Nested(x.data), Nested(y.data)
+
+    def plan() -> tuple[Level, _Choices]:
+        lengths = theirs.lengths(device)
+        _require_room(ours.lengths(device).astype(FLOAT64) * lengths, [left, right], "cartesian")
+        runs = Level.of(primitives.plan_lengths(spread(lengths, ours)))
+        offsets = runs.on(device) if nested else gather(runs.on(device), ours.on(device))
+        return Level(offsets, runs.total), _Choices([], spread(theirs.on(device)[:-1], ours), runs)
+
+    level, choices = for_each_field(plan, (ours, theirs, bool(nested), device), x)
+    levels = stacked((*(x.levels if nested else x.levels[:-1]), level))
+    return [part.under(levels) for part in (choices.repeated(left, None), choices.spanned(right))]

@@ -1,0 +1,106 @@
+"""One or more items from each row, or elements from each item, by an index of their own."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ... import primitives
+from ...core.nested import Nested, axis_index, level_of, outer_axis_error, require_equal_levels
+from ...primitives import Buffer, arange, transfer
+from ..fills import as_fill, fill_values, is_variable, require_empty_fill, with_fill
+from ..inputs import as_integers, per_row
+from ..positions import row_ids
+from .by_index import picked, within_rows, wrapped
+from .selection import gather, select_rows, spread
+
+
+def pick(x: Nested, index: Any, fill: Any, axis: int | None) -> Nested:
+    k = level_of(x, axis, "pick")
+    level, inner = x.levels[k], x.inside(k)
+    if type(index) is Nested and len(index.levels) == k:
+        require_equal_levels(x.levels[:k], index.levels, "pick")
+        index = index.data
+    if getattr(index, "shape", None) == (level.count, 1):  # as keepdims gives
+        index = index.reshape(level.count)
+    picks = per_row(index, "index", level.count, x.data.device)
+    device = level.planning_device(x.data.device, picks)
+    if isinstance(picks, int):
+        picks = primitives.full((level.count,), np.array(picks), device)
+    picks = transfer(picks, device)
+    if fill is None:
+        return picked(x, k, picks, None, index)
+    if inner.levels:
+        require_empty_fill(fill)
+        flat = primitives.locate(level.on(device), picks, arange(level.count + 1, device))
+        return select_rows(inner, flat, holes=True).under(x.levels[:k]).apply(x.data)
+    data, offsets, picks = x.data, level.on(x.data.device), transfer(picks, x.data.device)
+    if not is_variable(fill, data):
+        value = as_fill(fill, data.dtype, data.shape[1:])
+        return Nested(primitives.pick(data, offsets, picks, None, value), x.levels[:k])
+    found = primitives.locate(offsets, picks, arange(level.count + 1, data.device)) >= 0
+    items = primitives.pick(data, offsets, picks, None, np.zeros((), data.dtype))
+    return Nested(with_fill(found, items, fill_values(fill, items, level.count)), x.levels[:k])
+
+
+def take_along_axis(x: Nested, indices: Any, axis: int) -> Nested:
+    inner = axis_index(axis, x.ndim) - len(x.levels)
+    if inner < 0:
+        raise outer_axis_error(x, axis, "take_along_axis")
+    given = indices if type(indices) is Nested else Nested(indices)
+    picks = transfer(as_integers(given.data, "indices", x.data.device), x.data.device)
+    key = Nested(picks, given.levels)
+    depth = len(x.levels) - (inner == 0 and len(key.levels) < len(x.levels))
+    if key.ndim != x.ndim or key.rows != x.rows or len(key.levels) != depth:
+        raise IndexError(
+            f"take_along_axis needs indices with the rows and axes of shape {x.shape}, not "
+            f"{key.shape}. For one index in each row or item, add an axis with [..., None]."
+        )
+    outer = len(x.levels) - (inner == 0)
+    require_equal_levels(x.levels[:outer], key.levels[:outer], "take_along_axis")
+    return _within_items(x, key, inner, given.data) if inner else _within_rows(x, key, given.data)
+
+
+def _elements(data: Buffer, lines: Buffer, axis: int, distinct: bool) -> Buffer:
+    """`lines` index `data` with its axes up to `axis` merged, and broadcast over the later ones."""
+    after = data.shape[axis + 1 :]
+    merged, tail = prod(data.shape[: axis + 1]), lines.shape[lines.ndim - len(after) :]
+    if all(size == 1 for size in tail):
+        lines = lines.reshape(lines.shape[: lines.ndim - len(after)])
+        return gather(data.reshape((merged, *after)), lines, distinct)
+    if any(1 != ours != theirs != 1 for ours, theirs in zip(after, tail, strict=True)):
+        raise IndexError(
+            f"The indices' last axes, {tail}, do not broadcast with the data's, {after}."
+        )
+    columns = arange(prod(after), data.device).reshape(after)
+    return gather(data.reshape(data.size), lines * prod(after) + columns)
+
+
+def _within_items(x: Nested, key: Nested, axis: int, given: Any) -> Nested:
+    data, picks = x.data, key.data
+    size, before = data.shape[axis], data.shape[:axis]
+    if any(1 != ours != theirs != 1 for ours, theirs in zip(before, picks.shape, strict=False)):
+        raise IndexError(f"Indices of shape {key.shape} do not broadcast with shape {x.shape}.")
+    picks = wrapped(picks.reshape(picks.size), size, given).reshape(picks.shape)
+    starts = arange(prod(before), data.device, size).reshape((*before, *[1] * (data.ndim - axis)))
+    distinct = picks.shape[axis] == 1 and picks.shape[:axis] == before
+    return Nested(_elements(data, starts + picks, axis, distinct), x.levels)
+
+
+def _within_rows(x: Nested, key: Nested, given: Any) -> Nested:
+    level, picks, device = x.levels[-1], key.data, x.data.device
+    is_ragged = len(key.levels) == len(x.levels)
+    if is_ragged and picks.ndim == 1:
+        return picked(x, len(x.levels) - 1, picks, key.levels[-1], given)
+    starts, lengths = level.on(device)[:-1], level.lengths(device)
+    if is_ragged:
+        starts, lengths = (spread(each, key.levels[-1]) for each in (starts, lengths))
+    column = (picks.shape[0], *[1] * (picks.ndim - 1))
+
+    def rows() -> Buffer:
+        return (row_ids(key, None).data if is_ragged else np.arange(level.count)).reshape(column)
+
+    lines = within_rows(starts.reshape(column), lengths.reshape(column), picks, rows, given)
+    return Nested(_elements(x.data, lines, 0, False), key.levels)

@@ -1,0 +1,137 @@
+"""Sorting, shuffling and counting within rows."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+
+from .. import primitives
+from ..basics.checks import require_one_device
+from ..basics.dtypes import FLOAT64, INT64, require_arithmetic
+from ..core.level import Level
+from ..core.nested import Nested, level_of, require_equal_levels, require_innermost
+from ..primitives import Buffer, to_host
+from .group_by import sorting_order
+from .indexing.by_mask import kept
+from .indexing.by_slice import head
+from .indexing.selection import gather, select_rows
+from .inputs import as_integers, whole_number
+from .reduce import reduce
+from .sort_keys import ordered, require_comparable
+
+# SplitMix64: its step, and the shifts and factors that mix a state.
+_STEP, _MIXING = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+
+
+def require_scalars(x: Nested, axis: int | None, name: str) -> None:
+    require_comparable(x.data, name)
+    require_innermost(x, axis, name)
+    if len(x.data.shape) > 1:
+        feature = ", 0" * (x.data.ndim - 1)
+        raise ValueError(
+            f"{name} needs scalar items, not items of shape {x.data.shape[1:]}. To order them by "
+            f"one feature, use a[a[...{feature}].argsort()]."
+        )
+
+
+def _at(x: Nested, positions: Nested) -> Nested:
+    """For distinct positions, which are known to be in their rows."""
+    offsets, rows = (y.levels[-1].on(x.data.device) for y in (x, positions))
+    flat = primitives.locate(offsets, positions.data, rows)
+    return Nested(gather(x.data, flat, distinct=True), positions.levels)
+
+
+def sort(x: Nested, descending: bool, axis: int | None, indices: bool = False) -> Nested:
+    name = "argsort" if indices else "sort"
+    require_scalars(x, axis, name)
+    level, keys = x.levels[-1], ordered(x.data, name, bool(descending))
+    by_keys = keys is not x.data and not indices
+    offsets = level.on(keys.device)
+    result = primitives.sort(keys, offsets, level.longest, bool(descending), indices or by_keys)
+    return _at(x, Nested(result, x.levels)) if by_keys else Nested(result, x.levels)
+
+
+def topk(x: Nested, k: Any, largest: bool, axis: int | None) -> tuple[Nested, Nested]:
+    require_scalars(x, axis, "topk")
+    level, levels, device = x.levels[-1], head(x, k, None, "k").levels, x.data.device
+    keys, chosen = ordered(x.data, "topk", bool(largest)), levels[-1]
+    found = primitives.top(
+        keys, level.on(device), level.longest, chosen.packed(device), chosen.longest, bool(largest)
+    )
+    order = Nested(found, levels)
+    return _at(x, order), order
+
+
+def shuffle(x: Nested, seed: int, axis: int | None) -> Nested:
+    """Each item's key is a hash of the seed and its number, which any back end can work out."""
+    k, seed = level_of(x, axis, "shuffle"), whole_number(seed, "seed")
+    start = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+    keys = primitives.arange(x.levels[k].total, x.data.device).astype(np.uint64) * _STEP + start
+    for bits, factor in _MIXING:
+        keys = (keys ^ (keys >> bits)) * factor
+    order = sorting_order(keys >> 16, x.levels[k])  # shorter keys sort sooner
+    return select_rows(x.inside(k), order, permutation=True).under(x.levels[: k + 1]).apply(x.data)
+
+
+def each_item(test: Literal["any", "all"], flags: Buffer) -> Buffer:
+    """Whether `any` or `all` of each item's flags are set."""
+    if len(flags.shape) == 1:
+        return flags
+    flat = flags.reshape((len(flags), flags[:1].size))
+    return reduce(test, Nested(flat), 1, False, None).data
+
+
+def _runs(x: Nested, axis: int | None, name: str) -> tuple[Buffer, tuple[Level, ...]]:
+    """Which items start a run of equal ones, and the rows of runs."""
+    require_comparable(x.data, name)
+    require_innermost(x, axis, name)
+    flags = primitives.run_starts(x.data, x.levels[-1].on(x.data.device))
+    return flags, (*x.levels[:-1], kept(x.levels[-1], flags))
+
+
+def _sizes(flags: Buffer, levels: tuple[Level, ...]) -> Nested:
+    runs = Level.starting_at(primitives.nonzero(flags, levels[-1].total), flags.size)
+    edges = runs.on(flags.device)
+    return Nested(primitives.apply(np.subtract, edges[1:], edges[:-1]), levels)
+
+
+def unique_consecutive(x: Nested, axis: int | None) -> Nested:
+    flags, levels = _runs(x, axis, "unique_consecutive")
+    return Nested(primitives.compress(x.data, flags, levels[-1].total), levels)
+
+
+def run_lengths(x: Nested, axis: int | None) -> Nested:
+    return _sizes(*_runs(x, axis, "run_lengths"))
+
+
+def unique(x: Nested, counted: bool, axis: int | None) -> list[Nested]:
+    """The values, and their counts if they are `counted`."""
+    require_scalars(x, axis, "unique")
+    x = sort(x, False, None)
+    flags, levels = _runs(x, None, "unique")
+    values = Nested(primitives.compress(x.data, flags, levels[-1].total), levels)
+    return [values, _sizes(flags, levels)] if counted else [values]
+
+
+def bincount(x: Nested, size: int, weights: Any, axis: int | None) -> Nested:
+    require_arithmetic(x.data.dtype, "bincount")
+    require_scalars(x, axis, "bincount")
+    size, rows = whole_number(size, "size"), x.levels[-1].count
+    values = x.data if x.data.dtype.kind in "biu" else as_integers(x.data, "bincount's items")
+    if weights is not None:
+        if type(weights) is not Nested or weights.shape != x.shape:
+            raise ValueError(f"weights must be a RaggedArray of shape {x.shape}, like the items.")
+        require_one_device([values.device, weights.data.device])
+        require_equal_levels(x.levels, weights.levels, "bincount")
+        require_arithmetic(weights.data.dtype, "bincount")
+        weights = weights.data.astype(FLOAT64, copy=False)
+    primitives.require_room((rows, size), INT64, values.device)
+    counts = primitives.histograms(values, x.levels[-1].on(values.device), size, weights)
+    if counts is None:
+        given = to_host(values)
+        raise ValueError(
+            f"bincount needs items from 0 to size - 1, which is {size - 1}, but one is "
+            f"{int(given.min() if given.min() < 0 else given.max())}."
+        )
+    return Nested(counts, x.levels[:-1])

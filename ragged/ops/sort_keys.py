@@ -1,0 +1,57 @@
+"""Times and strings as numbers that compare as they do."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..basics.dtypes import INT64, is_time, require_arithmetic
+from ..primitives import CPU, Buffer, to_host
+from .checked_cast import common_dtype, converted
+
+
+def is_text(data: Any, name: str) -> bool:
+    if data.dtype.kind in "SU" and data.device != CPU:
+        raise TypeError(
+            f"{name} takes strings only on the host. Number them there first, with "
+            "numpy.unique(strings, return_inverse=True)."
+        )
+    return data.dtype.kind in "SU"
+
+
+def require_comparable(data: Any, name: str) -> None:
+    if not is_time(data.dtype) and not is_text(data, name):
+        require_arithmetic(data.dtype, name)
+
+
+def reinterpreted(data: Any, dtype: Any) -> Buffer:
+    """Times as their int64 counts, or the reverse."""
+    return data.view(dtype)
+
+
+def ordered(data: Buffer, name: str, nat_least: bool = False) -> Buffer:
+    """Numbers in the order of the items. NaT is the greatest, unless it is to be the least."""
+    if is_time(data.dtype):  # NaT is the least int64, and one less wraps round
+        return reinterpreted(data, INT64) if nat_least else reinterpreted(data, INT64) - 1
+    if is_text(data, name):
+        return np.unique(to_host(data), return_inverse=True)[1].reshape(data.shape)
+    require_arithmetic(data.dtype, name)
+    return data
+
+
+def as_times(keys: Buffer, like: Buffer, nat_least: bool) -> Buffer:
+    """The inverse of `ordered`."""
+    return reinterpreted(keys if nat_least else keys + 1, like.dtype)
+
+
+def ordered_together(x: Buffer, y: Buffer, name: str) -> tuple[Buffer, Buffer]:
+    """As `ordered`, in one dtype."""
+    if not x.size or not y.size:
+        dtype = (x if x.size else y).dtype
+        x, y = (z if z.size else converted(z, dtype) for z in (x, y))
+    dtype = common_dtype([x.dtype, y.dtype])
+    if is_text(x, name):
+        both = ordered(np.concatenate([to_host(x).ravel(), to_host(y).ravel()]), name)
+        return both[: x.size].reshape(x.shape), both[x.size :].reshape(y.shape)
+    return ordered(x.astype(dtype, copy=False), name), ordered(y.astype(dtype, copy=False), name)

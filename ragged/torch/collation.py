@@ -1,0 +1,73 @@
+"""From a dataset's examples to a model's arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.utils.data import default_collate
+
+from ..arrays.ragged_array import RaggedArray
+from .from_rows import tensor
+from .ragged_tensor import RaggedTensor
+
+_IGNORED = -100
+
+
+def _is_text(rows: Any) -> bool:
+    if isinstance(rows, (list, tuple)):
+        return any(_is_text(row[:1] if isinstance(row, list) else row) for row in rows)
+    return isinstance(rows, (str, bytes))
+
+
+def collate(examples: Sequence[Any]) -> Any:
+    """A ``collate_fn``: sequences become a :class:`RaggedTensor`, and scalars a tensor.
+
+    Dicts and tuples go field by field, and strings stay a list.
+
+    >>> ragged.torch.collate([{"ids": [2, 7], "label": 1}, {"ids": [5], "label": 0}])
+    {'ids': RaggedTensor([[2, 7], [5]], dtype=torch.int64), 'label': tensor([1, 0])}
+    """
+    if isinstance(examples, (RaggedArray, RaggedTensor)):
+        return tensor(examples)
+    examples = list(examples)
+    first = examples[0] if examples else []
+    if isinstance(first, Mapping):
+        return {name: collate([example[name] for example in examples]) for name in first}
+    if isinstance(first, tuple):
+        fields = [collate(field) for field in zip(*examples, strict=True)]
+        return getattr(type(first), "_make", tuple)(fields)
+    if not hasattr(first, "shape") and _is_text(examples):
+        return examples
+    is_sequence = isinstance(first, Sequence) or bool(getattr(first, "shape", ()))
+    return tensor(examples) if is_sequence else default_collate(examples)
+
+
+def packed_inputs(tokens: Any, labels: Any = None) -> dict[str, Any]:
+    """The keyword arguments of a Hugging Face causal model, for one batch with no padding.
+
+    Each innermost row is one example. ``labels``, by default the tokens, are not shifted, as the
+    model does that; each example's first is -100.
+
+    >>> inputs = ragged.torch.packed_inputs(ragged.torch.tensor([[2, 7], [5, 1, 8]]))
+    >>> inputs["labels"], inputs["position_ids"]
+    (tensor([[-100,    7, -100,    1,    8]]), tensor([[0, 1, 0, 1, 2]]))
+    """
+    ids = tensor(tokens, torch.int64)
+    targets = ids if labels is None else tensor(labels, torch.int64, device=ids.device)
+    if ids.data.ndim > 1 or (
+        targets is not ids and (targets.ndim, targets.lod) != (ids.ndim, ids.lod)
+    ):
+        raise ValueError("tokens and labels must be scalars, in rows of the same lengths.")
+    _, offsets, longest = ids.varlen()
+    return {
+        "input_ids": ids.data[None],
+        "labels": targets.shift_left().shift_right(fill=_IGNORED).data[None],
+        "position_ids": ids.positions().data[None],
+        "cu_seq_lens_q": offsets,
+        "cu_seq_lens_k": offsets,
+        "max_length_q": longest,
+        "max_length_k": longest,
+        "use_cache": False,
+    }

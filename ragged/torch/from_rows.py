@@ -1,0 +1,106 @@
+"""`ragged.torch.tensor`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..api.functions import array
+from ..arrays.ragged_array import RaggedArray
+from ..backends.dlpack import dtype_of_tensor
+from ..core.nested import Nested
+from ..interop import torch as exchange
+from .dynamo import run_eagerly
+from .ragged_tensor import RaggedTensor, dtype_for_torch
+
+
+def _holds_tensors(rows: Any) -> bool:
+    return isinstance(rows, (list, tuple)) and any(
+        isinstance(row, (torch.Tensor, RaggedTensor))
+        or (isinstance(row, (list, tuple)) and row and _holds_tensors(row[:1]))
+        for row in rows
+    )
+
+
+def _differ(shapes: list[torch.Size]) -> bool:
+    return len({shape[1:] for shape in shapes}) > 1
+
+
+def _from_tensors(rows: Any) -> RaggedTensor:
+    """Rows that are tensors or ragged tensors, or lists of such rows."""
+    shapes = [row.shape for row in rows if isinstance(row, torch.Tensor)]
+    if len(shapes) == len(rows) and all(shapes):
+        solid = list(rows)
+        if len({row.dtype for row in rows}) > 1 or (max(map(len, shapes)) > 1 and _differ(shapes)):
+            # `torch.tensor([])` has a dtype that nobody chose, and no item axes.
+            solid = [row for row in rows if row.shape != (0,) or row.dtype != torch.float32]
+            with torch.no_grad():  # which refuses what does not fit
+                dtype = dtype_for_torch(array(solid).dtype)
+            solid = [row.to(dtype) for row in solid]
+        return RaggedTensor.from_lengths(torch.cat(solid), np.array([shape[0] for shape in shapes]))
+    if all(isinstance(row, RaggedTensor) for row in rows):
+        return RaggedTensor.from_lengths(torch.cat(list(rows)), [len(row) for row in rows])
+    inner = [x for row in rows for x in row]
+    scalars = all(isinstance(x, torch.Tensor) and not x.ndim for x in inner)
+    data = torch.stack(inner) if scalars else _from_tensors(inner)
+    return RaggedTensor.from_lengths(data, [len(row) for row in rows])
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def tensor(
+    x: Any, dtype: Any = None, *, device: Any = None, requires_grad: bool = False
+) -> RaggedTensor:
+    """A :class:`RaggedTensor` from a :class:`~ragged.RaggedArray`, with no copy, or from rows.
+
+    A list of tensors, a jagged tensor and a ``PackedSequence`` keep their gradients. Python's
+    floats take PyTorch's default dtype.
+
+    >>> ragged.torch.tensor([[2.0, 7.0], []], requires_grad=True)
+    RaggedTensor([[2., 7.], []], dtype=torch.float32, requires_grad=True)
+    """
+    dtype = None if dtype is None else dtype_for_torch(dtype)
+    if isinstance(x, RaggedTensor):
+        t = x
+    elif isinstance(x, torch.nn.utils.rnn.PackedSequence) or getattr(x, "is_nested", False):
+        t = _from_nested(x)
+    elif isinstance(x, torch.Tensor):
+        t = RaggedTensor.from_padded(x)
+    elif _holds_tensors(x):
+        t = _from_tensors(x)
+    else:
+        t = _from_values(x, dtype)
+    t = t if dtype is None and device is None else t.to(device=device, dtype=dtype)
+    return t.requires_grad_() if requires_grad and not t.requires_grad else t
+
+
+def _from_nested(x: Any) -> RaggedTensor:
+    if getattr(x, "layout", torch.jagged) != torch.jagged and x.is_nested:
+        return _from_tensors(x.unbind())
+    values = x.values() if torch.is_tensor(x) else x.data
+
+    def read(data: Any) -> RaggedArray:
+        return RaggedArray._of(exchange.from_parts(x, data))
+
+    return run_eagerly(RaggedTensor, read, (values,), {})
+
+
+def _from_values(x: Any, dtype: torch.dtype | None) -> RaggedTensor:
+    wanted = None if dtype is None else dtype_of_tensor(torch.empty(0, dtype=dtype))
+    a = (
+        x
+        if isinstance(x, RaggedArray) and (wanted is None or wanted == x.dtype)
+        else array(x, wanted)
+    )
+    if dtype is None and a.dtype == float and (a._nested.untyped or _is_python(x)):
+        data = array(a, dtype_of_tensor(torch.empty(0))).data
+        a = RaggedArray._of(Nested(data, a._nested.levels, a._nested.untyped))
+    return run_eagerly(RaggedTensor, lambda: a, (), {})
+
+
+def _is_python(rows: Any) -> bool:
+    """Whether the first item is in lists all the way down, and so has no dtype of its own."""
+    if not isinstance(rows, (list, tuple)):
+        return type(rows) in (int, float, bool)
+    return _is_python(next((row for row in rows if not isinstance(row, (list, tuple)) or row), 0))
