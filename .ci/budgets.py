@@ -21,7 +21,7 @@ import ragged
 from bench.cases import Case, our_call
 from bench.operations import OPERATIONS
 from bench.workloads import LARGE
-from ragged.primitives.dispatch import thread
+from ragged.primitives.dispatch import launcher, thread
 from ragged.torch.gradients import RULES
 
 SCALE, OTHERS_SCALE = 0.05, 0.01
@@ -112,12 +112,15 @@ def backward(operation, case):
     a, calls = ragged.RaggedArray(case.data.astype("f4"), case.offsets).to_device(), []
 
     class Recorder:
-        def run(self, runner, primitive, device, elements, *arguments):
-            thread.layer = None
-            result = runner(primitive, device, elements, *arguments)
-            thread.layer = self
-            calls.append((RULES.get(primitive), arguments, result))
-            return result
+        def launcher(self, primitive, like, elements, options):
+            def record(*arguments):
+                thread.layer = None
+                result = launcher(primitive, like, elements, *options)(*arguments)
+                thread.layer = self
+                calls.append((RULES.get(primitive), arguments, result))
+                return result
+
+            return record
 
         def checks_later(self, passes, message):
             return False

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -179,7 +180,7 @@ def _entry(
 def _main_calls(case: Case, trial: Case) -> Iterator[tuple[str, Any, Answer, int, int]]:
     """Each operation's call and answer, and the bytes that it must move and must write."""
     for name in filter(case.has, OPERATIONS):
-        with loading_kernels(case.name in LARGE):
+        with loading_kernels() if case.name in LARGE else nullcontext():
             checked(name, our_call(name, trial), expected(name, trial))
             call = our_call(name, case)
             data, offsets = our_answer(call())
@@ -217,7 +218,7 @@ def small_batch(section: str, scale: float) -> list[Entry]:
 
 
 def _sort_time(case: Case) -> float:
-    with loading_kernels(True):
+    with loading_kernels():
         return in_turns(our_call("sort", case), budget=0.5 * min(1, case.scale))[0]
 
 

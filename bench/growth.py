@@ -14,7 +14,7 @@ from .workloads import LARGE
 
 def _entry(operation: str, case: Case, large: Case) -> dict[str, Any]:
     call, larger = our_call(operation, case), our_call(operation, large)
-    with loading_kernels(True):
+    with loading_kernels():
         call(), larger()
     return {
         "workload": case.name,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -275,7 +276,9 @@ def _checked(case: Case, device: str) -> Iterator[tuple[str, Operation, Any, Any
     for name, operation in OPERATIONS.items():
         if suits[operation.needs]:
             arguments = operation.given(a)
-            with loading_kernels(case.name in LARGE):  # as a long run would have by now
+            with (
+                loading_kernels() if case.name in LARGE else nullcontext()
+            ):  # as a long run would have by now
                 result = operation.call(*arguments)
             _check(name, operation, case, operation.answer(result))
             yield name, operation, arguments, result

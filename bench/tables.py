@@ -218,7 +218,7 @@ JOBS = {
 
 def measure(name: str, scale: float) -> dict[str, Any]:
     (_, ours), *idioms = JOBS[name](np.random.default_rng(0), scale)
-    with loading_kernels(True):  # as a long run would have by now
+    with loading_kernels():  # as a long run would have by now
         wanted = ours()
     tried = []
     for peer, call in idioms:

@@ -359,7 +359,7 @@ def measure(name: str, size: str, scale: float) -> dict[str, Any]:
         return call
 
     ours = both_ways(*first)
-    with loading_kernels(True):  # as a long run would have by now
+    with loading_kernels():  # as a long run would have by now
         values, gradients = ours()
 
     def trial(call: Callable[[], Any]) -> float | str:

@@ -18,7 +18,7 @@ from .backends.cuda import DeviceArray, cuda_available
 from .backends.threads import get_num_threads, set_num_threads
 from .errors import DeviceError
 from .interop.dynamo import stay_out_of_graphs as _stay_out_of_graphs
-from .primitives.dispatch import release_memory, stream, synchronize
+from .primitives.devices import release_memory, stream, synchronize
 from .primitives.numba_policy import host_backend
 
 __version__ = "0.1.0"

@@ -25,7 +25,7 @@ _CURRENT_NAMES = {
         "methods.selecting": "arrays.select",
         "methods.series": "arrays.series",
         "primitives.host_choice": "primitives.numba_policy",
-        "primitives.place": "primitives.dispatch",
+        "primitives.place": "primitives.devices",
         "ragged_array": "arrays.ragged_array",
         "tables": "api.group_by",
         "warming": "api.warm_up",

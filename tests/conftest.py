@@ -82,22 +82,33 @@ class Place:
 HOSTS = ["numpy", "numba", "numba-one-thread"]
 
 
+@pytest.fixture
+def force_host_backend():
+    """A function that sets the host's back end until the test ends. "" is the default choice."""
+    yield numba_policy.force
+    numba_policy.force(os.environ.get("RAGGED_HOST_BACKEND", ""))
+
+
 @pytest.fixture(params=[*HOSTS, pytest.param("cuda", marks=pytest.mark.cuda)])
-def on(request, monkeypatch):
-    return _place(request, monkeypatch)
+def on(request, monkeypatch, force_host_backend):
+    return _place(request, monkeypatch, force_host_backend)
 
 
 @pytest.fixture(params=HOSTS)
-def on_host(request, monkeypatch):
-    return _place(request, monkeypatch)
+def on_host(request, monkeypatch, force_host_backend):
+    return _place(request, monkeypatch, force_host_backend)
 
 
-def _place(request, monkeypatch):
+def _place(request, monkeypatch, force_host_backend):
     host = "numba" if "numba" in request.param else "numpy"
     pytest.importorskip(host)
-    monkeypatch.setattr(numba_policy, "forced", host)
-    if request.param == "numba":  # even small inputs are shared between threads
+    force_host_backend(host)
+    if (
+        request.param == "numba"
+    ):  # even small inputs are treated as large, and shared between threads
+        monkeypatch.setattr(numba_policy, "LARGE", 0)
         monkeypatch.setattr(threads, "_BYTES_PER_THREAD", 64)
+        monkeypatch.setattr(threads, "SHARED_FROM", 128)
         monkeypatch.setattr(threads, "_requested", 3)
     return Place(request.param)
 

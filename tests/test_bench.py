@@ -15,7 +15,6 @@ from bench import contest, device, goals, growth, operations, report, timing
 from bench.cases import OPERATIONS, Case, disagreement, expected, our_answer, our_call
 from bench.peers import BY_HAND, by_index, numpy_
 from bench.workloads import NAMES
-from ragged.primitives import numba_policy
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -38,9 +37,9 @@ def test_the_other_operations_are_checked_before_they_are_timed(name, on_numpy, 
 
 
 @pytest.fixture
-def on_numpy(monkeypatch):
+def on_numpy(monkeypatch, force_host_backend):
     """Nothing compiles, and nothing is timed twice."""
-    monkeypatch.setattr(numba_policy, "forced", "numpy")
+    force_host_backend("numpy")
     monkeypatch.setattr(contest, "in_turns", lambda *calls, **_: [7.0] * len(calls))
     monkeypatch.setattr(contest, "floor", lambda *_: 1.0)
 

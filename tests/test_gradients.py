@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import ragged
-from ragged.primitives import numba_policy
 
 torch = pytest.importorskip("torch")
 from tensor_cases import CASES, LAYOUTS, WITHOUT_FLOATS, Inputs, floats_of  # noqa: E402
@@ -60,11 +59,11 @@ def test_values_are_those_of_a_ragged_array(call, layout):
     "host", ["numba", pytest.param("cuda:0", marks=[pytest.mark.cuda, pytest.mark.torch_cuda])]
 )
 @pytest.mark.parametrize(("call", "layout"), EVERY)
-def test_every_back_end_gives_the_same_gradients(call, layout, host, monkeypatch):
+def test_every_back_end_gives_the_same_gradients(call, layout, host, force_host_backend):
     inputs = Inputs(layout)
-    monkeypatch.setattr(numba_policy, "forced", "numpy")
+    force_host_backend("numpy")
     wanted = gradients(call, inputs, inputs.leaves(torch.float32))
-    monkeypatch.setattr(numba_policy, "forced", "numba")
+    force_host_backend("numba")
     inputs = Inputs(layout, "cpu" if host == "numba" else host)
     got, again = (gradients(call, inputs, inputs.leaves(torch.float32)) for _ in range(2))
     assert {str(x.device) for x in got} == {inputs.device}

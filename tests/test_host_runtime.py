@@ -62,8 +62,8 @@ def test_a_containers_quota(tmp_path, monkeypatch, membership, files, wanted):
     assert ragged.get_num_threads() == min([64, *wanted])
 
 
-def test_bad_settings(monkeypatch):
-    monkeypatch.setattr(ragged.primitives.numba_policy, "forced", "jax")
+def test_bad_settings(monkeypatch, force_host_backend):
+    force_host_backend("jax")
     with pytest.raises(ValueError, match="RAGGED_HOST_BACKEND"):
         ragged.array([[1]]).reverse()
     monkeypatch.setenv("RAGGED_NUM_THREADS", "many")

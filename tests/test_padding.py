@@ -160,8 +160,8 @@ def test_past_two_to_the_31_items(on):
 
 @pytest.mark.parametrize("backend", ["numpy", "numba"])
 @pytest.mark.parametrize("lengths", [[3] * 1_000_000, [3_000_000]], ids=["tiny", "giant"])
-def test_temporaries_stay_small(monkeypatch, backend, lengths):
-    monkeypatch.setattr(ragged.primitives.numba_policy, "forced", backend)
+def test_temporaries_stay_small(force_host_backend, backend, lengths):
+    force_host_backend(backend)
     a = RaggedArray.from_lengths(np.ones(3_000_000, "i4"), lengths)
     for call in (a.reverse, a.shift_left, a.to_padded, lambda: a.concat(a)):
         size = call().nbytes

@@ -30,7 +30,7 @@ def warm_up(dtypes: Iterable[Any] = ("int32", "int64", "float32"), device: Any =
     place = device_name(device)
     if place == CPU and host_backend() == "numpy":
         return
-    with loading_kernels(place == CPU):
+    with loading_kernels():
         for dtype in kinds:
             data = np.zeros(_LENGTHS.sum(), dtype)
             a = RaggedArray.from_lengths(data, _LENGTHS).to_device(place)

@@ -6,6 +6,7 @@ import ctypes
 import itertools
 import os
 import weakref
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
@@ -89,6 +90,11 @@ def empty_items(count: int, like: np.ndarray) -> np.ndarray:
     if like.ndim == 1 and count * like.itemsize < SMALLEST_POOLED:  # saves small batches a call
         return np.empty(count, like.dtype)
     return empty((count, *like.shape[1:]), like.dtype)
+
+
+def allocator(large: bool) -> Callable[[tuple[int, ...], DType], np.ndarray]:
+    """`empty` for large calls. The results of small ones gain nothing from the pool."""
+    return empty if large else np.empty
 
 
 def release() -> None:

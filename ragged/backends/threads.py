@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 # Waking a thread takes about as long as copying this much.
 _BYTES_PER_THREAD = 1 << 20
+SHARED_FROM = 2 * _BYTES_PER_THREAD  # bytes; less work than this stays on the calling thread
 
 _requested: int | None = None
 _jobs: SimpleQueue[_Job] = SimpleQueue()

@@ -34,6 +34,7 @@ def bfloat16() -> DType:
     return np.dtype(import_extra("ml_dtypes", "bfloat16").bfloat16)
 
 
+@cache
 def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or name_of(dtype) == "bfloat16"
 
@@ -42,6 +43,7 @@ def is_time(dtype: DType) -> bool:
     return dtype.kind in "mM"
 
 
+@cache
 def widened(dtype: DType) -> DType:
     """The type that arithmetic on `dtype` is done in: float32 for the half types."""
     return FLOAT32 if dtype.itemsize == 2 and is_float(dtype) else dtype

@@ -13,7 +13,7 @@ HUGE = 2**52
 """Beyond any length. Counts and bounds are clipped to it, so that sums of them cannot overflow."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Packed(Generic[B]):
     """Row ``r`` is items ``offsets[r]`` up to ``offsets[r + 1]``. The last offset is `total`."""
 
@@ -44,7 +44,7 @@ class Grid(NamedTuple):
         return self.rows if self.time_major else 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Spans(Generic[B]):
     """Item ``t`` of row ``r`` is at ``starts[r] + t * stride``.
 
@@ -85,7 +85,7 @@ Fold: TypeAlias = Literal[
 Scan: TypeAlias = Literal["sum", "prod", "discounted", "min", "max", "valid"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Plan(Generic[B]):
     """The rows of a result, and where each begins in the source.
 

@@ -18,7 +18,7 @@ from ..ops.lists import from_lists
 from ..ops.make_levels import checked_lengths, from_lengths, from_offsets, from_spans
 from ..ops.positions import positions
 from ..primitives import CPU, Buffer, transfer
-from ..primitives.dispatch import require_no_grad
+from ..primitives.devices import require_no_grad
 
 # PyTorch knows a ragged axis by its offsets object. So each level keeps one, with its version.
 _axes: WeakKeyDictionary[Level, dict[str, tuple[Any, int | None]]] = WeakKeyDictionary()

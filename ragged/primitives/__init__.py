@@ -46,21 +46,19 @@ from .copying import (
     windows,
 )
 from .creating import arange, full
-from .dispatch import (
+from .devices import (
     CPU,
     Buffer,
     adopt,
-    apply,
-    as_scalar,
     cannot_change,
-    cast,
-    checks_later,
     device_name,
     is_buffer,
     require_room,
     to_host,
     transfer,
 )
+from .dispatch import as_scalar, checks_later
+from .elementwise import apply, cast
 from .planning import (
     extremes,
     nonzero,

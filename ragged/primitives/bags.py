@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from math import prod
 
-from ..basics.dtypes import DType, is_float
-from .dispatch import Buffer, run, run_floats
+from ..basics.dtypes import DType
+from .devices import Buffer
+from .dispatch import launcher
 
 
-def _work(table: Buffer, ids: Buffer | None) -> int:
+def _looked_up_elements(table: Buffer, ids: Buffer | None) -> int:
     return table.size if ids is None else ids.size * prod(table.shape[1:])
 
 
@@ -24,8 +25,10 @@ def bag_sum(
 
     For this one, `ids` on the host may be int32 too.
     """
-    runner, work = run_floats if is_float(dtype) else run, _work(table, ids) + offsets.size
-    return runner("bag_sum", table.device, work, table, offsets, ids, weights, dtype)
+    elements = _looked_up_elements(table, ids) + offsets.size
+    id_dtype = None if ids is None else ids.dtype
+    launch = launcher("bag_sum", table, elements, dtype, id_dtype, weights is not None)
+    return launch(table, offsets, ids, weights, dtype)
 
 
 def bag_spread(
@@ -35,15 +38,16 @@ def bag_spread(
 
     Without `offsets`, each row is one item, and there are `ids`. One out of range adds nothing.
     """
-    work = (count if ids is None else ids.size) * prod(totals.shape[1:])
-    return run_floats("bag_spread", totals.device, work, totals, offsets, ids, weights, count)
+    elements = (count if ids is None else ids.size) * prod(totals.shape[1:])
+    launch = launcher("bag_spread", totals, elements, ids is not None)
+    return launch(totals, offsets, ids, weights, count)
 
 
 def bag_dot(totals: Buffer, table: Buffer, offsets: Buffer, ids: Buffer | None) -> Buffer:
     """``<totals[row of t], table[ids[t]]>`` for each item, from floats of one dtype, as weights."""
-    return run_floats("bag_dot", table.device, _work(table, ids), totals, table, offsets, ids)
+    return launcher("bag_dot", table, _looked_up_elements(table, ids))(totals, table, offsets, ids)
 
 
 def bag_argmax(table: Buffer, offsets: Buffer, ids: Buffer) -> Buffer:
     """`reduce`'s argmax of ``table[ids]``."""
-    return run("bag_argmax", table.device, _work(table, ids), table, offsets, ids)
+    return launcher("bag_argmax", table, _looked_up_elements(table, ids))(table, offsets, ids)

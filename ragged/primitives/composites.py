@@ -16,7 +16,9 @@ from .bags import bag_spread
 from .computing import bincount, reduce, scan
 from .copying import gather, join, shift, spread
 from .creating import arange, full
-from .dispatch import Buffer, apply, cast, composite
+from .devices import Buffer
+from .dispatch import composite
+from .elementwise import apply, cast
 from .planning import extremes, plan_lengths
 from .selecting import locate, number
 
@@ -52,7 +54,7 @@ def run_starts(data: Any, offsets: Buffer) -> Buffer:
     return shift(differs, offsets, -1, _TRUE)
 
 
-@composite()
+@composite(lambda data, offsets, value: (value.dtype == BOOL and bool(value),))
 def find(data: Buffer, offsets: Buffer, value: np.ndarray) -> Buffer:
     """Where each row of scalars first equals a scalar of their dtype on the host, or its length."""
     matches = data if data.dtype == BOOL and value else apply(np.equal, data, value)
@@ -60,7 +62,7 @@ def find(data: Buffer, offsets: Buffer, value: np.ndarray) -> Buffer:
     return np.where(found, first, offsets[1:] - offsets[:-1])
 
 
-@composite()
+@composite(lambda data, offsets, picks, rows, fill: (rows is None,))
 def pick(
     data: Buffer, offsets: Buffer, picks: Buffer, rows: Buffer | None, fill: np.ndarray | None
 ) -> Any:
@@ -75,7 +77,7 @@ def pick(
     return None if flat.size and extremes(flat)[0] < 0 else gather(data, flat, rows is None)
 
 
-@composite()
+@composite(lambda data, offsets, gaps, reverse: (gaps.ndim == 1, reverse))
 def fill_gaps(data: Buffer, offsets: Buffer, gaps: Buffer, reverse: bool) -> Buffer:
     """Where `gaps` is true, the last item before it in its row where it is not, if there is one.
 
@@ -90,7 +92,7 @@ def fill_gaps(data: Buffer, offsets: Buffer, gaps: Buffer, reverse: bool) -> Buf
     return gather(source, sources.reshape(own.size)).reshape(data.shape)
 
 
-@composite(floats=True)
+@composite(lambda data, offsets, op, size, dtype: (op, size, dtype))
 def rolling(data: Buffer, offsets: Buffer, op: Any, size: int, dtype: DType) -> Buffer:
     """The sum, mean, min or max of each item and up to ``size - 1`` before it in its row.
 
@@ -116,7 +118,7 @@ def rolling(data: Buffer, offsets: Buffer, op: Any, size: int, dtype: DType) -> 
         return result.astype(dtype, copy=False)
 
 
-@composite()
+@composite(lambda data, offsets, size, weights: (size, weights is not None))
 def histograms(data: Buffer, offsets: Buffer, size: int, weights: Buffer | None) -> Buffer | None:
     """``[rows, size]``: `bincount` of each row of integers, or None if one is out of range."""
     values, rows = cast(data, INT64), offsets.size - 1
@@ -127,7 +129,7 @@ def histograms(data: Buffer, offsets: Buffer, size: int, weights: Buffer | None)
     return bincount(keys, weights, rows * size).reshape((rows, size))
 
 
-@composite(floats=True)
+@composite(lambda data, offsets, longest, dtype: (dtype,))
 def sum_across(data: Buffer, offsets: Buffer, longest: int, dtype: DType) -> Buffer:
     """For each position, the sum of the rows' items there. Integers' sums must be below 2**53."""
     positions = number(Packed(offsets, data.shape[0]), 0, 1)

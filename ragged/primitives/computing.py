@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..basics.dtypes import DType, is_float
+from ..basics.dtypes import DType
 from ..basics.layouts import Fold, Scan
-from .dispatch import Buffer, run, run_floats
+from .devices import Buffer
+from .dispatch import items_of, launcher
 
 
 def reduce(
@@ -23,8 +24,8 @@ def reduce(
     identity, mean, var and std NaN, and the rest any value. The dtype of a sum may also be float64
     for integers, or float32 for the half types. logsumexp takes only floats.
     """
-    runner, work = run_floats if is_float(dtype) else run, data.size + offsets.size
-    return runner("reduce", data.device, work, op, data, offsets, dtype, fill, ddof)
+    launch = launcher("reduce", data, data.size + offsets.size, op, dtype, fill is not None)
+    return launch(op, data, offsets, dtype, fill, ddof)
 
 
 def scan(
@@ -40,24 +41,25 @@ def scan(
     A discount is one number, or float32 or float64 of the data's shape, and the result a float.
     ``"valid"`` gives the last float that is not NaN, if there is one.
     """
-    runner, work = run_floats if is_float(dtype) else run, data.size + offsets.size
-    return runner("scan", data.device, work, op, data, offsets, dtype, discount, reverse)
+    discounts = getattr(discount, "dtype", None)
+    launch = launcher("scan", data, data.size + offsets.size, op, dtype, discounts, reverse)
+    return launch(op, data, offsets, dtype, discount, reverse)
 
 
 def softmax(data: Buffer, offsets: Buffer, log: bool) -> Buffer:
     """Of each row of floats."""
-    return run_floats("softmax", data.device, data.size + offsets.size, data, offsets, log)
+    return launcher("softmax", data, data.size + offsets.size, log)(data, offsets, log)
 
 
 def softmax_gradient(g: Buffer, shares: Buffer, offsets: Buffer) -> Buffer:
     """``shares * (g - Σ g * shares)`` in each row, for float32 or float64. It has no gradient."""
-    return run_floats("softmax_gradient", g.device, g.size + offsets.size, g, shares, offsets)
+    return launcher("softmax_gradient", g, g.size + offsets.size)(g, shares, offsets)
 
 
 def sort(data: Buffer, offsets: Buffer, longest: int, descending: bool, indices: bool) -> Buffer:
     """Each row of scalars in stable order with NaN last, or the `indices` that make it so."""
-    work = data.size + offsets.size
-    return run("sort", data.device, work, data, offsets, longest, descending, indices)
+    launch = launcher("sort", data, data.size + offsets.size, descending, indices)
+    return launch(data, offsets, longest, descending, indices)
 
 
 def search_rows(data: Buffer, offsets: Buffer, keys: Buffer, rows: Buffer, right: bool) -> Buffer:
@@ -65,20 +67,20 @@ def search_rows(data: Buffer, offsets: Buffer, keys: Buffer, rows: Buffer, right
 
     `keys` have the data's dtype, and `rows` are their offsets. NaN is greatest.
     """
-    work = keys.size + offsets.size
-    return run("search_rows", data.device, work, data, offsets, keys, rows, right)
+    launch = launcher("search_rows", data, keys.size + offsets.size, right)
+    return launch(data, offsets, keys, rows, right)
 
 
 def bincount(keys: Buffer, weights: Buffer | None, size: int) -> Buffer:
     """How often each of ``0 .. size - 1`` is among the int64 `keys`, or its float64 weight."""
-    return run("bincount", keys.device, keys.size, keys, weights, size)
+    return launcher("bincount", keys, keys.size, weights is not None)(keys, weights, size)
 
 
 def isin(data: Buffer, values: Buffer, invert: bool) -> Buffer:
     """Whether each element equals one of the 1-D `values`. Integers compare exactly."""
-    return run("isin", data.device, 0, data, values, invert)
+    return launcher("isin", items_of(data, data.ndim), 0)(data, values, invert)
 
 
 def all_equal(x: Buffer, y: Buffer, equal_nan: bool) -> bool:
     """Whether buffers of one shape hold equal elements. This one takes any dtype."""
-    return run("all_equal", x.device, 0, x, y, equal_nan)
+    return launcher("all_equal", items_of(x, x.ndim), 0)(x, y, equal_nan)

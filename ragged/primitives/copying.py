@@ -8,16 +8,17 @@ from math import prod
 import numpy as np
 
 from ..basics.layouts import UNCUT, Cut, Grid, Move, Packed, Part, Spans, items_in, rows_in
-from .dispatch import Buffer, run
+from .devices import Buffer
+from .dispatch import items_of, launcher
 
 
 def _elements(items: int, like: Buffer) -> int:
-    return items * (prod(like.shape[1:]) or 1)
+    return items if like.ndim == 1 else items * (prod(like.shape[1:]) or 1)
 
 
 def reverse(data: Buffer, offsets: Buffer) -> Buffer:
     """Each row backwards."""
-    return run("reverse", data.device, data.size + offsets.size, data, offsets)
+    return launcher("reverse", data, data.size + offsets.size)(data, offsets)
 
 
 def shift(
@@ -32,8 +33,10 @@ def shift(
     `by` is one number or one for each row, at most ``HUGE`` in size. The rows keep their lengths,
     or take those of a `target`.
     """
-    work = (data.size if target is None else _elements(target.total, data)) + offsets.size
-    return run("shift", data.device, work, data, offsets, by, fill, target)
+    elements = (data.size if target is None else _elements(target.total, data)) + offsets.size
+    per_row = hasattr(by, "device")
+    by_one = type(by) is int and target is None and (by == 1 or by == -1)
+    return launcher("shift", data, elements, per_row, by_one)(data, offsets, by, fill, target)
 
 
 def windows(data: Buffer, offsets: Buffer, size: int, start: int, fill: np.ndarray) -> Buffer:
@@ -41,25 +44,27 @@ def windows(data: Buffer, offsets: Buffer, size: int, start: int, fill: np.ndarr
 
     `start` is at most ``HUGE`` in size.
     """
-    work = data.size * size + offsets.size
-    return run("windows", data.device, work, data, offsets, size, start, fill)
+    launch = launcher("windows", data, data.size * size + offsets.size, size, start)
+    return launch(data, offsets, size, start, fill)
 
 
 def pad(data: Buffer, offsets: Buffer, grid: Grid, fill: np.ndarray, cut: Cut = UNCUT) -> Buffer:
     """``[*grid.shape, *item]``: each row in its slot, which it must fit after the `cut`."""
-    work = _elements(grid.rows * grid.width, data) + grid.rows
-    return run("pad", data.device, work, data, offsets, grid, fill, cut)
+    elements = _elements(grid.rows * grid.width, data) + grid.rows
+    return launcher("pad", data, elements, grid.time_major)(data, offsets, grid, fill, cut)
 
 
 def mask(rows: Packed[Buffer], grid: Grid, cut: Cut = UNCUT) -> Buffer:
     """Bools of ``grid.shape``, true where `pad` puts an item."""
-    return run("mask", rows.offsets.device, grid.rows * (grid.width + 1), rows, grid, cut)
+    launch = launcher("mask", rows.offsets, grid.rows * (grid.width + 1), grid.time_major)
+    return launch(rows, grid, cut)
 
 
 def unpad(padded: Buffer, grid: Grid, rows: Packed[Buffer]) -> Buffer:
     """The items of `rows`, from their slots in ``padded[*grid.shape, *item]``."""
-    work = rows.total * prod(padded.shape[2:]) + grid.rows
-    return run("unpad", padded.device, work, padded, grid, rows)
+    items = items_of(padded, 2)
+    launch = launcher("unpad", items, rows.total * prod(items.shape) + grid.rows, grid.time_major)
+    return launch(padded, grid, rows)
 
 
 def copy_spans(data: Buffer, spans: Spans[Buffer], rows: Packed[Buffer]) -> Buffer:
@@ -67,15 +72,14 @@ def copy_spans(data: Buffer, spans: Spans[Buffer], rows: Packed[Buffer]) -> Buff
 
     An empty span may start anywhere from -1 to ``len(data)``.
     """
-    work = _elements(rows.total, data) + rows.offsets.size
-    return run("copy_spans", data.device, work, data, spans, rows)
+    elements = _elements(rows.total, data) + rows.offsets.size
+    return launcher("copy_spans", data, elements, spans.stride == 1)(data, spans, rows)
 
 
 def spread(values: Buffer, rows: Packed[Buffer]) -> Buffer:
     """``values[r]`` for each item of row ``r``."""
-    return run(
-        "spread", values.device, _elements(rows.total, values) + rows.offsets.size, values, rows
-    )
+    elements = _elements(rows.total, values) + rows.offsets.size
+    return launcher("spread", values, elements)(values, rows)
 
 
 def gather(data: Buffer, indices: Buffer, distinct: bool = False) -> Buffer:
@@ -83,26 +87,27 @@ def gather(data: Buffer, indices: Buffer, distinct: bool = False) -> Buffer:
 
     Knowing that they are `distinct` makes a gradient quicker.
     """
-    work = indices.size if data.ndim == 1 else _elements(indices.size, data)
-    return run("gather", data.device, work, data, indices, distinct)
+    return launcher("gather", data, _elements(indices.size, data))(data, indices, distinct)
 
 
 def scatter(values: Buffer, indices: Buffer, count: int) -> Buffer:
     """`count` items of zero bytes, with `values` at those of the distinct `indices` in range."""
-    return run("scatter", values.device, values.size + count, values, indices, count)
+    elements = values.size + _elements(count, values)
+    return launcher("scatter", values, elements)(values, indices, count)
 
 
 def interleave(parts: Sequence[Part[Buffer]]) -> tuple[Buffer, Buffer]:
     """The items and offsets of ``parts[0][r] + parts[1][r] + ...``, for one or more like parts."""
-    work = rows_in(parts[0][1])
-    for data, layout in parts:
-        work += _elements(items_in(layout), data)
-    return run("interleave", parts[0][0].device, work, parts)
+    first, items = parts[0][0], 0
+    for _, layout in parts:
+        items += items_in(layout)
+    elements = _elements(items, first) + rows_in(parts[0][1])
+    return launcher("interleave", first, elements, len(parts) == 2)(parts)
 
 
 def join(buffers: Sequence[Buffer]) -> Buffer:
     """One or more buffers of like items, end to end."""
-    return run("join", buffers[0].device, 0, buffers)
+    return launcher("join", buffers[0], 0)(buffers)
 
 
 def realign(padded: Buffer, grid: Grid, offsets: Buffer, moves: Sequence[Move]) -> Buffer:
@@ -113,7 +118,9 @@ def realign(padded: Buffer, grid: Grid, offsets: Buffer, moves: Sequence[Move]) 
     the start of its slot, or for ``"to_start"`` from the end. ``"reverse"`` leaves the padding as
     it is, and the other moves make it zero.
     """
-    return run("realign", padded.device, padded.size + grid.rows, padded, grid, offsets, moves)
+    elements = padded.size + grid.rows
+    launch = launcher("realign", items_of(padded, 2), elements, grid.time_major, tuple(moves))
+    return launch(padded, grid, offsets, moves)
 
 
 def end_steps(padded: Buffer, offsets: Buffer, lasts: Sequence[bool]) -> Buffer:
@@ -122,4 +129,4 @@ def end_steps(padded: Buffer, offsets: Buffer, lasts: Sequence[bool]) -> Buffer:
     It holds each row's last item in the groups that `lasts` marks, its first in the others, and
     zero for an empty row.
     """
-    return run("end_steps", padded.device, 0, padded, offsets, lasts)
+    return launcher("end_steps", items_of(padded, 3), 0)(padded, offsets, lasts)

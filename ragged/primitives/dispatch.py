@@ -1,89 +1,113 @@
-"""Where a buffer lives, how it gets there, and which back end works on it."""
+"""Choosing the function that runs a primitive: once for each signature, not on every call.
+
+Every primitive calls `launcher`, and then calls what it returns. The first call with a signature
+asks a back end to prepare a launcher, and later calls find that launcher in the cache.
+"""
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import wraps
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeVar
 
-import numpy as np
-
-from ..backends import cuda, dlpack, host_memory
+from ..backends import cuda
 from ..backends import numpy as numpy_backend
-from ..backends.cuda.array import DeviceArray, as_device_array
-from ..backends.cuda.runtime.context import current_device
-from ..backends.cuda.runtime.pool import Allocation
-from ..backends.cuda.runtime.work_queue import runtime_of, use_stream
-from ..backends.numpy import elementwise
-from ..basics.checks import CPU as CPU
-from ..basics.dtypes import DType, bfloat16
-from ..basics.wrapped import Wrapped
+from ..backends.binding import Launcher, Signature, launcher_from
+from ..basics.dtypes import DType
+from ..basics.signature_cache import by_signature
 from . import numba_policy
-
-Buffer: TypeAlias = np.ndarray | DeviceArray | Wrapped
-"""A C-contiguous dense array. Axis 0 counts items."""
+from .devices import CPU, Buffer, to_host
+from .numba_policy import SMALL, SMALL_IN_MODEL
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+@dataclass(slots=True)
+class Items:
+    """Describes a buffer to `launcher` where the primitive has no buffer of that shape at hand."""
+
+    device: str
+    dtype: DType
+    shape: tuple[int, ...]
+
+
+def items_of(buffer: Buffer, outer_axes: int) -> Items:
+    """The items of a buffer whose first `outer_axes` axes vary from batch to batch."""
+    return Items(buffer.device, buffer.dtype, (1, *buffer.shape[outer_axes:]))
+
+
 class Layer(Protocol):
-    """What stands between the operations and the back ends while they work on `Wrapped` buffers."""
+    """Intercepts the primitives that a thread calls, as autograd and ``torch.compile`` need to."""
 
-    def run(self, runner: Callable[..., Any], primitive: str, *call: Any) -> Any: ...
-    def checks_later(self, passes: Callable[[], Buffer], message: str) -> bool: ...
+    def launcher(
+        self, primitive: str, like: Buffer | Items, elements: int, options: tuple[Any, ...]
+    ) -> Launcher:
+        """Takes the place of `launcher`. What it returns may be given `Wrapped` buffers."""
+
+    def checks_later(self, passes: Callable[[], Buffer], message: str) -> bool:
+        """See `checks_later`."""
 
 
-class _Thread(threading.local):
+class _ThreadState(threading.local):
     layer: Layer | None = None
-    repeats = 1  # how many calls like this one to expect, when choosing a host back end
+    in_model = False  # whether calls come from tensors, which a model repeats at every step
 
 
-thread = _Thread()
+thread = _ThreadState()
+
+_definitions: dict[str, Launcher] = {}  # of the composites, by name
 
 
-def run(primitive: str, device: str, elements: int, *arguments: Any) -> Any:
-    """Call a primitive that gives the same bytes on either host back end."""
-    if (layer := thread.layer) is not None:
-        return layer.run(run, primitive, device, elements, *arguments)
-    if device == CPU:
-        return numba_policy.run(primitive, elements * thread.repeats, arguments)
-    return getattr(cuda, primitive)(*arguments)
+def launcher(primitive: str, like: Buffer | Items, elements: int, *options: Any) -> Launcher:
+    """The function that runs `primitive` on buffers with the device, dtype and items of `like`.
 
-
-def run_floats(primitive: str, device: str, elements: int, *arguments: Any) -> Any:
-    """Call a primitive whose last bits depend on the back end."""
-    if (layer := thread.layer) is not None:
-        return layer.run(run_floats, primitive, device, elements, *arguments)
-    if device == CPU:
-        return numba_policy.run_by_size(primitive, elements * thread.repeats, arguments)
-    return getattr(cuda, primitive)(*arguments)
-
-
-def composite(floats: bool = False) -> Callable[[F], F]:
-    """For a function of the primitives, which a back end may replace with its own kernels.
-
-    Its first two arguments are buffers, which size the work. With `floats`, its last bits depend on
-    the back end. A back end gives NotImplemented for what its kernels do not cover. A layer sees
-    only the primitives, so a composite needs no backward rule.
+    `elements` estimates how much work the call is. `options` are the values, other than those,
+    that choose a kernel.
     """
-    choose = numba_policy.run_by_size if floats else numba_policy.run
+    if thread.layer is not None:
+        return thread.layer.launcher(primitive, like, elements, options)
+    if elements >= numba_policy.LARGE:
+        size = elements.bit_length()
+    else:
+        in_model = thread.in_model and elements >= numba_policy.WORTH_COMPILING_IN_MODEL
+        size = SMALL_IN_MODEL if in_model else SMALL
+    return bind(primitive, like.device, like.dtype, like.shape[1:], size, *options)
+
+
+@by_signature
+def bind(
+    primitive: str, device: str, dtype: DType, item_shape: tuple[int, ...], size: int, *options: Any
+) -> Launcher:
+    """`size` is a size class, as `numba_policy` defines them."""
+    signature = Signature(primitive, device, dtype, item_shape, options)
+    backend = numpy_backend if device == CPU else cuda
+    implementation = getattr(backend, primitive, None) or _definitions[primitive]
+    launch = launcher_from(implementation, signature)
+    return numba_policy.choose(signature, size, launch) if device == CPU else launch
+
+
+def composite(options_of: Callable[..., tuple[Any, ...]] | None = None) -> Callable[[F], F]:
+    """Decorates a function of the primitives that a back end may replace with its own kernels.
+
+    The function's first two arguments are buffers, whose sizes estimate the work. `options_of`
+    takes its arguments, and returns the options for `launcher`. A back end's launcher returns
+    NotImplemented for input that its kernels do not cover. A layer sees only the primitives that
+    the function calls, so a composite needs no backward rule.
+    """
 
     def decorate(definition: Any) -> Any:
         name = definition.__name__
-        in_numpy = getattr(numpy_backend, name, definition)
+        _definitions[name] = definition
 
         @wraps(definition)
         def call(*arguments: Any) -> Any:
-            first, second = arguments[0], arguments[len(arguments) > 1]
             if thread.layer is not None:
                 return definition(*arguments)
-            if first.device == CPU:
-                result = choose(name, first.size + second.size, arguments, in_numpy)
-            else:
-                result = getattr(cuda, name, definition)(*arguments)
+            first, second = arguments[0], arguments[len(arguments) > 1]
+            options = options_of(*arguments) if options_of else ()
+            result = launcher(name, first, first.size + second.size, *options)(*arguments)
             return definition(*arguments) if result is NotImplemented else result
 
         return call
@@ -91,161 +115,14 @@ def composite(floats: bool = False) -> Callable[[F], F]:
     return decorate
 
 
-def apply(function: Any, *operands: Any, **options: Any) -> Any:
-    """A ufunc, ``numpy.where`` or ``numpy.ndarray.astype``, of buffers and scalars."""
-    large = False
-    for x in operands:
-        if type(x) is np.ndarray:
-            large = large or x.size >= numba_policy.LARGE
-        elif is_buffer(type(x)):
-            return (
-                x.astype(operands[1])
-                if function is np.ndarray.astype
-                else function(*operands, **options)
-            )
-    if large and function is np.where:
-        return numba_policy.run("where", np.size(operands[0]), operands, _where)
-    if large and getattr(function, "nout", 1) == 1:
-        return elementwise.apply(function, operands, options)
-    return function(*operands, **options)
-
-
-def cast(values: Buffer, dtype: Any) -> Buffer:
-    """As ``astype``, with no check, and no copy if they are `dtype` already."""
-    return values if values.dtype == dtype else apply(np.ndarray.astype, values, dtype)
-
-
-def _where(*operands: Any) -> Any:
-    return elementwise.apply(np.where, operands, {})
-
-
 def checks_later(passes: Callable[[], Buffer], message: str) -> bool:
-    """Whether a graph is being traced, which has no values yet, and will check `passes` itself."""
+    """Whether a graph is being traced, in which case the graph will make the check when it runs.
+
+    `passes` computes flags that must all be true, and `message` is the error if they are not.
+    """
     return thread.layer is not None and thread.layer.checks_later(passes, message)
 
 
 def as_scalar(buffer: Buffer) -> Any:
-    """A buffer's one element as a NumPy scalar or, for a layer, as a buffer with no axes."""
+    """A buffer's one element as a NumPy scalar or, under a layer, as a buffer with no axes."""
     return to_host(buffer)[0] if thread.layer is None else buffer.reshape(())
-
-
-def is_buffer(kind: type) -> bool:
-    return kind is np.ndarray or kind is DeviceArray or issubclass(kind, Wrapped)
-
-
-def cannot_change(buffer: Buffer) -> bool:
-    """Whether it is on a GPU, in memory that no other library has seen."""
-    return (
-        type(buffer) is DeviceArray and type(buffer.owner) is Allocation and not buffer.owner.lent
-    )
-
-
-def device_name(device: Any) -> str:
-    """``"cpu"`` or ``"cuda:N"``, from a string or a ``torch.device``."""
-    name = str(device)
-    if name == "cuda":
-        return sys.intern(current_device())
-    if name == CPU:
-        return CPU
-    if name.startswith("cuda:") and name[5:].isdecimal():
-        return sys.intern(f"cuda:{int(name[5:])}")
-    raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
-
-
-def transfer(buffer: Buffer, device: str) -> Buffer:
-    """`buffer` itself if it is on `device`, or else a copy that is."""
-    if buffer.device == device:
-        return buffer
-    if isinstance(buffer, Wrapped):
-        return buffer.to(device)
-    if not isinstance(buffer, DeviceArray):
-        return DeviceArray.from_host(buffer, device)
-    return buffer.to_host() if device == CPU else buffer._to_peer(device)
-
-
-def to_host(buffer: Buffer) -> np.ndarray:
-    """Its values, with no gradient."""
-    if isinstance(buffer, Wrapped):
-        return to_host(buffer.plain())
-    return buffer.to_host() if isinstance(buffer, DeviceArray) else buffer
-
-
-def require_room(shape: tuple[int, ...], dtype: DType, device: str) -> None:
-    """Refuse a result that cannot fit, before the steps that lead to it."""
-    if not all(type(size) is int for size in shape):  # a graph's sizes are not known yet
-        return
-    if device == CPU:
-        host_memory.empty(shape, dtype)
-    else:
-        DeviceArray.empty(shape, dtype, device)
-
-
-def adopt(x: Any) -> Buffer | None:
-    """Another library's array on its own memory, or None if ``numpy.asarray`` should read it."""
-    if isinstance(x, Wrapped):
-        return x
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(x, torch.Tensor):
-        x = _plain_tensor(x)
-        if x.device.type == CPU:  # through NumPy, which stops PyTorch from resizing the memory
-            is_bfloat16 = x.dtype is torch.bfloat16
-            return x.view(torch.int16).numpy().view(bfloat16()) if is_bfloat16 else x.numpy()
-    if (array := as_device_array(x)) is not None:
-        return array
-    is_bfloat16 = str(getattr(x, "dtype", "")).endswith(".bfloat16")
-    if not hasattr(x, "__dlpack__") or (hasattr(x, "__array__") and not is_bfloat16):
-        return None
-    if x.__dlpack_device__()[0] not in (dlpack.CPU, dlpack.CUDA_HOST):
-        raise TypeError(
-            "Only host and CUDA memory are supported. Move the tensor to the CPU first."
-        )
-    return dlpack.host_array(x)
-
-
-def require_no_grad(tensor: Any) -> None:
-    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
-        raise ValueError(
-            "The tensor requires grad, which a RaggedArray would lose. Use a "
-            "ragged.torch.RaggedTensor, or call detach() first."
-        )
-
-
-def _plain_tensor(tensor: Any) -> Any:
-    """One whose memory holds its values, and stays if the caller's is pointed elsewhere."""
-    require_no_grad(tensor)
-    return tensor.detach().resolve_conj().resolve_neg()
-
-
-def stream(stream: Any) -> AbstractContextManager[None]:
-    """Inside this block, the thread's launches and copies on that stream's GPU go to it.
-
-    It is a PyCUDA, PyTorch or CuPy stream, anything with ``__cuda_stream__``, or a handle. Blocks
-    nest, and outside them work goes to the legacy default stream. An array that another stream
-    wrote is waited for on the GPU, not by the host.
-
-    >>> a = ragged.array([[2, 7], []]).to_device()
-    >>> with ragged.stream(0):  # or torch.cuda.current_stream()
-    ...     flipped = a.reverse()
-    >>> flipped.tolist()
-    [[7, 2], []]
-    """
-    return use_stream(stream)
-
-
-def synchronize(device: Any = "cuda") -> None:
-    """Wait for all work on a GPU. For ``"cpu"`` there is nothing to wait for.
-
-    >>> flipped = ragged.array([[2, 7], []]).to_device().reverse()
-    >>> ragged.synchronize()
-    """
-    if (name := device_name(device)) != CPU:
-        runtime_of(name).synchronize()
-
-
-def release_memory() -> None:
-    """Give back the host and GPU memory that is being kept for reuse.
-
-    >>> ragged.release_memory()
-    """
-    host_memory.release()
-    cuda.release_memory()

@@ -1,177 +1,184 @@
-"""NumPy or Numba, for each call on the host.
+"""Choosing between NumPy and the compiled Numba kernels, for each signature on the host.
 
-Numba is quicker once it runs, but must be imported, start its compiler and compile each kernel.
-Where both give the same bytes, each of those steps is taken once NumPy has spent as long as the
-step would take. So no script takes much over twice as long as with the better choice made for it.
-Floats could differ in their last bits, and so go by size alone.
+The kernels are quicker, but they must first be loaded from the disk cache or compiled.
+
+- Where both give the same bytes, calls start on NumPy. Once NumPy has taken long enough, the
+  kernels are fetched in the background, and later calls use them. No call waits for a compiler.
+- Where floats could differ in their last bits, the size of the call alone decides, so that results
+  never depend on what ran before. Such a call waits for its kernel.
 """
 
 from __future__ import annotations
 
 import importlib
+import math
 import os
-import sys
-import threading
-import time
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+import warnings
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib.util import find_spec
+from time import perf_counter
 from typing import Any, Literal
 
-from ..backends import numpy as numpy_backend
+from ..backends import loading_lock
+from ..backends.binding import Launcher, Signature
+from ..basics.dtypes import is_float
+from ..basics.signature_cache import forget_signatures
 from ..errors import import_extra
+from .background_loading import Loader, Request
 
-# Below this many elements NumPy takes under a millisecond, and no call waits for Numba.
-LARGE = 1 << 17
+# A call's size class is one of these two or, from LARGE elements on, the bit length of their count.
+SMALL, SMALL_IN_MODEL = -2, -1
+LARGE = 1 << 17  # below this many elements, NumPy takes under a millisecond
+WORTH_COMPILING_IN_MODEL = 256  # elements; a model makes the same calls at every step
 
-_SECONDS_PER_ELEMENT = 1e-9  # the least that NumPy is likely to take
-_IMPORT_SECONDS = 0.4
-# The later steps, as multiples of the import, whose time tells how quick the machine is.
-_COMPILER_IMPORTS, _KERNEL_IMPORTS = 1.6, 0.9
+# Seconds that all calls together spend on NumPy before kernels are read from the cache, and before
+# they are compiled. Each is about twice what that step takes from the program.
+_LOAD_AFTER, _COMPILE_AFTER = 0.1, 0.5
+_COUNTED_FROM = 0.002  # seconds; a signature that has taken less is not worth loading kernels for
+_SECONDS_PER_ELEMENT = 4e-9  # a low estimate for NumPy
 
-forced = os.environ.get("RAGGED_HOST_BACKEND", "")
-
-_numba: Any = None  # the back end, once it is imported
-_import_seconds = _IMPORT_SECONDS
-_spent: defaultdict[Hashable, float] = defaultdict(float)  # by NumPy, for want of each step
-_loading = threading.RLock()
-
-
-class _Eager(threading.local):
-    on = False
-
-
-_eager = _Eager()
+_forced = os.environ.get("RAGGED_HOST_BACKEND", "")
+_backend: Any = None  # the Numba back end, once it is imported
+_seconds_on_numpy = 0.0
+_background_failed = False
+_warming_up: list[None] = []  # an entry for each `loading_kernels` block that is open
 
 
-def run(primitive: str, elements: int, arguments: tuple[Any, ...], plain: Any = None) -> Any:
-    """`plain` does the work without Numba, if the NumPy back end's function is not to."""
-    if forced or _eager.on:
-        return _run_on(_allowed_numba(), primitive, arguments, plain)
-    if elements >= LARGE:
-        return _rent_or_buy(primitive, elements * _SECONDS_PER_ELEMENT, arguments, plain)
-    if _numba is not None and elements >= _numba.QUICK_TO_CALL.get(primitive, LARGE):
-        try:
-            return getattr(_numba, primitive)(*arguments)
-        except _numba.NotLoaded:
-            pass
-    return (plain or getattr(numpy_backend, primitive))(*arguments)
+def _rounds_differently(signature: Signature) -> bool:
+    """Whether NumPy and the kernels may give different bits."""
+    primitive, options = signature.primitive, signature.options
+    if primitive in ("reduce", "scan"):
+        return is_float(options[1])
+    if primitive in ("bag_sum", "rolling", "sum_across"):
+        return is_float(options[0 if primitive == "bag_sum" else -1])
+    if primitive == "ranked":  # 0.0 and -0.0 tie
+        return is_float(signature.dtype)
+    return primitive in ("softmax", "softmax_gradient", "bag_spread", "bag_dot")
 
 
-def run_by_size(
-    primitive: str, elements: int, arguments: tuple[Any, ...], plain: Any = None
-) -> Any:
-    if forced or elements >= LARGE or _eager.on:
-        return _run_on(_allowed_numba(), primitive, arguments, plain)
-    return (plain or getattr(numpy_backend, primitive))(*arguments)
+def choose(signature: Signature, size: int, on_numpy: Launcher) -> Launcher:
+    """The launcher for a host call of this size class."""
+    if not _may_use_numba():
+        return on_numpy
+    if _warming_up:
+        _load_for_every_size(signature)
+    if _forced or _rounds_differently(signature):
+        if size == SMALL and not _forced:
+            return on_numpy
+        launch, missing = _bind(signature, size)
+        # Kernels in the cache prove that this Numba works, which saves importing it.
+        works = _backend.any_loaded() or any(kernel.load_from_cache() for kernel in missing)
+        return launch if launch is not None and (works or _numba_imports()) else on_numpy
+    is_huge = size > 0 and 2**size * _SECONDS_PER_ELEMENT >= _LOAD_AFTER
+    if _backend is not None or is_huge:
+        launch, missing = _bind(signature, size)
+        if not missing or (is_huge and all(kernel.load_from_cache() for kernel in missing)):
+            return launch or on_numpy
+    return on_numpy if _background_failed else _timed(signature, size, on_numpy)
 
 
-def _run_on(numba: Any, primitive: str, arguments: tuple[Any, ...], plain: Any) -> Any:
-    """Primitives are pure, so one that lacked a kernel is simply called again."""
-    while numba is not None:
-        try:
-            return getattr(numba, primitive)(*arguments)
-        except numba.NotLoaded as missing:
-            with _loading:
-                if not missing.load():
-                    missing.compile()
-    return (plain or getattr(numpy_backend, primitive))(*arguments)
+def _timed(signature: Signature, size: int, on_numpy: Launcher) -> Launcher:
+    """`on_numpy`, wrapped so that it asks for the kernels as its time adds up."""
+    spent, next_request = 0.0, _LOAD_AFTER
+
+    def launch(*arguments: Any) -> Any:
+        global _seconds_on_numpy
+        nonlocal spent, next_request
+        start = perf_counter()
+        result = on_numpy(*arguments)
+        spent += perf_counter() - start
+        if spent >= _COUNTED_FROM:
+            _seconds_on_numpy, spent = _seconds_on_numpy + spent, 0.0
+            if _seconds_on_numpy >= next_request:
+                may_compile = _seconds_on_numpy >= _COMPILE_AFTER
+                next_request = math.inf if may_compile else _COMPILE_AFTER
+                loader.request((signature, size, may_compile))
+        return result
+
+    return launch
 
 
-def _rent_or_buy(primitive: str, expected: float, arguments: tuple[Any, ...], plain: Any) -> Any:
-    def is_due(step: Hashable, seconds: float) -> bool:
-        return _spent[step] + expected >= seconds
-
-    step: Hashable = "import"
-    numba = _numba or (_import_numba() if is_due(step, _IMPORT_SECONDS) else None)
-    while numba is not None:
-        try:
-            return getattr(numba, primitive)(*arguments)
-        except numba.NotLoaded as missing:
-            with _loading:
-                if missing.load():
-                    continue
-                if not numba.compiler_is_started():
-                    if not is_due(step := "compiler", _COMPILER_IMPORTS * _import_seconds):
-                        break
-                    numba.start_compiler()
-                if not is_due(step := missing.name, _KERNEL_IMPORTS * _import_seconds):
-                    break
-                missing.compile()
-    start = time.perf_counter()
-    result = (plain or getattr(numpy_backend, primitive))(*arguments)
-    _spent[step] += time.perf_counter() - start
-    return result
+def _bind(signature: Signature, size: int) -> tuple[Launcher | None, list[Any]]:
+    """The Numba launcher, or None if NumPy's is better; and those of its kernels not yet loaded."""
+    global _backend
+    if _backend is None:
+        with loading_lock.held():
+            _backend = importlib.import_module("..backends.numba", __package__)
+    return _backend.bind(signature, large=size >= 0)
 
 
-def _allowed_numba() -> Any:
-    if forced not in ("", "numpy", "numba"):
-        raise ValueError(f"RAGGED_HOST_BACKEND must be 'numpy' or 'numba', not {forced!r}.")
-    if forced == "numpy":
-        return None
-    numba = _numba or _import_numba()
-    if numba is None and forced:
+def _fetch(requests: list[Request]) -> None:
+    """Load the kernels that are in the cache, and compile the others. The loader calls this."""
+    global _background_failed
+    try:
+        to_compile: dict[Any, None] = {}
+        for signature, size, may_compile in requests:
+            missing = [k for k in _bind(signature, size)[1] if not k.load_from_cache()]
+            if not missing:
+                forget_signatures()
+            elif may_compile:
+                to_compile |= dict.fromkeys(missing)
+        if to_compile and not _backend.compile_in_child(list(to_compile)):
+            _background_failed = not _numba_imports()
+            for kernel in () if _background_failed else to_compile:
+                kernel.require()
+    except Exception as error:  # the calls themselves still work, on NumPy
+        _background_failed = True
+        warnings.warn(f"ragged could not load its Numba kernels: {error!r}", stacklevel=1)
+
+
+loader = Loader(_fetch)
+
+
+def _load_for_every_size(signature: Signature) -> None:
+    for size in (SMALL, LARGE.bit_length()) if _numba_imports() else ():
+        for kernel in _bind(signature, size)[1]:
+            kernel.require()
+
+
+@cache
+def _is_installed() -> bool:
+    return find_spec("numba") is not None and os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
+
+
+def _may_use_numba() -> bool:
+    if _forced not in ("", "numpy", "numba"):
+        raise ValueError(f"RAGGED_HOST_BACKEND must be 'numpy' or 'numba', not {_forced!r}.")
+    if _forced == "numba" and not _is_installed():
         import_extra("numba", "fast")
-    return numba
+    return _forced != "numpy" and _is_installed()
 
 
 @cache
-def _import_numba() -> Any:
-    """The Numba back end, or None if Numba is missing or switched off."""
-    global _numba, _import_seconds
-    _guard_forks()
-    with _loading:
-        start = time.thread_time()
+def _numba_imports() -> bool:
+    """An installed Numba may still refuse to import, as it does beside a newer NumPy."""
+    with loading_lock.held():
         try:
-            numba = importlib.import_module("numba")
+            return not import_extra("numba", "fast").config.DISABLE_JIT
         except ImportError:
-            return None
-        if numba.config.DISABLE_JIT:
-            return None
-        from ..backends import numba as backend
-
-        # Something else may have imported Numba already, or Python may have had to compile it.
-        seconds = time.thread_time() - start
-        _import_seconds = min(max(seconds, _IMPORT_SECONDS / 2), _IMPORT_SECONDS * 2.5)
-        _numba = backend
-    return backend
+            if _forced:
+                raise
+            return False
 
 
-@cache
-def _guard_forks() -> None:
-    """Make ``fork`` wait for any import or compilation, whose locks the child would never get."""
-    if not hasattr(os, "register_at_fork"):
-        return
-    # Numba imports these, whose own hooks must already exist, and run after ours.
-    for module in ("logging", "concurrent.futures.thread"):
-        importlib.import_module(module)
-    releases: list[Callable[[], None]] = []
-
-    def hold() -> None:
-        _loading.acquire()
-        releases.append(_loading.release)
-        module = sys.modules.get("numba.core.compiler_lock")
-        if lock := getattr(module, "global_compiler_lock", None):
-            lock.acquire()
-            releases.append(lock.release)
-
-    def release() -> None:
-        held, releases[:] = releases[::-1], []
-        for let_go in held:
-            let_go()
-
-    os.register_at_fork(before=hold, after_in_parent=release, after_in_child=release)
+def force(backend: str) -> None:
+    """Has the effect of setting ``RAGGED_HOST_BACKEND``. For tests and benchmarks."""
+    global _forced
+    _forced = backend
+    forget_signatures()
 
 
 @contextmanager
-def loading_kernels(on: bool) -> Iterator[None]:
-    """Inside, this thread's calls of any size load or compile the kernels that they need."""
-    _eager.on = on
+def loading_kernels() -> Iterator[None]:
+    """Inside, each call first loads or compiles the kernels that it would need at any size."""
+    _warming_up.append(None)
+    forget_signatures()
     try:
         yield
     finally:
-        _eager.on = False
+        _warming_up.pop()
 
 
 def host_backend() -> Literal["numba", "numpy"]:
@@ -180,4 +187,8 @@ def host_backend() -> Literal["numba", "numpy"]:
     >>> ragged.host_backend() in ("numba", "numpy")
     True
     """
-    return "numpy" if _allowed_numba() is None else "numba"
+    return "numba" if _may_use_numba() and _numba_imports() else "numpy"
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=forget_signatures)  # the child must make its own requests

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from ..basics.layouts import Plan
-from .dispatch import Buffer, run
+from .devices import Buffer
+from .dispatch import launcher
 
 
 def plan_lengths(lengths: Buffer) -> Plan[Buffer]:
     """Rows of these lengths, which must not be negative. The plan's starts mean nothing."""
-    return run("plan_lengths", lengths.device, len(lengths), lengths)
+    return launcher("plan_lengths", lengths, lengths.size)(lengths)
 
 
 def plan_spans(starts: Buffer, stops: Buffer, limit: int) -> Plan[Buffer]:
     """Rows ``[start:stop]``, which must have ``0 <= start <= stop <= limit``."""
-    return run("plan_spans", starts.device, len(starts), starts, stops, limit)
+    return launcher("plan_spans", starts, starts.size)(starts, stops, limit)
 
 
 def plan_rows(offsets: Buffer, indices: Buffer, holes: bool) -> Plan[Buffer]:
@@ -21,26 +22,26 @@ def plan_rows(offsets: Buffer, indices: Buffer, holes: bool) -> Plan[Buffer]:
 
     With `holes`, indices are from -1, an empty row, to the last row.
     """
-    return run("plan_rows", offsets.device, len(indices), offsets, indices, holes)
+    return launcher("plan_rows", offsets, indices.size)(offsets, indices, holes)
 
 
 def plan_slices(
     offsets: Buffer, start: Buffer | int, stop: Buffer | int, step: int
 ) -> Plan[Buffer]:
     """Python's slice of each row. Single bounds and the step are at most ``HUGE`` in size."""
-    return run("plan_slices", offsets.device, len(offsets), offsets, start, stop, step)
+    return launcher("plan_slices", offsets, offsets.size)(offsets, start, stop, step)
 
 
 def extremes(values: Buffer) -> tuple[int, int]:
     """The least and the greatest of one or more int64 values; on the host, or int32."""
-    return run("extremes", values.device, values.size, values)
+    return launcher("extremes", values, values.size)(values)
 
 
 def nonzero(flags: Buffer, count: int | None = None) -> Buffer:
     """The indices of the true flags among 1-D bools. Knowing their `count` saves a wait."""
-    return run("nonzero", flags.device, len(flags), flags, count)
+    return launcher("nonzero", flags, flags.size)(flags, count)
 
 
 def searchsorted(values: Buffer, keys: Buffer) -> Buffer:
     """For each of the 1-D int64 `keys`, how many of the sorted int64 `values` are less."""
-    return run("searchsorted", keys.device, len(values) + len(keys), values, keys)
+    return launcher("searchsorted", keys, values.size + keys.size)(values, keys)

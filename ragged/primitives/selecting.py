@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from ..basics.layouts import Packed
-from .dispatch import Buffer, run, run_floats
+from .devices import Buffer
+from .dispatch import launcher
 
 
 def number(rows: Packed[Buffer], starts: Buffer | int, stride: int) -> Buffer:
     """``starts[r] + t * stride`` for item t of row r. A number stands for ``r * starts``."""
-    return run("number", rows.offsets.device, rows.total + rows.offsets.size, rows, starts, stride)
+    launch = launcher(
+        "number", rows.offsets, rows.total + rows.offsets.size, hasattr(starts, "device")
+    )
+    return launch(rows, starts, stride)
 
 
 def locate(offsets: Buffer, picks: Buffer, rows: Buffer) -> Buffer:
@@ -16,20 +20,20 @@ def locate(offsets: Buffer, picks: Buffer, rows: Buffer) -> Buffer:
 
     A negative one counts from the end.
     """
-    return run("locate", picks.device, picks.size + rows.size, offsets, picks, rows)
+    return launcher("locate", picks, picks.size + rows.size)(offsets, picks, rows)
 
 
 def compress(data: Buffer, flags: Buffer, count: int) -> Buffer:
     """The `count` items, of any dtype, whose flags are true."""
-    return run("compress", data.device, data.size + flags.size, data, flags, count)
+    return launcher("compress", data, data.size + flags.size)(data, flags, count)
 
 
 def top(
     data: Buffer, offsets: Buffer, longest: int, kept: Packed[Buffer], most: int, descending: bool
 ) -> Buffer:
     """The first of `sort`'s indices in each row: as many as `kept` has, which is up to `most`."""
-    work = data.size + offsets.size
-    return run("top", data.device, work, data, offsets, longest, kept, most, descending)
+    launch = launcher("top", data, data.size + offsets.size, descending)
+    return launch(data, offsets, longest, kept, most, descending)
 
 
 def ranked(data: Buffer, offsets: Buffer, longest: int, q: float) -> Buffer:
@@ -37,4 +41,4 @@ def ranked(data: Buffer, offsets: Buffer, longest: int, q: float) -> Buffer:
 
     `data` is not empty. An empty row gives any values, and so do the first two beside a NaN.
     """
-    return run_floats("ranked", data.device, data.size + offsets.size, data, offsets, longest, q)
+    return launcher("ranked", data, data.size + offsets.size)(data, offsets, longest, q)

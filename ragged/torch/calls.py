@@ -19,8 +19,6 @@ from .tensor_buffer import Tracked, as_tensor
 Path: TypeAlias = tuple[Any, ...]
 """Where a buffer is among a call's arguments."""
 
-_STEPS = 512  # a model makes the same calls at every step, so even a small batch repays compiling
-
 
 class Unread(NamedTuple):
     """A tensor whose values the backward pass does without."""
@@ -58,11 +56,11 @@ class through:
     def __enter__(self) -> None:
         if self.gpu is not None:
             self.gpu.__enter__()
-        self.before = thread.layer, thread.repeats
-        thread.layer, thread.repeats = self.layer, _STEPS
+        self.before = thread.layer, thread.in_model
+        thread.layer, thread.in_model = self.layer, True
 
     def __exit__(self, *error: Any) -> None:
-        thread.layer, thread.repeats = self.before
+        thread.layer, thread.in_model = self.before
         if self.gpu is not None:
             self.gpu.__exit__(*error)
 

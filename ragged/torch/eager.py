@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 
 from ..basics.layouts import Packed, Spans
-from ..primitives.dispatch import thread
+from ..primitives.dispatch import launcher, thread
 from . import calls
 from .calls import Path, mapped, through
 from .gradients import RULES
@@ -38,8 +39,10 @@ _record: Callable[..., torch.Tensor] = _Primitive.apply
 
 
 class _Eager:
-    def run(self, runner: Callable[..., Any], primitive: str, device: str, *call: Any) -> Any:
-        elements, *arguments = call
+    def launcher(self, primitive: str, like: Any, elements: int, options: Any) -> Any:
+        return partial(self._run, primitive, like, elements, options)
+
+    def _run(self, primitive: str, like: Any, elements: int, options: Any, *arguments: Any) -> Any:
         paths: list[Path] = []
         inputs: list[torch.Tensor] = []
 
@@ -60,7 +63,7 @@ class _Eager:
             return Tracked(inputs[0].expand(arguments[0]).contiguous())
         thread.layer = None
         try:
-            result = runner(primitive, device, elements, *values)
+            result = launcher(primitive, like, elements, *options)(*values)
         finally:
             thread.layer = self
         data = result[0] if primitive == "interleave" else result

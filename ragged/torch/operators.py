@@ -145,7 +145,10 @@ OPERATORS = {primitive: _define(primitive) for primitive in RESULTS}
 
 
 class _Tracing:
-    def run(self, runner: Any, primitive: str, device: str, _: Any, *arguments: Any) -> Any:
+    def launcher(self, primitive: str, like: Any, elements: int, options: Any) -> Any:
+        return partial(self._run, primitive, like.device)
+
+    def _run(self, primitive: str, device: str, *arguments: Any) -> Any:
         def traced(x: Any, path: Path) -> Any:
             is_constant = isinstance(x, np.ndarray) and path != (_FILLS.get(primitive),)
             return Tracked(constant(x, device)) if is_constant else x
@@ -165,7 +168,7 @@ class _Tracing:
         own = [
             x.offsets
             if isinstance(x, Packed)
-            else self.run(runner, "arange", device, 0, x.rows + 1, device, x.width)
+            else self._run("arange", device, x.rows + 1, device, x.width)
             for _, x in arguments[0]
         ]
         return result, sum(own[1:], own[0])

@@ -1,90 +1,67 @@
-"""The threaded Numba back end: NumPy's primitives, replaced where that pays.
+"""The Numba back end: compiled kernels on the package's threads, where they beat NumPy.
 
-A primitive raises `NotLoaded` if it lacks a kernel. Its caller decides whether to wait for that.
+``kernels`` holds the kernels' source. The other modules hold a *binder* for each primitive. A
+binder takes a `Call` and the primitive's options, names every kernel that it may need, and returns
+the launcher, or None if NumPy is the better choice. Binders do not import Numba, so a process whose
+kernels are all in the disk cache never does.
 """
 
-from ..numpy import all_equal, arange, end_steps, full, isin, join, plan_spans
-from .bags import bag_dot, bag_spread, bag_sum, softmax_gradient
-from .compiling import NotLoaded, compiler_is_started, start_compiler
-from .find_first import bag_argmax, find
-from .flags import compress, nonzero, plan_flags, run_starts, where
-from .histogram import bincount, histograms, sum_across
-from .indices import ends_in_order, extremes, gather, scatter, search_rows, searchsorted
-from .interleave import interleave
-from .numbering import locate, number, pick
-from .packing import copy_spans, spread, unpad
-from .padding import mask, pad, realign
-from .plan import plan_lengths, plan_rows, plan_slices
-from .ranks import interpolate, ranked, top
-from .reduce import reduce
-from .scan import scan
-from .series import fill_gaps, rolling
-from .softmax import softmax
-from .sort import sort
-from .within_rows import reverse, shift, windows
+from __future__ import annotations
 
-# From how many elements these beat NumPy on small arrays too, if their kernels are already loaded.
-QUICK_TO_CALL = dict.fromkeys((
-    "copy_spans", "fill_gaps", "find", "histograms", "interleave", "interpolate", "mask", "number",
-    "pad", "pick", "plan_lengths", "plan_rows", "plan_slices", "reverse", "run_starts", "scan",
-    "shift", "spread", "unpad",
-), 0) | dict.fromkeys(("compress", "plan_flags", "reduce"), 8192)  # fmt: skip
+from typing import Any
 
-__all__ = [
-    "QUICK_TO_CALL",
-    "NotLoaded",
-    "all_equal",
-    "arange",
-    "bag_argmax",
-    "bag_dot",
-    "bag_spread",
-    "bag_sum",
-    "bincount",
-    "compiler_is_started",
-    "compress",
-    "copy_spans",
-    "end_steps",
-    "ends_in_order",
-    "extremes",
-    "fill_gaps",
-    "find",
-    "full",
-    "gather",
-    "histograms",
-    "interleave",
-    "interpolate",
-    "isin",
-    "join",
-    "locate",
-    "mask",
-    "nonzero",
-    "number",
-    "pad",
-    "pick",
-    "plan_flags",
-    "plan_lengths",
-    "plan_rows",
-    "plan_slices",
-    "plan_spans",
-    "ranked",
-    "realign",
-    "reduce",
-    "reverse",
-    "rolling",
-    "run_starts",
-    "scan",
-    "scatter",
-    "search_rows",
-    "searchsorted",
-    "shift",
-    "softmax",
-    "softmax_gradient",
-    "sort",
-    "spread",
-    "start_compiler",
-    "sum_across",
-    "top",
-    "unpad",
-    "where",
-    "windows",
-]
+from ..binding import Launcher, Signature
+from . import (
+    bags,
+    find_first,
+    flags,
+    histogram,
+    indices,
+    interleave,
+    numbering,
+    packing,
+    padding,
+    plan,
+    ranks,
+    reduce,
+    scan,
+    series,
+    softmax,
+    sort,
+    within_rows,
+)
+from .call import Call
+from .compile_process import compile_in_child
+from .kernel import Kernel, any_loaded
+
+__all__ = ["any_loaded", "bind", "compile_in_child"]
+
+_BINDERS: dict[str, Any] = {
+    binder.__name__: binder
+    for binder in (
+        bags.bag_dot, bags.bag_spread, bags.bag_sum, bags.softmax_gradient,
+        find_first.bag_argmax, find_first.find,
+        flags.compress, flags.nonzero, flags.plan_flags, flags.run_starts, flags.where,
+        histogram.bincount, histogram.histograms, histogram.sum_across,
+        indices.ends_in_order, indices.extremes, indices.gather, indices.scatter,
+        indices.search_rows, indices.searchsorted,
+        interleave.interleave,
+        numbering.locate, numbering.number, numbering.pick,
+        packing.copy_spans, packing.spread, packing.unpad,
+        padding.mask, padding.pad, padding.realign,
+        plan.plan_lengths, plan.plan_rows, plan.plan_slices,
+        ranks.interpolate, ranks.ranked, ranks.top,
+        reduce.reduce, scan.scan, softmax.softmax, sort.sort,
+        series.fill_gaps, series.rolling,
+        within_rows.reverse, within_rows.shift, within_rows.windows,
+    )
+}  # fmt: skip
+
+
+def bind(signature: Signature, large: bool) -> tuple[Launcher | None, list[Kernel]]:
+    """The launcher, or None to use NumPy's; and those of its kernels that are not loaded yet."""
+    binder = _BINDERS.get(signature.primitive)
+    if binder is None or not signature.item_bytes:
+        return None, []
+    call = Call(signature.dtype, signature.item_shape, large, [])
+    return binder(call, *signature.options), call.missing

@@ -1,323 +1,155 @@
-"""The primitives on bags, in Numba. An item's columns are folded in SIMD registers."""
+"""Launching the primitives on bags: weighted sums of looked-up items, and their gradients."""
 
 from __future__ import annotations
 
-from math import prod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ...basics.dtypes import FLOAT64, INT64, DType, widened
+from ...basics.dtypes import (
+    FLOAT64,
+    DType,
+    widened,
+)
+from ...basics.layouts import (
+    HUGE,
+)
 from .. import numpy as numpy_backend
 from .. import threads
+from ..binding import Launcher
 from ..host_memory import empty
-from .columns import AHEAD, CHUNK, block_of, fetch, fetch_in_turn, lanes_for, looked_up, or_none
-from .compiling import Compiled, Kernel
-from .folds import identity_of
-from .schedule import CACHED_BYTES, Runs, long_rows, piece_size, row_shares, run_at, write_shares
-from .simd.arithmetic import add, divide, multiply, total
-from .simd.half_floats import reader
-from .simd.memory import items_at, keep_rolled, load, prefetch_ahead, prefetch_beyond
-from .simd.vectors import LANES, address, converted, lanes, read, repeated, write
+from .call import Call, narrowed
+from .columns import block_of, looked_up
+from .kernels.constants import (
+    identity_of,
+)
+from .schedule import (
+    CACHED_BYTES,
+    Runs,
+    long_rows,
+    piece_size,
+    row_shares,
+    split_range,
+    write_shares,
+)
 
-_MOST_BYTES = 384  # of a block's sums, which must fit the registers
-_WHOLE_PIECES = 8  # a shorter row is not cut, as that wakes the threads again
+_REGISTER_BYTES = 384  # the sums of one block of columns must fit the SIMD registers
+_WHOLE_PIECES = 8  # a row of fewer pieces is not cut, because that would wake the threads again
 
 
-def bag_sum(
-    table: np.ndarray, offsets: np.ndarray, ids: np.ndarray | None, weights: np.ndarray | None,
-    dtype: DType,
-) -> np.ndarray:  # fmt: skip
-    halves_to_float64 = table.dtype != widened(table.dtype) and dtype == FLOAT64
-    if halves_to_float64 or not prod(table.shape[1:]) * offsets.item(-1):
-        return numpy_backend.bag_sum(table, offsets, ids, weights, dtype)
-    return sum_items(table, offsets, ids, weights, dtype, False)
+def bag_sum(call: Call, dtype: DType, id_dtype: DType | None, weighted: bool) -> Launcher | None:
+    if call.dtype != widened(call.dtype) and dtype == FLOAT64:
+        return None
+    run = sum_items(call, dtype, id_dtype, weighted, False)
+
+    def launch(
+        table: np.ndarray, offsets: np.ndarray, ids: np.ndarray | None, weights: np.ndarray | None,
+        _: DType,
+    ) -> np.ndarray:  # fmt: skip
+        if not offsets.item(-1):
+            return numpy_backend.bag_sum(table, offsets, ids, weights, dtype)
+        return run(table, offsets, ids, weights)
+
+    return launch
 
 
 def sum_items(
-    table: np.ndarray, offsets: np.ndarray, ids: np.ndarray | None, weights: np.ndarray | None,
-    dtype: DType, averaged: bool,
-) -> np.ndarray:  # fmt: skip
-    """There is at least one element. Only wide float items can be `averaged`."""
-    width, working = prod(table.shape[1:]), widened(dtype)
-    is_half = table.dtype != widened(table.dtype)
-    variant, items = (table.dtype, working, weights is not None), looked_up(table, offsets)
-    if width == 1 and ids is None and not is_half:
-        kernel = _sum_scalars(*variant)
+    call: Call, dtype: DType, id_dtype: DType | None, weighted: bool, averaged: bool
+) -> Callable[..., np.ndarray]:
+    """``run(table, offsets, ids, weights)``, with items. Only wide floats can be `averaged`."""
+    width, working = call.width, widened(dtype)
+    variant, scratch = (call.dtype, working, weighted), 4 * width
+    if width == 1 and id_dtype is None and call.dtype == widened(call.dtype):
+        near = far = call.kernel("bags.sum_scalars", *variant)
     else:
-        index, is_far = None if ids is None else ids.dtype, table.nbytes > CACHED_BYTES
-        block = block_of(width, _MOST_BYTES // working.itemsize)
-        kernel = _sum_columns(*variant, block, index, is_far and ids is not None)
-    given = kernel, working, table, or_none(ids), or_none(weights), width
-    longest = _WHOLE_PIECES * piece_size(items)
-    out = Runs.of_rows(items, offsets, longest).results(*given, averaged, scratch=4 * width)
-    with np.errstate(all="ignore"):
+        block = block_of(width, _REGISTER_BYTES // working.itemsize)
+        near = far = call.kernel("bags.sum_columns", *variant, block, id_dtype, False)
+        if id_dtype is not None:  # this variant prefetches, for a table that is not in the cache
+            far = call.kernel("bags.sum_columns", *variant, block, id_dtype, True)
+
+    def run(
+        table: np.ndarray, offsets: np.ndarray, ids: Any = None, weights: Any = None
+    ) -> np.ndarray:
+        kernel, rows = far if table.nbytes > CACHED_BYTES else near, len(offsets) - 1
+        out, rest = call.empty((rows, *call.item_shape), working), (ids, weights, width)
+        if not call.large:
+            kernel(
+                out, table, offsets, offsets[1:], HUGE, 0, rows, *rest, averaged, np.empty(scratch)
+            )
+            return narrowed(out, dtype)
+        items = looked_up(table, offsets)
+        longest = _WHOLE_PIECES * piece_size(items)
+        Runs.of_rows(items, offsets, longest).call(
+            kernel, out, table, *rest, averaged, scratch=scratch
+        )
         if pieces := long_rows(items, offsets, longest):
-            folded = pieces.runs.results(*given, False, scratch=4 * width)
-            for row, own in pieces.each_row():
-                joined = folded[own].sum(0, _zero(working).dtype)
-                length = offsets.item(row + 1) - offsets.item(row)
-                out[row] = joined / length if averaged else joined
-        return out.astype(dtype, copy=False)
+            sums = pieces.runs.results(kernel, working, table, *rest, False, scratch=scratch)
+            with np.errstate(all="ignore"):
+                for row, own in pieces.each_row():
+                    total = sums[own].sum(0, identity_of("sum", working).dtype)
+                    length = offsets.item(row + 1) - offsets.item(row)
+                    out[row] = total / length if averaged else total
+        return narrowed(out, dtype)
+
+    return run
 
 
-def _zero(dtype: DType) -> Any:
-    """In the type that long sums are kept in."""
-    return identity_of("sum", dtype)
-
-
-@Kernel
-def _sum_scalars(source: DType, dtype: DType, weighted: bool) -> Compiled:
-    zero, n = _zero(dtype), LANES
-
-    def fold(
-        out: int, table: int, starts: int, stops: int, longest: int, first: int, last: int,
-        ids: int, weights: int, width: int, averaged: int, scratch: int,
-    ) -> None:  # fmt: skip
-        items, factors = items_at(table, source), items_at(weights, dtype)
-        for row in range(first, last):
-            at, stop = run_at(starts, stops, longest, row)
-            sums = repeated(zero, n)
-            while stop - at > n:
-                prefetch_beyond(address(items, at))
-                x = read(items, at, n, zero)
-                if weighted:
-                    prefetch_beyond(address(factors, at))
-                    x = multiply(x, read(factors, at, n, zero))
-                sums, at = add(sums, x), at + n
-            x = read(items, at, stop - at, zero)
-            sums = add(sums, multiply(x, read(factors, at, stop - at, zero)) if weighted else x)
-            items_at(out, dtype)[row] = total(sums)
-
-    return fold
-
-
-@Kernel
-def _sum_columns(
-    source: DType, dtype: DType, weighted: bool, block: int, index: Any, scattered: bool
-) -> Compiled:
-    """Adds a chunk in its own precision, and the chunks in float64. `index` is the ids' dtype."""
-    (get, stored), wide, size = reader(source), _zero(dtype), source.itemsize
-    kept, n, zero = wide.dtype, lanes_for(block), np.array(-0.0).astype(dtype)[()]
-    in_turn, index, narrow = index is None, index or INT64, n * dtype.itemsize <= 128
-    of_floats, dtype_size = dtype.kind == "f", dtype.itemsize
-
-    def fold(
-        out: int, table: int, starts: int, stops: int, longest: int, first: int, last: int,
-        ids: int, weights: int, width: int, averaged: int, scratch: int,
-    ) -> None:  # fmt: skip
-        to, items, keys = items_at(out, dtype), items_at(table, stored), items_at(ids, index)
-        totals, so_far = items_at(scratch, kept), items_at(scratch + 16 * width, dtype)
-        end, zeros, item = load(stops, last - 1), repeated(zero, n), width * size
-        step = 1 if in_turn and width > block else CHUNK  # memory is quickest read in order
-        for row in range(first, last):
-            start, stop = run_at(starts, stops, longest, row)
-            for low in range(start, max(stop, start + 1), step):
-                high = min(low + step, stop)
-                for slot in range(0, width, block):
-                    k, sums, others = min(slot, width - block), zeros, zeros
-                    if (low - start) % CHUNK:
-                        sums = read(so_far, slot, block, zeros)
-                    for t in range(low, high):
-                        if in_turn:
-                            fetch_in_turn(address(items, t * width + k), block * size)
-                        if scattered:
-                            fetch(table + k * size, block * size, keys, t, end, item)
-                        x = get(items, (t if in_turn else keys[t]) * width + k, block, zeros)
-                        if weighted:
-                            x = multiply(x, items_at(weights, dtype)[t])
-                        if narrow:  # two sums take turns, so that neither waits
-                            sums, others = others, add(sums, x)
-                        else:
-                            sums = add(sums, x)
-                        keep_rolled(t)
-                    sums = add(sums, others) if narrow else sums
-                    if high < stop and (high - start) % CHUNK:
-                        write(so_far, slot, block, sums)
-                        continue
-                    if stop - start > CHUNK:
-                        whole = repeated(wide, n)
-                        if high - start > CHUNK:
-                            whole = read(totals, slot, block, whole)
-                        whole = add(whole, converted(sums, wide))
-                        write(totals, slot, block, whole)
-                        sums = converted(whole, zero)
-                    if high == stop:
-                        sums = add(sums, 0)  # so that an empty row's is not -0.0
-                        if of_floats:
-                            sums = divide(sums, stop - start) if averaged else sums
-                        fetch_in_turn(address(to, row * width + k), block * dtype_size)
-                        write(to, row * width + k, block, sums)
-
-    return fold
-
-
-def bag_spread(
-    totals: np.ndarray, offsets: np.ndarray | None, ids: np.ndarray | None,
-    weights: np.ndarray | None, count: int,
-) -> np.ndarray:  # fmt: skip
-    width, dtype = prod(totals.shape[1:]), widened(totals.dtype)
-    if not width * count or not len(totals):
-        return numpy_backend.bag_spread(totals, offsets, ids, weights, count)
-    kernel = (_scale if ids is None else _add_at)(dtype)
-    out, item = empty((count, *totals.shape[1:]), dtype), width * dtype.itemsize
-    given = (out, totals.astype(dtype, copy=False), or_none(offsets), or_none(weights), width)
-    if ids is None:
-        assert offsets is not None
-        write_shares(kernel, given, offsets.item, len(totals), item, out.nbytes)
-    else:
-
-        def add_part(part: slice) -> None:
-            """Each thread owns some of the result, so the order of additions is the items'."""
-            out[part] = 0
-            kernel(*given, ids, len(ids), len(totals), part.start, part.stop)
-
-        threads.run_kernel(add_part, threads.slices(count, (count + len(ids)) * item))
-    with np.errstate(all="ignore"):
-        return out.astype(totals.dtype, copy=False)
-
-
-@Kernel
-def _scale(dtype: DType) -> Compiled:
-    size, one = dtype.itemsize, dtype.type(1)
-
-    def scale(
-        out: int, totals: int, offsets: int, weights: int, width: int,
-        first: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        item = width * size
-        begin, end = begin // item, end // item
-        for row in range(first, last):
-            own = items_at(totals + row * item, dtype)
-            for t in range(max(load(offsets, row), begin), min(load(offsets, row + 1), end)):
-                to = items_at(out + t * item, dtype)
-                w = items_at(weights, dtype)[t] if weights else one
-                prefetch_ahead(out + t * item, item)
-                for k in range(width):
-                    to[k] = w * own[k]
-
-    return scale
-
-
-@Kernel
-def _add_at(dtype: DType) -> Compiled:
-    size, one = dtype.itemsize, dtype.type(1)
-
-    def add_at(
-        out: int, totals: int, offsets: int, weights: int, width: int, ids: int, count: int,
-        rows: int, low: int, high: int,
-    ) -> None:  # fmt: skip
-        item, t = width * size, 0
-        for row in range(rows):
-            own = items_at(totals + row * item, dtype)
-            stop = load(offsets, row + 1) if offsets else row + 1
-            while t < stop:
-                if width > 1 and low <= load(ids, min(t + AHEAD, count - 1)) < high:
-                    fetch(out, item, items_at(ids, INT64), t, count, item)
-                if low <= load(ids, t) < high:
-                    to = items_at(out + load(ids, t) * item, dtype)
-                    w = items_at(weights, dtype)[t] if weights else one
-                    for k in range(width):
-                        to[k] += w * own[k]
-                t += 1
-
-    return add_at
-
-
-def bag_dot(
-    totals: np.ndarray, table: np.ndarray, offsets: np.ndarray, ids: np.ndarray | None
-) -> np.ndarray:
-    width, count = prod(table.shape[1:]), offsets.item(-1)
-    if not width * count:
-        return numpy_backend.bag_dot(totals, table, offsets, ids)
-    out, item = empty((count,), widened(table.dtype)), width * table.itemsize
-    given = (out, totals, table, offsets, or_none(ids), width)
-    write_shares(_dot(table.dtype), given, offsets.item, len(totals), item, count * item)
-    return out
-
-
-@Kernel
-def _dot(source: DType) -> Compiled:
-    dtype, size = widened(source), source.itemsize
-    (get, stored), zero = reader(source), dtype.type(0)
-
-    def dot(
-        out: int, totals: int, table: int, offsets: int, ids: int, width: int,
-        first: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        item, n = width * size, lanes(zero)
-        begin, end = begin // item, end // item
-        for row in range(first, last):
-            own = items_at(totals + row * item, stored)
-            for t in range(max(load(offsets, row), begin), min(load(offsets, row + 1), end)):
-                if ids:
-                    fetch(table, item, items_at(ids, INT64), t, end, item)
-                else:
-                    prefetch_ahead(table + t * item, item)
-                other, k = items_at(table + (load(ids, t) if ids else t) * item, stored), 0
-                sums = get(own, 0, 0, zero)
-                while k + n <= width:
-                    sums = add(sums, multiply(get(own, k, n, zero), get(other, k, n, zero)))
-                    k += n
-                if k < width:
-                    x, y = get(own, k, width - k, zero), get(other, k, width - k, zero)
-                    sums = add(sums, multiply(x, y))
-                items_at(out, dtype)[t] = total(sums)
-
-    return dot
-
-
-def softmax_gradient(g: np.ndarray, shares: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    if not g.size:
-        return empty(g.shape, g.dtype)
-    out, width = empty(g.shape, g.dtype), g.size // len(g)
-    centre, given = (_centre if width == 1 else _centre_items)(g.dtype), (out, g, shares, offsets)
-    threads.run_kernel(
-        lambda part: centre(*given, width, np.empty(width), part.start, part.stop),
-        row_shares(g, offsets),
+def bag_spread(call: Call, has_ids: bool) -> Launcher:
+    width, dtype = call.width, widened(call.dtype)
+    kernel, item = (
+        call.kernel("bags.add_at" if has_ids else "bags.scale", dtype),
+        width * dtype.itemsize,
     )
-    return out
+
+    def launch(totals: np.ndarray, offsets: Any, ids: Any, weights: Any, count: int) -> np.ndarray:
+        if not count or not len(totals):
+            return numpy_backend.bag_spread(totals, offsets, ids, weights, count)
+        out = empty((count, *call.item_shape), dtype)
+        arguments = (out, totals.astype(dtype, copy=False), offsets, weights, width)
+
+        def add_part(first: int, last: int) -> None:
+            """Each thread owns a range of the result, so additions keep the items' order."""
+            out[first:last] = 0
+            kernel(*arguments, ids, len(ids), len(totals), first, last)
+
+        if has_ids:
+            split_range(add_part, (), count, (count + len(ids)) * item)
+        else:
+            write_shares(kernel, arguments, offsets.item, len(totals), item, out.nbytes)
+        return narrowed(out, totals.dtype)
+
+    return launch
 
 
-@Kernel
-def _centre(dtype: DType) -> Compiled:
-    zero, narrow = dtype.type(0), dtype.type
+def bag_dot(call: Call) -> Launcher:
+    kernel, item = call.kernel("bags.dot", call.dtype), call.item_bytes
 
-    def centre(
-        out: int, g: int, shares: int, offsets: int, width: int, scratch: int, first: int, last: int
-    ) -> None:
-        to, x, w, n = items_at(out, dtype), items_at(g, dtype), items_at(shares, dtype), lanes(0.0)
-        for row in range(first, last):
-            start, stop = load(offsets, row), load(offsets, row + 1)
-            sums = read(x, start, 0, 0.0)
-            for at in range(start, stop, n):
-                sums = add(sums, multiply(read(x, at, stop - at, 0.0), read(w, at, stop - at, 0.0)))
-            less = narrow(-total(sums))
-            for at in range(start, stop, lanes(zero)):
-                centred = add(read(x, at, stop - at, zero), less)
-                write(to, at, stop - at, multiply(centred, read(w, at, stop - at, zero)))
+    def launch(totals: np.ndarray, table: np.ndarray, offsets: np.ndarray, ids: Any) -> np.ndarray:
+        out = call.empty((offsets.item(-1),), widened(call.dtype))
+        arguments = (out, totals, table, offsets, ids, call.width)
+        write_shares(kernel, arguments, offsets.item, len(totals), item, len(out) * item)
+        return out
 
-    return centre
+    return launch
 
 
-@Kernel
-def _centre_items(dtype: DType) -> Compiled:
-    size, narrow = dtype.itemsize, dtype.type
+def softmax_gradient(call: Call) -> Launcher:
+    width = call.width
+    kernel = call.kernel(
+        f"bags.softmax_gradient_{'scalars' if width == 1 else 'items'}", call.dtype
+    )
 
-    def centre(
-        out: int, g: int, shares: int, offsets: int, width: int, scratch: int, first: int, last: int
-    ) -> None:
-        totals, item = items_at(scratch, FLOAT64), width * size
-        for row in range(first, last):
-            start, stop = load(offsets, row) * item, load(offsets, row + 1) * item
-            for k in range(width):
-                totals[k] = 0
-            for at in range(start, stop, item):
-                for k in range(width):
-                    totals[k] += items_at(g + at, dtype)[k] * items_at(shares + at, dtype)[k]
-            for at in range(start, stop, item):
-                for k in range(width):
-                    centred = items_at(g + at, dtype)[k] - narrow(totals[k])
-                    items_at(out + at, dtype)[k] = items_at(shares + at, dtype)[k] * centred
+    def launch(g: np.ndarray, shares: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        out = call.empty(g.shape, g.dtype)
 
-    return centre
+        def run(rows: slice) -> None:
+            kernel(out, g, shares, offsets, width, np.empty(width), rows.start, rows.stop)
+
+        if call.large and len(g):
+            threads.run_kernel(run, row_shares(g, offsets))
+        else:
+            run(slice(0, len(offsets) - 1))
+        return out
+
+    return launch

@@ -2,77 +2,56 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ...basics.dtypes import FLOAT64, DType
-from ...basics.layouts import Scan
+from ...basics.dtypes import (
+    FLOAT64,
+    DType,
+)
+from ...basics.layouts import (
+    Scan,
+)
 from ..host_memory import empty
 from ..numpy.reduce import UFUNCS
-from .compiling import Compiled, Kernel
+from .call import Call
 from .folds import fold_runs
-from .schedule import SHORT, Pieces
-from .simd.memory import items_at, load
+from .schedule import (
+    Pieces,
+)
 
 
-def carried_in(
-    op: Scan, data: np.ndarray, pieces: Pieces, start: np.ndarray, sign: int, factors: np.ndarray
-) -> np.ndarray:
-    """`start` is what a row starts from, `sign` the direction, and `factors` the discounts."""
-    decaying = op == "discounted" or (op == "prod" and data.dtype.kind == "f")
+def carries_into_pieces(
+    call: Call, op: Scan, start: np.ndarray, sign: int, discount_dtype: DType | None
+) -> Callable[[np.ndarray, Pieces, np.ndarray], np.ndarray]:
+    """``run(data, pieces, discounts)``. A row starts from `start`, and `sign` is the direction."""
+    decaying = op == "discounted" or (op == "prod" and call.dtype.kind == "f")
     if decaying:
-        factors = data if op == "prod" else factors
-        pairs = empty((len(pieces.runs.stops), 2, *data.shape[1:]), FLOAT64)
-        width, varying = data.size // len(data), factors.dtype if factors.ndim else None
-        pieces.runs.call(
-            _sum_up(data.dtype, sign, varying, width == 1), pairs, data, factors, width
-        )
-        totals, decays = pairs[:, 0], pairs[:, 1]
+        varying = call.dtype if op == "prod" else discount_dtype
+        kernel = call.kernel("carries.total_and_decay", call.dtype, sign, varying, call.width == 1)
     else:
-        fold = "first_valid" if op == "valid" and sign < 0 else op
-        totals = fold_runs(fold, data, pieces.runs, start.dtype)
-    carries = np.empty(totals.shape, start.dtype)
-    for _, own in pieces.each_row():
-        carry: Any = start
-        for i in range(own.start, own.stop)[::sign]:
-            carries[i] = carry
-            if decaying:
-                carry = decays[i] * carry if op == "prod" else totals[i] + decays[i] * carry
-            elif op == "valid":
-                carry = np.where(np.isnan(totals[i]), carry, totals[i])
-            else:
-                carry = UFUNCS[op](carry, totals[i])
-    return carries
+        fold = fold_runs(call, "first_valid" if op == "valid" and sign < 0 else op, start.dtype)
 
+    def run(data: np.ndarray, pieces: Pieces, discounts: np.ndarray) -> np.ndarray:
+        if decaying:
+            pairs = empty((len(pieces.runs.stops), 2, *call.item_shape), FLOAT64)
+            pieces.runs.call(kernel, pairs, data, data if op == "prod" else discounts, call.width)
+            totals, decays = pairs[:, 0], pairs[:, 1]
+        else:
+            totals = fold(data, pieces.runs)
+        carries = np.empty(totals.shape, start.dtype)
+        for _, own in pieces.each_row():
+            carry: Any = start
+            for i in range(own.start, own.stop)[::sign]:
+                carries[i] = carry
+                if decaying:
+                    carry = decays[i] * carry if op == "prod" else totals[i] + decays[i] * carry
+                elif op == "valid":
+                    carry = np.where(np.isnan(totals[i]), carry, totals[i])
+                else:
+                    carry = UFUNCS[op](carry, totals[i])
+        return carries
 
-@Kernel
-def _sum_up(source: DType, sign: int, factor: Any, scalars: bool) -> Compiled:
-    """A run as a total and a decay: it turns what comes in into ``total + decay * that``."""
-    varying, factor = factor is not None, factor or FLOAT64
-
-    def sum_up(
-        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
-        factors: int, width: int,
-    ) -> None:  # fmt: skip
-        items, discounts = items_at(data, source), items_at(factors, factor)
-        width, discount = 1 if scalars else width, np.float64(discounts[0])
-        for i in range(first, last):
-            pair, left = items_at(out + 16 * i * width, FLOAT64), load(stops, i) - load(starts, i)
-            at = (load(starts, i) if sign > 0 else load(stops, i) - 1) * width
-            for k in range(width):
-                pair[k], pair[width + k] = 0.0, 1.0
-            while left:  # each few items are worked out apart, and need not wait for the last few
-                count = SHORT if left >= SHORT else 1
-                for k in range(width):
-                    total, decay = 0.0, 1.0
-                    for t in range(SHORT):
-                        if t < count:
-                            place = at + sign * t * width + k
-                            own = np.float64(discounts[place]) if varying else discount
-                            total, decay = items[place] + own * total, own * decay
-                    pair[k], decay = total + decay * pair[k], decay * pair[width + k]
-                    pair[width + k] = decay * (abs(decay) > 1e-300)  # subnormals are slow
-                at, left = at + sign * count * width, left - count
-
-    return sum_up
+    return run

@@ -1,74 +1,48 @@
-"""Softmax, its logarithm and logsumexp of float32: all of a row's passes while in cache."""
+"""Launching softmax, log_softmax and logsumexp of float32, each in one kernel."""
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 
-from ...basics.dtypes import FLOAT32, FLOAT64
+from ...basics.dtypes import (
+    FLOAT32,
+)
 from .. import threads
-from ..host_memory import empty
-from .compiling import Compiled, Kernel, has_wide_registers
-from .folds import max_run
-from .schedule import Pieces, Runs, long_rows, run_at
-from .simd.arithmetic import (
-    add,
-    choose,
-    divide,
-    equal,
-    exponential,
-    logarithm,
-    maximum,
-    multiply,
-    subtract,
-    total,
+from .call import Call
+from .folds import RowFunction
+from .kernels.constants import (
+    SCRATCH_SLACK,
 )
-from .simd.memory import items_at, load, prefetch_ahead
-from .simd.tiles import (
-    DOWN,
-    are_mostly_short,
-    by_tiles,
+from .schedule import (
+    Pieces,
     for_each_row,
-    measure,
-    read_tile,
-    write_tile,
 )
-from .simd.vectors import LANES, read, repeated, write
-
-_SLACK = 32  # so that whole vectors of scratch can be read and written
-# How many scalars, and wide items, are added in float32 before float64 takes over.
-_RUN, _ITEMS = 256, 32
-_LOWEST, _ZERO, _ONE = np.float32(-np.inf), np.float32(0), np.float32(1)
 
 
-def of_rows(op: str, data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    width = data.size // len(data)
-    kernel = (_of_scalars if width == 1 else _of_items)(op)
-    scratch = 0 if width == 1 else 3 * width + _SLACK
-    if op == "logsumexp":
-        given = FLOAT32, data, offsets, 0, width
-        out = for_each_row(kernel, partial(_of_tiles, op), *given, scratch=scratch)
-    else:
-        out = empty(data.shape, FLOAT32)
-        if are_mostly_short(data, offsets):
-            runs = by_tiles(_of_tiles(op), out, data, offsets, 0, width)[1]
-        else:
-            runs = Runs.of_rows(data, offsets)
-        runs.call(kernel, out, data, 0, width, scratch=scratch)
-    if pieces := long_rows(data, offsets):
-        pairs = np.empty((len(pieces.runs.stops), *data.shape[1:], 2))
-        to = np.empty(pairs.shape[:-1], FLOAT32) if op == "logsumexp" else out
+def of_float32(call: Call, op: str) -> RowFunction:
+    width, reduces = call.width, op == "logsumexp"
+    kernel = call.kernel("exponentials.of_scalars" if width == 1 else "exponentials.of_items", op)
+    scratch = 0 if width == 1 else 3 * width + SCRATCH_SLACK
+
+    def finish(out: np.ndarray, data: np.ndarray, _: object, pieces: Pieces, *__: object) -> None:
+        pairs = np.empty((len(pieces.runs.stops), *call.item_shape, 2))
+        to = np.empty(pairs.shape[:-1], FLOAT32) if reduces else out
         pieces.runs.call(kernel, to, data, pairs, width, scratch=scratch)
-        _join(op, out, pieces, pairs[..., 0], pairs[..., 1])
-    return out
+        _join_pieces(op, out, pieces, pairs[..., 0], pairs[..., 1])
+
+    run = for_each_row(
+        call, kernel, FLOAT32, tile_kernel=("exponentials.of_tiles", op), finish_long_rows=finish,
+        scratch=scratch, reduces=reduces,
+    )  # fmt: skip
+    return lambda data, offsets: run(data, offsets, None, width)
 
 
-@np.errstate(all="ignore")
-def _join(op: str, out: np.ndarray, pieces: Pieces, peaks: np.ndarray, sums: np.ndarray) -> None:
-    """Each piece was taken for a row, and now gets its share of the real one."""
-    peak, void = np.maximum.reduceat(peaks, pieces.firsts), peaks == -np.inf
-    logs = np.where(void, -np.inf, np.log(sums)) + (peaks - pieces.spread(peak))
+def _join_pieces(
+    op: str, out: np.ndarray, pieces: Pieces, peaks: np.ndarray, sums: np.ndarray
+) -> None:
+    """The kernel treated each piece as a whole row. Rescale the pieces to their real rows."""
+    peak, all_minus_inf = np.maximum.reduceat(peaks, pieces.firsts), peaks == -np.inf
+    logs = np.where(all_minus_inf, -np.inf, np.log(sums)) + (peaks - pieces.spread(peak))
     whole = np.logaddexp.reduceat(logs, pieces.firsts)
     if op == "logsumexp":
         out[pieces.rows] = np.where(np.isfinite(peak), peak + whole, peak)
@@ -76,132 +50,10 @@ def _join(op: str, out: np.ndarray, pieces: Pieces, peaks: np.ndarray, sums: np.
     logs -= pieces.spread(whole)
     ufunc, shares = (np.multiply, np.exp(logs)) if op == "softmax" else (np.add, logs)
 
-    def mend(i: int) -> None:
+    def rescale(i: int) -> None:
         piece = out[pieces.runs.starts[i] : pieces.runs.stops[i]]
-        if void[i].any():
-            np.copyto(piece, 0, where=void[i])
+        if all_minus_inf[i].any():
+            np.copyto(piece, 0, where=all_minus_inf[i])
         ufunc(piece, shares[i].astype(FLOAT32), out=piece)
 
-    threads.run(mend, range(len(logs)))
-
-
-@Kernel
-def _of_scalars(op: str) -> Compiled:
-    """`pairs`, unless it is 0, gets each peak and the sum of the powers."""
-    plain, reduces = op == "softmax", op == "logsumexp"
-    n = 2 * LANES if has_wide_registers() else LANES  # with narrow ones, 16 would spill
-
-    def normalise(
-        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
-        pairs: int, width: int,
-    ) -> None:  # fmt: skip
-        to, items = items_at(out, FLOAT32), items_at(data, FLOAT32)
-        zeros, lowest = repeated(_ZERO, n), repeated(_LOWEST, n)
-        for row in range(first, last):
-            start, stop = run_at(starts, stops, longest, row)
-            peak, whole, at = max_run(items, start, stop, _LOWEST), 0.0, start
-            sums = zeros
-            while stop - at > n:
-                powers = exponential(subtract(read(items, at, n, zeros), peak))
-                if plain:
-                    write(to, at, n, powers)
-                sums, at = add(sums, powers), at + n
-                if not (at - start) % _RUN:
-                    whole, sums = whole + total(sums), zeros
-            # The last vector stays in its register, as masked stores are slow to read back.
-            ending = subtract(read(items, at, stop - at, lowest), peak)
-            powers = exponential(ending)
-            whole += total(add(sums, powers))
-            summed = np.float32(whole)
-            if pairs:
-                items_at(pairs, FLOAT64)[2 * row] = peak
-                items_at(pairs, FLOAT64)[2 * row + 1] = whole
-            if reduces:
-                to[row] = peak + np.log(summed) if peak - peak == 0 else peak
-            elif plain:
-                factor = _ONE / summed
-                for t in range(start, at, n):
-                    write(to, t, n, multiply(read(to, t, n, zeros), factor))
-                write(to, at, stop - at, multiply(powers, factor))
-            else:
-                less = np.log(summed)
-                for t in range(start, at, n):
-                    write(to, t, n, subtract(subtract(read(items, t, n, zeros), peak), less))
-                write(to, at, stop - at, subtract(ending, less))
-
-    return normalise
-
-
-@Kernel
-def _of_tiles(op: str) -> Compiled:
-    plain, reduces = op == "softmax", op == "logsumexp"
-    sum_down, max_down = DOWN["sum"], DOWN["max"]
-
-    def normalise(
-        out: int, data: int, offsets: int, left: int, first: int, last: int, pairs: int, width: int
-    ) -> None:
-        to, items, end = items_at(out, FLOAT32), items_at(data, FLOAT32), load(offsets, last)
-        for row in range(first, last, LANES):
-            tile = read_tile(items, offsets, row, measure(items, offsets, row, left), _LOWEST)
-            peaks = max_down(tile)
-            shifted = subtract(tile, peaks)
-            powers = exponential(shifted)
-            sums = sum_down(powers)
-            if reduces:
-                finite = equal(subtract(peaks, peaks), _ZERO)
-                write(to, row, LANES, choose(finite, add(peaks, logarithm(sums)), peaks))
-            elif plain:
-                factors = divide(repeated(_ONE, LANES), sums)
-                write_tile(to, offsets, row, end, multiply(powers, factors))
-            else:
-                write_tile(to, offsets, row, end, subtract(shifted, logarithm(sums)))
-
-    return normalise
-
-
-@Kernel
-def _of_items(op: str) -> Compiled:
-    plain, reduces, n = op == "softmax", op == "logsumexp", LANES
-
-    def normalise(
-        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
-        pairs: int, width: int, scratch: int,
-    ) -> None:  # fmt: skip
-        to, items = items_at(out, FLOAT32), items_at(data, FLOAT32)
-        totals, peaks = items_at(scratch, FLOAT64), items_at(scratch + 8 * width, FLOAT32)
-        sums = items_at(scratch + 16 * width + 4 * _SLACK, FLOAT32)
-        for row in range(first, last):
-            start, stop = run_at(starts, stops, longest, row)
-            for k in range(width):
-                totals[k], peaks[k], sums[k] = 0.0, _LOWEST, _ZERO
-            for t in range(start, stop):
-                prefetch_ahead(data + 4 * t * width, 4 * width)
-                for k in range(0, width, n):
-                    x = read(items, t * width + k, width - k, _ZERO)
-                    write(peaks, k, n, maximum(read(peaks, k, n, _ZERO), x))
-            for t in range(start, stop):
-                for k in range(0, width, n):
-                    x = read(items, t * width + k, width - k, _LOWEST)
-                    powers = exponential(subtract(x, read(peaks, k, width - k, _ZERO)))
-                    write(sums, k, n, add(read(sums, k, width - k, _ZERO), powers))
-                    if plain and width - k >= n:  # some CPUs store masked vectors slowly
-                        write(to, t * width + k, n, powers)
-                    elif plain:
-                        write(to, t * width + k, width - k, powers)
-                for k in range(width if (stop - t) % _ITEMS == 1 else 0):
-                    totals[k], sums[k] = totals[k] + sums[k], _ZERO
-            for k in range(width):
-                at, peak = row * width + k, peaks[k]
-                sums[k] = 1 / totals[k] if plain else np.log(totals[k])
-                if pairs:
-                    items_at(pairs, FLOAT64)[2 * at] = peak
-                    items_at(pairs, FLOAT64)[2 * at + 1] = totals[k]
-                if reduces:
-                    to[at] = peak + sums[k] if peak - peak == 0 else peak
-            for t in range(start, start if reduces else stop):
-                own = items_at(out + 4 * t * width, FLOAT32)
-                given = items_at(data + 4 * t * width, FLOAT32)
-                for k in range(width):
-                    own[k] = own[k] * sums[k] if plain else given[k] - peaks[k] - sums[k]
-
-    return normalise
+    threads.run(rescale, range(len(logs)))

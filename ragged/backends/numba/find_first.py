@@ -1,225 +1,133 @@
-"""Where in each row something first is: a value, a nonzero, or the least or greatest."""
+"""Launching searches for the first position of a value, a nonzero or an extreme in each row."""
 
 from __future__ import annotations
 
-from functools import partial
-from math import prod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ...basics.dtypes import BOOL, INT64, DType, widened
+from ...basics.dtypes import (
+    BOOL,
+    INT64,
+    widened,
+)
 from .. import numpy as numpy_backend
+from ..binding import Launcher
 from ..numpy.reduce import UFUNCS
-from .columns import CHUNK, block_of, fetch, fetch_in_turn, lanes_for, looked_up, or_none
-from .compiling import Compiled, Kernel, inlined
-from .folds import RUNS, as_numbers, identity_of
-from .schedule import Pieces, Runs, long_rows, run_at
-from .simd.arithmetic import bits, choose, either, equal, greater, less, lower, unequal
-from .simd.memory import items_at, load, lowest_bit, prefetch, prefetch_beyond
-from .simd.tiles import DOWN, for_each_row, measure, read_tile, steps
-from .simd.vectors import LANES, address, lanes, read, repeated, write
-
-_BYTE = np.dtype(np.uint8)
-
-
-@inlined
-def _equal_or_nan(x: Any, wanted: Any) -> Any:
-    return either(equal(x, wanted), unequal(x, x))
+from .call import Call, Compiled
+from .columns import block_of, looked_up
+from .folds import RowFunction
+from .schedule import (
+    Pieces,
+    Runs,
+    for_each_row,
+    long_rows,
+)
 
 
-def _searcher(name: str, test: Any) -> Any:
-    def search(items: Any, start: int, stop: int, total: int, wanted: Any) -> int:
-        """A position in the run, or its length. It reads on into the `total` items."""
-        step, at = lanes(wanted), start
-        while at + step <= total:
-            hits = bits(test(read(items, at, step, wanted), wanted))
-            if (hits != 0) | (at + step >= stop):
-                return min(at + lowest_bit(hits), stop) - start
-            prefetch_beyond(address(items, at))
-            at += step
-        hits = bits(test(read(items, at, stop - at, wanted), wanted))
-        return min(at + lowest_bit(hits), stop) - start
+def _searcher(
+    call: Call, differs: bool, answer: str, join: Callable[..., np.ndarray]
+) -> Callable[..., np.ndarray]:
+    """``run(data, offsets, value)``, to find an item that equals `value`, or that `differs`.
 
-    search.__qualname__ += name  # the symbols of cached code must differ
-    return inlined(search)
+    `answer` is "at" for its position, or whether there is "some" or "none".
+    ``join(answers for pieces, pieces, offsets)`` gives the answers for the long rows.
+    """
+    variant, dtype = (call.number_dtype, differs, answer), INT64 if answer == "at" else BOOL
+    kernel = call.kernel("find_first.search", *variant)
 
+    def finish(out: np.ndarray, keys: np.ndarray, offsets: Any, pieces: Pieces, *rest: Any) -> None:
+        out[pieces.rows] = join(pieces.runs.results(kernel, dtype, keys, *rest), pieces, offsets)
 
-_first_equal, _first_unequal = _searcher("_equal", equal), _searcher("_unequal", unequal)
-_first_extreme = _searcher("_extreme", _equal_or_nan)
+    tiles = "find_first.search_tiles", *variant
+    run = for_each_row(call, kernel, dtype, tile_kernel=tiles, finish_long_rows=finish)
+    return lambda data, offsets, value: run(call.as_numbers(data), offsets, len(data), value)
 
 
-@Kernel
-def _search(dtype: DType, differs: bool, answer: str) -> Compiled:
-    """`answer` is the position, or whether there is one, or whether there is none."""
-    search, result = _first_unequal if differs else _first_equal, INT64 if answer == "at" else BOOL
-    is_position, is_some = answer == "at", answer == "some"
+def any_or_all(call: Call, op: str) -> RowFunction:
+    """For scalar items. A row is read only until its answer is known."""
 
-    def find(
-        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
-        total: int, value: int,
-    ) -> None:  # fmt: skip
-        items, wanted = items_at(data, dtype), items_at(value, dtype)[0]
-        for row in range(first, last):
-            prefetch(address(items, load(starts, min(row + 16, last - 1))))  # rows may end early
-            start, stop = run_at(starts, stops, longest, row)
-            at = search(items, start, stop, total, wanted)
-            items_at(out, result)[row] = at if is_position else (at < stop - start) == is_some
+    def join(found: np.ndarray, pieces: Pieces, _: object) -> np.ndarray:
+        return UFUNCS[op].reduceat(found, pieces.firsts)
 
-    return find
+    run = _searcher(call, op == "any", "some" if op == "any" else "none", join)
+    zero = np.zeros((), call.number_dtype)
+    return lambda data, offsets: run(data, offsets, zero)
 
 
-@Kernel
-def _search_tiles(dtype: DType, differs: bool, answer: str) -> Compiled:
-    test, result = unequal if differs else equal, INT64 if answer == "at" else _BYTE
-    earliest, is_position, is_some = DOWN["min"], answer == "at", answer == "some"
-
-    def find(
-        out: int, data: int, offsets: int, left: int, first: int, last: int, total: int, value: int
-    ) -> None:
-        items, wanted = items_at(data, dtype), items_at(value, dtype)[0]
-        yes, no = repeated(np.int32(is_some), LANES), np.int32(not is_some)
-        for row in range(first, last, LANES):
-            sizes = measure(items, offsets, row, left)
-            hits = test(read_tile(items, offsets, row, sizes, wanted), wanted)
-            found = lower(earliest(choose(hits, steps(), LANES)), sizes)
-            found = found if is_position else choose(less(found, sizes), yes, no)
-            write(items_at(out, result), row, LANES, found)
-
-    return find
+def _first_of_pieces(found: np.ndarray, pieces: Pieces, offsets: np.ndarray) -> np.ndarray:
+    places, ends = pieces.runs.starts + found, pieces.spread(offsets[pieces.rows + 1])
+    places = np.where(places < pieces.runs.stops, places, ends)
+    return np.minimum.reduceat(places, pieces.firsts) - offsets[pieces.rows]
 
 
-def _searched(
-    data: np.ndarray, offsets: np.ndarray, value: Any, differs: bool, answer: str
-) -> tuple[np.ndarray, Pieces | None, np.ndarray]:
-    """The answers for the rows, the pieces of the long ones, and the answers for those."""
-    keys = as_numbers(data)
-    variant, dtype = (keys.dtype, differs, answer), INT64 if answer == "at" else BOOL
-    kernel, rest = _search(*variant), (len(keys), np.array(value, keys.dtype))
-    out = for_each_row(kernel, partial(_search_tiles, *variant), dtype, keys, offsets, *rest)
-    pieces = long_rows(keys, offsets)
-    return out, pieces, pieces.runs.results(kernel, dtype, keys, *rest) if pieces else out[:0]
+def find(call: Call, seeks_true: bool) -> Launcher:
+    """True is sought as any byte that differs from 0."""
+    run, zero = _searcher(call, seeks_true, "at", _first_of_pieces), np.zeros((), BOOL)
+
+    def launch(data: np.ndarray, offsets: np.ndarray, value: np.ndarray) -> Any:
+        if not len(data):
+            return NotImplemented
+        return run(data, offsets, call.as_numbers(zero if seeks_true else value))
+
+    return launch
 
 
-def any_or_all(op: str, data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Of scalars. A row is read only until it is settled."""
-    out, pieces, found = _searched(data, offsets, 0, op == "any", "some" if op == "any" else "none")
-    if pieces:
-        out[pieces.rows] = UFUNCS[op].reduceat(found, pieces.firsts)
-    return out
+def _join_extremes(
+    op: str, out: np.ndarray, table: np.ndarray, offsets: np.ndarray, pieces: Pieces,
+    found: np.ndarray, ids: np.ndarray | None,
+) -> None:  # fmt: skip
+    """`found` are the positions of the extremes within the pieces."""
+    found += pieces.runs.starts.reshape(-1, *[1] * (table.ndim - 1))
+    best = np.take_along_axis(table, found if ids is None else ids[found], 0)
+    for row, own in pieces.each_row():
+        winners = getattr(np, op)(best[own], 0, keepdims=True)
+        out[row] = np.take_along_axis(found[own], winners, 0)[0] - offsets[row]
 
 
-def find(data: np.ndarray, offsets: np.ndarray, value: np.ndarray) -> Any:
-    if not data.size:
-        return NotImplemented
-    is_true = data.dtype == BOOL and bool(value)  # any byte but 0
-    out, pieces, found = _searched(data, offsets, 0 if is_true else value, is_true, "at")
-    if pieces:
-        places, ends = pieces.runs.starts + found, pieces.spread(offsets[pieces.rows + 1])
-        places = np.where(places < pieces.runs.stops, places, ends)
-        out[pieces.rows] = np.minimum.reduceat(places, pieces.firsts) - offsets[pieces.rows]
-    return out
+def _wide_kernel(call: Call, op: str) -> Compiled:
+    block = block_of(call.width, 32)
+    return call.kernel("find_first.arg_extreme_items", op[3:], call.number_dtype, block)
 
 
-def bag_argmax(table: np.ndarray, offsets: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    if table.dtype != widened(table.dtype) or not table.size * len(ids):
-        return numpy_backend.bag_argmax(table, offsets, ids)
-    return locate_extremes("argmax", table, offsets, ids)
+def arg_extremes(call: Call, op: str) -> RowFunction:
+    """`op` is argmin or argmax."""
+    width, variant = call.width, (op[3:], call.number_dtype)
+    scalars, scratch = width == 1, 4 * width * (width > 1)
+    kernel = (
+        call.kernel("find_first.arg_extreme_scalars", *variant)
+        if scalars
+        else _wide_kernel(call, op)
+    )
+
+    def finish(out: np.ndarray, keys: np.ndarray, offsets: Any, pieces: Pieces, *rest: Any) -> None:
+        found = pieces.runs.results(kernel, INT64, keys, *rest, scratch=scratch)
+        _join_extremes(op, out, keys, offsets, pieces, found, None)
+
+    tiles = "find_first.arg_extreme_tiles", *variant
+    run = for_each_row(
+        call, kernel, INT64, tile_kernel=tiles, finish_long_rows=finish, scratch=scratch
+    )
+    if scalars:
+        return lambda data, offsets: run(call.as_numbers(data), offsets, len(data))
+    return lambda data, offsets: run(call.as_numbers(data), offsets, None, width)
 
 
-def locate_extremes(
-    op: str, table: np.ndarray, offsets: np.ndarray, ids: np.ndarray | None = None
-) -> np.ndarray:
-    """`op` is argmin or argmax, and there are elements."""
-    table = as_numbers(table)
-    width, items, variant = prod(table.shape[1:]), looked_up(table, offsets), (op[3:], table.dtype)
-    rest: tuple[Any, ...]
-    if width == 1 and ids is None:
-        kernel, rest, scratch = _of_scalars(*variant), (len(table),), 0
-        out = for_each_row(kernel, partial(_of_tiles, *variant), INT64, table, offsets, *rest)
-    else:
-        kernel, rest = _of_items(*variant, block_of(width, 32)), (or_none(ids), width)
-        scratch = 4 * width
-        out = Runs.of_rows(items, offsets).results(kernel, INT64, table, *rest, scratch=scratch)
-    if pieces := long_rows(items, offsets):
-        found = pieces.runs.results(kernel, INT64, table, *rest, scratch=scratch)
-        found += pieces.runs.starts.reshape(-1, *[1] * (table.ndim - 1))
-        best = np.take_along_axis(table, found if ids is None else ids[found], 0)
-        for row, own in pieces.each_row():
-            winners = getattr(np, op)(best[own], 0, keepdims=True)
-            out[row] = np.take_along_axis(found[own], winners, 0)[0] - offsets[row]
-    return out
+def bag_argmax(call: Call) -> Launcher | None:
+    if call.dtype != widened(call.dtype):  # converting the whole table would cost too much
+        return None
+    kernel, scratch = _wide_kernel(call, "argmax"), 4 * call.width
 
+    def launch(table: np.ndarray, offsets: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        if not len(table) or not len(ids):
+            return numpy_backend.bag_argmax(table, offsets, ids)
+        table, items = call.as_numbers(table), looked_up(table, offsets)
+        arguments = kernel, INT64, table, ids, call.width
+        out = Runs.of_rows(items, offsets).results(*arguments, scratch=scratch)
+        if pieces := long_rows(items, offsets):
+            found = pieces.runs.results(*arguments, scratch=scratch)
+            _join_extremes("argmax", out, table, offsets, pieces, found, ids)
+        return out
 
-@Kernel
-def _of_scalars(op: str, dtype: DType) -> Compiled:
-    fold_run, identity = RUNS[op], identity_of(op, dtype)
-
-    def locate(
-        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
-        total: int,
-    ) -> None:  # fmt: skip
-        items = items_at(data, dtype)
-        for row in range(first, last):
-            start, stop = run_at(starts, stops, longest, row)
-            best = fold_run(items, start, stop, identity)
-            items_at(out, INT64)[row] = _first_extreme(items, start, stop, total, best)
-
-    return locate
-
-
-@Kernel
-def _of_tiles(op: str, dtype: DType) -> Compiled:
-    down, earliest, identity = DOWN[op], DOWN["min"], identity_of(op, dtype)
-
-    def locate(
-        out: int, data: int, offsets: int, left: int, first: int, last: int, total: int
-    ) -> None:
-        items = items_at(data, dtype)
-        for row in range(first, last, LANES):
-            tile = read_tile(items, offsets, row, measure(items, offsets, row, left), identity)
-            places = choose(_equal_or_nan(tile, down(tile)), steps(), LANES)
-            write(items_at(out, INT64), row, LANES, earliest(places))
-
-    return locate
-
-
-@Kernel
-def _of_items(op: str, dtype: DType, block: int) -> Compiled:
-    identity, beats, int32 = identity_of(op, dtype), less if op == "min" else greater, np.int32
-    size, places, n = dtype.itemsize, np.dtype(int32), lanes_for(block)
-
-    def locate(
-        out: int, table: int, starts: int, stops: int, longest: int, first: int, last: int,
-        ids: int, width: int, scratch: int,
-    ) -> None:  # fmt: skip
-        items, end = items_at(table, dtype), load(stops, last - 1)
-        keys, item = items_at(ids, INT64), width * size
-        bests, founds = items_at(scratch, dtype), items_at(scratch + 16 * width, places)
-        worst, zeros = repeated(identity, n), repeated(int32(0), n)
-        for row in range(first, last):
-            start, stop = run_at(starts, stops, longest, row)
-            for low in range(start, max(stop, start + 1), CHUNK):
-                coming = table + (low + CHUNK) * item
-                for slot in range(0, width, block):
-                    k, best, found = min(slot, width - block), worst, zeros
-                    if low > start:
-                        best = read(bests, slot, block, best)
-                        found = read(founds, slot, block, found)
-                    for t in range(low, min(low + CHUNK, stop)):
-                        if ids:
-                            fetch(table + k * size, block * size, keys, t, end, item)
-                        else:
-                            coming = fetch_in_turn(coming, block * size)
-                        x = read(items, (keys[t] if ids else t) * width + k, block, worst)
-                        ahead = either(beats(x, best), unequal(x, x))
-                        ahead = choose(equal(best, best), ahead, False)
-                        best = choose(ahead, x, best)
-                        found = choose(ahead, repeated(int32(t - start), n), found)
-                    if low + CHUNK < stop:
-                        write(bests, slot, block, best)
-                        write(founds, slot, block, found)
-                    else:
-                        write(items_at(out, INT64), row * width + k, block, found)
-
-    return locate
+    return launch

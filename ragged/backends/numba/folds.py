@@ -1,229 +1,84 @@
-"""Sums, products, minima and maxima of rows, in Numba."""
+"""Launching folds of rows: sums, products, minima and maxima, means and variances."""
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
-from ...basics.dtypes import BOOL, FLOAT64, DType, widened
-from ..numpy.reduce import UFUNCS, Steps
-from .columns import CHUNK, block_of, fetch_in_turn, lanes_for
-from .compiling import Compiled, Kernel, in_any_order, inlined
-from .schedule import Runs, long_rows, run_at
-from .simd import arithmetic
-from .simd.memory import items_at, prefetch_ahead, prefetch_beyond
-from .simd.tiles import DOWN, for_each_row, measure, read_tile
-from .simd.vectors import LANES, address, converted, lanes, read, repeated, write
+from ...basics.dtypes import (
+    FLOAT64,
+    DType,
+)
+from ..numpy.reduce import UFUNCS
+from .call import Call, Compiled
+from .columns import block_of
+from .schedule import (
+    Pieces,
+    Runs,
+    for_each_row,
+)
+
+TILED_FOLDS = ("sum", "min", "max")  # those that have a kernel for eight short rows at once
+
+RowFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Takes data that has at least one item, and its offsets."""
 
 
-@in_any_order
-def _add(total: Any, x: Any) -> Any:
-    return type(total)(total + type(total)(x))
-
-
-@inlined
-def _multiply(total: Any, x: Any) -> Any:
-    return type(total)(total * type(total)(x))
-
-
-@inlined
-def _lesser(total: Any, x: Any) -> Any:
-    return x if (x < total) | (x != x) else total
-
-
-@inlined
-def _greater(total: Any, x: Any) -> Any:
-    return x if (x > total) | (x != x) else total
-
-
-@inlined
-def _any(total: Any, x: Any) -> Any:
-    return type(total)(total | (x != 0))
-
-
-@inlined
-def _all(total: Any, x: Any) -> Any:
-    return type(total)(total & (x != 0))
-
-
-@inlined
-def _valid(total: Any, x: Any) -> Any:
-    return x if x == x else total
-
-
-@inlined
-def _first_valid(total: Any, x: Any) -> Any:
-    return total if total == total else x
-
-
-STEPS = {
-    "sum": _add, "prod": _multiply, "min": _lesser, "max": _greater, "any": _any, "all": _all,
-    "valid": _valid, "first_valid": _first_valid,
-}  # fmt: skip
-
-
-def _run_folder(name: str, combine: Any, across_lanes: Any) -> Any:
-    def fold_run(items: Any, start: int, stop: int, identity: Any) -> Any:
-        """The fold of ``items[start:stop]``, in the type of `identity`."""
-        step = lanes(identity)
-        if stop - start <= step:
-            return across_lanes(read(items, start, stop - start, identity))
-        folded, at = read(items, start, 0, identity), start
-        while True:
-            prefetch_beyond(address(items, at))
-            if stop - at <= 2 * step:
-                break
-            first, second = read(items, at, step, identity), read(items, at + step, step, identity)
-            folded = combine(folded, combine(first, second))
-            at += 2 * step
-        first = read(items, at, stop - at, identity)
-        second = read(items, at + step, max(stop - at - step, 0), identity)
-        return across_lanes(combine(folded, combine(first, second)))
-
-    fold_run.__qualname__ += name  # the symbols of cached code must differ
-    return inlined(fold_run)
-
-
-def _in_order(name: str) -> Any:
-    combine = STEPS[name]
-
-    def fold_run(items: Any, start: int, stop: int, total: Any) -> Any:
-        for t in range(start, stop):
-            total = combine(total, items[t])
-        return total
-
-    fold_run.__qualname__ += f"_{name}"
-    return inlined(fold_run)
-
-
-sum_run = _run_folder("_sum", arithmetic.add, arithmetic.total)
-max_run = _run_folder("_max", arithmetic.maximum, arithmetic.greatest)
-min_run = _run_folder("_min", arithmetic.minimum, arithmetic.least)
-# A lane's own product may overflow where the row's does not.
-RUNS = {name: _in_order(name) for name in ("prod", "valid", "first_valid")}
-RUNS |= {"sum": sum_run, "min": min_run, "max": max_run}
-
-
-@Kernel
-def _fold_scalars(op: str, source: DType, result: DType) -> Compiled:
-    fold_run, identity = RUNS[op], identity_of(op, result)
-
-    def fold_each(
-        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int
-    ) -> None:
-        for row in range(first, last):
-            start, stop = run_at(starts, stops, longest, row)
-            items_at(out, result)[row] = fold_run(items_at(data, source), start, stop, identity)
-
-    return fold_each
-
-
-@Kernel
-def _fold_tiles(op: str, source: DType, result: DType) -> Compiled:
-    down, identity, neutral = DOWN[op], identity_of(op, result), identity_of(op, source)
-
-    def fold_each(out: int, data: int, offsets: int, left: int, first: int, last: int) -> None:
-        items = items_at(data, source)
-        for row in range(first, last, LANES):
-            tile = read_tile(items, offsets, row, measure(items, offsets, row, left), neutral)
-            write(items_at(out, result), row, LANES, down(converted(tile, identity)))
-
-    return fold_each
-
-
-@Kernel
-def _fold_items(op: str, source: DType, result: DType) -> Compiled:
-    combine, identity, size = STEPS[op], identity_of(op, result), source.itemsize
-    working = identity.dtype
-
-    def fold_each(
-        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
-        width: int, scratch: int,
-    ) -> None:  # fmt: skip
-        totals = items_at(scratch, working)
-        for row in range(first, last):
-            start, stop = run_at(starts, stops, longest, row)
-            for k in range(width):
-                totals[k] = identity
-            for t in range(start, stop):
-                at = data + t * width * size
-                prefetch_ahead(at, width * size)
-                for k in range(width):
-                    totals[k] = combine(totals[k], items_at(at, source)[k])
-            for k in range(width):
-                items_at(out, result)[row * width + k] = totals[k]
-
-    return fold_each
-
-
-@Kernel
-def _extremes_of_items(op: str, dtype: DType, block: int) -> Compiled:
-    """The result so far is kept in its place: columns that overlap are none the worse for it."""
-    combine, identity, n = arithmetic.COMBINE[op], identity_of(op, dtype), lanes_for(block)
-    size = dtype.itemsize
-
-    def fold_each(
-        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
-        width: int, scratch: int,
-    ) -> None:  # fmt: skip
-        to, items, worst = items_at(out, dtype), items_at(data, dtype), repeated(identity, n)
-        for row in range(first, last):
-            start, stop = run_at(starts, stops, longest, row)
-            for low in range(start, max(stop, start + 1), CHUNK):
-                coming = data + (low + CHUNK) * width * size
-                for slot in range(0, width, block):
-                    k = min(slot, width - block)
-                    best = read(to, row * width + k, block, worst) if low > start else worst
-                    for t in range(low, min(low + CHUNK, stop)):
-                        coming = fetch_in_turn(coming, block * size)
-                        best = combine(best, read(items, t * width + k, block, worst))
-                    write(to, row * width + k, block, best)
-
-    return fold_each
-
-
-def as_numbers(data: np.ndarray) -> np.ndarray:
-    """In the same order, and in a dtype that Numba has."""
-    if data.dtype == BOOL:
-        return data.view(np.uint8)
-    return data.astype(widened(data.dtype), copy=False)
-
-
-def identity_of(op: str, dtype: DType) -> Any:
-    """Its type is the accumulator's: float64 for sums, which beats summing float32 pairwise."""
-    if op in ("sum", "prod"):
-        return (FLOAT64 if op == "sum" and dtype.kind == "f" else dtype).type(op == "prod")
-    if dtype.kind == "b":
-        return np.uint8(op in ("min", "all"))
-    if dtype.kind == "f":
-        return dtype.type({"min": np.inf, "max": -np.inf}.get(op, np.nan))
-    return dtype.type(np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min)
-
-
-def _kernel(op: str, data: np.ndarray, dtype: DType) -> tuple[Compiled, tuple[int, ...]]:
-    """With its last argument, which is also how much scratch it needs."""
-    width = data.size // len(data)
-    if width == 1:
-        return _fold_scalars(op, data.dtype, dtype), ()
+def _fold_kernel(call: Call, op: str, dtype: DType) -> tuple[Compiled, tuple[int, ...]]:
+    """The kernel, and its last argument if it has one, which is also its need of scratch."""
+    if call.width == 1:
+        return call.kernel("folds.fold_scalars", op, call.dtype, dtype), ()
     if op in ("min", "max") and dtype.kind != "b":
-        return _extremes_of_items(op, dtype, block_of(width, 32)), (width,)
-    return _fold_items(op, data.dtype, dtype), (width,)
+        block = block_of(call.width, 32)
+        return call.kernel("folds.extremes_of_items", op, dtype, block), (call.width,)
+    return call.kernel("folds.fold_items", op, call.dtype, dtype), (call.width,)
 
 
-def fold_runs(op: str, data: np.ndarray, runs: Runs, dtype: DType) -> np.ndarray:
-    kernel, width = _kernel(op, data, dtype)
-    return runs.results(kernel, dtype, data, *width, scratch=sum(width))
+def fold_runs(call: Call, op: str, dtype: DType) -> Callable[[np.ndarray, Runs], np.ndarray]:
+    kernel, width = _fold_kernel(call, op, dtype)
+    return lambda data, runs: runs.results(kernel, dtype, data, *width, scratch=sum(width))
 
 
-def fold(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
-    if not data.size:
-        return Steps().fold(op, data, offsets, dtype)
-    kernel, width = _kernel(op, data, dtype)
-    of_tiles = partial(_fold_tiles, op, data.dtype, dtype) if op in DOWN else None
-    out = for_each_row(kernel, of_tiles, dtype, data, offsets, *width, scratch=sum(width))
-    if pieces := long_rows(data, offsets):
-        folded = fold_runs(op, data, pieces.runs, dtype)
-        out[pieces.rows] = UFUNCS[op].reduceat(folded, pieces.firsts)
-    return out
+def fold_rows(call: Call, op: str, dtype: DType) -> RowFunction:
+    """For items that are not half floats."""
+    (kernel, width), of_pieces = _fold_kernel(call, op, dtype), fold_runs(call, op, dtype)
+
+    def finish(out: np.ndarray, data: np.ndarray, _: object, pieces: Pieces, *__: object) -> None:
+        out[pieces.rows] = UFUNCS[op].reduceat(of_pieces(data, pieces.runs), pieces.firsts)
+
+    tiles = ("folds.fold_tiles", op, call.dtype, dtype) if op in TILED_FOLDS else None
+    run = for_each_row(
+        call, kernel, dtype, tile_kernel=tiles, finish_long_rows=finish, scratch=sum(width)
+    )
+    return (lambda data, offsets: run(data, offsets, *width)) if width else run
+
+
+def moments(call: Call, op: str, dtype: DType) -> Callable[..., np.ndarray]:
+    """``run(data, offsets, ddof)`` for mean, var or std. Kernels work in float64."""
+    width, variant = call.width, (op != "mean", call.dtype, dtype)
+    kernel = call.kernel("moments.of_scalars" if width == 1 else "moments.of_items", *variant)
+    scratch, column = 2 * width * (width > 1), (-1, *[1] * len(call.item_shape))
+
+    def finish(
+        out: np.ndarray, data: np.ndarray, _: object, pieces: Pieces, ddof: np.ndarray, *__: object
+    ) -> None:
+        runs = pieces.runs
+        pairs = np.empty((len(runs.stops), *call.item_shape, 2))
+        runs.results(kernel, dtype, data, np.zeros(1), False, pairs, width, scratch=scratch)
+        means, variances = pairs[..., 0], pairs[..., 1]
+        sizes = (runs.stops - runs.starts).reshape(column)
+        lengths = np.add.reduceat(sizes, pieces.firsts)
+        result = np.add.reduceat(sizes * means, pieces.firsts) / lengths
+        if op != "mean":
+            squares = sizes * (variances + np.square(means - pieces.spread(result)))
+            result = np.add.reduceat(squares, pieces.firsts) / np.maximum(lengths - ddof, 0)
+        out[pieces.rows] = np.sqrt(result) if op == "std" else result
+
+    tiles = "moments.of_tiles", *variant
+    run = for_each_row(
+        call, kernel, dtype, tile_kernel=tiles, finish_long_rows=finish, scratch=scratch
+    )
+    return lambda data, offsets, ddof: run(
+        data, offsets, np.array(ddof, FLOAT64), op == "std", None, width
+    )

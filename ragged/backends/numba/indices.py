@@ -1,175 +1,103 @@
-"""Finding indices, and reading the items at them."""
+"""Launching the primitives that copy by index, search sorted values and check indices."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ...basics.dtypes import INT64, DType, widened
-from ...basics.layouts import item_bytes
-from .. import numpy as numpy_backend
-from .. import threads
-from ..host_memory import empty, empty_items
-from .compiling import Compiled, Kernel
-from .runs import copy_item
-from .schedule import CACHED_BYTES, write_shares
-from .simd.arithmetic import bits, less
-from .simd.memory import count_bits, items_at, lane_of, load, prefetch_ahead, store
-from .simd.vectors import LANES, address, read
-
-_NEAR = 384  # values from one answer to the next, within which reading them all is quicker
-_STRETCH = 256  # values between prefetches
-_SEARCH_COST = 64  # a search takes about as long as this many bytes
-
-
-def gather(data: np.ndarray, indices: np.ndarray, distinct: bool) -> np.ndarray:
-    out, item = empty_items(len(indices), data), item_bytes(data)
-    if out.nbytes:
-        copy = _gather(lane_of(item))
-        parts = threads.slices(len(indices), out.nbytes + indices.nbytes)
-        threads.run_kernel(lambda p: copy(out, data, indices, item, p.start, p.stop), parts)
-    return out
+from ...basics.dtypes import (
+    INT64,
+    widened,
+)
+from ..binding import Launcher
+from ..host_memory import empty
+from .call import Call
+from .kernels.constants import (
+    SEARCH_COST,
+)
+from .schedule import (
+    split_range,
+    write_shares,
+)
 
 
-@Kernel
-def _gather(lane: int) -> Compiled:
-    def copy(out: int, data: int, indices: int, item: int, first: int, last: int) -> None:
-        item = lane or item
-        for i in range(first, last):
-            copy_item(out + i * item, data + load(indices, i) * item, item, lane)
+def gather(call: Call) -> Launcher | None:
+    if not call.large:  # NumPy's take is one call too
+        return None
+    copy, item = call.kernel("indices.gather", call.word_bytes), call.item_bytes
 
-    return copy
+    def launch(data: np.ndarray, indices: np.ndarray, distinct: bool) -> np.ndarray:
+        out = empty((len(indices), *call.item_shape), data.dtype)
+        split_range(copy, (out, data, indices, item), len(indices), out.nbytes + indices.nbytes)
+        return out
+
+    return launch
 
 
-def scatter(values: np.ndarray, indices: np.ndarray, count: int) -> np.ndarray:
-    out, item = empty_items(count, values), item_bytes(values)
-    if out.nbytes:
-        copy, raw = _scatter(lane_of(item)), out.reshape(-1).view(np.uint8)
-        threads.run_kernel(lambda p: raw[p].fill(0), threads.slices(out.nbytes, out.nbytes))
-        parts = threads.slices(len(indices), values.nbytes + indices.nbytes)
-        threads.run_kernel(
-            lambda p: copy(out, values, indices, item, count, p.start, p.stop), parts
+def scatter(call: Call) -> Launcher:
+    copy, item = call.kernel("indices.scatter", call.word_bytes), call.item_bytes
+
+    def launch(values: np.ndarray, indices: np.ndarray, count: int) -> np.ndarray:
+        out = call.empty((count, *call.item_shape), values.dtype)
+        raw = out.reshape(-1).view(np.uint8)
+        split_range(lambda first, last: raw[first:last].fill(0), (), out.nbytes, out.nbytes)
+        arguments = out, values, indices, item, count
+        split_range(copy, arguments, len(indices), values.nbytes + indices.nbytes)
+        return out
+
+    return launch
+
+
+def searchsorted(call: Call) -> Launcher | None:
+    if not call.large:
+        return None
+    search = call.kernel("indices.searchsorted")
+
+    def launch(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        out = empty(keys.shape, INT64)
+        split_range(search, (out, values, len(values), keys), len(keys), SEARCH_COST * len(keys))
+        return out
+
+    return launch
+
+
+def search_rows(call: Call, right: bool) -> Launcher:
+    dtype = widened(call.dtype)
+    search = call.kernel("indices.search_rows", dtype, right)
+
+    def launch(
+        data: np.ndarray, offsets: np.ndarray, keys: np.ndarray, rows: np.ndarray, _: bool
+    ) -> np.ndarray:
+        out = call.empty(keys.shape, INT64)
+        arguments = (
+            out,
+            data.astype(dtype, copy=False),
+            offsets,
+            keys.astype(dtype, copy=False),
+            rows,
         )
-    return out
+        write_shares(
+            search, arguments, rows.item, len(rows) - 1, SEARCH_COST, SEARCH_COST * len(keys)
+        )
+        return out
+
+    return launch
 
 
-@Kernel
-def _scatter(lane: int) -> Compiled:
-    def copy(
-        out: int, values: int, indices: int, item: int, count: int, first: int, last: int
-    ) -> None:
-        item = lane or item
-        for i in range(first, last):
-            if 0 <= load(indices, i) < count:
-                copy_item(out + load(indices, i) * item, values + i * item, item, lane)
+def _extremes(call: Call, must_be_in_order: bool) -> Launcher:
+    kernel = call.kernel("indices.extremes", call.dtype, must_be_in_order)
 
-    return copy
+    def launch(values: np.ndarray) -> tuple[int, int]:
+        found = split_range(kernel, (values,), len(values), values.nbytes // 2)
+        if len(found) == 1:
+            return found[0]
+        return min(least for least, _ in found), max(greatest for _, greatest in found)
 
-
-def searchsorted(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    out, search = empty(keys.shape, INT64), _search()
-    parts = threads.slices(len(keys), _SEARCH_COST * len(keys))
-    threads.run_kernel(lambda p: search(out, values, len(values), keys, p.start, p.stop), parts)
-    return out
+    return launch
 
 
-@Kernel
-def _search() -> Compiled:
-    """Keys are mostly in order, so each search sets out from the last, in growing steps."""
-
-    def search(out: int, values: int, count: int, keys: int, first: int, last: int) -> None:
-        low, before = 0, load(keys, first) if first < last else 0
-        for i in range(first, last):
-            key, left = load(keys, i), LANES
-            low, before = low if key >= before else 0, key
-            start = low
-            while low + left <= count and load(values, low + left - 1) < key:
-                low, left = low + left, 2 * left
-            left = min(left, count - low)
-            while left > LANES:
-                half = left >> 1
-                low, left = low + (left - half) * (load(values, low + half) < key), half
-            low += count_bits(bits(less(read(items_at(values, INT64), low, left, key), key)))
-            store(out, i, low)
-            prefetch_ahead(values + 8 * start, 8 * (low - start) * (low - start < _NEAR))
-
-    return search
+def extremes(call: Call) -> Launcher | None:
+    return _extremes(call, False) if call.large else None
 
 
-def search_rows(
-    data: np.ndarray, offsets: np.ndarray, keys: np.ndarray, rows: np.ndarray, right: bool
-) -> np.ndarray:
-    out, search = empty(keys.shape, INT64), _search_rows(widened(data.dtype), right)
-    data, keys = (x.astype(widened(x.dtype), copy=False) for x in (data, keys))
-    write_shares(
-        search,
-        (out, data, offsets, keys, rows),
-        rows.item,
-        len(rows) - 1,
-        _SEARCH_COST,
-        _SEARCH_COST * len(keys),
-    )
-    return out
-
-
-@Kernel
-def _search_rows(dtype: DType, right: bool) -> Compiled:
-    def search(
-        out: int, data: int, offsets: int, keys: int, rows: int,
-        first: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        for row in range(first, last):
-            items = items_at(data + load(offsets, row) * size, dtype)
-            length = load(offsets, row + 1) - load(offsets, row)
-            for i in range(
-                max(load(rows, row), begin // _SEARCH_COST),
-                min(load(rows, row + 1), end // _SEARCH_COST),
-            ):
-                key, low, left = items_at(keys, dtype)[i], 0, length
-                while left:  # with no branch on a value
-                    half = left >> 1
-                    x, nan = items[low + half], key != key
-                    before = (x <= key) | nan if right else (x < key) | (nan & (x == x))
-                    low, left = low + before * (left - half), half
-                store(out, i, low)
-
-    size = dtype.itemsize
-    return search
-
-
-def _surveyed(values: np.ndarray, ordered: bool) -> tuple[int, int]:
-    survey, found = _survey(values.dtype, ordered), []
-    threads.run_kernel(
-        lambda part: found.append(survey(values, part.start, part.stop)),
-        threads.slices(len(values), values.nbytes // 2),
-    )
-    return min(least for least, _ in found), max(greatest for _, greatest in found)
-
-
-def extremes(values: np.ndarray) -> tuple[int, int]:
-    if values.nbytes <= CACHED_BYTES:  # too few to repay a kernel
-        return numpy_backend.extremes(values)
-    return _surveyed(values, False)
-
-
-def ends_in_order(ids: np.ndarray) -> tuple[int, int]:
-    return _surveyed(ids, True)
-
-
-@Kernel
-def _survey(dtype: DType, ordered: bool) -> Compiled:
-    """The extremes. If the values should be `ordered` and are not, the least is -1."""
-    size = dtype.itemsize
-
-    def survey(values: int, first: int, last: int) -> tuple[int, int]:
-        items, falls = items_at(values, dtype), False
-        least, greatest = items[first], items[last - 1]
-        for low in range(max(first, 1) if ordered else first, last, _STRETCH):
-            prefetch_ahead(address(items, low), _STRETCH * size)
-            for i in range(low, min(low + _STRETCH, last)):
-                if ordered:
-                    falls |= items[i] < items[i - 1]
-                else:
-                    least, greatest = min(least, items[i]), max(greatest, items[i])
-        return -1 if falls else least, greatest
-
-    return survey
+def ends_in_order(call: Call) -> Launcher:
+    return _extremes(call, True)

@@ -1,4 +1,4 @@
-"""The copies that put rows back to back, in Numba."""
+"""Launching the copies that put rows back to back."""
 
 from __future__ import annotations
 
@@ -6,136 +6,44 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...basics.layouts import Grid, Packed, Spans
-from ..host_memory import empty_items
-from ..numpy.packing import merged
-from .compiling import Compiled, Kernel
-from .runs import STREAM_FROM, copy_run, fill_exactly, flip_run, stride_items, stride_lanes
-from .schedule import write_shares
-from .simd.memory import LINE, VECTOR, keep_rolled, lane_of, load, prefetch, repeat_lane
+from ...basics.layouts import (
+    Packed,
+)
+from ..binding import Launcher
+from .call import Call, Compiled
+from .schedule import (
+    write_shares,
+)
 
 
-def _pack(
-    data: np.ndarray, rows: Packed[np.ndarray], kernel: Callable[[int], Compiled], *rest: object
-) -> np.ndarray:
-    """`kernel` gives the variant for an item's size."""
-    out, offsets = empty_items(rows.total, data), rows.offsets
-    if size := out.nbytes:
-        item = size // rows.total
+def _packer(call: Call, write: Compiled) -> Callable[..., np.ndarray]:
+    """``pack(data, rows, *rest)``, where `rest` are the kernel's own arguments."""
+    item, shape, allocate = call.item_bytes, call.item_shape, call.empty
+
+    def pack(data: np.ndarray, rows: Packed[np.ndarray], *rest: object) -> np.ndarray:
+        out, offsets = allocate((rows.total, *shape), data.dtype), rows.offsets
         arguments = (out, offsets, data, data.nbytes, item, *rest)
-        write_shares(kernel(item), arguments, offsets.item, len(offsets) - 1, item, size)
-    return out
+        write_shares(write, arguments, offsets.item, len(offsets) - 1, item, out.nbytes)
+        return out
+
+    return pack
 
 
-def copy_spans(data: np.ndarray, spans: Spans[np.ndarray], rows: Packed[np.ndarray]) -> np.ndarray:
-    if spans.stride == 1:
-        return _pack(data, rows, lambda _: _copy_spans(), spans.starts)
-    return _pack(data, rows, lambda n: _strided(lane_of(n), False), spans.stride, spans.starts, 0)
+def copy_spans(call: Call, contiguous: bool) -> Launcher:
+    if contiguous:
+        pack = _packer(call, call.kernel("packing.copy_spans"))
+        return lambda data, spans, rows: pack(data, rows, spans.starts)
+    pack = _packer(call, call.kernel("packing.strided", call.word_bytes, False))
+    return lambda data, spans, rows: pack(data, rows, spans.stride, spans.starts, 0)
 
 
-def unpad(padded: np.ndarray, grid: Grid, rows: Packed[np.ndarray]) -> np.ndarray:
-    data = merged(padded)
-    if not grid.time_major:
-        return _pack(data, rows, lambda _: _unpad(), grid.width, grid.at_end)
-    slots = grid.stride, grid.width, grid.at_end
-    return _pack(data, rows, lambda n: _strided(lane_of(n), True), *slots)
+def unpad(call: Call, time_major: bool) -> Launcher:
+    if not time_major:
+        pack = _packer(call, call.kernel("packing.unpad"))
+        return lambda padded, grid, rows: pack(padded, rows, grid.width, grid.at_end)
+    pack = _packer(call, call.kernel("packing.strided", call.word_bytes, True))
+    return lambda padded, grid, rows: pack(padded, rows, grid.stride, grid.width, grid.at_end)
 
 
-def spread(values: np.ndarray, rows: Packed[np.ndarray]) -> np.ndarray:
-    return _pack(values, rows, lambda n: _spread(lane_of(n)))
-
-
-@Kernel
-def _copy_spans() -> Compiled:
-    def write(
-        out: int, offsets: int, data: int, size: int, item: int, starts: int,
-        first: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        # The rows may be scattered, so the CPU cannot guess what comes next.
-        lines = min((end - begin) // (LINE * (last - first)) + 1, 8)
-        ahead, begin, end = 32 // lines, out + begin, out + end
-        for row in range(first, last):
-            start, stop = load(offsets, row) * item, load(offsets, row + 1) * item
-            coming = data + load(starts, min(row + ahead, last - 1)) * item
-            for line in range(lines):
-                prefetch(coming + LINE * line)
-                keep_rolled(line)
-            prefetch(coming + VECTOR - 1)  # even a tiny row is read as a whole vector
-            source = data + max(load(starts, row), 0) * item
-            copy_run(out + start, source, stop - start, begin, end, data + size)
-
-    return write
-
-
-@Kernel
-def _unpad() -> Compiled:
-    def write(
-        out: int, offsets: int, data: int, size: int, item: int, width: int, at_end: int,
-        first: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        slot, begin, end = width * item, out + begin, out + end
-        ahead = (1024 // slot + 2) * slot  # the padding hides the next row from the CPU
-        for row in range(first, last):
-            start, stop = load(offsets, row) * item, load(offsets, row + 1) * item
-            source = data + row * slot + at_end * (slot - stop + start)
-            prefetch(source + ahead)
-            prefetch(source + ahead + LINE)
-            copy_run(out + start, source, stop - start, begin, end, data + size)
-
-    return write
-
-
-@Kernel
-def _strided(lane: int, time_major: bool) -> Compiled:
-    """`where` is each row's start or, for a time-major grid, its width."""
-    exactly = stride_lanes if lane else stride_items
-
-    def write(
-        out: int, offsets: int, data: int, size: int, item: int, stride: int, where: int,
-        at_end: int, first: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        item, begin, end = lane or item, out + begin, out + end
-        for row in range(first, last):
-            start, length = load(offsets, row), load(offsets, row + 1) - load(offsets, row)
-            at = row + at_end * (where - length) * stride if time_major else load(where, row)
-            to, source, run = out + start * item, data + at * item, length * item
-            inside = (source + item - run - VECTOR >= data) & (source < data + size)
-            if lane and (stride == -1) & inside & (to >= begin) & (to + run + VECTOR <= end):
-                flip_run(to, source + item, run, lane)
-            else:
-                exactly(to, source, run, stride, item, begin, end)
-
-    return write
-
-
-@Kernel
-def _spread(lane: int) -> Compiled:
-    exactly = stride_lanes if lane else stride_items
-
-    def write(
-        out: int, offsets: int, values: int, size: int, item: int,
-        first: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        item, begin, end = lane or item, out + begin, out + end
-        for row in range(first, last):
-            to, stop = out + load(offsets, row) * item, out + load(offsets, row + 1) * item
-            source, to = values + row * item, max(to, begin)
-            if lane and (stop - to < STREAM_FROM) & (max(to, stop) + VECTOR <= end):
-                while stop - to > 8 * VECTOR:
-                    for k in range(4):
-                        repeat_lane(to + k * VECTOR, source, lane)
-                    to = to + 4 * VECTOR & -VECTOR  # so that no later store straddles two lines
-                    keep_rolled(to)
-                while True:
-                    repeat_lane(to, source, lane)
-                    to += VECTOR
-                    keep_rolled(to)
-                    if to >= stop:
-                        break
-            elif lane and min(stop, end) - to >= 2 * LINE:  # its first lines are the pattern
-                exactly(to, source, 2 * LINE, 0, item, begin, end)
-                fill_exactly(to, stop - to, to, 0, to + 2 * LINE, end)
-            else:
-                exactly(to, source, stop - to, 0, item, begin, end)
-
-    return write
+def spread(call: Call) -> Launcher:
+    return _packer(call, call.kernel("packing.spread", call.word_bytes))

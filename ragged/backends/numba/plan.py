@@ -1,129 +1,87 @@
-"""Working out the rows of a result, in Numba.
+"""Launching the primitives that work out the rows of a result.
 
-Each thread measures and totals its rows, writing their lengths where their offsets will go, and
-then scans them.
+One kernel measures the new rows, and writes their lengths where their offsets will go. A second
+kernel turns those lengths into offsets.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from ...basics.dtypes import INT64
-from ...basics.layouts import Plan
+from ...basics.dtypes import (
+    INT64,
+)
+from ...basics.layouts import (
+    Plan,
+)
 from .. import threads
-from ..host_memory import empty
-from .compiling import Compiled, Kernel
-from .schedule import ROW_COST
-from .simd.memory import load, prefetch, store
+from ..binding import Launcher
+from .call import Call, Compiled
+from .schedule import (
+    ROW_COST,
+)
 
-_GREATEST = 2**63 - 1
 
+def _planner(call: Call, name: str) -> Callable[..., Plan[np.ndarray]]:
+    """``plan(starts, *arguments)``, for as many rows as `starts` has room for."""
+    measure, to_offsets, allocate = call.kernel(name), call.kernel("plan.accumulate"), call.empty
 
-def _plan(measure: Compiled, rows: int, starts: np.ndarray, *arguments: object) -> Plan[np.ndarray]:
-    offsets, accumulate = empty((rows + 1,), INT64), _accumulate()
-    offsets[0] = 0
-    if threads.shares(ROW_COST * rows) == 1:
-        measure(offsets, starts, *arguments, 0, rows)
-        summary = accumulate(offsets, 0, 0, rows) if rows else (0, 0, 0)
+    def plan(starts: np.ndarray, *arguments: object) -> Plan[np.ndarray]:
+        rows = len(starts)
+        offsets = allocate((rows + 1,), INT64)
+        offsets[0] = 0
+        if ROW_COST * rows < threads.SHARED_FROM:
+            measure(offsets, starts, *arguments, 0, rows)
+            summary = to_offsets(offsets, 0, 0, rows) if rows else (0, 0, 0)
+        else:
+            summary = _on_threads(measure, to_offsets, offsets, (starts, *arguments))
         return Plan(offsets, starts, lambda: summary)
-    parts = threads.slices(rows, ROW_COST * rows)
+
+    return plan
+
+
+def _on_threads(
+    measure: Compiled, to_offsets: Compiled, offsets: np.ndarray, arguments: tuple[object, ...]
+) -> tuple[int, int, int]:
+    parts = threads.slices(len(offsets) - 1, ROW_COST * len(offsets))
     totals, summaries = np.zeros(len(parts) + 1, INT64), np.empty((3, len(parts)), INT64)
 
     def measure_part(i: int) -> None:
-        totals[i + 1] = measure(offsets, starts, *arguments, parts[i].start, parts[i].stop)
+        totals[i + 1] = measure(offsets, *arguments, parts[i].start, parts[i].stop)
 
     def scan_part(i: int) -> None:
-        summaries[:, i] = accumulate(offsets, totals.item(i), parts[i].start, parts[i].stop)
+        summaries[:, i] = to_offsets(offsets, totals.item(i), parts[i].start, parts[i].stop)
 
     threads.run(measure_part, range(len(parts)))
     totals.cumsum(out=totals)
     threads.run(scan_part, range(len(parts)))
-    summary = totals.item(-1), int(summaries[1].min()), int(summaries[2].max())
-    return Plan(offsets, starts, lambda: summary)
+    return totals.item(-1), int(summaries[1].min()), int(summaries[2].max())
 
 
-def plan_lengths(lengths: np.ndarray) -> Plan[np.ndarray]:
-    return _plan(_copy_lengths(), len(lengths), lengths)
+def plan_lengths(call: Call) -> Launcher:
+    return _planner(call, "plan.copy_lengths")
 
 
-def plan_rows(offsets: np.ndarray, indices: np.ndarray, holes: bool) -> Plan[np.ndarray]:
-    starts = empty(indices.shape, INT64)
-    return _plan(_measure_rows(), len(indices), starts, offsets, len(offsets) - 1, indices, holes)
+def plan_rows(call: Call) -> Launcher:
+    plan = _planner(call, "plan.measure_rows")
+
+    def launch(offsets: np.ndarray, indices: np.ndarray, holes: bool) -> Plan[np.ndarray]:
+        return plan(call.empty(indices.shape, INT64), offsets, len(offsets) - 1, indices, holes)
+
+    return launch
 
 
-def plan_slices(
-    offsets: np.ndarray, start: np.ndarray | int, stop: np.ndarray | int, step: int
-) -> Plan[np.ndarray]:
-    rows, single = len(offsets) - 1, (isinstance(start, int), isinstance(stop, int))
-    starts = empty((rows,), INT64)
-    return _plan(_measure_slices(), rows, starts, offsets, start, stop, *single, step)
+def plan_slices(call: Call) -> Launcher:
+    plan = _planner(call, "plan.measure_slices")
 
+    def launch(
+        offsets: np.ndarray, start: np.ndarray | int, stop: np.ndarray | int, step: int
+    ) -> Plan[np.ndarray]:
+        starts = call.empty((len(offsets) - 1,), INT64)
+        return plan(
+            starts, offsets, start, stop, isinstance(start, int), isinstance(stop, int), step
+        )
 
-@Kernel
-def _accumulate() -> Compiled:
-    def accumulate(offsets: int, total: int, first: int, last: int) -> tuple[int, int, int]:
-        shortest, longest = _GREATEST, -_GREATEST
-        for row in range(first + 1, last + 1):
-            length = load(offsets, row)
-            total, shortest, longest = total + length, min(shortest, length), max(longest, length)
-            store(offsets, row, total)
-        return total, shortest, longest
-
-    return accumulate
-
-
-@Kernel
-def _copy_lengths() -> Compiled:
-    def measure(out: int, lengths: int, first: int, last: int) -> int:
-        total = 0
-        for row in range(first, last):
-            store(out, row + 1, load(lengths, row))
-            total += load(lengths, row)
-        return total
-
-    return measure
-
-
-@Kernel
-def _measure_rows() -> Compiled:
-    def measure(
-        out: int, starts: int, offsets: int, rows: int, indices: int, holes: int,
-        first: int, last: int,
-    ) -> int:  # fmt: skip
-        total = 0
-        for i in range(first, last):
-            prefetch(offsets + 8 * load(indices, min(i + 32, last - 1)))
-            row, start, length = load(indices, i), 0, 0 if holes else -1
-            row += rows if row < 0 and not holes else 0
-            if 0 <= row < rows:
-                start, length = load(offsets, row), load(offsets, row + 1) - load(offsets, row)
-            store(starts, i, start)
-            store(out, i + 1, length)
-            total += length
-        return total
-
-    return measure
-
-
-@Kernel
-def _measure_slices() -> Compiled:
-    def measure(
-        out: int, starts: int, offsets: int, lows: int, highs: int, one_low: int, one_high: int,
-        step: int, first: int, last: int,
-    ) -> int:  # fmt: skip
-        total, least = 0, 0 if step > 0 else -1
-        for row in range(first, last):
-            length = load(offsets, row + 1) - load(offsets, row)
-            start = lows if one_low else load(lows, row)
-            stop = highs if one_high else load(highs, row)
-            start = min(start, length + least) if start >= 0 else max(start + length, least)
-            stop = min(stop, length + least) if stop >= 0 else max(stop + length, least)
-            span = max(stop - start if step > 0 else start - stop, 0)
-            if abs(step) > 1:
-                span = (span + abs(step) - 1) // abs(step)
-            store(starts, row, load(offsets, row) + start)
-            store(out, row + 1, span)
-            total += span
-        return total
-
-    return measure
+    return launch

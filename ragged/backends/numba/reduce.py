@@ -1,4 +1,4 @@
-"""`reduce` in Numba."""
+"""Launching `reduce`: choosing the kernels for each kind of reduction."""
 
 from __future__ import annotations
 
@@ -7,97 +7,70 @@ from typing import Any
 
 import numpy as np
 
-from ...basics.dtypes import BOOL, FLOAT32, DType, is_float
-from ...basics.layouts import Fold, Packed
+from ...basics.dtypes import (
+    BOOL,
+    DType,
+    is_float,
+    widened,
+)
+from ...basics.layouts import (
+    Fold,
+)
 from .. import numpy as numpy_backend
-from .. import threads
-from ..host_memory import empty
-from ..numpy.reduce import Steps
+from ..binding import Launcher
 from .bags import sum_items
-from .compiling import Compiled, Kernel
-from .exponentials import of_rows
-from .find_first import any_or_all, locate_extremes
+from .call import Call, narrowed
+from .fills import whole_item
+from .find_first import any_or_all, arg_extremes
 from .flags import count_flags
-from .folds import fold
-from .moments import moments
-from .packing import spread
-from .runs import copy_item, whole_item
-from .schedule import CACHED_BYTES, ROW_COST, row_shares
-from .simd.memory import lane_of, load, unguessed
+from .folds import fold_rows, moments
+from .schedule import (
+    ROW_COST,
+    split_range,
+)
+from .softmax import logsumexp
 
 
-def _spread(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    return spread(values, Packed(offsets, offsets.item(-1)))
-
-
-def _apply(ufunc: Any, out: np.ndarray, *inputs: np.ndarray) -> None:
-    step = max(1, 4 * CACHED_BYTES // max(1, out[:1].nbytes))
-    threads.run(
-        lambda i: ufunc(*[x[i : i + step] for x in inputs], out=out[i : i + step]),
-        range(0, len(out), step),
-    )
-
-
-STEPS = Steps(fold, _spread, _apply, threads.run)
-
-
-def by_cachefuls(
-    function: Callable[[slice, slice, np.ndarray], None], data: np.ndarray, offsets: np.ndarray
-) -> None:
-    """Call it with some rows, their items and their own offsets, for several passes over each."""
-
-    def run(rows: slice) -> None:
-        own = offsets[rows.start : rows.stop + 1]
-        function(rows, slice(own.item(0), own.item(-1)), own - own.item(0))
-
-    threads.run(run, row_shares(data, offsets, max(1, data.nbytes // (2 * CACHED_BYTES))))
-
-
-def reduce(
-    op: Fold, data: np.ndarray, offsets: np.ndarray, dtype: DType, fill: np.ndarray | None,
-    ddof: float,
-) -> np.ndarray:  # fmt: skip
-    if not data.size:
-        return numpy_backend.reduce(op, data, offsets, dtype, fill, ddof)
-    item, wide = dtype.itemsize * (data.size // len(data)), data.size > len(data)
-    mend = None if fill is None else _fill_empty_rows(lane_of(item))
-    if data.dtype == BOOL and op in ("min", "max"):
+def _reduction(call: Call, op: str, dtype: DType) -> tuple[Callable[..., np.ndarray], DType]:
+    """A function of the data and the offsets, and the dtype in which it wants the data."""
+    is_wide, computing = call.width > 1, call.on(widened(call.dtype))
+    if call.dtype == BOOL and op in ("min", "max"):
         op = "all" if op == "min" else "any"
     if op in ("argmin", "argmax"):
-        out = locate_extremes(op, data, offsets)
-    elif op in ("any", "all") and not wide:
-        out = any_or_all(op, data, offsets)
-    elif op == "sum" and data.dtype == BOOL and not wide:
-        out = count_flags(data, offsets).astype(dtype, copy=False)
-    elif op in ("sum", "mean") and wide and is_float(dtype):
-        out = sum_items(data, offsets, None, None, dtype, op == "mean")
-    elif op in ("mean", "var", "std"):
-        with np.errstate(all="ignore"):
-            out = moments(op, data, offsets, dtype, ddof)
-    elif op == "logsumexp" and dtype == FLOAT32:
-        out = of_rows(op, data, offsets)
-    elif op == "logsumexp":
-        out = empty((len(offsets) - 1, *data.shape[1:]), dtype)
-
-        def write(rows: slice, items: slice, own: np.ndarray) -> None:
-            out[rows] = STEPS.reduce(op, data[items], own, dtype)
-
-        by_cachefuls(write, data, offsets)
-    else:
-        out = STEPS.reduce(op, data, offsets, dtype)
-    if mend is not None and fill is not None:
-        given = (out, offsets, whole_item(fill, data.shape[1:]), item)
-        parts = threads.slices(len(out), ROW_COST * len(out))
-        threads.run_kernel(lambda part: mend(*given, part.start, part.stop), parts)
-    return out
+        return arg_extremes(call, op), call.dtype
+    if op in ("any", "all") and not is_wide:
+        return any_or_all(call, op), call.dtype
+    if op == "sum" and call.dtype == BOOL and not is_wide:
+        return count_flags(call, dtype), call.dtype
+    if op in ("sum", "mean") and is_wide and is_float(dtype):
+        return sum_items(call, dtype, None, False, op == "mean"), call.dtype
+    if op == "logsumexp":
+        return logsumexp(computing), computing.dtype
+    if op in ("mean", "var", "std"):
+        return moments(computing, op, widened(dtype)), computing.dtype
+    return fold_rows(computing, op, widened(dtype)), computing.dtype
 
 
-@Kernel
-def _fill_empty_rows(lane: int) -> Compiled:
-    def mend(out: int, offsets: int, fill: int, item: int, first: int, last: int) -> None:
-        for row in range(first, last):
-            to, is_empty = out + row * item, load(offsets, row) == load(offsets, row + 1)
-            if lane or is_empty:
-                copy_item(to, unguessed(is_empty, fill, to), item, lane)
+def reduce(call: Call, op: Fold, dtype: DType, has_fill: bool) -> Launcher:
+    run, wanted = _reduction(call, op, dtype)
+    takes_ddof = op in ("var", "std") or (op == "mean" and call.width == 1)
+    converts, narrows = wanted != call.dtype, widened(dtype) != dtype
+    result = call.on(dtype)
+    fill_empty_rows = call.kernel("reduce.fill_empty_rows", result.word_bytes) if has_fill else None
 
-    return mend
+    def launch(
+        _: Fold, data: np.ndarray, offsets: np.ndarray, __: DType, fill: Any, ddof: float
+    ) -> np.ndarray:
+        if not len(data):
+            return numpy_backend.reduce(op, data, offsets, dtype, fill, ddof)
+        if converts:
+            data = data.astype(wanted)
+        out = run(data, offsets, ddof) if takes_ddof else run(data, offsets)
+        if narrows:
+            out = narrowed(out, dtype)
+        if fill_empty_rows is not None:
+            arguments = (out, offsets, whole_item(fill, call.item_shape), result.item_bytes)
+            split_range(fill_empty_rows, arguments, len(out), ROW_COST * len(out))
+        return out
+
+    return launch

@@ -1,7 +1,8 @@
-"""Sharing work between threads: copies by their bytes, and computations by rows.
+"""Sharing a kernel's work between threads.
 
-For computations, long rows are cut into pieces of a fixed size, so that every thread can work on
-one giant row and the result does not depend on how many do.
+A copy is shared by the bytes of its output. A computation is shared by rows, and a long row is
+first cut into *pieces* of a fixed size. So every thread can work on one giant row, and the result
+does not depend on how many threads there are.
 """
 
 from __future__ import annotations
@@ -13,17 +14,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...basics.dtypes import DType
+from ...basics.dtypes import INT64, DType
+from ...basics.layouts import HUGE
 from .. import threads
 from ..host_memory import empty
 from ..numpy.runs import running_total
-from .compiling import Compiled, inlined
-from .simd.memory import load
+from .call import Call, Compiled
+from .kernels.constants import LANES
 
 ROW_COST = 32  # a row takes about as long as this many bytes
 PIECE_ELEMENTS = 1 << 17
-SHORT = 8  # rows up to this long take a fixed number of steps, and so no mispredicted branch
-CACHED_BYTES = 1 << 19
+CACHED_BYTES = 1 << 19  # what one thread can expect to keep in its cache
 
 
 def write_shares(
@@ -39,9 +40,10 @@ def write_shares(
     Each call gets a range of rows, and one of whole items in bytes, which may cut its first and
     last row. ``start(row)`` counts the items before a row.
     """
+    if not size:
+        return
     work = size + ROW_COST * rows
-    shares = threads.shares(work)
-    if shares == 1:
+    if work < threads.SHARED_FROM or (shares := threads.shares(work)) == 1:
         write(*arguments, 0, rows, 0, size)
         return
 
@@ -58,10 +60,25 @@ def write_shares(
     threads.run_kernel(write_share, range(shares))
 
 
-def row_shares(data: np.ndarray, offsets: np.ndarray, at_least: int = 1) -> list[slice]:
-    """Stretches of whole rows, none with more than its share of either the items or the rows.
+def split_range(kernel: Compiled, arguments: tuple[Any, ...], count: int, work: int) -> list[Any]:
+    """Call ``kernel(*arguments, first, last)`` to cover ``range(count)``, and list what it returns.
 
-    There are more than threads, as some may hold only long rows.
+    `work` is the number of bytes that a copy of the same duration would move.
+    """
+    if work < threads.SHARED_FROM:
+        return [kernel(*arguments, 0, count)]
+    results: list[Any] = []
+    threads.run_kernel(
+        lambda part: results.append(kernel(*arguments, part.start, part.stop)),
+        threads.slices(count, work),
+    )
+    return results
+
+
+def row_shares(data: np.ndarray, offsets: np.ndarray, at_least: int = 1) -> list[slice]:
+    """Ranges of whole rows, none with more than its share of either the items or the rows.
+
+    There are more ranges than threads, because a range that holds only long rows is no work.
     """
     rows, total = len(offsets) - 1, offsets.item(-1)
     count = threads.shares(total * (data.nbytes // len(data)) + ROW_COST * rows)
@@ -78,7 +95,10 @@ def piece_size(data: np.ndarray) -> int:
 
 
 class Runs(NamedTuple):
-    """Stretches of items, in shares for threads. Those over `longest` count as empty."""
+    """Ranges of items, such as rows or pieces. Kernels treat those over `longest` as empty.
+
+    Each of the `parts` is a range of runs for one thread to take.
+    """
 
     starts: np.ndarray
     stops: np.ndarray
@@ -91,7 +111,7 @@ class Runs(NamedTuple):
 
     @staticmethod
     def between(data: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> Runs:
-        """There is at least one."""
+        """One or more runs that need not be adjacent."""
         lengths, longest = stops - starts, piece_size(data)
         edges = running_total(lengths * (lengths <= longest))
         return Runs(starts, stops, longest, row_shares(data, edges))
@@ -119,14 +139,8 @@ class Runs(NamedTuple):
         return self.call(kernel, out, data, *rest, scratch=scratch)
 
 
-@inlined
-def run_at(starts: int, stops: int, longest: int, i: int) -> tuple[int, int]:
-    start, stop = load(starts, i), load(stops, i)
-    return start, stop if stop - start <= longest else start
-
-
 class Pieces(NamedTuple):
-    """The pieces of every row that is longer than one, in order."""
+    """The pieces of every row that is longer than one piece, in order."""
 
     rows: np.ndarray
     firsts: np.ndarray  # each row's first piece
@@ -137,7 +151,7 @@ class Pieces(NamedTuple):
         return values.repeat(np.diff(self.firsts, append=len(self.runs.stops)), 0)
 
     def each_row(self) -> Iterator[tuple[int, slice]]:
-        """A row, and which pieces are its own."""
+        """Each long row's number, and the range of its pieces."""
         edges = pairwise([*self.firsts.tolist(), len(self.runs.stops)])
         return zip(self.rows.tolist(), starmap(slice, edges), strict=True)
 
@@ -156,3 +170,76 @@ def long_rows(data: np.ndarray, offsets: np.ndarray, longer_than: int = 0) -> Pi
     starts = (offsets[rows] - firsts * size).repeat(counts) + np.arange(counts.sum()) * size
     stops = np.minimum(starts + size, offsets[rows + 1].repeat(counts))
     return Pieces(rows, firsts, Runs.between(data, starts, stops))
+
+
+def _by_tiles(
+    kernel: Compiled, out: np.ndarray, data: np.ndarray, offsets: np.ndarray, *rest: object
+) -> tuple[np.ndarray, Runs]:
+    """Call ``kernel(out, data, offsets, left, first, last, *rest)``, and return the rows left over.
+
+    Those are the rows too long for a tile, and the last few, whose tiles would read past the data.
+    """
+    rows = len(offsets) - 1
+    tiles = max(int(offsets.searchsorted(len(data) - LANES, "right")) - 1, 0) // LANES
+    parts = threads.slices(tiles, ROW_COST * rows)
+    found = [*[offsets] * len(parts), np.arange(tiles * LANES, rows)]
+
+    def run(i: int) -> None:
+        first, last = parts[i].start * LANES, parts[i].stop * LANES
+        left = np.empty(1 + min(last - first, len(data) // LANES), INT64)
+        left[0] = 0
+        kernel(out, data, offsets, left, first, last, *rest)
+        found[i] = left[1 : 1 + left[0]]
+
+    threads.run_kernel(run, range(len(parts)))
+    left = np.concatenate(found)
+    return left, Runs.between(data, offsets[left], offsets[left + 1])
+
+
+def for_each_row(
+    call: Call,
+    kernel: Compiled,
+    dtype: DType,
+    *,
+    tile_kernel: tuple[Any, ...] | None = None,
+    finish_long_rows: Callable[..., None] | None = None,
+    scratch: int = 0,
+    reduces: bool = True,
+) -> Callable[..., np.ndarray]:
+    """Prepare ``run(data, offsets, *rest)``, for a kernel with the arguments of `Runs.call`.
+
+    Its result has an item of `dtype` for each row or, unless it `reduces`, for each item.
+    `tile_kernel` is the name and variant of a kernel that takes eight short rows at once.
+    ``finish_long_rows(out, data, offsets, pieces, *rest)`` writes the results of the long rows.
+    """
+    item_shape, allocate = call.item_shape, call.empty
+
+    def run_small(data: np.ndarray, offsets: np.ndarray, *rest: object) -> np.ndarray:
+        rows = len(offsets) - 1
+        out = allocate((rows, *item_shape) if reduces else data.shape, dtype)
+        if scratch:
+            rest = (*rest, np.empty(scratch))
+        kernel(out, data, offsets, offsets[1:], HUGE, 0, rows, *rest)
+        return out
+
+    if not call.large:
+        return run_small
+    of_tiles = call.kernel(*tile_kernel) if tile_kernel and call.width == 1 else None
+
+    def run_large(data: np.ndarray, offsets: np.ndarray, *rest: object) -> np.ndarray:
+        rows = len(offsets) - 1
+        out = empty((rows, *item_shape) if reduces else data.shape, dtype)
+        if of_tiles is None or rows < LANES * LANES or len(data) > (LANES - 2) * rows:
+            Runs.of_rows(data, offsets).call(kernel, out, data, *rest, scratch=scratch)
+        else:  # the rows are so short on average that few can be too long for a tile
+            left, runs = _by_tiles(of_tiles, out, data, offsets, *rest)
+            if reduces:
+                out[left] = runs.results(kernel, dtype, data, *rest, scratch=scratch)
+            else:
+                runs.call(kernel, out, data, *rest, scratch=scratch)
+        if finish_long_rows is not None and (pieces := long_rows(data, offsets)):
+            with np.errstate(all="ignore"):
+                finish_long_rows(out, data, offsets, pieces, *rest)
+        return out
+
+    return run_large

@@ -1,171 +1,63 @@
-"""Each item from those before it: moving windows, and filled gaps."""
+"""Launching `rolling` and `fill_gaps`, in which each item depends on those before it."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from ...basics.dtypes import DType, widened
-from ...basics.layouts import item_bytes
-from ..host_memory import empty, empty_items
-from .compiling import Compiled, Kernel
-from .folds import STEPS, identity_of
-from .runs import copy_item
-from .schedule import SHORT, write_shares
-from .simd.arithmetic import COMBINE, add, choose, divide, greater, lower
-from .simd.memory import items_at, keep_rolled, lane_of, load, on_stack, prefetch_ahead, unguessed
-from .simd.vectors import LANES, converted, ramp, read, repeated, write
-
-_NARROW = 32  # items in a window, up to which adding them all is quickest
-_CACHED, _STEP = 2048, 32  # scalars
-_ROOM = _NARROW + _CACHED + _STEP
-_BYTE = np.dtype(np.uint8)
+from ...basics.dtypes import (
+    DType,
+    widened,
+)
+from ..binding import Launcher
+from .call import Call, narrowed
+from .kernels.constants import (
+    NARROW_ROLLING,
+)
+from .schedule import (
+    write_shares,
+)
 
 
-def rolling(data: np.ndarray, offsets: np.ndarray, op: str, size: int, dtype: DType) -> Any:
-    if not data.size or dtype.kind == "b":
-        return NotImplemented
-    values, width = data.astype(widened(data.dtype), copy=False), data.size // len(data)
-    variant = "sum" if op == "mean" else op, values.dtype, widened(dtype)
-    is_narrow = width == 1 and size <= _NARROW
-    kernel = _directly(*variant) if is_narrow else _by_blocks(*variant, width == 1)
-    out = empty(data.shape, widened(dtype))
-    item = width * out.itemsize
+def rolling(call: Call, op: str, size: int, dtype: DType) -> Launcher | None:
+    if dtype.kind == "b":
+        return None
+    width, source, working = call.width, widened(call.dtype), widened(dtype)
+    variant, item = ("sum" if op == "mean" else op, source, working), width * working.itemsize
+    if width == 1 and size <= NARROW_ROLLING:
+        kernel = call.kernel("series.rolling_narrow", *variant)
+    else:
+        kernel = call.kernel("series.rolling_by_blocks", *variant, width == 1)
 
-    def write_share(*share: int) -> None:
-        kernel(out, values, offsets, size, op == "mean", width, np.empty(width), *share)
+    def launch(data: np.ndarray, offsets: np.ndarray, *_: object) -> np.ndarray:
+        values, out = data.astype(source, copy=False), call.empty(data.shape, working)
 
-    write_shares(write_share, (), offsets.item, len(offsets) - 1, item, out.nbytes)
-    return out.astype(dtype, copy=False)
+        def write_share(*share: int) -> None:
+            kernel(out, values, offsets, size, op == "mean", width, np.empty(width), *share)
 
+        write_shares(write_share, (), offsets.item, len(offsets) - 1, item, out.nbytes)
+        return narrowed(out, dtype)
 
-@Kernel
-def _directly(op: str, source: DType, dtype: DType) -> Compiled:
-    """Each item's position says which of its neighbours count, so rows cost no branch."""
-    combine, neutral, int32 = COMBINE[op], dtype.type(identity_of(op, dtype)), np.int32
-    item, read_size = dtype.itemsize, source.itemsize
-    may_average = op == "sum" and dtype.kind == "f"
-
-    def roll(
-        out: int, data: int, offsets: int, size: int, average: int, width: int, scratch: int,
-        row: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        places, values = on_stack(int32(0), _ROOM), on_stack(neutral, _ROOM)
-        rest, firsts = repeated(neutral, _STEP), ramp(repeated(neutral, LANES))
-        for low in range(begin // item, end // item, _CACHED):
-            count, lead = min(_CACHED, end // item - low), min(low, _NARROW)
-            items = items_at(data + (low - lead) * read_size, source)
-            for i in range(lead + count):
-                values[_NARROW - lead + i] = items[i]
-            while True:
-                at, stop = load(offsets, row) - low, load(offsets, row + 1) - low
-                own, at = add(firsts, int32(min(max(-at, 0), _NARROW))), max(at, 0)
-                while True:
-                    write(places, at, LANES, own)
-                    own, at = add(own, int32(LANES)), at + LANES
-                    keep_rolled(at)
-                    if at >= min(stop, count):
-                        break
-                if stop >= count:
-                    break
-                row += 1
-            for i in range(0, count, _STEP):
-                prefetch_ahead(data + (low + i) * read_size, _STEP * read_size)
-                own_places = read(places, i, _STEP, ramp(rest))
-                totals = read(values, _NARROW + i, _STEP, rest)
-                for back in range(1, size):
-                    x = read(values, _NARROW + i - back, _STEP, rest)
-                    totals = combine(totals, choose(greater(own_places, int32(back - 1)), x, rest))
-                if may_average and average:
-                    sizes = lower(add(own_places, int32(1)), int32(size))
-                    totals = divide(totals, converted(sizes, neutral))
-                if count - i >= _STEP:
-                    write(items_at(out, dtype), low + i, _STEP, totals)
-                else:
-                    write(items_at(out, dtype), low + i, count - i, totals)
-
-    return roll
+    return launch
 
 
-@Kernel
-def _by_blocks(op: str, source: DType, dtype: DType, scalars: bool) -> Compiled:
-    """With rows cut into blocks of `size`, a window is the end of one and the start of the next."""
-    combine, neutral = STEPS[op], dtype.type(identity_of(op, dtype))
-    read_size, written = source.itemsize, dtype.itemsize
-    may_average = op == "sum" and dtype.kind == "f"
+def fill_gaps(call: Call, whole_items: bool, reverse: bool) -> Launcher | None:
+    if not whole_items:
+        return None
+    write, item = (
+        call.kernel("series.fill_gaps", call.word_bytes, -1 if reverse else 1),
+        call.item_bytes,
+    )
 
-    def roll(
-        out: int, data: int, offsets: int, size: int, average: int, width: int, scratch: int,
-        first: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        width, totals = (1, on_stack(neutral, 1)) if scalars else (width, items_at(scratch, dtype))
-        begin, end = begin // (width * written), end // (width * written)
-        for row in range(first, last):
-            start, stop = load(offsets, row), load(offsets, row + 1)
-            skipped = (begin - start + size - 1) // size * size if begin > start else 0
-            for low in range(start + skipped, min(stop, end), size):
-                high = min(low + size, stop)
-                for k in range(width):
-                    totals[k] = neutral
-                earlier = size if low > start else 0
-                for t in range(low + earlier - 1, low - 1, -1):  # the ends of the block before
-                    to = items_at(out + t * width * written, dtype)
-                    items = items_at(data + (t - size) * width * read_size, source)
-                    for k in range(width if t < high else 0):
-                        to[k] = totals[k]
-                    for k in range(width):
-                        totals[k] = combine(totals[k], items[k])
-                for k in range(width):
-                    totals[k] = neutral
-                for t in range(low, high):
-                    to = items_at(out + t * width * written, dtype)
-                    at = data + t * width * read_size
-                    if not scalars:
-                        prefetch_ahead(at, width * read_size)
-                    for k in range(width):
-                        totals[k] = combine(totals[k], items_at(at, source)[k])
-                        to[k] = combine(to[k] if low > start else neutral, totals[k])
-                    for k in range(width if may_average and average else 0):
-                        to[k] /= type(neutral)(min(t - start + 1, size))
+    def launch(data: np.ndarray, offsets: np.ndarray, gaps: np.ndarray, _: bool) -> np.ndarray:
+        out = call.empty(data.shape, data.dtype)
+        write_shares(
+            write,
+            (out, data, item, offsets, gaps),
+            offsets.item,
+            len(offsets) - 1,
+            item,
+            out.nbytes,
+        )
+        return out
 
-    return roll
-
-
-def fill_gaps(data: np.ndarray, offsets: np.ndarray, gaps: np.ndarray, reverse: bool) -> Any:
-    if gaps.ndim > 1 or not data.nbytes:
-        return NotImplemented
-    out, item = empty_items(len(data), data), item_bytes(data)
-    write, given = _fill(lane_of(item), -1 if reverse else 1), (out, data, item, offsets, gaps)
-    write_shares(write, given, offsets.item, len(offsets) - 1, item, out.nbytes)
-    return out
-
-
-@Kernel
-def _fill(lane: int, sign: int) -> Compiled:
-    """`sign` is the direction."""
-
-    def write(
-        out: int, data: int, item: int, offsets: int, gaps: int,
-        first: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        item, missing = lane or item, items_at(gaps, _BYTE)
-        begin, end = begin // item, end // item
-        for i in range(first, last):
-            row = i if sign > 0 else first + last - 1 - i
-            start, stop = load(offsets, row), load(offsets, row + 1)
-            low, high = max(start, begin), min(stop, end)
-            at = low if sign > 0 else high - 1
-            source = -1
-            for t in range(at - sign, start - 1 if sign > 0 else stop, -sign):  # in another share
-                if not missing[t]:
-                    source = t
-                    break
-            # A short row spills into the next ones, which are written after it.
-            spills = lane and (high - low <= SHORT) & (begin <= at + sign * (SHORT - 1) < end)
-            for t in range(at, at + sign * (SHORT if spills else high - low), sign):
-                source = unguessed(missing[t] != 0, source, t)
-                origin = unguessed(source < 0, t, source)
-                copy_item(out + t * item, data + origin * item, item, lane)
-
-    return write
+    return launch

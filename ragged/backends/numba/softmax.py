@@ -1,47 +1,136 @@
-"""Softmax. For float64, NumPy's SIMD exponential does the middle, a cacheful at a time."""
+"""Launching softmax. For float64, NumPy computes the exponentials, a cacheful at a time."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from ...basics.dtypes import FLOAT32, FLOAT64, DType, widened
+from ...basics.dtypes import (
+    FLOAT32,
+    DType,
+    widened,
+)
+from ...basics.layouts import (
+    Packed,
+)
 from .. import threads
+from ..binding import Launcher
 from ..host_memory import empty
-from .compiling import Compiled, Kernel
-from .exponentials import of_rows
-from .folds import max_run, sum_run
-from .reduce import STEPS, by_cachefuls
-from .schedule import CACHED_BYTES, long_rows, piece_size, row_shares
-from .simd.arithmetic import add, multiply
-from .simd.memory import items_at, load, prefetch_ahead, prefetch_beyond
-from .simd.vectors import address, lanes, read, write
+from ..numpy.reduce import Steps
+from .call import Call, narrowed
+from .exponentials import of_float32
+from .folds import RowFunction, fold_rows
+from .packing import spread
+from .schedule import (
+    CACHED_BYTES,
+    long_rows,
+    piece_size,
+    row_shares,
+)
 
 
-def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
-    if not data.size:
-        return STEPS.softmax(data, offsets, log)
-    if widened(data.dtype) != FLOAT32:
-        return (_log_softmax if log else _softmax)(data, offsets)
-    values, op = data.astype(FLOAT32, copy=False), "log_softmax" if log else "softmax"
-    with np.errstate(over="ignore"):
-        return of_rows(op, values, offsets).astype(data.dtype, copy=False)
+def softmax(call: Call, log: bool) -> Launcher:
+    dtype = widened(call.dtype)
+    if dtype == FLOAT32:
+        run = of_float32(call, "log_softmax" if log else "softmax")
+    else:
+        run = (_log_softmax if log else _softmax)(call)
+
+    def launch(data: np.ndarray, offsets: np.ndarray, _: bool) -> np.ndarray:
+        if not len(data):
+            return data.copy()
+        return narrowed(run(data.astype(dtype, copy=False), offsets), data.dtype)
+
+    return launch
 
 
-def _softmax(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    width, dtype = data.size // len(data), widened(data.dtype)
-    kernels = (_subtract_peaks, _normalise) if width == 1 else (_subtract_items, _normalise_items)
-    subtract_peaks, normalise = (kernel(dtype) for kernel in kernels)
-    values = data.astype(dtype, copy=False).reshape(-1 if width == 1 else (-1, width))
-    out = empty(values.shape, dtype)
-    long = set(pieces.rows.tolist() if (pieces := long_rows(values, offsets)) else ())
+def _apply_on_threads(ufunc: Any, out: np.ndarray, *inputs: np.ndarray) -> None:
+    step = max(1, 4 * CACHED_BYTES // max(1, out[:1].nbytes))
+    threads.run(
+        lambda i: ufunc(*[x[i : i + step] for x in inputs], out=out[i : i + step]),
+        range(0, len(out), step),
+    )
 
-    def short_rows(part: slice) -> None:
-        own, rows = offsets[part.start : part.stop + 1], part.stop - part.start
-        results = out[own[0] : own[-1]]
+
+def _steps(call: Call) -> Steps:
+    """The passes of the NumPy back end's algorithms, as kernels."""
+    folds, spread_rows = (
+        {op: fold_rows(call, op, call.dtype) for op in ("max", "sum")},
+        spread(call),
+    )
+
+    def fold(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
+        return folds[op](data, offsets) if len(data) else Steps().fold(op, data, offsets, dtype)
+
+    def spread_values(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        return spread_rows(values, Packed(offsets, offsets.item(-1)))
+
+    return Steps(fold, spread_values, _apply_on_threads, threads.run)
+
+
+def _by_cachefuls(
+    function: Callable[[slice, slice, np.ndarray], None], data: np.ndarray, offsets: np.ndarray
+) -> None:
+    """Call ``function(rows, their items, their offsets from 0)`` on parts that fit the cache."""
+
+    def run(rows: slice) -> None:
+        own = offsets[rows.start : rows.stop + 1]
+        function(rows, slice(own.item(0), own.item(-1)), own - own.item(0))
+
+    threads.run(run, row_shares(data, offsets, max(1, data.nbytes // (2 * CACHED_BYTES))))
+
+
+def logsumexp(call: Call) -> RowFunction:
+    """For float32 or float64."""
+    if call.dtype == FLOAT32:
+        return of_float32(call, "logsumexp")
+    steps = _steps(call)
+
+    def run(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        out = empty((len(offsets) - 1, *call.item_shape), call.dtype)
+
+        def write(rows: slice, items: slice, own: np.ndarray) -> None:
+            out[rows] = steps.reduce("logsumexp", data[items], own, call.dtype)
+
+        _by_cachefuls(write, data, offsets)
+        return out
+
+    return run
+
+
+def _log_softmax(call: Call) -> RowFunction:
+    steps, dtype = _steps(call), call.dtype
+
+    def run(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        out = empty(data.shape, dtype)
+
+        def write(rows: slice, items: slice, own: np.ndarray) -> None:
+            shifted = steps.spread(steps.fold("max", data[items], own, dtype), own)
+            steps.apply(np.subtract, shifted, data[items], shifted)
+            steps.apply(np.exp, out[items], shifted)
+            totals = np.log(steps.fold("sum", out[items], own, dtype))
+            steps.apply(np.subtract, out[items], shifted, steps.spread(totals, own))
+
+        _by_cachefuls(write, data, offsets)
+        return out
+
+    return run
+
+
+def _softmax(call: Call) -> RowFunction:
+    width, dtype = call.width, call.dtype
+    names = ("subtract_peaks", "normalise") if width == 1 else ("subtract_items", "normalise_items")
+    subtract_peaks, normalise = (call.kernel(f"softmax.{name}", dtype) for name in names)
+
+    def short_rows(out: np.ndarray, values: np.ndarray, own: np.ndarray) -> None:
+        results, rows = out[own[0] : own[-1]], len(own) - 1
         if width == 1:
-            powers = np.empty_like(results)  # in place, a row would wait on the last's store
+            powers = np.empty_like(
+                results
+            )  # in place, each row would wait for the last one's store
             subtract_peaks(powers, values, own, rows)
             normalise(results, np.exp(powers, out=powers), own, rows)
         else:
@@ -50,30 +139,26 @@ def _softmax(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
             np.exp(results, out=results)
             normalise(out, own, rows, width, totals, scratch)
 
-    # Each long row is a share of its own, which all threads then work on.
-    shares = row_shares(values, offsets, max(1, values.nbytes // CACHED_BYTES))
-    cuts = {*(part.start for part in shares), len(offsets) - 1, *long, *(row + 1 for row in long)}
-    threads.run(short_rows, [slice(a, b) for a, b in pairwise(sorted(cuts)) if a not in long])
-    for row in long:
-        items = slice(offsets[row], offsets[row + 1])
-        _one_long_row(out[items], values[items], piece_size(values))
-    return out.reshape(data.shape).astype(data.dtype, copy=False)
+    def run(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        values = data.reshape(-1 if width == 1 else (-1, width))
+        out = empty(values.shape, dtype)
+        long = set(pieces.rows.tolist() if (pieces := long_rows(values, offsets)) else ())
+        # Each long row is a range of its own, which all threads then work on.
+        shares = row_shares(values, offsets, max(1, values.nbytes // CACHED_BYTES))
+        cuts = {
+            *(part.start for part in shares),
+            len(offsets) - 1,
+            *long,
+            *(row + 1 for row in long),
+        }
+        ranges = [offsets[a : b + 1] for a, b in pairwise(sorted(cuts)) if a not in long]
+        threads.run(lambda own: short_rows(out, values, own), ranges)
+        for row in long:
+            items = slice(offsets[row], offsets[row + 1])
+            _one_long_row(out[items], values[items], piece_size(values))
+        return out.reshape(data.shape)
 
-
-def _log_softmax(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    out, dtype = empty(data.shape, data.dtype), widened(data.dtype)
-
-    def write(rows: slice, items: slice, own: np.ndarray) -> None:
-        values = data[items].astype(dtype, copy=False)
-        shifted = STEPS.spread(STEPS.fold("max", values, own, dtype), own)
-        STEPS.apply(np.subtract, shifted, values, shifted)
-        powers = out[items] if out.dtype == dtype else np.empty_like(shifted)
-        STEPS.apply(np.exp, powers, shifted)
-        totals = np.log(STEPS.fold("sum", powers, own, dtype))
-        STEPS.apply(np.subtract, out[items], shifted, STEPS.spread(totals, own))
-
-    by_cachefuls(write, data, offsets)
-    return out
+    return run
 
 
 def _one_long_row(out: np.ndarray, values: np.ndarray, size: int) -> None:
@@ -95,84 +180,3 @@ def _one_long_row(out: np.ndarray, values: np.ndarray, size: int) -> None:
     threads.run(
         lambda i: np.multiply(out[pieces[i]], scales[i], out=out[pieces[i]]), range(len(pieces))
     )
-
-
-@Kernel
-def _subtract_peaks(dtype: DType) -> Compiled:
-    """`out` holds only these rows."""
-    lowest = dtype.type(-np.inf)
-
-    def subtract(out: int, data: int, offsets: int, rows: int) -> None:
-        to, items, first = items_at(out, dtype), items_at(data, dtype), load(offsets, 0)
-        for row in range(rows):
-            at, stop, step = load(offsets, row), load(offsets, row + 1), lanes(lowest)
-            peak = max_run(items, at, stop, lowest)
-            while stop - at > step:  # some CPUs store masked vectors slowly
-                write(to, at - first, step, add(read(items, at, step, lowest), -peak))
-                at += step
-            write(to, at - first, stop - at, add(read(items, at, stop - at, lowest), -peak))
-
-    return subtract
-
-
-@Kernel
-def _normalise(dtype: DType) -> Compiled:
-    """`out` and `powers` hold only these rows."""
-    narrow, zero, one = dtype.type, dtype.type(0), dtype.type(1)
-
-    def normalise(out: int, powers: int, offsets: int, rows: int) -> None:
-        to, items, first = items_at(out, dtype), items_at(powers, dtype), load(offsets, 0)
-        for row in range(rows):
-            at, stop, step = load(offsets, row) - first, load(offsets, row + 1) - first, lanes(zero)
-            factor = one / narrow(sum_run(items, at, stop, 0.0))
-            while stop - at > step:
-                prefetch_beyond(address(to, at))
-                write(to, at, step, multiply(read(items, at, step, zero), factor))
-                at += step
-            write(to, at, stop - at, multiply(read(items, at, stop - at, zero), factor))
-
-    return normalise
-
-
-@Kernel
-def _subtract_items(dtype: DType) -> Compiled:
-    size = dtype.itemsize
-
-    def subtract(out: int, data: int, offsets: int, rows: int, width: int, scratch: int) -> None:
-        peaks, item = items_at(scratch, dtype), width * size
-        for row in range(rows):
-            for k in range(width):
-                peaks[k] = -np.inf
-            for t in range(load(offsets, row), load(offsets, row + 1)):
-                prefetch_ahead(data + t * item, item)
-                for k in range(width):
-                    x = items_at(data + t * item, dtype)[k]
-                    peaks[k] = x if x > peaks[k] else peaks[k]
-            for t in range(load(offsets, row), load(offsets, row + 1)):
-                prefetch_ahead(out + t * item, item)
-                to, items = items_at(out + t * item, dtype), items_at(data + t * item, dtype)
-                for k in range(width):
-                    to[k] = items[k] - peaks[k]
-
-    return subtract
-
-
-@Kernel
-def _normalise_items(dtype: DType) -> Compiled:
-    size = dtype.itemsize
-
-    def normalise(out: int, offsets: int, rows: int, width: int, sums: int, scratch: int) -> None:
-        totals, factors, item = items_at(sums, FLOAT64), items_at(scratch, dtype), width * size
-        for row in range(rows):
-            for k in range(width):
-                totals[k] = 0
-            for t in range(load(offsets, row), load(offsets, row + 1)):
-                for k in range(width):
-                    totals[k] += items_at(out + t * item, dtype)[k]
-            for k in range(width):
-                factors[k] = 1 / totals[k]
-            for t in range(load(offsets, row), load(offsets, row + 1)):
-                for k in range(width):
-                    items_at(out + t * item, dtype)[k] *= factors[k]
-
-    return normalise

@@ -1,194 +1,84 @@
-"""The copies that keep items in their rows, in Numba."""
+"""Launching the copies that keep items in their rows."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ...basics.layouts import Packed, item_bytes
-from ..host_memory import empty, empty_items
-from .compiling import Compiled, Kernel
-from .runs import (
-    STREAM_FROM,
-    copy_item,
-    copy_run,
-    fill_run,
-    flip_run,
-    pattern_of,
-    stride_items,
-    stride_lanes,
-    whole_item,
+from ...basics.layouts import (
+    Packed,
 )
-from .schedule import write_shares
-from .simd.memory import VECTOR, items_at, lane_of, load, memcpy
+from ..binding import Launcher
+from .call import Call
+from .fills import pattern_of, whole_item
+from .kernels.constants import (
+    STREAM_FROM,
+)
+from .schedule import (
+    write_shares,
+)
 
-_CACHED_BYTES = 1 << 16
-_NARROW = 4  # items in a window
-
-
-def reverse(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    out = empty_items(len(data), data)
-    if size := out.nbytes:
-        item = size // len(out)
-        arguments = (out, data, offsets, item)
-        write_shares(_reverse(lane_of(item)), arguments, offsets.item, len(offsets) - 1, item, size)
-    return out
+_NARROW_WINDOW = 4  # items
 
 
-@Kernel
-def _reverse(lane: int) -> Compiled:
-    exactly = stride_lanes if lane else stride_items
+def reverse(call: Call) -> Launcher:
+    write, item, allocate = (
+        call.kernel("within_rows.reverse", call.word_bytes),
+        call.item_bytes,
+        call.empty,
+    )
 
-    def write(
-        out: int, data: int, offsets: int, item: int, first: int, last: int, begin: int, end: int
-    ) -> None:
-        item = lane or item
-        earliest = max(begin, VECTOR)  # a flipped run reads up to a vector before its row
-        for row in range(first, last):
-            start, stop = load(offsets, row) * item, load(offsets, row + 1) * item
-            if lane and (start >= earliest) & (stop + VECTOR <= end):
-                flip_run(out + start, data + stop, stop - start, lane)
-            else:
-                source = data + stop - item
-                exactly(out + start, source, stop - start, -1, item, out + begin, out + end)
+    def launch(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        out = allocate(data.shape, data.dtype)
+        write_shares(
+            write, (out, data, offsets, item), offsets.item, len(offsets) - 1, item, out.nbytes
+        )
+        return out
 
-    return write
+    return launch
 
 
-def shift(
-    data: np.ndarray, offsets: np.ndarray, by: np.ndarray | int, fill: np.ndarray,
-    target: Packed[np.ndarray] | None,
-) -> np.ndarray:  # fmt: skip
-    out = empty_items(len(data) if target is None else target.total, data)
-    if size := out.nbytes:
-        item, shape, single = size // len(out), data.shape[1:], isinstance(by, int)
-        rows = offsets if target is None else target.offsets
-        rest: tuple[object, ...]
-        if single and abs(by) == 1 and target is None and size < STREAM_FROM * len(offsets):
-            write, rest = _shift_by_one(lane_of(item)), (by, whole_item(fill, shape))
+def shift(call: Call, per_row: bool, by_one: bool) -> Launcher:
+    item, shape, allocate = call.item_bytes, call.item_shape, call.empty
+    one_step = call.kernel("within_rows.shift_by_one", call.word_bytes) if by_one else None
+    general = call.kernel("within_rows.shift", not per_row) if call.large or not by_one else None
+
+    def launch(
+        data: np.ndarray, offsets: np.ndarray, by: np.ndarray | int, fill: np.ndarray,
+        target: Packed[np.ndarray] | None,
+    ) -> np.ndarray:  # fmt: skip
+        out = allocate(data.shape if target is None else (target.total, *shape), data.dtype)
+        rows, size = offsets if target is None else target.offsets, out.nbytes
+        arguments: tuple[object, ...] = (out, data, data.nbytes, offsets, item, by)
+        # The general kernel is quicker on very long rows, as it writes them past the cache.
+        if general is not None and (one_step is None or size >= STREAM_FROM * len(offsets)):
+            write, arguments = general, (*arguments, rows, *pattern_of(fill, shape))
         else:
-            write, rest = _shift(single), (by, rows, *pattern_of(fill, shape))
-        arguments = (out, data, data.nbytes, offsets, item, *rest)
+            assert one_step is not None
+            write, arguments = one_step, (*arguments, whole_item(fill, shape))
         write_shares(write, arguments, rows.item, len(offsets) - 1, item, size)
-    return out
+        return out
+
+    return launch
 
 
-@Kernel
-def _shift_by_one(lane: int) -> Compiled:
-    """Copy many rows at once, then fill the one item of each that came from its neighbour."""
+def windows(call: Call, size: int, start: int) -> Launcher:
+    item, shape = call.item_bytes, call.item_shape
+    is_narrow = call.word_bytes and 0 < size <= _NARROW_WINDOW and abs(start) <= _NARROW_WINDOW
+    write = call.kernel(
+        *("within_rows.narrow_windows", item, size) if is_narrow else ("within_rows.windows",)
+    )
 
-    def write(
-        out: int, data: int, size: int, offsets: int, item: int, by: int, fill: int,
-        row: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        item = lane or item
-        back = max(by, 0)  # the item to fill is just before an offset, or at one
-        while begin < end:
-            stop = min(begin + (_CACHED_BYTES // item + 1) * item, end)
-            low, high = max(begin, -by * item), min(stop, size - by * item)
-            memcpy(out + low, data + low + by * item, high - low)
-            while row <= last:
-                edge = (load(offsets, row) - back) * item
-                if edge >= stop:
-                    break
-                if edge >= begin:
-                    copy_item(out + edge, fill, item, lane)
-                row += 1
-            begin = stop
-
-    return write
-
-
-@Kernel
-def _shift(one_for_all: bool) -> Compiled:
-    def write(
-        out: int, data: int, size: int, offsets: int, item: int, by: int, rows: int, pattern: int,
-        period: int, first: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        begin, end = out + begin, out + end
-        for row in range(first, last):
-            start, stop = load(offsets, row), load(offsets, row + 1)
-            to, count = out + load(rows, row) * item, load(rows, row + 1) - load(rows, row)
-            distance = by if one_for_all else load(by, row)
-            gap, start = min(max(-distance, 0), count), min(start + max(distance, 0), stop)
-            kept = min(stop - start, count - gap)
-            if distance < 0:
-                fill_run(to, gap * item, pattern, period, begin, end)
-            copy_run(to + gap * item, data + start * item, kept * item, begin, end, data + size)
-            done = gap + kept
-            fill_run(to + done * item, (count - done) * item, pattern, period, begin, end)
-
-    return write
-
-
-def windows(
-    data: np.ndarray, offsets: np.ndarray, size: int, start: int, fill: np.ndarray
-) -> np.ndarray:
-    out = empty((len(data), size, *data.shape[1:]), data.dtype)
-    if out.nbytes:
-        item, rows, shape = item_bytes(data), len(offsets) - 1, data.shape[1:]
-        rest: tuple[object, ...]
-        if lane_of(item) and size <= _NARROW and abs(start) <= _NARROW:
-            write, rest = _narrow_windows(item, size), (start, whole_item(fill, shape))
-        else:
-            write, rest = _windows(), (item, size, start, *pattern_of(fill, shape))
+    def launch(
+        data: np.ndarray, offsets: np.ndarray, _: int, __: int, fill: np.ndarray
+    ) -> np.ndarray:
+        out = call.empty((len(data), size, *shape), data.dtype)
+        rest = (
+            (start, whole_item(fill, shape))
+            if is_narrow
+            else (item, size, start, *pattern_of(fill, shape))
+        )
         arguments = (out, data, data.nbytes, offsets, *rest)
-        write_shares(write, arguments, offsets.item, rows, item * size, out.nbytes)
-    return out
+        write_shares(write, arguments, offsets.item, len(offsets) - 1, item * size, out.nbytes)
+        return out
 
-
-@Kernel
-def _narrow_windows(item: int, size: int) -> Compiled:
-    """Copy many rows at once, then fill the items that came from their neighbours."""
-    word, window = np.dtype(f"u{item}"), item * size
-
-    def write(
-        out: int, data: int, data_size: int, offsets: int, lead: int, fill: int,
-        row: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        items, total, blank = items_at(data, word), data_size // item, items_at(fill, word)[0]
-        to, begin, end = items_at(out, word), begin // window, end // window
-        reach = max(-lead, 0), max(lead + size - 1, 0)  # how far a window looks back, and ahead
-        while begin < end:
-            stop = min(begin + _CACHED_BYTES // window, end)
-            for i in range(max(begin, reach[0]), min(stop, total - reach[1])):
-                for j in range(size):
-                    to[i * size + j] = items[i + lead + j]
-            while row < last and load(offsets, row) < stop:
-                low, high = load(offsets, row), load(offsets, row + 1)
-                for edge, count in ((low, reach[0]), (high - reach[1], reach[1])):
-                    for i in range(max(edge, low, begin), min(edge + count, high, stop)):
-                        for j in range(size):
-                            at = i + lead + j
-                            inside = (at >= low) & (at < high)
-                            x = items[at if inside else i]
-                            to[i * size + j] = x if inside else blank
-                if high > stop:
-                    break
-                row += 1
-            begin = stop
-
-    return write
-
-
-@Kernel
-def _windows() -> Compiled:
-    def write(
-        out: int, data: int, data_size: int, offsets: int, item: int, size: int, lead: int,
-        pattern: int, period: int, first: int, last: int, begin: int, end: int,
-    ) -> None:  # fmt: skip
-        window = size * item
-        lowest, highest = begin // window, end // window
-        begin, end = out + begin, out + end
-        for row in range(first, last):
-            start, stop = load(offsets, row), load(offsets, row + 1)
-            for i in range(max(start, lowest), min(stop, highest)):
-                low = min(max(i + lead, start), stop)
-                kept = (max(min(i + lead + size, stop), low) - low) * item
-                to, gap = out + i * window, min(max(start - i - lead, 0), size) * item
-                if gap:
-                    fill_run(to, gap, pattern, period, begin, end)
-                copy_run(to + gap, data + low * item, kept, begin, end, data + data_size)
-                if gap + kept < window:
-                    fill_run(to + gap + kept, window - gap - kept, pattern, period, begin, end)
-
-    return write
+    return launch

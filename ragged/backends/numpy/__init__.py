@@ -2,6 +2,7 @@
 
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum, softmax_gradient
 from .dense import all_equal, arange, bincount, full, gather, isin, join, scatter
+from .elementwise import where
 from .interleave import interleave
 from .packing import copy_spans, spread, unpad
 from .padding import end_steps, mask, pad, realign
@@ -54,5 +55,6 @@ __all__ = [
     "spread",
     "top",
     "unpad",
+    "where",
     "windows",
 ]

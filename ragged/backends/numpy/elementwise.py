@@ -59,3 +59,7 @@ def apply(function: Callable[..., Any], operands: Sequence[Any], options: dict[s
     for start in set(dict(warned).values()):  # again, so that the caller's error settings apply
         function(*part(slice(start, start + step)), **options)
     return out
+
+
+def where(flags: np.ndarray, x: np.ndarray, y: np.ndarray) -> Any:
+    return apply(np.where, (flags, x, y), {})

@@ -14,9 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from .memory import VECTOR
+from ..constants import LANES, VECTOR
 
-LANES = 8  # the fewest that a vector has by default
 INT32 = ir.IntType(32)
 
 primitive: Callable[[Callable[..., Any]], Any] = intrinsic

@@ -7,19 +7,14 @@ mispredicted branch. Runs that are long, or near an edge, are clipped and writte
 
 from __future__ import annotations
 
-from functools import lru_cache
-from math import prod
-
-import numpy as np
-
-from .compiling import called, inlined
+from .constants import LINE, STREAM_FROM, VECTOR
+from .decorators import called, inlined
 from .simd.memory import (
-    LINE,
-    VECTOR,
     fence,
     flip_vector,
     keep_apart,
     keep_rolled,
+    load,
     memcpy,
     move_lane,
     move_vector,
@@ -30,27 +25,7 @@ from .simd.memory import (
 
 AHEAD = 4096  # bytes
 _LIBRARY_COPY_FROM = 2048  # bytes; the C library's copy is slow to start and then quickest
-STREAM_FROM = 1 << 14  # bytes; a shorter run does not repay its fence
 CACHE_SHARE = 1 << 22  # bytes that one thread can hope to keep cached
-
-
-def pattern_of(fill: np.ndarray, item_shape: tuple[int, ...]) -> tuple[np.ndarray, int]:
-    """For `fill_run`: two lines of a fill that repeats in every vector, or an item and its size."""
-    if not fill.ndim and not VECTOR % fill.itemsize:
-        return _two_lines(fill.tobytes()), 0
-    item = whole_item(fill, item_shape)
-    return item, item.nbytes
-
-
-@lru_cache(maxsize=64)
-def _two_lines(unit: bytes) -> np.ndarray:
-    return np.frombuffer(unit * (2 * LINE // len(unit)), np.uint8)
-
-
-def whole_item(fill: np.ndarray, item_shape: tuple[int, ...]) -> np.ndarray:
-    if not fill.ndim:
-        return np.frombuffer(fill.tobytes() * prod(item_shape), np.uint8) if item_shape else fill
-    return np.ascontiguousarray(np.broadcast_to(fill.view(f"V{fill.itemsize}"), item_shape))
 
 
 @called
@@ -184,3 +159,10 @@ def copy_item(to: int, source: int, item: int, lane: int) -> None:
         move_lane(to, source, lane)
     else:
         memcpy(to, source, item)
+
+
+@inlined
+def run_at(starts: int, stops: int, longest: int, i: int) -> tuple[int, int]:
+    """The start and stop of run `i`. A run longer than `longest` is treated as empty."""
+    start, stop = load(starts, i), load(stops, i)
+    return start, stop if stop - start <= longest else start

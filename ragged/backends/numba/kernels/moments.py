@@ -2,48 +2,22 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 
-from ...basics.dtypes import FLOAT64, DType, widened
-from .compiling import Compiled, Kernel
+from ....basics.dtypes import FLOAT64, DType
+from .constants import LANES
+from .decorators import Compiled
 from .folds import sum_run
-from .schedule import long_rows, run_at
+from .runs import run_at
 from .simd.arithmetic import add, choose, divide, higher, multiply, root, subtract, total
 from .simd.memory import items_at, prefetch_ahead
-from .simd.tiles import DOWN, first_items, for_each_row, inside, measure, read_tile
-from .simd.vectors import LANES, converted, read, repeated, write
+from .simd.tiles import DOWN, first_items, inside, measure, read_tile
+from .simd.vectors import converted, read, repeated, write
 
 _STEP = 2 * LANES  # so that one addition need not wait for the last
 
 
-def moments(
-    op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType, ddof: float
-) -> np.ndarray:
-    """`op` is mean, var or std, and `data` is not empty."""
-    data, width = data.astype(widened(data.dtype), copy=False), data.size // len(data)
-    variant, scratch = (op != "mean", data.dtype, widened(dtype)), 2 * width * (width > 1)
-    kernel, lost = (_of_scalars if width == 1 else _of_items)(*variant), np.array(ddof, FLOAT64)
-    given = variant[2], data, offsets, lost, op == "std", 0, width
-    out = for_each_row(kernel, partial(_of_tiles, *variant), *given, scratch=scratch)
-    if pieces := long_rows(data, offsets):
-        runs, column = pieces.runs, (-1, *[1] * (data.ndim - 1))
-        pairs = np.empty((len(runs.stops), *data.shape[1:], 2))
-        runs.results(kernel, variant[2], data, np.zeros(1), False, pairs, width, scratch=scratch)
-        means, variances = pairs[..., 0], pairs[..., 1]
-        sizes = (runs.stops - runs.starts).reshape(column)
-        lengths = np.add.reduceat(sizes, pieces.firsts)
-        result = np.add.reduceat(sizes * means, pieces.firsts) / lengths
-        if op != "mean":
-            squares = sizes * (variances + np.square(means - pieces.spread(result)))
-            result = np.add.reduceat(squares, pieces.firsts) / np.maximum(lengths - ddof, 0)
-        out[pieces.rows] = np.sqrt(result) if op == "std" else result
-    return out.astype(dtype, copy=False)
-
-
-@Kernel
-def _of_scalars(spread: bool, source: DType, dtype: DType) -> Compiled:
+def of_scalars(spread: bool, source: DType, dtype: DType) -> Compiled:
     """`pairs`, unless it is 0, gets each mean and result unrounded."""
 
     def each(
@@ -71,8 +45,7 @@ def _of_scalars(spread: bool, source: DType, dtype: DType) -> Compiled:
     return each
 
 
-@Kernel
-def _of_tiles(spread: bool, source: DType, dtype: DType) -> Compiled:
+def of_tiles(spread: bool, source: DType, dtype: DType) -> Compiled:
     sum_down = DOWN["sum"]
 
     def each(
@@ -98,8 +71,7 @@ def _of_tiles(spread: bool, source: DType, dtype: DType) -> Compiled:
     return each
 
 
-@Kernel
-def _of_items(spread: bool, source: DType, dtype: DType) -> Compiled:
+def of_items(spread: bool, source: DType, dtype: DType) -> Compiled:
     size = source.itemsize
 
     def each(

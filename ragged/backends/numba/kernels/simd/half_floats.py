@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ....basics.dtypes import DType, name_of
+from .....basics.dtypes import DType, name_of
 from .vectors import INT32, emit_first_lanes, emit_masked, read, vector_of
 
 

@@ -7,7 +7,6 @@ depends on a length.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,13 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ....basics.dtypes import INT64, DType
-from ... import threads
-from ...host_memory import empty
-from ..compiling import Compiled, inlined
-from ..schedule import ROW_COST, Runs
+from .....basics.dtypes import INT64
+from ..constants import LANES
+from ..decorators import inlined
 from .arithmetic import FOLDS, across_lanes, bits, greater, less, lower, subtract
 from .memory import items_at, load, lowest_bit, prefetch, store
 from .vectors import (
     INT32,
-    LANES,
     Vector,
     address,
     converted,
@@ -142,46 +138,3 @@ def measure(items: Any, offsets: int, row: int, left: int) -> Any:
         store(left, load(left, 0), row + lowest_bit(too_long))
         too_long &= too_long - 1
     return converted(lower(lengths, LANES), np.int32(0))
-
-
-def are_mostly_short(data: np.ndarray, offsets: np.ndarray) -> bool:
-    """Whether they are scalars, in enough rows of which few can be too long for a tile."""
-    rows = len(offsets) - 1
-    return rows >= TILE and data.size == len(data) <= (LANES - 2) * rows
-
-
-def by_tiles(
-    kernel: Compiled, out: np.ndarray, data: np.ndarray, offsets: np.ndarray, *rest: object
-) -> tuple[np.ndarray, Runs]:
-    """Call ``kernel(out, data, offsets, left, first, last, *rest)``, and give the rows left.
-
-    They are the long ones, and the last few, whose tiles would read beyond the data.
-    """
-    rows = len(offsets) - 1
-    tiles = max(int(offsets.searchsorted(len(data) - LANES, "right")) - 1, 0) // LANES
-    parts = threads.slices(tiles, ROW_COST * rows)
-    found = [*[offsets] * len(parts), np.arange(tiles * LANES, rows)]
-
-    def run(i: int) -> None:
-        first, last = parts[i].start * LANES, parts[i].stop * LANES
-        left = np.empty(1 + min(last - first, len(data) // LANES), INT64)
-        left[0] = 0
-        kernel(out, data, offsets, left, first, last, *rest)
-        found[i] = left[1 : 1 + left[0]]
-
-    threads.run_kernel(run, range(len(parts)))
-    left = np.concatenate(found)
-    return left, Runs.between(data, offsets[left], offsets[left + 1])
-
-
-def for_each_row(
-    kernel: Compiled, of_tiles: Callable[[], Compiled] | None, dtype: DType, data: np.ndarray,
-    offsets: np.ndarray, *rest: object, scratch: int = 0,
-) -> np.ndarray:  # fmt: skip
-    """An item for each row up to a piece long: by tiles where that pays, or else by runs."""
-    if of_tiles is None or not are_mostly_short(data, offsets):
-        return Runs.of_rows(data, offsets).results(kernel, dtype, data, *rest, scratch=scratch)
-    out = empty((len(offsets) - 1, *data.shape[1:]), dtype)
-    left, runs = by_tiles(of_tiles(), out, data, offsets, *rest)
-    out[left] = runs.results(kernel, dtype, data, *rest, scratch=scratch)
-    return out

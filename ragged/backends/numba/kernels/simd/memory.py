@@ -10,10 +10,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ..compiling import inlined
+from ..constants import LINE, VECTOR
+from ..decorators import inlined
 
-VECTOR = 32  # bytes
-LINE = 64  # bytes of a cache line
 _PREFETCH_DISTANCE = 1024  # bytes
 
 
@@ -150,11 +149,6 @@ def _type_stack(_: Any, like: Any, count: Any) -> Any:
 
 items_at = intrinsic(_type_items)  # a pointer to items of a constant dtype
 on_stack = intrinsic(prefer_literal=True)(_type_stack)  # a constant number of a scalar's type
-
-
-def lane_of(item: int) -> int:
-    """An item's size if one instruction can move it, or else 0."""
-    return item if item in (1, 2, 4, 8) else 0
 
 
 @inlined

@@ -1,0 +1,223 @@
+"""The primitives on bags, in Numba. An item's columns are folded in SIMD registers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ....basics.dtypes import FLOAT64, INT64, DType, widened
+from .columns import AHEAD, CHUNK, fetch, fetch_in_turn
+from .constants import LANES, identity_of, lanes_for
+from .decorators import Compiled
+from .runs import run_at
+from .simd.arithmetic import add, divide, multiply, total
+from .simd.half_floats import reader
+from .simd.memory import items_at, keep_rolled, load, prefetch_ahead, prefetch_beyond
+from .simd.vectors import address, converted, lanes, read, repeated, write
+
+
+def _zero(dtype: DType) -> Any:
+    """In the type that long sums are kept in."""
+    return identity_of("sum", dtype)
+
+
+def sum_scalars(source: DType, dtype: DType, weighted: bool) -> Compiled:
+    zero, n = _zero(dtype), LANES
+
+    def fold(
+        out: int, table: int, starts: int, stops: int, longest: int, first: int, last: int,
+        ids: int, weights: int, width: int, averaged: int, scratch: int,
+    ) -> None:  # fmt: skip
+        items, factors = items_at(table, source), items_at(weights, dtype)
+        for row in range(first, last):
+            at, stop = run_at(starts, stops, longest, row)
+            sums = repeated(zero, n)
+            while stop - at > n:
+                prefetch_beyond(address(items, at))
+                x = read(items, at, n, zero)
+                if weighted:
+                    prefetch_beyond(address(factors, at))
+                    x = multiply(x, read(factors, at, n, zero))
+                sums, at = add(sums, x), at + n
+            x = read(items, at, stop - at, zero)
+            sums = add(sums, multiply(x, read(factors, at, stop - at, zero)) if weighted else x)
+            items_at(out, dtype)[row] = total(sums)
+
+    return fold
+
+
+def sum_columns(
+    source: DType, dtype: DType, weighted: bool, block: int, index: Any, scattered: bool
+) -> Compiled:
+    """Adds a chunk in its own precision, and the chunks in float64. `index` is the ids' dtype."""
+    (get, stored), wide, size = reader(source), _zero(dtype), source.itemsize
+    kept, n, zero = wide.dtype, lanes_for(block), np.array(-0.0).astype(dtype)[()]
+    in_turn, index, narrow = index is None, index or INT64, n * dtype.itemsize <= 128
+    of_floats, dtype_size = dtype.kind == "f", dtype.itemsize
+
+    def fold(
+        out: int, table: int, starts: int, stops: int, longest: int, first: int, last: int,
+        ids: int, weights: int, width: int, averaged: int, scratch: int,
+    ) -> None:  # fmt: skip
+        to, items, keys = items_at(out, dtype), items_at(table, stored), items_at(ids, index)
+        totals, so_far = items_at(scratch, kept), items_at(scratch + 16 * width, dtype)
+        end, zeros, item = load(stops, last - 1), repeated(zero, n), width * size
+        step = 1 if in_turn and width > block else CHUNK  # memory is quickest read in order
+        for row in range(first, last):
+            start, stop = run_at(starts, stops, longest, row)
+            for low in range(start, max(stop, start + 1), step):
+                high = min(low + step, stop)
+                for slot in range(0, width, block):
+                    k, sums, others = min(slot, width - block), zeros, zeros
+                    if (low - start) % CHUNK:
+                        sums = read(so_far, slot, block, zeros)
+                    for t in range(low, high):
+                        if in_turn:
+                            fetch_in_turn(address(items, t * width + k), block * size)
+                        if scattered:
+                            fetch(table + k * size, block * size, keys, t, end, item)
+                        x = get(items, (t if in_turn else keys[t]) * width + k, block, zeros)
+                        if weighted:
+                            x = multiply(x, items_at(weights, dtype)[t])
+                        if narrow:  # two sums take turns, so that neither waits
+                            sums, others = others, add(sums, x)
+                        else:
+                            sums = add(sums, x)
+                        keep_rolled(t)
+                    sums = add(sums, others) if narrow else sums
+                    if high < stop and (high - start) % CHUNK:
+                        write(so_far, slot, block, sums)
+                        continue
+                    if stop - start > CHUNK:
+                        whole = repeated(wide, n)
+                        if high - start > CHUNK:
+                            whole = read(totals, slot, block, whole)
+                        whole = add(whole, converted(sums, wide))
+                        write(totals, slot, block, whole)
+                        sums = converted(whole, zero)
+                    if high == stop:
+                        sums = add(sums, 0)  # so that an empty row's is not -0.0
+                        if of_floats:
+                            sums = divide(sums, stop - start) if averaged else sums
+                        fetch_in_turn(address(to, row * width + k), block * dtype_size)
+                        write(to, row * width + k, block, sums)
+
+    return fold
+
+
+def scale(dtype: DType) -> Compiled:
+    size, one = dtype.itemsize, dtype.type(1)
+
+    def scale(
+        out: int, totals: int, offsets: int, weights: int, width: int,
+        first: int, last: int, begin: int, end: int,
+    ) -> None:  # fmt: skip
+        item = width * size
+        begin, end = begin // item, end // item
+        for row in range(first, last):
+            own = items_at(totals + row * item, dtype)
+            for t in range(max(load(offsets, row), begin), min(load(offsets, row + 1), end)):
+                to = items_at(out + t * item, dtype)
+                w = items_at(weights, dtype)[t] if weights else one
+                prefetch_ahead(out + t * item, item)
+                for k in range(width):
+                    to[k] = w * own[k]
+
+    return scale
+
+
+def add_at(dtype: DType) -> Compiled:
+    size, one = dtype.itemsize, dtype.type(1)
+
+    def add_at(
+        out: int, totals: int, offsets: int, weights: int, width: int, ids: int, count: int,
+        rows: int, low: int, high: int,
+    ) -> None:  # fmt: skip
+        item, t = width * size, 0
+        for row in range(rows):
+            own = items_at(totals + row * item, dtype)
+            stop = load(offsets, row + 1) if offsets else row + 1
+            while t < stop:
+                if width > 1 and low <= load(ids, min(t + AHEAD, count - 1)) < high:
+                    fetch(out, item, items_at(ids, INT64), t, count, item)
+                if low <= load(ids, t) < high:
+                    to = items_at(out + load(ids, t) * item, dtype)
+                    w = items_at(weights, dtype)[t] if weights else one
+                    for k in range(width):
+                        to[k] += w * own[k]
+                t += 1
+
+    return add_at
+
+
+def dot(source: DType) -> Compiled:
+    dtype, size = widened(source), source.itemsize
+    (get, stored), zero = reader(source), dtype.type(0)
+
+    def dot(
+        out: int, totals: int, table: int, offsets: int, ids: int, width: int,
+        first: int, last: int, begin: int, end: int,
+    ) -> None:  # fmt: skip
+        item, n = width * size, lanes(zero)
+        begin, end = begin // item, end // item
+        for row in range(first, last):
+            own = items_at(totals + row * item, stored)
+            for t in range(max(load(offsets, row), begin), min(load(offsets, row + 1), end)):
+                if ids:
+                    fetch(table, item, items_at(ids, INT64), t, end, item)
+                else:
+                    prefetch_ahead(table + t * item, item)
+                other, k = items_at(table + (load(ids, t) if ids else t) * item, stored), 0
+                sums = get(own, 0, 0, zero)
+                while k + n <= width:
+                    sums = add(sums, multiply(get(own, k, n, zero), get(other, k, n, zero)))
+                    k += n
+                if k < width:
+                    x, y = get(own, k, width - k, zero), get(other, k, width - k, zero)
+                    sums = add(sums, multiply(x, y))
+                items_at(out, dtype)[t] = total(sums)
+
+    return dot
+
+
+def softmax_gradient_scalars(dtype: DType) -> Compiled:
+    zero, narrow = dtype.type(0), dtype.type
+
+    def centre(
+        out: int, g: int, shares: int, offsets: int, width: int, scratch: int, first: int, last: int
+    ) -> None:
+        to, x, w, n = items_at(out, dtype), items_at(g, dtype), items_at(shares, dtype), lanes(0.0)
+        for row in range(first, last):
+            start, stop = load(offsets, row), load(offsets, row + 1)
+            sums = read(x, start, 0, 0.0)
+            for at in range(start, stop, n):
+                sums = add(sums, multiply(read(x, at, stop - at, 0.0), read(w, at, stop - at, 0.0)))
+            less = narrow(-total(sums))
+            for at in range(start, stop, lanes(zero)):
+                centred = add(read(x, at, stop - at, zero), less)
+                write(to, at, stop - at, multiply(centred, read(w, at, stop - at, zero)))
+
+    return centre
+
+
+def softmax_gradient_items(dtype: DType) -> Compiled:
+    size, narrow = dtype.itemsize, dtype.type
+
+    def centre(
+        out: int, g: int, shares: int, offsets: int, width: int, scratch: int, first: int, last: int
+    ) -> None:
+        totals, item = items_at(scratch, FLOAT64), width * size
+        for row in range(first, last):
+            start, stop = load(offsets, row) * item, load(offsets, row + 1) * item
+            for k in range(width):
+                totals[k] = 0
+            for at in range(start, stop, item):
+                for k in range(width):
+                    totals[k] += items_at(g + at, dtype)[k] * items_at(shares + at, dtype)[k]
+            for at in range(start, stop, item):
+                for k in range(width):
+                    centred = items_at(g + at, dtype)[k] - narrow(totals[k])
+                    items_at(out + at, dtype)[k] = items_at(shares + at, dtype)[k] * centred
+
+    return centre

@@ -1,0 +1,100 @@
+"""Finding indices, and reading the items at them."""
+
+from __future__ import annotations
+
+from ....basics.dtypes import INT64, DType
+from .constants import LANES, SEARCH_COST
+from .decorators import Compiled
+from .runs import copy_item
+from .simd.arithmetic import bits, less
+from .simd.memory import count_bits, items_at, load, prefetch_ahead, store
+from .simd.vectors import address, read
+
+_NEAR = 384  # values from one answer to the next, within which reading them all is quicker
+_STRETCH = 256  # values between prefetches
+
+
+def gather(lane: int) -> Compiled:
+    def copy(out: int, data: int, indices: int, item: int, first: int, last: int) -> None:
+        item = lane or item
+        for i in range(first, last):
+            copy_item(out + i * item, data + load(indices, i) * item, item, lane)
+
+    return copy
+
+
+def scatter(lane: int) -> Compiled:
+    def copy(
+        out: int, values: int, indices: int, item: int, count: int, first: int, last: int
+    ) -> None:
+        item = lane or item
+        for i in range(first, last):
+            if 0 <= load(indices, i) < count:
+                copy_item(out + load(indices, i) * item, values + i * item, item, lane)
+
+    return copy
+
+
+def searchsorted() -> Compiled:
+    """Keys are mostly in order, so each search sets out from the last, in growing steps."""
+
+    def search(out: int, values: int, count: int, keys: int, first: int, last: int) -> None:
+        low, before = 0, load(keys, first) if first < last else 0
+        for i in range(first, last):
+            key, left = load(keys, i), LANES
+            low, before = low if key >= before else 0, key
+            start = low
+            while low + left <= count and load(values, low + left - 1) < key:
+                low, left = low + left, 2 * left
+            left = min(left, count - low)
+            while left > LANES:
+                half = left >> 1
+                low, left = low + (left - half) * (load(values, low + half) < key), half
+            low += count_bits(bits(less(read(items_at(values, INT64), low, left, key), key)))
+            store(out, i, low)
+            prefetch_ahead(values + 8 * start, 8 * (low - start) * (low - start < _NEAR))
+
+    return search
+
+
+def search_rows(dtype: DType, right: bool) -> Compiled:
+    def search(
+        out: int, data: int, offsets: int, keys: int, rows: int,
+        first: int, last: int, begin: int, end: int,
+    ) -> None:  # fmt: skip
+        for row in range(first, last):
+            items = items_at(data + load(offsets, row) * size, dtype)
+            length = load(offsets, row + 1) - load(offsets, row)
+            for i in range(
+                max(load(rows, row), begin // SEARCH_COST),
+                min(load(rows, row + 1), end // SEARCH_COST),
+            ):
+                key, low, left = items_at(keys, dtype)[i], 0, length
+                while left:  # with no branch on a value
+                    half = left >> 1
+                    x, nan = items[low + half], key != key
+                    before = (x <= key) | nan if right else (x < key) | (nan & (x == x))
+                    low, left = low + before * (left - half), half
+                store(out, i, low)
+
+    size = dtype.itemsize
+    return search
+
+
+def extremes(dtype: DType, ordered: bool) -> Compiled:
+    """The extremes. If the values should be `ordered` and are not, the least is -1."""
+    size = dtype.itemsize
+
+    def survey(values: int, first: int, last: int) -> tuple[int, int]:
+        items, falls = items_at(values, dtype), False
+        least, greatest = items[first], items[last - 1]
+        for low in range(max(first, 1) if ordered else first, last, _STRETCH):
+            prefetch_ahead(address(items, low), _STRETCH * size)
+            for i in range(low, min(low + _STRETCH, last)):
+                if ordered:
+                    falls |= items[i] < items[i - 1]
+                else:
+                    least, greatest = min(least, items[i]), max(greatest, items[i])
+        return -1 if falls else least, greatest
+
+    return survey

@@ -1,0 +1,144 @@
+"""Choosing items by their rank in a row, without sorting the rest."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ....basics.dtypes import FLOAT64, DType
+from .constants import LANES, identity_of
+from .decorators import Compiled, inlined
+from .folds import max_run, min_run
+from .runs import run_at
+from .simd.arithmetic import add, bits, choose, greater, greatest, higher, least, less, lower
+from .simd.memory import items_at, load, on_stack, prefetch_beyond, store, unguessed
+from .simd.vectors import address, append, ramp, read, repeated, write
+
+_SIFTED = 2 * LANES  # lanes whose best items set the bar for the rest
+
+
+@inlined
+def _is_before(x: Any, y: Any, descending: bool) -> Any:
+    return (x > y if descending else x < y) | ((y != y) & (x == x))
+
+
+def top(dtype: DType, descending: bool) -> Compiled:
+    """The best items of a vector's lanes set a bar that few pass. Those are put in order."""
+    worst, size = identity_of("max" if descending else "min", dtype), dtype.itemsize
+    int32 = np.int32
+    better, loses, worst_of = (higher, less, least) if descending else (lower, greater, greatest)
+    positions, finest = np.dtype(int32), identity_of("min" if descending else "max", dtype)
+
+    def choose_from(
+        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
+        kept: int, most: int, scratch: int,
+    ) -> None:  # fmt: skip
+        best, passed = items_at(scratch, dtype), items_at(scratch + 8 * most, positions)
+        spilled, worsts = on_stack(worst, _SIFTED), repeated(worst, _SIFTED)
+        for row in range(first, last):
+            start, stop = run_at(starts, stops, longest, row)
+            items, length = items_at(data + start * size, dtype), stop - start
+            found = out + 8 * load(kept, row)
+            count = min(load(kept, row + 1) - load(kept, row), length)
+            bar, candidates = worst, 0
+            if 0 < count < _SIFTED < length:
+                bests, beaten, at = worsts, repeated(int32(0), _SIFTED), 0
+                while at + _SIFTED < length:
+                    prefetch_beyond(address(items, at))
+                    bests, at = better(bests, read(items, at, _SIFTED, worsts)), at + _SIFTED
+                bests = better(bests, read(items, at, length - at, worsts))
+                write(spilled, 0, _SIFTED, bests)
+                for lane in range(_SIFTED):
+                    beaten = choose(loses(bests, spilled[lane]), add(beaten, 1), beaten)
+                bar = worst_of(choose(less(beaten, int32(count)), bests, finest))
+            for at in range(0, length if count else 0, LANES):
+                x = read(items, at, length - at, repeated(worst, LANES))
+                own = min(length - at, LANES)
+                passing = ~bits(loses(x, bar)) & (1 << own) - 1
+                candidates = append(passed, candidates, add(ramp(x), int32(at)), passing)
+            for i in range(candidates):
+                x = items[passed[i]]
+                if i < count or _is_before(x, best[count - 1], descending):
+                    at = min(i, count - 1)
+                    while at and _is_before(x, best[at - 1], descending):
+                        best[at] = best[at - 1]
+                        store(found, at, load(found, at - 1))
+                        at -= 1
+                    best[at] = x
+                    store(found, at, passed[i])
+
+    return choose_from
+
+
+@inlined
+def _split(items: Any, count: int, lows: Any, highs: Any) -> tuple[Any, int, int]:
+    """A pivot, and how many items went below and above it. Either side may be the items' own."""
+    chance = (count * 6364136223846793005 + 1442695040888963407) >> 33 & 0xFFFFFF
+    a, b, c = items[0], items[chance * count >> 24], items[count - 1]
+    pivot, fewer, more = max(min(a, b), min(max(a, b), c)), 0, 0
+    for at in range(0, count, LANES):
+        x = read(items, at, count - at, repeated(pivot, LANES))
+        fewer = append(lows, fewer, x, bits(less(x, pivot)))
+        more = append(highs, more, x, bits(greater(x, pivot)))
+    return pivot, fewer, more
+
+
+def ranked(dtype: DType) -> Compiled:
+    """Quickselect a vector at a time, and then a count of what is less than each item left."""
+    lowest, highest, int32 = identity_of("max", dtype), identity_of("min", dtype), np.int32
+    size = dtype.itemsize
+
+    def select(
+        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
+        q: int, room: int, scratch: int,
+    ) -> None:  # fmt: skip
+        lows, highs, spilled = scratch, scratch + 8 * room, on_stack(lowest, LANES)
+        for row in range(first, last):
+            start, stop = run_at(starts, stops, longest, row)
+            pivot = above = peak = max_run(items_at(data, dtype), start, stop, lowest)
+            source, count = data + start * size, stop - start if peak == peak else 0
+            rank = int(max(count - 1, 0) * items_at(q, FLOAT64)[0])
+            while count > LANES:
+                sides = items_at(lows, dtype), items_at(highs, dtype)
+                pivot, fewer, more = _split(items_at(source, dtype), count, sides[0], sides[1])
+                if fewer <= rank < count - more:
+                    if rank + 1 < count - more:
+                        above = pivot
+                    elif more:
+                        above = min_run(sides[1], 0, more, highest)
+                    break
+                goes_down = rank < fewer
+                above = pivot if goes_down else above
+                rank -= unguessed(goes_down, 0, count - more)
+                source, count = unguessed(goes_down, lows, highs), unguessed(goes_down, fewer, more)
+            if count <= LANES:
+                x = read(items_at(source, dtype), 0, count, repeated(highest, LANES))
+                smaller = repeated(int32(0), LANES)
+                write(spilled, 0, LANES, x)
+                for lane in range(LANES):
+                    smaller = choose(greater(x, spilled[lane]), add(smaller, 1), smaller)
+                pivot = greatest(choose(less(smaller, int32(rank + 1)), x, lowest))
+                second = greatest(choose(less(smaller, int32(rank + 2)), x, lowest))
+                above = second if rank + 1 < count else above
+            to = items_at(out + 3 * row * size, dtype)
+            to[0], to[1], to[2] = pivot, above, peak
+
+    return select
+
+
+def interpolate(source: DType, dtype: DType) -> Compiled:
+    real = dtype.type
+
+    def blend(out: int, three: int, offsets: int, q: int, first: int, last: int) -> None:
+        items, part = items_at(three, source), items_at(q, FLOAT64)[0]
+        for row in range(first, last):
+            length, peak = load(offsets, row + 1) - load(offsets, row), items[3 * row + 2]
+            place = max(length - 1, 0) * part
+            low, high = real(items[3 * row]), real(items[3 * row + 1])
+            share = place - np.floor(place)
+            between = low * (real(1) - real(share)) + high * real(share)
+            between = between if (share > 0) & (low != high) else low
+            items_at(out, dtype)[row] = between if (length > 0) & (peak == peak) else np.nan
+
+    return blend

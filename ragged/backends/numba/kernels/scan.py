@@ -1,0 +1,107 @@
+"""Scans in Numba."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ....basics.dtypes import FLOAT64, DType
+from ....basics.layouts import Scan
+from .constants import SHORT
+from .decorators import Compiled, contracted, inlined
+from .folds import STEPS
+from .runs import run_at
+from .simd.memory import items_at, load, prefetch_ahead
+
+
+@inlined
+def _add(total: Any, x: Any) -> Any:
+    """In order, unlike a fold's."""
+    return type(total)(total + type(total)(x))
+
+
+@contracted
+def _discount(total: Any, x: Any, discount: float) -> Any:
+    return type(total)(x + discount * total)
+
+
+_STEPS = STEPS | {"sum": _add, "discounted": _add}
+
+
+def scan_scalars(op: Scan, source: DType, result: DType, sign: int, factor: Any) -> Compiled:
+    """Runs start from `carries`: one for `each`, or one for all.
+
+    `sign` is the direction, and `factor` the dtype of the discounts if they vary.
+    """
+    step, discounts, varying = _STEPS[op], op == "discounted", factor is not None
+    factor, running = factor or FLOAT64, np.float64 if discounts else result.type
+
+    def scan(
+        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
+        carries: int, each: int, factors: int,
+    ) -> None:  # fmt: skip
+        to, items = items_at(out, result), items_at(data, source)
+        low, high = load(starts, first), 0 if each else load(stops, last - 1)
+        discount = 0.0 if varying else items_at(factors, FLOAT64)[0]
+        for i in range(first, last):
+            row = i if sign > 0 else first + last - 1 - i
+            start, stop = load(starts, row), load(stops, row)
+            total, at = items_at(carries, result)[row * each], start if sign > 0 else stop - 1
+            total = running(total)
+            # A short row spills into the next ones, which are written after it.
+            if stop - start <= SHORT and low <= at + sign * (SHORT - 1) < high:
+                for t in range(SHORT):
+                    x = items[at + sign * t]
+                    if varying:
+                        discount = items_at(factors, factor)[at + sign * t]
+                    total = _discount(total, x, discount) if discounts else step(total, x)
+                    to[at + sign * t] = total
+            elif stop - start <= longest:
+                paired = (stop - start) & -2 if discounts and stop - start > SHORT else 0
+                if discounts:  # the second of a pair need not wait for the first
+                    for t in range(0, paired, 2):
+                        a, b = at + sign * t, at + sign * (t + 1)
+                        early = items_at(factors, factor)[a] if varying else discount
+                        late = items_at(factors, factor)[b] if varying else discount
+                        x, both = running(items[a]), running(early) * late
+                        to[a] = _discount(total, x, early)
+                        to[b] = total = _discount(total, _discount(x, items[b], late), both)
+                for t in range(paired, stop - start):
+                    x = items[at + sign * t]
+                    if varying:
+                        discount = items_at(factors, factor)[at + sign * t]
+                    total = _discount(total, x, discount) if discounts else step(total, x)
+                    to[at + sign * t] = total
+
+    return scan
+
+
+def scan_items(op: Scan, source: DType, result: DType, sign: int, factor: Any) -> Compiled:
+    step, discounts, varying = _STEPS[op], op == "discounted", factor is not None
+    factor, read, written = factor or FLOAT64, source.itemsize, result.itemsize
+
+    def scan(
+        out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
+        carries: int, each: int, factors: int, width: int, scratch: int,
+    ) -> None:  # fmt: skip
+        totals = items_at(scratch, result)
+        discount = 0.0 if varying else items_at(factors, FLOAT64)[0]
+        for row in range(first, last):
+            start, stop = run_at(starts, stops, longest, row)
+            for k in range(width):
+                totals[k] = items_at(carries, result)[row * each * width + k]
+            for i in range(stop - start):
+                t = start + i if sign > 0 else stop - 1 - i
+                to, at = out + t * width * written, data + t * width * read
+                if sign > 0:
+                    prefetch_ahead(at, width * read)
+                    prefetch_ahead(to, width * written)
+                for k in range(width):
+                    total, x = totals[k], items_at(at, source)[k]
+                    if varying:
+                        discount = items_at(factors, factor)[t * width + k]
+                    totals[k] = _discount(total, x, discount) if discounts else step(total, x)
+                    items_at(to, result)[k] = totals[k]
+
+    return scan

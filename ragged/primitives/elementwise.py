@@ -1,0 +1,42 @@
+"""Elementwise functions of buffers. Each kind of buffer implements NumPy's ufuncs itself."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..backends.numpy import elementwise
+from . import numba_policy
+from .devices import CPU, Buffer, is_buffer
+from .dispatch import bind
+
+
+def apply(function: Any, *operands: Any, **options: Any) -> Any:
+    """Call a ufunc, ``numpy.where`` or ``numpy.ndarray.astype`` on buffers and scalars.
+
+    On the host, large operands are shared between threads.
+    """
+    elements = 0
+    for x in operands:
+        kind = type(x)
+        if kind is np.ndarray:
+            if x.size > elements:
+                elements = x.size
+        elif kind is not int and kind is not float and is_buffer(kind):
+            if function is np.ndarray.astype:
+                return x.astype(operands[1])
+            return function(*operands, **options)
+    if elements < numba_policy.LARGE or not elements or getattr(function, "nout", 1) > 1:
+        return function(*operands, **options)
+    if function is np.where and all(type(x) is np.ndarray for x in operands):
+        _, x, y = operands
+        return bind("where", CPU, x.dtype, (), elements.bit_length(), x.ndim > 0, y.ndim > 0)(
+            *operands
+        )
+    return elementwise.apply(function, operands, options)
+
+
+def cast(values: Buffer, dtype: Any) -> Buffer:
+    """As ``astype``, with no check, and no copy if the values have that dtype already."""
+    return values if values.dtype == dtype else apply(np.ndarray.astype, values, dtype)
