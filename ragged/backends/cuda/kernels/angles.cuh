@@ -1,8 +1,9 @@
-// Sine, cosine and tangent. The toolkit's own reduce a large angle in an array on the stack.
+// Sine, cosine and tangent that need no stack frame. The CUDA toolkit's versions use an array on
+// the stack for the range reduction of large angles.
 
 #include "values.cuh"
 
-// 2 / pi in binary, after a word of zeros.
+// The binary digits of 2 / pi, after 64 leading zeros.
 __device__ const u64 TWO_OVER_PI[] = {
     0x0000000000000000, 0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041, 0xfe5163abdebbc561,
     0xb7246e3a424dd2e0, 0x06492eea09d1921c, 0xfe1deb1cb129a73e, 0xe88235f52ebb4484, 0xe99c7026b45f7e41,
@@ -10,7 +11,8 @@ __device__ const u64 TWO_OVER_PI[] = {
     0x4f463f669e5fea2d, 0x7527bac7ebe5f17b, 0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b6bab,
 };
 
-// An angle as whole quarter turns and a rest, in half turns: Payne and Hanek's reduction.
+// Payne and Hanek's range reduction. It writes an angle as quarters * pi / 2 + rest * pi, up to
+// whole turns, with a small `rest`.
 struct Angle {
     u32 quarters = 0;
     double rest;
@@ -18,7 +20,8 @@ struct Angle {
     DEVICE explicit Angle(double x) : rest(x * 0.3183098861837907) {
         if (!(fabs(x) > 0.75) || isinf(x)) return;
         const u64 bits = __double_as_longlong(x), digits = bits & (1ull << 52) - 1 | 1ull << 52;
-        const int skipped = int(bits >> 52 & 0x7ff) - 1075 + 62;  // bits that would make whole turns
+        // The leading bits of 2 / pi would only add whole turns, so they are skipped.
+        const int skipped = int(bits >> 52 & 0x7ff) - 1075 + 62;
         const auto word = [&](int i) {
             const u64* at = TWO_OVER_PI + skipped / 64 + i;
             return at[0] << skipped % 64 | at[1] >> 1 >> 63 - skipped % 64;
@@ -32,13 +35,14 @@ struct Angle {
         if (x < 0) quarters = -quarters, rest = -rest;
     }
 
+    // Returns the sine of this angle plus `onwards` quarter turns.
     template <class T> DEVICE T sine(u32 onwards) const {
         const T size = quarters + onwards & 1 ? cospi(T(rest)) : sinpi(T(rest));
         return quarters + onwards & 2 ? -size : size;
     }
 };
 
-// A tiny angle is its own sine, and in half turns might be subnormal.
+// A tiny angle is returned as its own sine, because dividing it by pi might make it subnormal.
 template <class T> DEVICE T sine(T x) { return fabs(x) < T(1e-9) ? x : Angle(x).sine<T>(0); }
 template <class T> DEVICE T cosine(T x) { return Angle(x).sine<T>(1); }
 template <class T> DEVICE T tangent(T x) { return sine(x) / cosine(x); }

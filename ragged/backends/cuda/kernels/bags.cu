@@ -1,9 +1,12 @@
-// Products of each item with its row's total. Macros: Value, which is float or double.
+// The gradients of a weighted sum over each row, as in embedding_bag. `totals` has one vector of
+// `width` elements for each row, and rows[i] is the row that item i belongs to.
+// Macros: Value, the type to compute in, which is float or double.
 
 #include "values.cuh"
 
 constexpr u32 FLOATS = is_same<Value, float> ? HALVES | 1 << F32 : 1 << F64;
 
+// out[i] = weights[i] * totals[rows[i]]. `size` is the number of elements in `out`.
 KERNEL scale_rows(void* out, const void* totals, const i64* rows, const Value* weights, i64 dtype, i64 size, Divisor width) {
     typed<FLOATS>(out, dtype, [&](auto* to) {
         UNROLL for (int i = 0; i < 4; ++i) {
@@ -16,7 +19,8 @@ KERNEL scale_rows(void* out, const void* totals, const i64* rows, const Value* w
     });
 }
 
-// A group of 2^`shift` lanes shares each item.
+// out[i] is the dot product of totals[rows[i]] and table[ids[i]], or table[i] if `ids` is null. A
+// group of 2^`shift` lanes works on each item.
 KERNEL dot_rows(Value* out, const void* totals, const i64* rows, const void* table, const i64* ids, i64 dtype, i64 count, i64 width, i64 shift) {
     const i64 item = (i64(blockIdx.x) * THREADS + threadIdx.x) >> shift;
     const int group = 1 << shift, own = lane() & group - 1;

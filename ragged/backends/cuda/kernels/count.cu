@@ -1,3 +1,5 @@
+// A histogram, for bincount: adds 1 to counts[key] for each key.
+
 #include "common.cuh"
 
 KERNEL count_keys(u64* counts, const i64* keys, i64 count) {

@@ -1,17 +1,18 @@
-// A strided array, copied to a contiguous one. Macros: WORD.
+// Copies a strided array to a contiguous one.
+// Macros: WORD, the number of bytes in each load and store.
 
 #include "common.cuh"
 
 typedef WordOf<WORD>::type Word;
 
 constexpr int MOST_AXES = 8;
-constexpr int IN_FLIGHT = 4;
+constexpr int IN_FLIGHT = 4;  // loads that a thread issues before its first store
 
 struct Arguments {
     Word* out;
     const char* source;
-    i64 words, count;
-    struct { Divisor size; i64 stride; } axes[MOST_AXES];  // innermost first
+    i64 words, count;  // the number of words to copy, and the number of axes
+    struct { Divisor size; i64 stride; } axes[MOST_AXES];  // innermost first; strides are in bytes
 };
 
 KERNEL copy_strided(const Arguments arguments) {

@@ -1,5 +1,10 @@
-// Keeps the items whose flags are set. Macros: WORD, the size of an item.
-// The flags are packed into bits, and an item's place is the number of bits set before its own.
+// Stream compaction: keeps the items whose boolean flags are set.
+// Macros: WORD, the size of an item in bytes.
+//
+// `pack_flags` packs the flags into bits. A kept item's index in the output is then the number of
+// bits set before its own. A tile is the TILE flags that one block handles. `totals` holds the
+// number of set flags in each tile, and `starts` the number in all earlier tiles. `starts` may be
+// null if there are at most FEW_TILES tiles, and each block then adds up `totals` itself.
 
 #include "summary.cuh"
 #include "tiles.cuh"
@@ -8,13 +13,14 @@ typedef WordOf<WORD>::type Word;
 
 constexpr int TILE = 32 * THREADS, IN_FLIGHT = 8, FEW_TILES = 1024, ROWS_EACH = 4;
 
-// A bit for each of four bytes, set if it is not zero.
+// Packs four bytes into four bits. A bit is set if its byte is not zero.
 DEVICE u32 nibble(u32 bytes) {
     const u32 tops = ((bytes & 0x7f7f7f7f) + 0x7f7f7f7f | bytes) & 0x80808080;
     return tops * 0x00204081 >> 28;
 }
 
-// Each word of bits comes with the number set before it in its tile.
+// Writes `totals` and `words`. In each entry of `words`, x holds 32 flags, and y is the number of
+// flags set before them in the same tile.
 KERNEL pack_flags(uint2* words, i64* totals, const u8* flags, i64 count) {
     __shared__ Marks<TILE> marks;
     UNROLL for (int half = 0; half < 2; ++half) {
@@ -34,7 +40,7 @@ KERNEL pack_flags(uint2* words, i64* totals, const u8* flags, i64 count) {
     if (threadIdx.x == THREADS - 1) totals[blockIdx.x] = word.y + __popc(word.x);
 }
 
-// The offsets of the kept items. With no `starts`, each block adds up the `totals` of the few tiles.
+// Writes to `kept` the offsets that the rows have after filtering, and summarises their lengths.
 KERNEL plan_kept(i64* kept, Summary* summaries, const uint2* words, const i64* totals, const i64* starts, i64 tiles,
                  const i64* offsets, i64 rows) {
     constexpr int EACH = FEW_TILES / THREADS;
@@ -65,8 +71,9 @@ KERNEL plan_kept(i64* kept, Summary* summaries, const uint2* words, const i64* t
     mine.write(summaries);
 }
 
-// Writes fetch(first, skip) for each bit set at first + skip, where `skip` is a constant once unrolled.
-// With no `starts`, each block adds up the `totals` before its own.
+// For each set flag of this block's tile, writes fetch(first, skip) to its place in `out`. The
+// flag's position in the tile is first + skip, where `skip` is a compile-time constant once the
+// loop is unrolled.
 template <class T, class Fetch>
 DEVICE void keep(T* out, const uint2* all_words, const i64* totals, const i64* starts, Fetch fetch) {
     __shared__ Marks<TILE> marks;

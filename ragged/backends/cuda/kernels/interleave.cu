@@ -1,11 +1,13 @@
-// out[r] = parts[0][r] + parts[1][r] + ..., with the output's offsets. Macros: Index, WORD, PARTS.
+// Concatenates arrays row by row: output row r is row r of each part in turn. The kernel also
+// writes the output's offsets. write_tile.cuh runs the loop, and explains the members of `Job`.
+// Macros: Index, WORD (the bytes in one load or store) and PARTS (the number of arrays).
 
 #include "write_tile.cuh"
 
 struct Part {
     const char* data;
     const i64* offsets;
-    i64 width, pitch;  // if there are no offsets
+    i64 width, pitch;  // without offsets, each row has `width` items and rows are `pitch` items apart
 
     DEVICE Index items_before(Index row) const { return offsets ? offset_at(offsets, row) : row * Index(width); }
 };
@@ -18,7 +20,7 @@ struct Arguments {
 };
 
 struct Job {
-    typedef const Word* Record;  // the source address for position 0
+    typedef const Word* Record;  // the source address that position 0 of the tile would read
     static constexpr int PIECES = PARTS;
     static constexpr bool EQUAL_ROWS = false;
 

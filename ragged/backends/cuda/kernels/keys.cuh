@@ -1,4 +1,6 @@
-// The order of scalars of any dtype, from their bits. Macros: WORD.
+// Sort keys: maps the bits of a scalar of any dtype to an unsigned integer that compares in the
+// wanted order.
+// Macros: WORD, the size of a scalar in bytes.
 
 #include "common.cuh"
 
@@ -6,9 +8,12 @@ typedef WordOf<WORD>::type Word;
 typedef WordOf<WORD == 8 ? 8 : 4>::type Key;
 
 struct Order {
-    u64 flip, infinity;  // the bits to flip for the direction and sign; infinity's, or 0 for integers
+    // `flip` is XORed into each key, to handle signed integers and descending order. `infinity` is
+    // the bit pattern of infinity for a float dtype, and 0 for integers.
+    u64 flip, infinity;
 
-    // Unsigned keys in the wanted order: zeros tie, and NaN is last.
+    // Returns a scalar's key. 0.0 and -0.0 get the same key, and NaN sorts last in either
+    // direction.
     DEVICE Key operator()(Word word) const {
         constexpr Word SIGN = Word(1) << (8 * WORD - 1);
         if (infinity) {
@@ -20,7 +25,8 @@ struct Order {
     }
 };
 
-// A key and its position, which breaks ties, so that any sort of them is stable.
+// An item's key together with its position. The position breaks ties between keys, so any algorithm
+// sorts candidates stably.
 struct Candidate {
 #if WORD == 8
     u64 high, low;
@@ -35,5 +41,6 @@ struct Candidate {
 #endif
     Candidate() = default;
     DEVICE u32 position() const { return low; }
+    // Returns a sentinel that sorts after every real candidate.
     DEVICE static Candidate last() { return {~Key(0), ~0u}; }
 };

@@ -1,16 +1,24 @@
-// Elementwise functions. Macros: Value, OPERANDS, and CASES: a CASE(number, expression) for each.
-// Value is int only where every array is of bytes, whole and aligned: a thread then moves 16 at once.
+// Elementwise functions, which implement NumPy's ufuncs.
+// Macros:
+// - Value: the type to compute in.
+// - OPERANDS: the number of inputs.
+// - CASES: a CASE(number, expression) for each function, in terms of the operands a, b and c.
+//   `arguments.function` selects one at run time.
+//
+// Value is int only when every array has a one-byte dtype, is not broadcast, and is aligned. Each
+// thread then loads and stores 16 elements at once.
 
 #include "angles.cuh"
 
 #pragma nv_diag_suppress 186, 514  // the expressions compare unsigned values with zero too
 
 constexpr bool BYTES = is_same<Value, int>;
-constexpr int RUN = BYTES ? 16 : 4, STEP = BYTES ? 1 : THREADS;  // STEP is between a thread's elements
+// A thread computes RUN elements, which are STEP apart.
+constexpr int RUN = BYTES ? 16 : 4, STEP = BYTES ? 1 : THREADS;
 constexpr u32 BYTE_DTYPES = 1 << BOOL | 1 << I8 | 1 << U8;
 constexpr double PI = 3.141592653589793;
 
-// Python's rules for the sign, and NumPy's for division by zero.
+// This function and floor_divide follow Python for the sign, and NumPy for division by zero.
 template <class T> DEVICE T floor_remainder(T a, T b) {
     if constexpr (is_float<T>) {
         const T rest = fmod(a, b);

@@ -1,9 +1,11 @@
-// An int64 for each item, worked out from its row and its place there. Macros: Index.
+// Kernels that compute an int64 for each item from its row and its position in that row.
+// write_tile.cuh runs the loop, and explains the members of the job classes.
+// Macros: Index.
 
 #define WORD 8
 #include "write_tile.cuh"
 
-// The part of a job for `write_tile` that says where the output's rows are.
+// The base of both jobs. It finds the output's rows from their offsets.
 struct Rows {
     static constexpr int PIECES = 1;
     static constexpr bool EQUAL_ROWS = false;
@@ -16,8 +18,8 @@ struct Rows {
 };
 
 struct Numbers : Rows {
-    typedef u64 Record;  // the row's number at position 0
-    const i64* starts;   // or null, for multiples of `step`
+    typedef u64 Record;  // the row's sequence, extrapolated to position 0 of the tile
+    const i64* starts;  // if null, row r starts at r * step
     u64 step, stride;
 
     DEVICE void prepare(const Window&) {}
@@ -28,12 +30,14 @@ struct Numbers : Rows {
     DEVICE Word fetch(Record record, int first, int skip) const { return record + u32(first + skip) * stride; }
 };
 
+// out[r][t] = starts[r] + t * stride.
 KERNEL number(Word* out, const i64* offsets, i64 rows, const i64* starts, u64 step, u64 stride) {
     write_tile(Numbers{{offsets}, starts, step, stride}, rows, out);
 }
 
 struct Places : Rows {
-    struct alignas(2 * sizeof(Index)) Record { Index start, length; };  // of the row that is picked from
+    // The record describes the source row that the picks index.
+    struct alignas(2 * sizeof(Index)) Record { Index start, length; };
     const i64 *source, *picks;
 
     DEVICE void prepare(const Window& window) { picks += window.origin; }
@@ -48,6 +52,9 @@ struct Places : Rows {
     }
 };
 
+// Converts `picks`, which are indices within rows, to indices into the flat data whose offsets are
+// `source`. A negative pick counts from the end of its row, and a pick that is out of range gives
+// -1.
 KERNEL locate(Word* out, const i64* offsets, i64 rows, const i64* source, const i64* picks) {
     write_tile(Places{{offsets}, source, picks}, rows, out);
 }

@@ -1,5 +1,14 @@
-// What reductions and scans compute. Macros: OPERATOR, Value (as loaded), Total (as accumulated).
-// An operator lifts each item to a State, combines neighbouring states, and finishes one.
+// The operators of reductions and scans: sum, max, variance and so on.
+// Macros: OPERATOR (the one to use), Value (the type that elements are loaded as) and Total (the
+// type that they are accumulated in).
+//
+// An operator summarises consecutive items of a row in a State. It has these members:
+// - identity() is the state of no items.
+// - lift(x, item) is the state of the single value x, whose index in the flat data is `item`.
+// - combine(a, b) merges two states, where a's items come just before b's. It is associative.
+// - finish(state, start) is a reduction's Result for a whole row. start[0] and start[1] are the
+//   row's offsets.
+// - running(state) is a scan's Result for the last item that the state covers.
 
 #include "values.cuh"
 
@@ -15,10 +24,11 @@ template <class T> DEVICE T least() {
     else return ~greatest<T>();
 }
 
+// The base of the operators whose state is a single Total.
 struct OfTotals {
     typedef Total State;
     typedef Total Result;
-    double number;  // the one setting that an operator may have
+    double number;  // the operator's parameter, if it has one
 
     DEVICE State lift(Value x, i64) const { return x; }
     DEVICE Result finish(State state, const i64*) const { return state; }
@@ -28,15 +38,16 @@ struct OfTotals {
 struct SUM : OfTotals {
     DEVICE State identity() const { return is_float<Total> ? Total(-0.0) : 0; }  // -0.0 + x is x
     DEVICE State combine(State a, State b) const { return a + b; }
-    DEVICE Result finish(State state, const i64*) const { return state + Total(0); }  // as NumPy: never -0.0
+    DEVICE Result finish(State state, const i64*) const { return state + Total(0); }  // never -0.0, as in NumPy
 };
 
 struct MEAN : SUM {
     DEVICE Result finish(State state, const i64* start) const { return (state + Total(0)) / Total(start[1] - start[0]); }
 };
 
-// The mean is kept as its distance from an item, so that a large mean costs no precision.
-// `number` is the degrees of freedom that are lost.
+// The variance, or with ROOT the standard deviation. `number` is NumPy's `ddof`. The state's `mean`
+// is relative to `pivot`, which is one of the items, so that a large mean costs no precision.
+// `squares` is the sum of squared deviations from the mean.
 template <class T, bool ROOT> struct Variance {
     struct alignas(16) State { T pivot, mean, squares, count; };
     typedef T Result;
@@ -63,6 +74,7 @@ struct PROD : OfTotals {
     DEVICE State combine(State a, State b) const { return a * b; }
 };
 
+// The minimum if LEAST, and otherwise the maximum. NaN propagates.
 template <bool LEAST> struct Extreme : OfTotals {
     DEVICE State identity() const { return LEAST ? greatest<Total>() : least<Total>(); }
     DEVICE State combine(State a, State b) const { return (LEAST ? b < a : b > a) || b != b ? b : a; }
@@ -78,11 +90,13 @@ template <bool EVERY> struct Truth : OfTotals {
 typedef Truth<true> ALL;
 typedef Truth<false> ANY;
 
+// The latest value that is not NaN. As a scan, it fills gaps forward.
 struct VALID : OfTotals {
     DEVICE State identity() const { return Total(__int_as_float(0x7fc00000)); }
     DEVICE State combine(State a, State b) const { return b == b ? b : a; }
 };
 
+// The position in the row of the minimum if LEAST, and otherwise of the maximum.
 template <bool LEAST> struct Position {
     struct State { Value value; i64 item; };
     typedef u64 Result;
@@ -90,7 +104,7 @@ template <bool LEAST> struct Position {
 
     DEVICE State identity() const { return {0, -1}; }
     DEVICE State lift(Value x, i64 item) const { return {x, item}; }
-    DEVICE State combine(State a, State b) const {  // the first NaN wins, and then the first tie
+    DEVICE State combine(State a, State b) const {  // the first NaN wins; ties go to the earlier item
         const bool better = a.value == a.value && !(LEAST ? b.value >= a.value : b.value <= a.value);
         return a.item < 0 || (b.item >= 0 && better) ? b : a;
     }
@@ -99,7 +113,7 @@ template <bool LEAST> struct Position {
 typedef Position<true> ARGMIN;
 typedef Position<false> ARGMAX;
 
-// Where a row first holds a value, or its length.
+// The position of the first item in a row that equals `wanted`, or the row's length if none does.
 struct FIND {
     typedef i64 State;
     typedef u64 Result;
@@ -111,9 +125,11 @@ struct FIND {
     DEVICE Result finish(State state, const i64* start) const { return min(state, start[1]) - start[0]; }
 };
 
-// Templates, as these two compile only for floats.
+// The discounted sum y[t] = x[t] + discount * y[t - 1]. The discount is `number`, unless
+// `with_factor` gives an element its own.
+// This operator and those below are templates because they compile only for floats.
 template <class T> struct Discounted {
-    struct State { T total, decay; };  // what comes before is multiplied by the decay
+    struct State { T total, decay; };  // `decay` multiplies the total of all earlier items
     typedef T Result;
     double number;
 
@@ -121,7 +137,8 @@ template <class T> struct Discounted {
     DEVICE State lift(T x, i64) const { return {x, T(number)}; }
     DEVICE State with_factor(State state, T factor) const { return {state.total, factor}; }
     DEVICE State combine(State a, State b) const {
-        // The decay is kept from 0 and inf, which would turn an inf or a 0 into NaN.
+        // The decay is clamped so that it cannot underflow to 0 or overflow to inf. Multiplying
+        // that by a total of inf or 0 would give NaN.
         constexpr T LOW = sizeof(T) == 4 ? 1.5e-45 : 5e-324, HIGH = sizeof(T) == 4 ? 3.4e38 : 1.7e308;
         const T decay = a.decay * b.decay;
         return {b.total + b.decay * a.total, a.decay && b.decay && decay == decay ? copysign(clamp(fabs(decay), LOW, HIGH), decay) : decay};
@@ -131,15 +148,17 @@ template <class T> struct Discounted {
 };
 #define DISCOUNTED Discounted<Total>
 
+// The base of logsumexp and softmax. The state holds the maximum, `peak`, and the sum of exp(x -
+// peak), which cannot overflow.
 template <class T> struct Exponentials {
-    struct alignas(2 * sizeof(T)) State { T peak, total; };  // the total of exp(x - peak)
+    struct alignas(2 * sizeof(T)) State { T peak, total; };
     double number;
 
     DEVICE State identity() const { return {-infinity<T>(), 0}; }
     DEVICE State lift(T x, i64) const { return {x, 1}; }
     DEVICE State combine(State a, State b) const {
-        const T gap = a.peak == b.peak ? 0 : -fabs(a.peak - b.peak);  // equal infinities too
-        // The quick exponential is inexact only where the term is too small to count.
+        const T gap = a.peak == b.peak ? 0 : -fabs(a.peak - b.peak);  // inf - inf would be NaN
+        // __expf is fast, and is inexact only where the term is too small to affect the sum.
         const T scale = is_same<T, float> ? __expf(gap) : exp(gap);
         return b.peak > a.peak ? State{b.peak, fma(a.total, scale, b.total)} : State{a.peak, fma(b.total, scale, a.total)};
     }
@@ -151,7 +170,8 @@ template <class T> struct LogSumExp : Exponentials<T> {
 };
 #define LOGSUMEXP LogSumExp<Total>
 
-// `number` is 1 for log_softmax. The result's total is then its logarithm, and else its inverse.
+// Computes what softmax needs to normalise a row. `number` is 1 for log_softmax and 0 for softmax.
+// The result's `total` is the logarithm of the sum for log_softmax, and its reciprocal for softmax.
 template <class T> struct Softmax : Exponentials<T> {
     typedef typename Exponentials<T>::State Result;
     DEVICE Result finish(Result state, const i64*) const {

@@ -1,13 +1,24 @@
-// Measures rows and scans their lengths into offsets. Macros: KIND.
-// It runs twice: with no outputs, to total each block's chunk of rows, and then to write.
+// Computes the offsets of a result: finds the length of each of its rows, and takes their prefix
+// sum.
+// Macros: KIND.
+//
+// Each block takes `chunk` consecutive rows. With several blocks the kernel is launched twice. The
+// first launch has null `offsets`, and only writes each block's summary of its lengths. The second
+// uses the totals of the earlier blocks to write the offsets.
 
 #include "summary.cuh"
 
+// What describes the result's rows:
+// - LENGTHS: `source` holds their lengths.
+// - SPANS: `source` holds their starts, and `spans.stops` their ends.
+// - ROWS: `source` holds an array's offsets, and `picks.indices` selects rows of that array. With
+//   `picks.holes`, a negative or out-of-range index gives an empty row.
+// - SLICES: `source` holds an array's offsets, and each row is sliced by Python's rules.
 enum Kind { LENGTHS, SPANS, ROWS, SLICES };
 
 constexpr int PER_THREAD = 4;
 
-struct Span { i64 start, length; };  // a negative length marks a row that breaks a rule
+struct Span { i64 start, length; };  // a negative length reports invalid input to the host
 
 struct Arguments {
     Summary* summaries;
@@ -20,6 +31,7 @@ struct Arguments {
         struct { const i64* each_start; i64 start; const i64* each_stop; i64 stop, step; } slices;
     };
 
+    // Returns where a row of the result starts in the source data, and its length.
     DEVICE Span measure(i64 row) const {
         if (KIND == LENGTHS) return {0, source[row]};
         if (KIND == SPANS) {

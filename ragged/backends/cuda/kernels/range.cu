@@ -1,3 +1,5 @@
+// Writes an arithmetic sequence: out[i] = i * step.
+
 #include "common.cuh"
 
 KERNEL write_range(i64* out, i64 count, i64 step) {

@@ -1,4 +1,7 @@
-// Reduces each row. With no `results`, works out only what each tile carries into the next.
+// The first pass of a reduction over each row. A block reduces the rows inside its tile (its share
+// of the items), and the `carry` kernel of totals.cuh then finishes the rows that cross tiles. If
+// `results` is null, as in a scan, a block totals only the row that continues into the next tile.
+// Macros: those of segments.cuh.
 
 #include "totals.cuh"
 

@@ -1,15 +1,32 @@
-// What both remap kernels share: their arguments, and where a row's items come from.
-// Macros: Index, WORD (bytes in an access), WIDE (an item is several words), SOURCE, REST,
-// and EXTRAS: whether any of picks, limit, at_end and first_per_row is in use.
+// The arguments and the source addressing that remap_rows.cu and remap_columns.cu share.
+//
+// A remap is the general copy behind padding, shifting, reversing and gathering: out[r][t] =
+// source[r][first + step * t] where that index is inside the source row. REST says what the other
+// output items hold.
+//
+// Macros: Index, WORD (the bytes in one load or store), WIDE (whether an item has several words),
+// SOURCE, REST, and EXTRAS (whether any of picks, limit, at_end and first_per_row is in use).
 
 #include "common.cuh"
 
-enum Source { OWN, PACKED, GRID, SPANS };  // OWN: packed, with the output's offsets
+// Where the source rows are:
+// - OWN: one after another, with the same offsets as the output.
+// - PACKED: one after another, with their own `offsets`.
+// - GRID: in a padded array, where each row has a slot of `width` items. Rows are `pitch` items
+//   apart, and a row's items are `stride` apart. `offsets`, if given, say how long the rows are.
+// - SPANS: anywhere. Row r begins at item starts[r].
+enum Source { OWN, PACKED, GRID, SPANS };
+// What an output item holds if its source index is out of range:
+// - NONE: no index is out of range.
+// - KEEP: the source's item at the output item's own position.
+// - WORD_FILL: `fill_word`, repeated.
+// - ITEM_FILL: the item at `fill_item`.
 enum Rest { NONE, KEEP, WORD_FILL, ITEM_FILL };
 
+// Which source items one output row reads.
 struct Reading {
     Index first;       // the source item that output item 0 reads
-    Index begin, end;  // the output items that are in range; not clipped to the row
+    Index begin, end;  // the output items whose source is in range; not clipped to the output row
 };
 
 struct Remap {
@@ -18,9 +35,14 @@ struct Remap {
     const i64* out_offsets;
     i64 out_width;
     const char* data;
+    // If `picks` is given, output row r is a window around source item r, which is in source row
+    // picks[r].
     const i64 *offsets, *starts, *picks;
     i64 width, pitch, stride;
-    i64 limit, at_end;  // the limit fits an Index, and bounds shifts too
+    // At most `limit` items of a source row are read: its last ones if `at_end`. The limit fits in
+    // an Index, and `first_per_row` is clamped to it too.
+    i64 limit, at_end;
+    // In a source row of L items, first = first_lengths * L + first_constant + first_per_row[r].
     i64 first_lengths, first_constant;
     const i64* first_per_row;
     i64 step;
@@ -36,7 +58,8 @@ struct Remap {
             return Word(fill_word[0]);
     }
 
-    // For OWN, `start` and `length` are the output row's.
+    // Returns what output row `row` reads. `start` and `length` describe the output row, and are
+    // used only when SOURCE is OWN.
     DEVICE Reading reading(Index row, Index start, Index length, int step) const {
         if (SOURCE == SPANS) return {offset_at(starts, row), 0, 1};
         if (SOURCE != OWN) {

@@ -1,6 +1,8 @@
-// remap into a time-major output, or one of a single item a row. Each thread keeps one column of
-// words and walks down the time steps, so that every store is coalesced.
-// Macros: those of remap.cuh, and STAGED: transpose through shared memory, so that loads are too.
+// The copy that remap.cuh describes, for an output that is time-major (of shape [step, row, ...])
+// or has one item in each row. A column is one word of one row's item, at every time step. Each
+// thread takes a column and loops over the steps, so that every store is coalesced.
+// Macros: those of remap.cuh, and STAGED, which transposes the items in shared memory so that the
+// loads are coalesced too.
 
 #include "remap.cuh"
 
@@ -20,7 +22,8 @@ KERNEL remap_columns(const Arguments arguments) {
     const Remap& remap = arguments.remap;
     const u32 step_block = blockIdx.x / u32(arguments.column_blocks);
     const u32 column_block = blockIdx.x - step_block * u32(arguments.column_blocks);
-    // Staged, a block has half as many columns, and each half of it takes half of the steps.
+    // With STAGED, a block has half as many columns, and each half of its threads takes half of the
+    // steps.
     constexpr int HALVES = STAGED ? 2 : 1, COLUMNS = THREADS / HALVES, STEPS = STEPS_PER_BLOCK / HALVES;
     const i64 column = i64(column_block) * COLUMNS + threadIdx.x % COLUMNS;
     const i64 first_step = i64(step_block) * STEPS_PER_BLOCK + threadIdx.x / COLUMNS * STEPS;
@@ -40,7 +43,7 @@ KERNEL remap_columns(const Arguments arguments) {
     const Word fill = REST == ITEM_FILL ? ((const Word*)remap.fill_item)[word] : remap.fill<Word>();
 
 #if STAGED
-    constexpr int ROUND = WORD == 8 ? 16 : 32;  // steps
+    constexpr int ROUND = WORD == 8 ? 16 : 32;  // the number of steps staged at a time
     __shared__ Word staged[WARPS][32][ROUND + 1];
     for (int done = 0; done < steps; done += ROUND) {
         // The warp reads one row at a time, skipping those that have nothing in this round.

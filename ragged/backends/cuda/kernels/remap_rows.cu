@@ -1,5 +1,10 @@
-// remap into a packed or batch-major output.
-// Macros: those of remap.cuh, PACKED_OUT, and DIRECTION: 1 or -1 word, or 0 for any other.
+// The copy that remap.cuh describes, for an output that is stored row after row. write_tile.cuh
+// runs the loop, and explains the members of `Job`.
+// Macros: those of remap.cuh, and:
+// - PACKED_OUT: true if the output has offsets, and false if it is padded to `out_width` items a
+//   row.
+// - DIRECTION: 1 if a row's source words are read consecutively forwards, -1 if backwards, and 0
+//   for the general case.
 
 #include "remap.cuh"
 #include "write_tile.cuh"
@@ -10,8 +15,10 @@ struct Arguments {
     Divisor per_item;
 };
 
-struct Plain { const char* base; };  // the source address for position 0
-struct alignas(16) Bounded { const char* base; int begin; u32 length; };  // of those in range
+// A row's record. `base` is the source address that position 0 of the tile would read. `begin` and
+// `length` give the positions whose source is in range.
+struct Plain { const char* base; };
+struct alignas(16) Bounded { const char* base; int begin; u32 length; };
 template <bool BOUNDED> struct RecordOf { typedef Plain type; };
 template <> struct RecordOf<true> { typedef Bounded type; };
 
@@ -22,7 +29,9 @@ struct Job {
 
     const Arguments& arguments;
     const Remap& remap;
-    Index origin, origin_item, origin_word;  // position 0: in words, and as a word of an item
+    // Position 0 of the tile is word `origin` of the output, which is word `origin_word` of item
+    // `origin_item`.
+    Index origin, origin_item, origin_word;
     u32 phase;
 
     DEVICE Index item_start(Index row) const {
@@ -54,7 +63,8 @@ struct Job {
             : (reading.first + direction() * (origin_item - first)) * per_item + origin_word;
         piece->record.base = (const char*)((const Word*)remap.data + base);
         if constexpr (REST != NONE) {
-            // Wide items are clipped first, as a long shift of them would overflow.
+            // For wide items the range is clipped first, because a long shift would overflow when
+            // it is converted to words.
             const Index begin = WIDE ? clamp<Index>(reading.begin, 0, length) : reading.begin;
             const Index end = WIDE ? clamp<Index>(reading.end, 0, length) : reading.end;
             piece->record.begin = window.position((first + begin) * per_item);
@@ -62,7 +72,7 @@ struct Job {
         }
     }
 
-    // `skip` is a constant once unrolled.
+    // `skip` is a compile-time constant once the caller's loop is unrolled.
     template <class R> DEVICE Word fetch(R record, int first, int skip) const {
         const int position = first + skip;
         const i64 item = DIRECTION ? 0 : WIDE ? arguments.item_period.quotient(position + phase) : position;

@@ -1,17 +1,24 @@
-// Each element from those just before it in its row. Macros: Index, WORD, Stored, Value and FOLD.
+// Reductions over a short rolling window: each output element is computed from the same element of
+// its own item and of the items just before it in the row. write_tile.cuh runs the loop, and
+// explains the members of the job class `Neighbours`.
+// Macros: Index, WORD (the bytes in an output element), Stored (the input's type), Value (the type
+// to compute in) and FOLD.
 
 #include "values.cuh"
 #include "write_tile.cuh"
 
+// DIFFERS is true for a row's first item, and for an item that differs from the previous one. It
+// treats all NaNs as equal.
 enum Fold { SUM, MEAN, MIN, MAX, DIFFERS };
 
 struct Neighbours {
     static constexpr int PIECES = 1;
     static constexpr bool EQUAL_ROWS = false;
-    typedef int Record;  // the row's first position, if that is within `reach`
+    typedef int Record;  // the position where the row starts in the tile, but at least -reach
     const i64* offsets;
     const Stored* data;
-    int width, reach;  // in elements: of an item, and back to the furthest neighbour
+    // An item has `width` elements, and a window extends `reach` elements backwards.
+    int width, reach;
 
     DEVICE Index start(Index row) const { return offset_at(offsets, row) * width; }
     DEVICE void prepare(const Window& window) { data += window.origin; }
@@ -36,7 +43,7 @@ struct Neighbours {
             }
             if (FOLD == MEAN) result /= count;
             Word word;
-            memcpy(&word, &result, sizeof word);  // the low bytes of a narrower integer
+            memcpy(&word, &result, sizeof word);  // a narrower integer output takes the low bytes
             return word;
         }
     }

@@ -1,4 +1,6 @@
-// out[indices[i]] = values[i], in words, where the index is in range. Macros: WORD.
+// Scatters items: out[indices[i]] = values[i]. An index outside [0, count) is skipped. An item has
+// `per_item` words, and `values` has `words` words in all.
+// Macros: WORD, the number of bytes in a word.
 
 #include "common.cuh"
 

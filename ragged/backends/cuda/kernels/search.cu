@@ -1,7 +1,9 @@
-// For each key, how many of the sorted values are less. Macros: Value.
+// Binary searches in sorted values, with one thread for each key.
+// Macros: Value, the type in which keys and values are compared.
 
 #include "values.cuh"
 
+// out[i] is the number of values that are less than keys[i].
 KERNEL search_sorted(i64* out, const void* values, i64 count, const void* keys, i64 key_count, i64 dtype) {
     const i64 i = i64(blockIdx.x) * THREADS + threadIdx.x;
     if (i >= key_count) return;
@@ -16,7 +18,8 @@ KERNEL search_sorted(i64* out, const void* values, i64 count, const void* keys, 
     });
 }
 
-// The same within each key's own row, with NaN greatest. With `right`, equal values count too.
+// out[i] is the number of values in row rows[i] that are less than keys[i], where NaN is the
+// greatest value. With `right`, values equal to the key are counted too.
 KERNEL search_rows(i64* out, const void* values, const i64* offsets, const void* keys, const i64* rows, i64 key_count, i64 right, i64 dtype) {
     const i64 i = i64(blockIdx.x) * THREADS + threadIdx.x;
     if (i >= key_count) return;

@@ -1,17 +1,23 @@
-// One tile of a reduction or scan. Macros: those of operators.cuh, COLUMNS and INPUT.
+// Loads one tile of a segmented reduction or scan, finds where its rows end, and stores its
+// results. A tile is one block's share of the items (see tiles.cuh).
+// Macros: those of operators.cuh, COLUMNS and INPUT.
 //
-// A block takes COLUMNS elements of each item. Its threads form groups, one thread to a column, and
-// each group takes a run of consecutive items. A run is combined in registers, and the runs' totals
-// by a scan that restarts where rows end.
+// A column is one element position within the items, and a block handles COLUMNS columns. Its
+// threads form groups of COLUMNS, one thread for each column. Each group takes a run: RUN
+// consecutive items. A thread combines its run in registers. The runs' totals are then combined by
+// a scan that restarts wherever a row ends.
 
 #include "operators.cuh"
 #include "tiles.cuh"
 
-// REVERSED numbers the items and rows from the end. BAGS may look items up, and weight them.
-// PRODUCTS multiplies each element by its own factor.
+// How the input is read:
+// - REVERSED numbers the items and rows from the end.
+// - BAGS reads item i from data[ids[i]] and multiplies it by factors[i]. Either array may be null.
+// - PRODUCTS multiplies each element by its own entry of `factors`.
 enum Input { PLAIN, REVERSED, BAGS, PRODUCTS };
 
-// Left to itself, the compiler spills a run of 8-byte values to fit more blocks than shared memory does.
+// The second launch bound is the number of blocks to fit on a multiprocessor. Without it, the
+// compiler spills runs of 8-byte values, to make room for more blocks than shared memory allows.
 #undef KERNEL
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Total) == 8 ? 2 : sizeof(State) > 8 || INPUT >= BAGS ? 3 : 4)
 
@@ -20,7 +26,7 @@ constexpr int ITEMS = THREADS / COLUMNS * RUN, WARP_ITEMS = ITEMS / WARPS;
 constexpr int MOST_ROWS = ITEMS / ROW_COST + 1;
 static_assert(sizeof(State) <= 32, "the host allows 32 bytes");
 
-// The dtypes that are loaded as, or stored from, each type.
+// DTYPES<T> is the set of dtypes that are loaded as T, or stored from T.
 template <class T> constexpr u32 DTYPES = 1 << F64;
 template <> constexpr u32 DTYPES<float> = HALVES | 1 << F32;
 template <> constexpr u32 DTYPES<int> = LOADS<int>;
@@ -33,10 +39,11 @@ struct Arguments {
     const i64* offsets;
     i64 rows, items;
     i64 width, chunks, tiles;        // an item has `width` elements, in chunks of COLUMNS
-    // `tails` and `closed` go on after the tiles, with an entry for each group of tiles.
-    State* tails;                    // of each tile's open row; for a scan, then what it carries in
-    State* heads;                    // of each tile's first row
-    i64* closed;                     // each tile's first row, or -1 if that does not end there
+    // Scratch memory for the rows that cross tiles (see totals.cuh). `tails` and `closed` have an
+    // entry for each tile, followed by an entry for each group of tiles.
+    State* tails;  // the total of each tile's open row; a scan replaces it with the carry-in
+    State* heads;  // the total of each tile's first row
+    i64* closed;  // each tile's first row, or -1 if that row does not end in the tile
     Operator op;
     const i64* ids;
     const Total* factors;  // a weight for each item, or a discount or factor for each element
@@ -55,6 +62,7 @@ struct Arguments {
         return (INPUT == REVERSED ? items - 1 - item : item) * columns() + column;
     }
 
+    // Stores the result of a finished row, or the fill if there is one and the row is empty.
     template <class R = Result> DEVICE void write_result(i64 row, i64 column, State state) const {
         const R result = op.finish(state, offsets + row);
         const i64 at = row * columns() + column;
@@ -66,8 +74,10 @@ struct Arguments {
     }
 };
 
-// What precedes this thread's run in its row, given each run's `tail`: its state after the last row
-// that it `closes`, or all of it. Synchronises the block.
+// An exclusive segmented scan over the block's runs, for ACROSS columns at once. `closes` says
+// whether a row ends in this thread's run. `tail` is the state of the run's items after the last
+// such end, or of the whole run if there is none. `carry` is the state carried into the block.
+// Returns the state of the items that precede this run in the same row. Synchronises the block.
 template <int ACROSS> DEVICE State scan_runs(const Operator& op, State tail, bool closes, State carry) {
     __shared__ State warp_tails[WARPS][ACROSS];
     __shared__ bool warp_closes[WARPS];
@@ -80,7 +90,8 @@ template <int ACROSS> DEVICE State scan_runs(const Operator& op, State tail, boo
     }
     if (group_start == 32 - ACROSS) warp_tails[warp()][column] = tail, warp_closes[warp()] = closers;
     __syncthreads();
-    State since = op.identity();  // backwards, as the nearest warp mostly closes a row
+    // Earlier warps are visited backwards, because a row usually ends in the nearest one.
+    State since = op.identity();
     int w = warp() - 1;
     _Pragma("unroll 1")
     for (; w >= 0; --w) {
@@ -93,17 +104,19 @@ template <int ACROSS> DEVICE State scan_runs(const Operator& op, State tail, boo
     return !group_start ? carry : closers & (1u << group_start) - 1 ? before : op.combine(carry, before);
 }
 
-// Items move between memory and runs through shared memory, so that every access is coalesced.
-// Padding keeps the threads in different banks: 16 bytes in every 128 where a thread moves 16 at
-// once, and otherwise a slot after each run.
+// One warp's staging area in shared memory. Items pass through it between global memory and the
+// threads' runs, so that every global access is coalesced. Padding avoids bank conflicts: 16 bytes
+// after every 128 when a thread moves 16 bytes at once (COLUMNS is 1), and otherwise one slot for
+// each column after each run.
 template <class T> struct alignas(16) Stage {
     static constexpr int EVERY = COLUMNS == 1 ? 128 / sizeof(T) : RUN * COLUMNS;
     static constexpr int PADDING = COLUMNS == 1 ? 16 / sizeof(T) : COLUMNS;
     T slots[32 * RUN / EVERY * (EVERY + PADDING)];
 
+    // Returns the slot for this lane's i-th coalesced access to global memory.
     DEVICE T& coalesced(int i) { return slots[lane() + lane() / EVERY * PADDING + (32 * i + 32 * i / EVERY * PADDING)]; }
 
-    // Copies this thread's run in, or out.
+    // Copies this thread's run into the staging area if IN, and otherwise out of it.
     template <bool IN> DEVICE void copy(T (&run)[RUN]) {
         const u32 first = lane() / COLUMNS * RUN * COLUMNS;
         T* own = slots + first + first / EVERY * PADDING + lane() % COLUMNS;
@@ -116,20 +129,21 @@ template <class T> struct alignas(16) Stage {
     }
 };
 
+// The block's shared memory. The members of the union are used at different times.
 template <class Out> struct Shared {
     union {
         Stage<Value> in[WARPS];
         Stage<Out> out[WARPS];
-        State states[MOST_ROWS + 1][COLUMNS];  // of the rows that have items here
+        State states[MOST_ROWS + 1][COLUMNS];  // the totals of the rows that have items in the tile
     };
-    Marks<ITEMS> ends;         // the last item here of each row
-    u16 stops[MOST_ROWS + 1];  // 0, then where each row stops
+    Marks<ITEMS> ends;  // marks each row's last item in the tile
+    u16 stops[MOST_ROWS + 1];  // the rows' offsets within the tile, starting with 0
 };
 
-// At most ITEMS consecutive items, and this thread's column of them.
+// A range of at most ITEMS consecutive items, and the column of them that this thread handles.
 struct Stretch {
     const Arguments& arguments;
-    i64 index, column;  // `index` is the tile's
+    i64 index, column;  // `index` is the number of the tile
     i64 begin;
     int items;
 
@@ -138,7 +152,7 @@ struct Stretch {
         column = COLUMNS == 1 ? 0 : (blockIdx.x - index * arguments.chunks) * COLUMNS + lane() % COLUMNS;
     }
 
-    // Synchronises the block.
+    // Returns this block's tile. Synchronises the block.
     DEVICE Tile find() const {
         return find_tile<ITEMS, ROW_COST>([&](i64 row) { return arguments.start(row); }, arguments.rows, index);
     }
@@ -148,11 +162,13 @@ struct Stretch {
         return part;
     }
 
+    // Whether this thread's warp has any items.
     DEVICE bool busy() const { return warp() * WARP_ITEMS < items; }
     DEVICE bool has_column() const { return COLUMNS == 1 || column < arguments.width; }
     DEVICE static int coalesced_item(int i) { return warp() * WARP_ITEMS + lane() / COLUMNS + i * (32 / COLUMNS); }
 
-    // Visits the warp's elements of `array` that exist, in coalesced order.
+    // Calls visit(i, pointer) for each of this thread's elements of `array` that is within the
+    // range. Neighbouring lanes get neighbouring elements, so the accesses are coalesced.
     template <class T, class Visit> DEVICE void for_each_coalesced(T* array, Visit visit) const {
         constexpr int STEP = 32 / COLUMNS;
         const int first = coalesced_item(0), left = has_column() ? items - first : 0;
@@ -167,15 +183,17 @@ struct Stretch {
     }
 };
 
+// A loaded tile: this thread's run of values, and where the rows end.
 template <class Out> struct Segments : Stretch {
     Shared<Out>& shared;
     Tile tile;
-    int rows;
-    bool closes_any;
+    int rows;  // in the tile, including the open row
+    bool closes_any;  // whether any row ends in the tile
     Value run[RUN];
-    u32 ends;  // bit i: run[i] is the last item here of its row
+    u32 ends;  // bit i is set if run[i] is its row's last item in the tile
 
-    // Synchronises the block, after which `shared.in` is free.
+    // Finds and loads the tile. With `only_open_row`, the rows that end in the tile are skipped.
+    // Synchronises the block, after which the memory of `shared.in` may be reused.
     DEVICE Segments(const Arguments& arguments, Shared<Out>& shared, bool only_open_row)
         : Stretch(arguments), shared(shared) {
         shared.ends.clear();
@@ -202,7 +220,7 @@ template <class Out> struct Segments : Stretch {
         for (int row = threadIdx.x; row < rows; row += THREADS) {
             const int stop = row == rows - 1 ? items : int(arguments.start(tile.first_row + 1 + row) - tile.begin);
             shared.stops[row + 1] = stop;
-            if (stop) shared.ends.set(stop - 1);  // an empty row repeats its neighbour's mark
+            if (stop) shared.ends.set(stop - 1);  // an empty row sets the previous row's mark again
         }
         shared.ends.count();
         ends = shared.ends.words[first_item() >> 5].x >> (first_item() & 31) & (1 << RUN) - 1;
@@ -214,7 +232,7 @@ template <class Out> struct Segments : Stretch {
         const Value x = table[(arguments.ids ? __ldg(arguments.ids + item) : item) * arguments.columns() + column];
         return arguments.factors ? x * Value(__ldg(arguments.factors + item)) : x;
     }
-    // `state`, followed by item i of the run.
+    // Returns `state` combined with item i of this thread's run.
     template <class Op = Operator> DEVICE State joined(typename Op::State state, int i) const {
         const Op& op = arguments.op;
         if constexpr (is_same<Op, SUM> && is_same<Value, int> && is_same<Total, u64>) {
@@ -231,7 +249,9 @@ template <class Out> struct Segments : Stretch {
     }
     DEVICE i64 scratch_slot() const { return index * arguments.columns() + column; }
 
-    // Calls visit(row in the tile, its slot in `states` or -1 if it has no items here).
+    // Calls visit(row, slot) for each row of the tile, dividing the rows between the threads. `row`
+    // counts from the tile's first row. `slot` is the row's index in `shared.states`, or -1 if the
+    // row has no items in the tile.
     template <class Visit> DEVICE void for_each_row(Visit visit) const {
         _Pragma("unroll 1")
         for (int row = threadIdx.x / COLUMNS; row < rows && has_column(); row += THREADS / COLUMNS) {
@@ -240,7 +260,8 @@ template <class Out> struct Segments : Stretch {
         }
     }
 
-    // Writes produce(i) for each item of the run. Nothing may be reading `shared.states`.
+    // Stores produce(i) as the output for item i of this thread's run. No thread may still be
+    // reading `shared.states`, because the staging area uses the same memory.
     template <class Produce> DEVICE void write_items(Produce produce) const {
         if (!busy()) return;
         Stage<Out>& stage = shared.out[warp()];

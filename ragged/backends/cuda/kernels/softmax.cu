@@ -1,14 +1,24 @@
-// Softmax of each row; or, as a SUM of PRODUCTS, its gradient, whose factors are the shares.
-// The first pass finishes the rows inside each tile, while their items are still in the cache.
+// Softmax or log_softmax of each row, or the gradient of softmax.
+// Macros: those of segments.cuh.
+//
+// The gradient is compiled with the operator SUM and the input PRODUCTS. `data` is then the
+// incoming gradient g, `factors` is softmax's output p, and the result is p * (g - sum(g * p)).
+//
+// Each block takes one tile (its share of the items). The `reduce` kernel finishes the rows inside
+// the tile, while their items are still in the cache. The `apply` kernel finishes the rows that
+// cross tiles.
 
 #include "totals.cuh"
 
+// Returns the output for element x, given the finished total of its row. For the gradient, the
+// caller still has to multiply it by p.
 template <class Row> DEVICE Value share(const Operator& op, Value x, Row row) {
     if constexpr (INPUT == PRODUCTS) return x - row;
     else return op.number ? (x - row.peak) - row.total : exp(x - row.peak) * row.total;
 }
 
-// `row_of(item in the stretch)` is the finished total of that item's row.
+// Writes the output for a range of items. `row_of(item)` must return the finished total of an
+// item's row, where `item` counts from the start of the range.
 template <class RowOf> DEVICE void write_shares(const Stretch& stretch, RowOf row_of) {
     if (!stretch.busy() || !stretch.has_column()) return;
     const Arguments& arguments = stretch.arguments;
@@ -36,7 +46,8 @@ KERNEL reduce(const Arguments arguments) {
     });
 }
 
-// The tile's first and last rows, whose totals come from `carry`.
+// Writes the output for the tile's first and last rows, whose totals the `carry` kernel has stored
+// in `results`.
 KERNEL apply(const Arguments arguments) {
     const Stretch whole(arguments);
     const Tile tile = whole.find();

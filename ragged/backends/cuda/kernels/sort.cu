@@ -1,9 +1,13 @@
-// A stable merge sort of each row. Macros: WORD.
+// A stable merge sort of each row.
+// Macros: WORD, the size of an item in bytes.
 //
-// Rows are cut into pieces of at most PIECE items, and a block takes the pieces that begin in its
-// tile. That bins rows by length with no lists: short rows are sorted many to a block in shared
-// memory, in as many passes as the longest there needs, and only longer rows go on to be merged,
-// a piece to a block, in log2(length / PIECE) passes of linear work.
+// Each row is cut into pieces of at most PIECE items. A block takes the pieces that begin in its
+// tile (its share of the items; see tiles.cuh), so rows need not be grouped by length beforehand.
+// - `sort_pieces` sorts every piece. Each thread sorts a run of RUN items in registers, and the
+//   runs are merged in shared memory. A block sorts many short rows at once, in as many rounds as
+//   its longest piece needs.
+// - `merge_pieces` is needed only for rows longer than PIECE. It is launched log2(length / PIECE)
+//   times. Each pass does linear work, and a block writes one piece at a time.
 
 #include "keys.cuh"
 #include "tiles.cuh"
@@ -15,7 +19,9 @@ struct Arguments {
     const Word* data;
     const i64* offsets;
     i64 rows;
-    Word* values[2];  // either pair may be null; merges alternate, and end in the first
+    // Two buffers for the sorted values, and two for their indices. Either pair may be null. Merge
+    // passes alternate between the buffers of a pair, and the last pass writes to buffer 0.
+    Word* values[2];
     i64* indices[2];
     Order key;
     i64 pass;
@@ -27,9 +33,10 @@ struct Arguments {
     }
 };
 
+// The piece of a given row that begins in a given tile.
 struct Piece {
     i64 row_start, row_length;
-    i64 start;   // in the row
+    i64 start;  // relative to the start of the row
     int length;  // 0 if no piece of the row begins in the tile
 
     DEVICE Piece(const Arguments& arguments, const Tile& tile, i64 row) {
@@ -38,10 +45,11 @@ struct Piece {
         start = (max(tile.begin - row_start, 0ll) + PIECE - 1) & -PIECE;
         length = row_start + start < tile.end ? clamp(row_length - start, 0ll, i64(PIECE)) : 0;
     }
+    // Returns the number of merge passes that the row needs.
     DEVICE int merges() const { return 64 - __clzll(u64(row_length - 1) / PIECE); }
 };
 
-// Batcher's network for eight.
+// Sorts a thread's eight items with Batcher's sorting network.
 DEVICE void sort_run(Candidate (&run)[RUN]) {
     UNROLL for (int size = 1; size < RUN; size *= 2)
         UNROLL for (int gap = size; gap; gap /= 2)
@@ -52,16 +60,17 @@ DEVICE void sort_run(Candidate (&run)[RUN]) {
             }
 }
 
-// Every thread's run. A slot after each keeps the threads in different banks.
+// The runs of all threads, in shared memory. An unused slot after each run avoids bank conflicts.
 struct Runs {
     Candidate slots[THREADS * (RUN + 1)];
 
     DEVICE Candidate operator[](u32 at) const { return slots[at + at / RUN]; }
     DEVICE Candidate before(u32 at, u32 end) const { return at < end ? (*this)[at] : Candidate::last(); }
 
-    // Finds where this thread's run lies in the merge of [left, right) and [right, end), and makes it.
+    // Fills `run` with this thread's part of the merge of the sorted ranges [left, right) and
+    // [right, end). A binary search finds where that part starts in each range.
     DEVICE void merge(Candidate (&run)[RUN], int left, int right, int end) const {
-        const int sum = threadIdx.x * RUN + right;  // of the two places that it starts from
+        const int sum = threadIdx.x * RUN + right;  // a + b, the starting indices in the two ranges
         int a = max(left, sum - end), high = min(right, sum - right);
         while (a < high) {
             const int middle = (a + high) >> 1;
@@ -80,13 +89,14 @@ struct Runs {
 };
 
 KERNEL sort_pieces(const Arguments arguments) {
-    struct alignas(8) Bounds { short thread, start, length, buffer; };  // `start` is in the tile
+    struct alignas(8) Bounds { short thread, start, length, buffer; };  // `start` is relative to the tile
     struct alignas(4) Source { u16 position, start : 15, buffer : 1; };
     __shared__ union { Runs runs; Source sources[2 * PIECE]; } shared;
     __shared__ Bounds pieces[PIECE / RUN + 1];
     __shared__ Marks<THREADS> firsts;
 
-    // A row counts as a run of work, so each piece can begin on a thread of its own.
+    // Tiles count each row as RUN extra items, so there are enough threads for every piece to begin
+    // at the start of a thread's run.
     firsts.clear();
     const Tile tile = arguments.tile();
     const i64 row = tile.first_row + threadIdx.x;
@@ -124,7 +134,8 @@ KERNEL sort_pieces(const Arguments arguments) {
         if (inside + i < length) shared.sources[own.start + inside + i] = {u16(run[i].position()), u16(own.start), u16(own.buffer)};
     __syncthreads();
 
-    // Only the tile's first row can have had pieces before.
+    // Only the tile's first row can have pieces in earlier tiles, so only its indices need an
+    // offset.
     const Piece first(arguments, tile, tile.first_row);
     const int begin = pieces[0].start, stop = pieces[count - 1].start + pieces[count - 1].length;
     _Pragma("unroll 1")
@@ -135,8 +146,9 @@ KERNEL sort_pieces(const Arguments arguments) {
     }
 }
 
-// How many of keys[low .. high), which are at most `most`, go before `key`. Ties do if they come from
-// the left. Every search takes the same steps, so that it unrolls and has no branches.
+// Returns how many of the sorted keys[low .. high) go before `key`. The range has at most `most`
+// keys. Equal keys count if `from_left`, which says that the range is the left input of the merge.
+// Every search takes the same number of steps, so the loop unrolls and has no branches.
 DEVICE int rank_among(const Key* keys, int low, int high, int most, Key key, bool from_left) {
     if (low >= high || (!from_left && !key)) return 0;
     const Key limit = key - !from_left;
@@ -149,9 +161,13 @@ DEVICE int rank_among(const Key* keys, int low, int high, int most, Key key, boo
     return (passed - first) / sizeof(Key);
 }
 
+// Writes one piece of the output of a merge pass, which merges pairs of sorted ranges of `width`
+// items.
 DEVICE void merge_piece(const Arguments& arguments, const Piece& piece) {
     __shared__ Key keys[PIECE];
-    __shared__ i64 taken[2];  // from the left run, before the piece's start and before its end
+    // How many items the merge takes from the left range before the piece's start, and before its
+    // end.
+    __shared__ i64 taken[2];
     const i64 width = i64(PIECE) << arguments.pass;
     if (!piece.length || piece.row_length <= width) return;
     const int from = (piece.merges() - arguments.pass) & 1;
@@ -184,7 +200,8 @@ DEVICE void merge_piece(const Arguments& arguments, const Piece& piece) {
     }
 }
 
-// A row longer than a piece cannot lie inside a tile, so it is the tile's first or its last.
+// A row longer than a piece cannot fit inside a tile, so only the tile's first and last rows may
+// need merging.
 KERNEL merge_pieces(const Arguments arguments) {
     const Tile tile = arguments.tile();
     merge_piece(arguments, Piece(arguments, tile, tile.first_row));

@@ -1,8 +1,9 @@
-// What the host learns of a result's rows: a summary from each block.
+// Block-wide reductions, and `Summary`: the sum, minimum and maximum of the row lengths that one
+// block has seen. The host combines the blocks' summaries to learn the size of a result.
 
 #include "common.cuh"
 
-// Synchronises the block.
+// Combines x over all threads of the block, and returns the result to each. Synchronises the block.
 template <class Combine> DEVICE i64 block_reduce(i64 x, Combine combine) {
     __shared__ i64 partial[WARPS];
     UNROLL for (int distance = 16; distance; distance /= 2) x = combine(x, __shfl_xor_sync(WARP, x, distance));
@@ -21,7 +22,8 @@ struct Summary {
 
     DEVICE void add(i64 length) { total = u64(total) + length, least = min(least, length), greatest = max(greatest, length); }
 
-    // Joins those of the block's threads. Synchronises the block.
+    // Combines the summaries of all the block's threads, and stores the result in the block's entry
+    // of `summaries`. Synchronises the block.
     DEVICE void write(Summary* summaries) {
         total = block_sum(total);
         least = block_reduce(least, [](i64 a, i64 b) { return min(a, b); });

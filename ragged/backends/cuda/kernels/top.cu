@@ -1,5 +1,9 @@
-// The positions of each row's first few items in stable order. Macros: WORD.
-// A group of 2^`shift` lanes shares each row, and goes through it once for each item that it keeps.
+// Top-k for a small k: writes the positions of the items that a stable sort would put first in each
+// row. `kept` holds the output's offsets, which say how many items each row keeps.
+// Macros: WORD, the size of an item in bytes.
+//
+// A group of 2^`shift` lanes works on each row, and reads the whole row once for each item that it
+// keeps.
 
 #include "keys.cuh"
 
@@ -11,7 +15,7 @@ KERNEL top(i64* out, const i64* kept, const Word* data, const i64* offsets, i64 
         length = offsets[row + 1] - offsets[row], wanted = kept[row + 1] - kept[row];
         data += offsets[row], out += kept[row];
     }
-    Candidate least(0, 0);  // that has not been taken
+    Candidate least(0, 0);  // every candidate below this one has already been written
     for (u32 rank = 0; __any_sync(WARP, rank < wanted); ++rank) {
         Candidate best = Candidate::last();
         _Pragma("unroll 2")

@@ -1,9 +1,15 @@
-// Totals of rows: within each tile, and then across tiles, in a fixed order.
+// Computes each row's total: first within each tile (one block's share of the items), and then
+// across tiles. The order of operations is fixed, so float results are reproducible.
+//
+// A row that crosses tiles leaves partial totals in scratch memory. A tile's head is the total of
+// its part of its first row. Its tail is the total of its part of its open row, which is the row
+// that continues into the next tile. A tile closes a row if the row ends in that tile.
 
 #include "segments.cuh"
 
-// Calls finish(row in the tile, its slot, its total) for the rows that lie inside the tile, and
-// leaves the parts of the others for `carry`.
+// Calls finish(row, slot, total) for each row that lies wholly inside the tile. `row` counts from
+// the tile's first row, and `slot` is its index in `shared.states`, or -1 if it is empty. The
+// tile's head and tail are stored for the `carry` kernel. Synchronises the block.
 template <class Finish> DEVICE void total_rows(const Segments<Value>& segments, Finish finish) {
     const Arguments& arguments = segments.arguments;
     const Operator& op = arguments.op;
@@ -34,11 +40,14 @@ template <class Finish> DEVICE void total_rows(const Segments<Value>& segments, 
         arguments.closed[segments.index] = segments.closes_any ? segments.tile.first_row : -1;
 }
 
-// Tiles are joined in groups, a block to each group and column, so that no block has many.
+// Tails are combined in groups of GROUP tiles, with one block for each group and column, so that no
+// block has to scan very many.
 constexpr int GROUP = 8 * THREADS;
 
-// Scans at most GROUP tails, calling visit(entry, what precedes it, the row that it closes).
-// Returns what follows them. Synchronises the block.
+// Scans the tails of entries [begin, end), but at most GROUP of them, starting from the state
+// `running`. For each entry it calls visit(entry, before, row), where `before` is the state carried
+// into the entry and `row` is the entry's value in `closed`. Returns the state carried out of the
+// last entry. Synchronises the block.
 template <class Visit>
 DEVICE State scan_tails(const Arguments& arguments, i64 column, i64 begin, i64 end, State running, Visit visit) {
     __shared__ State carried;
@@ -66,7 +75,8 @@ DEVICE State scan_tails(const Arguments& arguments, i64 column, i64 begin, i64 e
     return carried;
 }
 
-// Gives each group but the last a tail of its own.
+// Combines the tails of each group but the last into one tail, which is stored after those of the
+// tiles.
 KERNEL total_groups(const Arguments arguments) {
     const i64 width = arguments.columns(), group = blockIdx.x / u32(width), column = blockIdx.x - group * width;
     bool closes = false;
@@ -78,7 +88,8 @@ KERNEL total_groups(const Arguments arguments) {
     if (!column) arguments.closed[arguments.tiles + group] = closes ? 0 : -1;
 }
 
-// Finishes the rows that cross tiles. With no `results`, notes what each tile carries in.
+// Writes the results of the rows that cross tiles. If `results` is null, as in a scan, it instead
+// replaces each tile's tail with the state that earlier tiles carry into that tile.
 KERNEL carry(const Arguments arguments) {
     const i64 width = arguments.columns(), group = blockIdx.x / u32(width), column = blockIdx.x - group * width;
     State running = arguments.op.identity();

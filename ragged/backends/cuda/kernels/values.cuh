@@ -1,4 +1,5 @@
-// Loading and storing arithmetic dtypes that are named at run time.
+// Loads, stores and converts numbers whose dtype is known only at run time, as a `Dtype` code. This
+// lets one compiled kernel serve several dtypes.
 
 #include "common.cuh"
 
@@ -6,6 +7,7 @@ enum Dtype { BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64 };
 
 template <class T> constexpr bool is_float = is_same<T, float> || is_same<T, double>;
 
+// Bool, Half and Bfloat are bool, float16 and bfloat16 as they are stored, with their conversions.
 struct Bool {
     u8 bits;
     template <class T> DEVICE explicit Bool(T x) : bits(x != 0) {}
@@ -33,6 +35,7 @@ struct Bfloat {
     DEVICE operator float() const { return __uint_as_float(u32(bits) << 16); }
 };
 
+// Casts x. A float that is out of an integer type's range is treated as on the host.
 template <class To, class From> DEVICE To convert(From x) {
     if constexpr (is_float<From> && (is_same<To, u8> || is_same<To, u16> || is_same<To, u32> ||
                                      is_same<To, signed char> || is_same<To, short> || is_same<To, int>))
@@ -43,16 +46,17 @@ template <class To, class From> DEVICE To convert(From x) {
         return To(x);
 }
 
+// Sets of dtypes are bit masks, with one bit for each `Dtype` code.
 constexpr u32 INTEGERS = (1 << F16) - 1, HALVES = 1 << F16 | 1 << BF16, EVERY_DTYPE = (2 << F64) - 1;
 
-// The dtypes that NumPy converts to T of its own accord.
+// LOADS<T> is the set of dtypes that NumPy promotes to T implicitly.
 template <class T> constexpr u32 LOADS = INTEGERS;
 template <> constexpr u32 LOADS<int> = (1 << U32) - 1;
 template <> constexpr u32 LOADS<float> = (1 << I32) - 1 | HALVES | 1 << F32;
 template <> constexpr u32 LOADS<double> = EVERY_DTYPE;
 
-// Calls `use` with `data` as a pointer to its dtype, which is one of the set DTYPES. Put loops
-// inside `use`, so that the choice is made once.
+// Casts `data` to a pointer to `dtype`, and calls use(pointer). `dtype` must be in the set DTYPES.
+// Put loops inside `use`, so that the switch runs only once.
 template <u32 DTYPES, class Use> DEVICE void typed(const void* data, int dtype, Use use) {
 #define DTYPE(code, T) \
     case code: if constexpr (DTYPES >> code & 1) use((T*)data); break;
@@ -64,4 +68,5 @@ template <u32 DTYPES, class Use> DEVICE void typed(const void* data, int dtype, 
 #undef DTYPE
 }
 
+// Stores x, converted to the destination's type.
 template <class T, class From> DEVICE void put(T* to, From x) { *to = convert<T>(x); }

@@ -1,23 +1,37 @@
-// Writes one tile of a packed output, in words. Each row is made of Job::PIECES pieces. The job
-// describes each piece once, in a record, and then fetches words given their piece's record.
+// `write_tile`, the loop shared by kernels that write their output row after row. Each block writes
+// one tile: an equal share of the output's words (see tiles.cuh).
+//
+// A Job class says what to write. Each output row consists of Job::PIECES consecutive pieces. The
+// job describes each piece once, in a small record that is kept in shared memory, and then produces
+// each word from the record of its piece. A job has these members:
+// - Record is the type of the records.
+// - start(row) returns the index of the row's first word in the output.
+// - prepare(window) is called once, before any row is described.
+// - describe(row, window, pieces) fills in the range and the record of each of the row's pieces.
+// - fetch(record, first, skip) returns the word at position first + skip. `skip` is a compile-time
+//   constant once the loops are unrolled.
+// - EQUAL_ROWS is true if all rows have one length. row_period() then returns it as a `Period`.
 
 #include "tiles.cuh"
 
 typedef WordOf<WORD>::type Word;
 
-constexpr int CAPACITY = WORD <= 4 ? 8192 : 32768 / WORD;
+constexpr int CAPACITY = WORD <= 4 ? 8192 : 32768 / WORD;  // the most words in a tile
 constexpr int IN_FLIGHT = WORD <= 4 ? 8 : 4;  // loads issued before the first store
 
-// Positions count words from `origin`, which is aligned so that each warp writes whole sectors.
+// The part of the output that a block writes: positions [begin, end). A position counts words from
+// `origin`, which is aligned so that each warp writes whole 32-byte memory sectors.
 struct Window {
     Index origin;
     int begin, end;
-    Index open_row;  // it ends in a later tile
+    Index open_row;  // the first row that does not end in this tile
 
+    // Converts an index in the output to a position, clamped to the window.
     DEVICE int position(Index word) const { return clamp<Index>(word - origin, begin, end); }
 };
 
-// Unlike __ldg, this lets a constant `skip` become part of the load instruction.
+// Loads source[skip]. Unlike __ldg, this lets a constant `skip` become part of the load
+// instruction.
 DEVICE Word load_global(const Word* source, int skip) {
     __builtin_assume(__isGlobal(source));
     return source[skip];
@@ -28,8 +42,10 @@ template <class Record> struct Piece {
     Record record;
 };
 
-// Divides positions in a tile by a size, which may be of any magnitude. The size is capped at just
-// over a tile, and `phase` puts the capped size's one boundary where the real one is.
+// Divides positions in a tile by a fixed size, using a 32-bit multiplication. The size may be of
+// any magnitude, so the host caps it at a value larger than a tile. A tile then contains at most
+// one multiple of a capped size, and `phase` is the shift that puts it where the multiple of the
+// real size is.
 struct Period {
     u64 capped, inverse;  // inverse = 2^31 / capped, rounded up
 
@@ -39,6 +55,8 @@ struct Period {
     DEVICE u32 quotient(u32 position_plus_phase) const { return __umulhi(2 * position_plus_phase, u32(inverse)); }
 };
 
+// Fetches IN_FLIGHT words, 32 positions apart, and then stores them. WHOLE says that all are inside
+// the window, so that no bounds check is needed.
 template <bool WHOLE, class Job, class Find>
 DEVICE void write_batch(const Job& job, const Window& window, Find record_at, Word* out, int first) {
     Word words[IN_FLIGHT];
@@ -54,7 +72,8 @@ DEVICE void write_batch(const Job& job, const Window& window, Find record_at, Wo
     }
 }
 
-// `record_at(first, i)` is the record of position first + 32 * i.
+// Writes every word of the window. `record_at(first, i)` must return the record for position first
+// + 32 * i.
 template <class Job, class Find>
 DEVICE void write_words(const Job& job, const Window& window, Find record_at, Word* out) {
     constexpr int BATCH = 32 * IN_FLIGHT;
@@ -96,7 +115,8 @@ template <class Job> DEVICE void write_tile(Job job, Index rows, Word* out) {
         const int phase = period.phase(job.start(1), origin - job.start(tile.first_row));
         write_words(job, window, [&](int first, int i) { return records[period.quotient(first + phase + 32 * i)]; }, out);
     } else {
-        // Pieces are marked at their last position, so the marks before a position number its piece.
+        // Each piece is marked at its last position, so the number of marks before a position is
+        // the index of its piece.
         ends.count();
         UNROLL for (int i = 0; i < ROWS_PER_THREAD; ++i) {
             if (threadIdx.x + i * THREADS >= count) break;
