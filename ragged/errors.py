@@ -1,4 +1,4 @@
-"""The package's own exception, and the error for a missing extra."""
+"""`DeviceError`, and a helper that explains how to install a missing optional dependency."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from typing import Any
 
 
 class DeviceError(RuntimeError):
-    """CUDA trouble: no PyCUDA, driver, device or nvcc, use after ``fork``, or a failed call.
+    """Raised when CUDA cannot be used or a CUDA call fails.
+
+    CUDA cannot be used if PyCUDA, the driver, the device or nvcc is missing, or after a ``fork``.
 
     >>> try:
     ...     a = ragged.array([[2, 7], []], device="cuda:99")
@@ -19,7 +21,7 @@ class DeviceError(RuntimeError):
 
 
 def import_extra(module: str, extra: str) -> Any:
-    """Import an optional dependency, naming the extra that brings it when it is missing."""
+    """Import an optional dependency. If it is missing, the error names the `extra` to install."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""Running ONNX nodes."""
+"""Runs an ONNX ``ReverseSequence`` node with this package's implementation of the operator."""
 
 from __future__ import annotations
 

@@ -1,7 +1,9 @@
-"""Operators on batches that are already padded: dense in, dense out, on the host or a GPU.
+"""Operators on batches that are already padded. They take and return dense arrays.
 
-Batches are time-major by default, as in ONNX. Below, ``T`` is the padded length and ``L`` is
-``lengths[b]``, which must be from 0 to ``T``. ``lengths`` may be a one-level :class:`~ragged.LoD`.
+They run on the host or a GPU. Batches are time-major by default, as in ONNX. Below, ``T`` is the
+padded length, and ``L`` is ``lengths[b]``, the length of sequence ``b``, which must be from 0 to
+``T``. ``lengths`` may be a one-level :class:`~ragged.LoD`. In an RNN's output, ``D`` is the number
+of directions and ``B`` is the batch size.
 """
 
 from __future__ import annotations
@@ -23,12 +25,15 @@ __all__ = ["last_output", "reverse_sequence", "shift_output", "shift_sequence"]
 
 
 def _offsets(lengths: Any, rows: int, steps: int, device: str) -> Buffer:
+    """Check that there are `rows` lengths of at most `steps`, and return them as offsets."""
     return padded_lengths(unwrap(lengths), rows, steps, device).on(device)
 
 
 def _realign(x: Any, lengths: Any, batch_axis: int, time_axis: int, move: Move) -> Any:
+    """Check the arguments, and move each sequence within its padded slot as `move` says."""
     if isinstance(x, np.ndarray) and x.dtype.hasobject and move == "reverse" and x.ndim >= 2:
-        # ONNX's strings are objects. Their places move, and they follow.
+        # ONNX passes strings as object arrays, which the kernels cannot copy. So reverse an array
+        # of their indices instead, and index the strings with the result.
         places = np.arange(x.shape[0] * x.shape[1]).reshape(x.shape[:2])
         order = _realign(places, lengths, batch_axis, time_axis, move)
         return x.reshape(places.size, *x.shape[2:])[order]
@@ -43,7 +48,8 @@ def _realign(x: Any, lengths: Any, batch_axis: int, time_axis: int, move: Move) 
     return primitives.realign(x, grid, _offsets(lengths, grid.rows, grid.width, x.device), [move])
 
 
-def _backward(directions: int, reverse: bool) -> list[bool]:
+def _backward_flags(directions: int, reverse: bool) -> list[bool]:
+    """Return, for each direction of an RNN, whether it runs backward in time."""
     return [bool(reverse) or d == 1 for d in range(directions)]
 
 
@@ -84,7 +90,7 @@ def shift_output(y: Any, lengths: Any, *, reverse: bool = False) -> Dense:
     y = as_data(y, 3)
     steps, directions, rows = y.shape[:3]
     grid = Grid(directions * rows, steps, time_major=True)
-    moves: list[Move] = ["to_start" if b else "stay" for b in _backward(directions, reverse)]
+    moves: list[Move] = ["to_start" if b else "stay" for b in _backward_flags(directions, reverse)]
     offsets, merged = _offsets(lengths, rows, steps, y.device), y.reshape(grid.shape + y.shape[3:])
     return cast(Dense, primitives.realign(merged, grid, offsets, moves).reshape(y.shape))
 
@@ -101,5 +107,5 @@ def last_output(y: Any, lengths: Any, *, reverse: bool = False) -> Dense:
     """
     y = as_data(y, 3)
     steps, directions, rows = y.shape[:3]
-    lasts = [not backward for backward in _backward(directions, reverse)]
+    lasts = [not backward for backward in _backward_flags(directions, reverse)]
     return cast(Dense, primitives.end_steps(y, _offsets(lengths, rows, steps, y.device), lasts))

@@ -1,4 +1,8 @@
-"""Working through many Parquet files, in one process or on a Dask cluster."""
+"""Processes many Parquet files, in one process or on a Dask cluster.
+
+The result for each source file is saved as one *shard*: a numbered file in an output folder.
+:func:`open` reads such a folder as one dataset.
+"""
 
 from __future__ import annotations
 
@@ -22,12 +26,13 @@ from .typing import Nulls
 
 __all__ = ["Dataset", "map_shards", "open", "pack_shards"]
 
-# From a source to what is saved, and a count for the caller.
+# A job takes one source, and returns the arrays to save and a count. The counts are added up over
+# all sources, which is how pack_shards learns the number of items that it cut.
 _Job = Callable[[Any], tuple[Any, int]]
 
 
 def _absolute(sources: Sequence[Any]) -> list[Any]:
-    """Workers have working directories of their own."""
+    """Make local paths absolute, because Dask workers may have another working directory."""
     if isinstance(sources, (str, os.PathLike)):
         raise TypeError(
             "sources must be a list of files, such as sorted(Path(folder).glob('*.parquet'))."
@@ -43,10 +48,10 @@ def _save_shard(source: Any, target: Path, job: _Job) -> int:
     return count
 
 
-def _map(
+def _write_shards(
     job: _Job, sources: list[Any], folder: Any, client: Any, progress: bool
 ) -> tuple[list[Path], int]:
-    """The shards' paths, and the sum of the jobs' counts."""
+    """Run `job` on each source and save the results. Return the paths and the sum of the counts."""
     place, numbers = local_path(folder).absolute(), range(len(sources))
     task = partial(_save_shard, job=job)
     with shard_folder.writing(place, len(sources)) as staging:
@@ -60,7 +65,7 @@ def _map(
                     import_extra("distributed", "dask").progress(tasks)
                 total = sum(client.gather(tasks))
             finally:
-                client.cancel(tasks)  # or after a failure the rest would still run
+                client.cancel(tasks)  # after a failure, the other tasks would keep running
     return [shard_folder.shard_path(place, number) for number in numbers], total
 
 
@@ -81,14 +86,14 @@ def map_shards(
 ) -> list[Path]:
     """Save ``function(read_parquet(source, columns))`` for each source, and return the paths.
 
-    ``function`` gives an array or a dict of columns, with the same names and axes each time. The
-    fields of a dict inside it are saved as ``"events.time"``. Source ``i`` becomes
-    ``folder/packed-0000i.arrow``, and the folder's earlier shards are replaced once all the new
-    ones are written.
+    ``function`` must return an array or a dict of columns, with the same names and axes each time.
+    The fields of a nested dict are saved under dotted names, such as ``"events.time"``. Source
+    ``i`` becomes the shard ``folder/packed-0000i.arrow``. The folder's earlier shards are replaced
+    once all the new ones are written.
 
-    A shard must fit in a worker's memory. With a Dask ``client``, shards are its tasks,
-    ``progress`` shows Dask's bar, and workers must see the same files. If one dies, ``function``
-    runs again for its shard.
+    A shard must fit in a worker's memory. With a Dask ``client``, each shard is one task,
+    ``progress`` shows Dask's progress bar, and all workers must see the same files. If a worker
+    dies, ``function`` runs again for the shard that it was working on.
 
     >>> ragged.write_parquet("part.parquet", {"ids": ragged.array([[2, 7], [5]])})
     >>> (path,) = ragged.shards.map_shards(
@@ -98,14 +103,15 @@ def map_shards(
     RaggedArray([[7, 2], [5]], dtype=int64)
     """
     job = partial(_apply, function, columns=columns, nulls=nulls, fill=fill)
-    return _map(job, _absolute(sources), folder, client, progress)[0]
+    return _write_shards(job, _absolute(sources), folder, client, progress)[0]
 
 
 def open(folder: Any) -> Dataset:
-    """What :func:`map_shards` or :func:`pack_shards` saved, as one mapped, read-only dataset.
+    """Open a folder written by :func:`map_shards` or :func:`pack_shards` as one dataset.
 
-    It pickles as its path, so it suits a ``DataLoader``. A folder with shards missing, or from two
-    runs, is a ``ValueError``.
+    The dataset is memory-mapped and read-only. Pickling it stores only its path, so it is cheap to
+    send to a ``DataLoader``'s workers. A folder that lacks some shards, or mixes shards from two
+    runs, raises ``ValueError``.
 
     >>> ragged.write_parquet("part.parquet", {"ids": ragged.array([[2, 7], [5]])})
     >>> paths = ragged.shards.map_shards(lambda x: x["ids"], ["part.parquet"] * 2, "twice")
@@ -119,7 +125,7 @@ def open(folder: Any) -> Dataset:
 def _pack(
     source: Any, schema: Any, columns: list[str], capacity: int, nulls: Nulls, fill: Any
 ) -> tuple[Any, int]:
-    """The packs, and the number of items that were cut."""
+    """The job of `pack_shards`: return one source's packs, and the number of items cut off."""
     files = parquet.Files(source)
     files.require_known_fills(fill)
     arrays = public_fields(structs.from_table(files.table(schema), columns, nulls, fill))
@@ -141,9 +147,10 @@ def pack_shards(
 ) -> list[Path]:
     """Join ``columns`` row by row, cut rows to ``capacity``, pack them, and save each shard.
 
-    It runs as :func:`map_shards` does, reading every source in one type. Each shard is an array of
-    shape ``(packs, None, None)``, the same with or without a ``client``. A warning counts any items
-    that were cut.
+    A *pack* is a group of rows with at most ``capacity`` items in all, as :func:`ragged.pack`
+    chooses them. The work runs as in :func:`map_shards`, and all sources are read with one common
+    schema. Each shard is an array of shape ``(packs, None, None)``, and is the same with or without
+    a ``client``. If any items were cut off, a warning says how many.
 
     >>> import pyarrow as pa, pyarrow.parquet as pq
     >>> pq.write_table(pa.table({"q": [[1, 2], [3]], "a": [[8], [9]]}), "shard.parquet")
@@ -155,7 +162,7 @@ def pack_shards(
     names = [columns] if isinstance(columns, str) else list(columns)
     schema = parquet.common_schema(sources, names)
     job = partial(_pack, schema=schema, columns=names, capacity=capacity, nulls=nulls, fill=fill)
-    paths, cut = _map(job, sources, folder, client, progress)
+    paths, cut = _write_shards(job, sources, folder, client, progress)
     if cut:
         warnings.warn(f"pack_shards cut {cut} items from rows over {capacity} long.", stacklevel=2)
     return paths

@@ -1,4 +1,4 @@
-"""Names for annotations."""
+"""Type aliases that appear in the signatures of the public functions."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ Nulls: TypeAlias = Literal["raise", "empty"]
 if TYPE_CHECKING:
 
     class Dense(np.ndarray[Any, Any], DeviceArray):  # type: ignore[misc, override]
-        """A NumPy array or a `DeviceArray`, as the data's place decides when the program runs.
+        """A NumPy array if the data is on the host, or a `DeviceArray` if it is on a GPU.
 
-        It has the members of both. A union would have only those in common, and make every caller
-        prove what it already knows.
+        Type checkers see the members of both classes. With a union they would allow only the common
+        members, and every caller would have to narrow the type first.
         """
 
 else:

@@ -1,7 +1,8 @@
-"""Plans for batches. A plan is a ragged array of row indices, made on the host.
+"""Functions that group rows into batches by their lengths or costs.
 
-Plans are deterministic and hold every row exactly once, so ``ragged.take(field, plan)`` applies one
-to any field, and `ungroup` undoes it.
+Each returns a *plan*: a ragged array on the host, which lists the row indices of each group. Plans
+are deterministic and hold every row exactly once. ``ragged.take(field, plan)`` applies a plan to
+any array with those rows, and `ungroup` restores the original order.
 """
 
 from __future__ import annotations
@@ -23,10 +24,11 @@ from ..ops.inputs import as_data, as_vector, clip, whole_number
 from ..ops.make_levels import checked_lengths
 from ..primitives import to_host
 
-_MOST_BUNDLES = 1 << 15
+_MAX_BUNDLES = 1 << 15  # see `balance`
 
 
-def _lengths(lengths: Any, most: int, name: str) -> np.ndarray:
+def _lengths_at_most(lengths: Any, most: int, name: str) -> np.ndarray:
+    """Return `lengths` as a NumPy array. Raise if any exceeds `most`, the limit called `name`."""
     if hasattr(lengths, "__ragged_dispatch__"):
         raise TypeError("A plan is made from the rows' lengths. Pass a.lengths.")
     level = checked_lengths(unwrap(lengths), None)
@@ -42,16 +44,18 @@ def _lengths(lengths: Any, most: int, name: str) -> np.ndarray:
 
 
 def _longest_first(lengths: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int]]]:
-    """A stable order, and each distinct length in it with its count."""
+    """Return the stable order by decreasing length, and the (length, count) pairs in that order."""
     top = lengths.max(initial=0)
-    order = (top - lengths).astype(np.min_scalar_type(top)).argsort(kind="stable")  # by radix
+    # The narrowest dtype is used, because NumPy radix-sorts integers of up to 16 bits.
+    order = (top - lengths).astype(np.min_scalar_type(top)).argsort(kind="stable")
     ordered = lengths[order]
     firsts = np.flatnonzero(np.diff(ordered, prepend=-1))
     counts = np.diff(firsts, append=len(order))
     return order, list(zip(ordered[firsts].tolist(), counts.tolist(), strict=True))
 
 
-def _plan(rows: np.ndarray, group_of: np.ndarray, groups: int) -> RaggedArray:
+def _plan_from_groups(rows: np.ndarray, group_of: np.ndarray, groups: int) -> RaggedArray:
+    """Return the plan of `groups` groups that puts row ``rows[i]`` in group ``group_of[i]``."""
     order = group_of.astype(np.min_scalar_type(groups)).argsort(kind="stable")
     return RaggedArray.from_lengths(
         rows[order].astype(INT64), np.bincount(group_of, minlength=groups)
@@ -69,7 +73,8 @@ def pack(
 
     ``"best_fit"`` takes the longest rows first, and puts each in the fullest group with room.
     ``"in_order"`` keeps the order, and starts a group when the next row does not fit. With a
-    ``seed``, the groups are shuffled, and best fit groups rows of equal length differently.
+    ``seed``, the groups are shuffled, and ``"best_fit"`` also takes rows of equal length in a
+    random order.
 
     >>> ragged.pack([3, 5, 1, 3, 4], 8).tolist()
     [[1, 0], [4, 3, 2]]
@@ -79,7 +84,7 @@ def pack(
     capacity = clip(whole_number(capacity, "capacity", 1))
     if strategy not in ("best_fit", "in_order"):
         raise ValueError(f"strategy must be 'best_fit' or 'in_order', not {strategy!r}.")
-    values = _lengths(lengths, capacity, "capacity")
+    values = _lengths_at_most(lengths, capacity, "capacity")
     fit = _best_fit if strategy == "best_fit" else _next_fit
     if seed is None:
         return fit(values, capacity)
@@ -90,6 +95,7 @@ def pack(
 
 
 def _next_fit(lengths: np.ndarray, capacity: int) -> RaggedArray:
+    """Group the rows in order, starting a new group whenever the next row does not fit."""
     stops = lengths.cumsum()
     following = stops.searchsorted(stops - lengths + capacity, "right")
     offsets = [0]
@@ -99,15 +105,21 @@ def _next_fit(lengths: np.ndarray, capacity: int) -> RaggedArray:
 
 
 def _best_fit(lengths: np.ndarray, capacity: int) -> RaggedArray:
-    """Places all rows of one length at once, in runs of groups that have equal room.
+    """Group the rows by best-fit decreasing bin packing.
 
-    The fullest group with room for a row stays so until it has no room for another. So the work
-    follows the number of distinct lengths, not of rows.
+    The fullest group with room for a row remains the best fit for further rows of that length,
+    until it has no room for another. So all rows of one length are placed in a few steps, each of
+    which fills a range of consecutive groups that have equal room left. The number of steps depends
+    on the number of distinct lengths, not on the number of rows.
     """
     order, runs = _longest_first(lengths)
-    roomy: list[tuple[int, int, int]] = []  # room, first group, groups: least room on top
-    tight: list[tuple[int, int, int]] = []  # too tight so far; room is negated, so most on top
-    steps: list[tuple[int, int, int]] = []  # first group, groups, rows for each
+    # Two heaps of (room left, first group, number of groups). `roomy` holds the groups with room
+    # for the current length, least room first. `tight` holds the others, with the room negated so
+    # that the most room comes first.
+    roomy: list[tuple[int, int, int]] = []
+    #
+    tight: list[tuple[int, int, int]] = []
+    steps: list[tuple[int, int, int]] = []  # (first group, number of groups, rows added to each)
     opened = 0
     for length, count in runs:
         if not length:
@@ -132,19 +144,20 @@ def _best_fit(lengths: np.ndarray, capacity: int) -> RaggedArray:
                 heapq.heappush(tight, (-room, first, used))
     firsts, spans, sizes = np.array(steps, INT64).reshape(-1, 3).T
     visited = (firsts - spans.cumsum() + spans).repeat(spans) + np.arange(spans.sum())
-    return _plan(order, visited.repeat(sizes.repeat(spans)), opened)
+    return _plan_from_groups(order, visited.repeat(sizes.repeat(spans)), opened)
 
 
 def bucket(lengths: Any, max_items: int, *, seed: int | None = None) -> RaggedArray:
     """Group rows of similar length, so that rows × longest is at most ``max_items`` in each.
 
-    Groups come longest first. With a ``seed``, they and rows of equal length are shuffled.
+    The group with the longest rows comes first. With a ``seed``, the groups are shuffled, and so
+    are rows of equal length.
 
     >>> ragged.bucket([3, 8, 1, 3, 4], 9).tolist()
     [[1], [4, 0], [3, 2]]
     """
     max_items = clip(whole_number(max_items, "max_items", 1))
-    values = _lengths(lengths, max_items, "max_items")
+    values = _lengths_at_most(lengths, max_items, "max_items")
     random = None if seed is None else np.random.default_rng(seed)
     rows = (
         np.arange(len(values), dtype=INT64) if random is None else random.permutation(len(values))
@@ -163,10 +176,10 @@ def bucket(lengths: Any, max_items: int, *, seed: int | None = None) -> RaggedAr
 
 
 def balance(costs: Any, parts: int, *, equal_counts: bool = False) -> RaggedArray:
-    """Share rows between ``parts`` groups of near-equal total cost, such as one for each GPU.
+    """Divide rows into ``parts`` groups of near-equal total cost, such as one for each GPU.
 
-    The costliest rows go first, each to the group with the least so far. With ``equal_counts``,
-    the groups' sizes differ by at most one.
+    The rows are taken in order of decreasing cost, and each goes to the group with the lowest total
+    so far. With ``equal_counts``, the groups' sizes differ by at most one.
 
     >>> ragged.balance([9, 1, 4, 4], 2).tolist()
     [[0], [1, 2, 3]]
@@ -186,21 +199,25 @@ def balance(costs: Any, parts: int, *, equal_counts: bool = False) -> RaggedArra
             f"costs must be finite and not negative, but costs[{row}] is {values[row]}."
         )
     order = (-values).argsort(kind="stable")
-    # Very many rows are first dealt into bundles, each with its share of costly and cheap ones.
-    bundles = parts * max(1, _MOST_BUNDLES // parts)
+    # The greedy assignment is a Python loop. To keep it short, very many rows are first dealt
+    # round-robin into bundles, which are then assigned whole. Each gets both costly and cheap rows.
+    bundles = parts * max(1, _MAX_BUNDLES // parts)
     rounds = len(order) // bundles if len(order) >= 2 * bundles else 0
     dealt, rest = order[: rounds * bundles].reshape(rounds, bundles), order[rounds * bundles :]
     group_of, loads = np.empty(len(order), INT64), [0.0] * parts
     if rounds:
         totals = values[dealt].sum(0)
         by_total = (-totals).argsort(kind="stable")
-        group_of[dealt[:, by_total]] = _to_the_lightest(totals[by_total], loads, equal_counts)
-    group_of[rest] = _to_the_lightest(values[rest], loads, equal_counts)
-    return _plan(np.arange(len(order)), group_of, parts)
+        group_of[dealt[:, by_total]] = _assign_greedily(totals[by_total], loads, equal_counts)
+    group_of[rest] = _assign_greedily(values[rest], loads, equal_counts)
+    return _plan_from_groups(np.arange(len(order)), group_of, parts)
 
 
-def _to_the_lightest(costs: np.ndarray, loads: list[float], equal_counts: bool) -> list[int]:
-    """The group for each cost. Adds them to `loads`."""
+def _assign_greedily(costs: np.ndarray, loads: list[float], equal_counts: bool) -> list[int]:
+    """Assign each cost in turn to the group with the lowest load, and return the groups chosen.
+
+    `loads` holds each group's total cost, and is updated in place.
+    """
     quota, extras = divmod(len(costs), len(loads)) if equal_counts else (len(costs), 0)
     heap, groups = sorted((load, 0, group) for group, load in enumerate(loads)), []
     for cost in costs.tolist():
@@ -216,7 +233,9 @@ def _to_the_lightest(costs: np.ndarray, loads: list[float], equal_counts: bool) 
 
 @dispatching
 def ungroup(grouped: RaggedArray, plan: RaggedArray) -> DenseOrRagged:
-    """Put the rows of ``ragged.take(field, plan)``, or results for them, back in their order.
+    """Undo ``ragged.take(field, plan)``: put the grouped rows back in their original order.
+
+    ``grouped`` may also hold results that were computed for those rows.
 
     >>> plan = ragged.pack([3, 5, 1, 3, 4], 8)
     >>> ragged.ungroup(ragged.take(np.array([10, 11, 12, 13, 14]), plan), plan)

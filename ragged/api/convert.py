@@ -1,4 +1,7 @@
-"""The functions that take other libraries' arrays, and hand dense ones back."""
+"""The public functions that convert from Arrow, PyTorch and Awkward, and to PyTorch.
+
+They are thin wrappers around the modules of `ragged.interop`.
+"""
 
 from __future__ import annotations
 
@@ -15,14 +18,18 @@ from ..typing import Nulls
 if TYPE_CHECKING:
 
     class RaggedOrFields(RaggedArray, dict[str, Any]):  # type: ignore[misc]
-        """An array or a dict of them, as the input decides. It has the members of both."""
+        """An array or a dict of arrays, depending on the input. Type checkers see both."""
 
 else:
     RaggedOrFields = RaggedArray | dict
 
 
 def public_fields(x: fields.Fields) -> Any:
-    """Arrays with equal rows get one `LoD`."""
+    """Convert an internal `Nested` array, or a dict of them, to what the user receives.
+
+    An array with a ragged axis becomes a `RaggedArray`, and any other becomes its dense data.
+    Arrays with equal row lengths share one `LoD` object.
+    """
     lods: dict[tuple[Level, ...], LoD] = {}
 
     def public(a: Nested) -> Any:
@@ -34,15 +41,19 @@ def public_fields(x: fields.Fields) -> Any:
 
 
 def from_arrow(x: Any, *, nulls: Nulls = "raise", fill: Any = None) -> RaggedOrFields:
-    """A column of lists, or a table, from pyarrow, Polars, pandas or Hugging Face datasets.
+    """Convert a column of lists, or a table, from pyarrow, Polars, pandas or Hugging Face datasets.
 
-    It may be sliced or chunked; one chunk of numbers without nulls is not copied. Fixed-size lists
-    inside the last ragged one become item axes. Strings become NumPy's, dictionaries their values,
-    and decimals float64. A table or a struct, in lists or not, gives a dict, whose arrays share a
-    ``LoD`` where their rows are equal; one with no lists of varying length is a NumPy array.
+    The input may be sliced or chunked. A single chunk of numbers without nulls is not copied.
+    Fixed-size lists inside the innermost variable-length list become item axes. Strings become
+    NumPy strings, dictionary columns are decoded, and decimals become float64.
 
-    Null rows need ``nulls="empty"``. A null float is NaN and a null time NaT, unless there is a
-    ``fill``, which other null items need. It may be a dict by column or field.
+    A table, a struct or lists of structs give a dict of arrays, which share a ``LoD`` where their
+    row lengths are equal. A column or field that has no variable-length lists becomes a NumPy
+    array.
+
+    Null rows raise an error unless ``nulls="empty"``. Null items are replaced by ``fill``, which
+    may be a dict by column or field. Without a ``fill``, a null float becomes NaN, a null time
+    becomes NaT, and any other null item raises an error.
 
     >>> import pyarrow as pa
     >>> ragged.from_arrow(pa.array([[2, None], None, [5]]), nulls="empty", fill=-1)
@@ -58,9 +69,9 @@ def from_arrow(x: Any, *, nulls: Nulls = "raise", fill: Any = None) -> RaggedOrF
 
 
 def from_torch(x: Any) -> RaggedArray:
-    """A nested tensor, a ``PackedSequence`` or a list of tensors, on the device where it is.
+    """Convert a nested tensor, a ``PackedSequence`` or a list of tensors, keeping its device.
 
-    A jagged tensor without holes is not copied.
+    A jagged tensor is not copied unless it has gaps between its rows.
 
     >>> import torch
     >>> ragged.from_torch([torch.tensor([2, 7]), torch.tensor([5])])
@@ -70,10 +81,10 @@ def from_torch(x: Any) -> RaggedArray:
 
 
 def to_torch(x: Any) -> Any:
-    """A dense array as a tensor on the same memory, or a ragged one as a jagged nested tensor.
+    """Convert a dense array to a tensor, or a ragged array to a jagged nested tensor.
 
-    Unlike ``torch.from_numpy``, it takes bfloat16 and a :class:`DeviceArray`. Read-only data is
-    copied.
+    The tensor shares the array's memory, unless that is read-only, in which case it is copied.
+    Unlike ``torch.from_numpy``, this function accepts bfloat16 and a :class:`DeviceArray`.
 
     >>> ragged.to_torch(ragged.array([[2, 7], []]).to_padded())
     tensor([[2, 7],
@@ -83,9 +94,10 @@ def to_torch(x: Any) -> Any:
 
 
 def from_awkward(x: Any, *, nulls: Nulls = "raise", fill: Any = None) -> RaggedOrFields:
-    """An Awkward array of lists, or of records, which give a dict. Contiguous lists are not copied.
+    """Convert an Awkward array of lists to a ragged array, or one of records to a dict of arrays.
 
-    Fields, strings, ``nulls`` and ``fill`` are as in :func:`from_arrow`.
+    Contiguous lists are not copied. Fields, strings, ``nulls`` and ``fill`` are treated as in
+    :func:`from_arrow`.
 
     >>> import awkward as ak
     >>> ragged.from_awkward(ak.Array([[2, 7], []]))

@@ -1,4 +1,4 @@
-"""`Dataset`: saved shards, indexed as one array."""
+"""`Dataset`, which indexes a folder of shards (numbered files of rows) as if it were one array."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ from ..ops.inputs import as_integers
 from ..primitives import CPU, to_host
 from .convert import public_fields
 
-_MOST_MAPPED = 128  # each holds a file descriptor, and its offsets in memory
+# How many shards a dataset keeps memory-mapped. Each costs a file descriptor, and memory for its
+# offsets.
+_MOST_MAPPED = 128
 
 
 def _take(x: Nested, rows: np.ndarray) -> Nested:
@@ -26,10 +28,11 @@ def _take(x: Nested, rows: np.ndarray) -> Nested:
 
 
 class Dataset:
-    """The rows of a folder's shards, in order. :func:`ragged.shards.open` makes one.
+    """The rows of all the shards in a folder, in order. :func:`ragged.shards.open` creates it.
 
-    An index gives one row, and a slice or an array of indices a copy of those rows: as an array, or
-    as a dict if dicts were saved. Its dtype holds the items of every shard.
+    An integer index returns one row. A slice or an array of indices returns a copy of those rows.
+    The result is an array, or a dict of arrays if dicts were saved. Its dtype can hold the items of
+    every shard.
 
     >>> ragged.write_parquet("part.parquet", {"ids": ragged.array([[2, 7], [], [5]])})
     >>> paths = ragged.shards.map_shards(lambda table: table, ["part.parquet"], "saved")
@@ -59,7 +62,7 @@ class Dataset:
         return rows if indices.ndim else self._row(rows, 0)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        """A ``DataLoader``'s examples, from one visit to each shard."""
+        """Return a list of rows, reading each shard once. A ``DataLoader`` calls this."""
         rows = self[list(indices)]
         return [self._row(rows, i) for i in range(len(indices))]
 
@@ -75,9 +78,11 @@ class Dataset:
         return f"Dataset({folder!r}, rows={len(self)}, shards={shards})"
 
     def _row(self, rows: Any, i: int) -> Any:
+        """Return row `i` of a result of `_rows`."""
         return rows[i] if self._contents.single else {name: x[i] for name, x in rows.items()}
 
-    def _part(self, shard: int, rows: np.ndarray) -> dict[str, Nested]:
+    def _read_shard_rows(self, shard: int, rows: np.ndarray) -> dict[str, Nested]:
+        """Return the given rows of one shard, by column, converted to the dataset's dtypes."""
         taken = {name: _take(x, rows) for name, x in self._shard(shard).items()}
         return {
             name: Nested(converted(taken[name].data, dtype), taken[name].levels)
@@ -85,12 +90,16 @@ class Dataset:
         }
 
     def _rows(self, indices: np.ndarray) -> Any:
+        """Return the rows at `indices`, which must be from 0 to ``len(self) - 1``.
+
+        The rows are read in ascending order, shard by shard, and then put in the requested order.
+        """
         order = np.argsort(indices, kind="stable")
         rising = indices[order]
         shards = np.searchsorted(self._starts, rising, "right") - 1
         visited, firsts = np.unique(shards, return_index=True)
         groups = np.split(rising - self._starts[shards], firsts[1:])
-        parts = list(map(self._part, visited.tolist() or [self._contents.model], groups))
+        parts = list(map(self._read_shard_rows, visited.tolist() or [self._contents.model], groups))
         columns = parts[0]
         if len(parts) > 1:
             columns = {name: append([part[name] for part in parts]) for name in columns}

@@ -1,4 +1,4 @@
-"""From a flat table to groups, and from two arrays to their pairs."""
+"""`group_by`, which groups a flat table's rows by key, and `cartesian`, which pairs up items."""
 
 from __future__ import annotations
 
@@ -13,14 +13,18 @@ from ..typing import Dense
 
 
 def _columns(given: Any) -> list[Nested]:
+    """Convert None, one column or a tuple of columns to a list of internal arrays."""
+
     def column(x: Any) -> Nested:
-        # pandas' strings are Python objects, and NumPy's newer ones have no fixed size either.
+        # Strings held as Python objects (pandas) or as NumPy's StringDType have no fixed size, so
+        # they are converted through a list.
         dtype = getattr(x, "dtype", None)
         if getattr(dtype, "kind", None) in ("O", "T"):
             return Nested(lists.from_lists([x.tolist()], None, 1).data)
+        # A pandas column with a time zone is converted to UTC.
         return as_nested(
             x.to_numpy(dtype.base) if dtype is not None and hasattr(dtype, "tz") else x
-        )  # in UTC
+        )
 
     return [] if given is None else list(map(column, given if type(given) is tuple else [given]))
 
@@ -32,12 +36,15 @@ def group_by(
 @overload
 def group_by(keys: Any, *, order_by: Any = None) -> tuple[Dense, RaggedArray]: ...
 def group_by(keys: Any, *, order_by: Any = None) -> Any:
-    """The distinct keys in ascending order, and a plan: for each, the row numbers that have it.
+    """Return the distinct keys in ascending order, and a plan that lists each key's row numbers.
 
-    They are in input order, or stably sorted by ``order_by``. Either argument may be a tuple of
-    columns, and with a tuple of keys the distinct ones are a tuple too. Keys may be sparse, times
-    or, on the host, strings; NaN and NaT form the last group. The plan lives where the keys do.
-    :func:`take` applies it to any column, and :func:`ungroup` undoes that.
+    The plan is a ragged array with one row for each distinct key, on the same device as the keys.
+    Within a group, the row numbers are in input order, or stably sorted by ``order_by``.
+    :func:`take` applies the plan to any column, and :func:`ungroup` undoes that.
+
+    Either argument may be a tuple of columns. If ``keys`` is a tuple, the distinct keys are a tuple
+    too. Keys need not be consecutive numbers, and may be times or, on the host, strings. NaN and
+    NaT form the last group.
 
     >>> users, plan = ragged.group_by([70, 5, 70], order_by=[2.0, 9.0, 1.0])
     >>> users, ragged.take(np.array([10, 11, 12]), plan)
@@ -55,10 +62,11 @@ def cartesian(
 ) -> tuple[RaggedArray, RaggedArray]: ...
 @dispatching
 def cartesian(a: Any, b: Any, *, nested: bool = False) -> Any:
-    """``itertools.product`` of each two innermost rows, unzipped into a pair of arrays.
+    """Pair each item of an innermost row of ``a`` with each item of the same row of ``b``.
 
-    ``nested`` adds a level, with a sub-row for each item of ``a``. A result that cannot fit is a
-    ``MemoryError``, at once.
+    The pairs are in the order of ``itertools.product``, and are returned as two arrays: their first
+    items and their second items. ``nested`` adds a level, with a sub-row for each item of ``a``. A
+    result that cannot fit in memory raises ``MemoryError`` immediately.
 
     >>> x, y = ragged.cartesian(ragged.array([[1, 2], [3]]), ragged.array([[7, 8], []]))
     >>> x.tolist(), y.tolist()

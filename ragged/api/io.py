@@ -1,4 +1,4 @@
-"""The functions that read and write files."""
+"""The public functions that read and write files: Parquet, and the package's own format."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .convert import public_fields
 def save(path: Any, arrays: Any) -> None:
     """Write an array, or a dict of ragged or dense columns of one length, as an Arrow IPC file.
 
-    The file takes the place of an older one only when it is complete.
+    An existing file at ``path`` is replaced only once the new one is complete.
 
     >>> ragged.save("batch.arrow", {"ids": ragged.array([[2, 7], []]), "label": np.array([1, 0])})
     >>> ragged.load("batch.arrow")
@@ -28,9 +28,10 @@ def save(path: Any, arrays: Any) -> None:
 
 
 def load(path: Any, *, mmap: bool = False) -> Any:
-    """Read what :func:`save` wrote. A damaged or newer file is a ``ValueError``.
+    """Read a file that :func:`save` wrote.
 
-    With ``mmap``, only the offsets are read and checked now, and rows when they are used.
+    A damaged file, or one in a newer format, raises ``ValueError``. With ``mmap``, the file is
+    memory-mapped: only the offsets are read and checked now, and rows are read when they are used.
 
     >>> ragged.save("rows.arrow", ragged.array([[2, 7], [], [5]]))
     >>> ragged.load("rows.arrow", mmap=True)[[2, 0]]
@@ -48,11 +49,12 @@ def read_parquet(
     nulls: Nulls = "raise",
     fill: Any = None,
 ) -> Any:
-    """Read Parquet as a dict of all its columns or of a list of them, or as one column's array.
+    """Read Parquet files as a dict of arrays, or as one array if ``columns`` is a single name.
 
-    ``path`` is a file, a folder, a glob or a list. Files whose types differ are read in a type that
-    holds all their values, and folders such as ``year=2024`` add a column. ``"events.time"`` names
-    a struct's field. Types, ``nulls`` and ``fill`` are as for a table in :func:`from_arrow`.
+    By default all columns are read. A dotted name, such as ``"events.time"``, selects a field of a
+    struct. ``path`` is a file, a folder, a glob or a list of those. If the files' types differ,
+    they are read in a type that holds all their values. A folder name such as ``year=2024`` adds a
+    column. Types, ``nulls`` and ``fill`` are treated as for a table in :func:`from_arrow`.
 
     >>> import pyarrow as pa, pyarrow.parquet as pq
     >>> events = [[{"time": 2}, {"time": 7}], []]
@@ -77,9 +79,9 @@ def iter_parquet(
     nulls: Nulls = "raise",
     fill: Any = None,
 ) -> Iterator[Any]:
-    """As :func:`read_parquet`, ``batch_rows`` at a time, in memory that does not grow with a file.
+    """Like :func:`read_parquet`, but yield ``batch_rows`` rows at a time.
 
-    Only the last batch may be shorter.
+    Only the last batch may be shorter. Memory use does not grow with the size of a file.
 
     >>> import pyarrow as pa, pyarrow.parquet as pq
     >>> pq.write_table(pa.table({"ids": [[2, 7], [], [5]]}), "rows.parquet")
@@ -95,9 +97,9 @@ def iter_parquet(
 def write_parquet(path: Any, columns: Mapping[str, Any]) -> None:
     """Write a dict of ragged and dense columns of one length, each with its own type.
 
-    A dict inside it becomes a struct, within the lists that its fields share. NaT becomes null, and
-    datetime64 in seconds becomes milliseconds, as Parquet has no seconds. The file takes the place
-    of an older one only when it is complete.
+    A nested dict becomes a struct, inside the lists that its fields share. NaT becomes null, and
+    datetime64 in seconds becomes milliseconds, because Parquet has no unit of seconds. An existing
+    file at ``path`` is replaced only once the new one is complete.
 
     >>> ragged.write_parquet("out.parquet", {"user": ["a", "b"], "ids": ragged.array([[2, 7], []])})
     >>> ragged.read_parquet("out.parquet")

@@ -1,4 +1,4 @@
-"""How many CPUs the process may keep busy."""
+"""Counts the CPUs that the process may use, given its affinity and its Linux cgroup quotas."""
 
 from __future__ import annotations
 
@@ -19,17 +19,25 @@ def usable_cpus() -> int:
 
 @cache
 def quotas(membership: Path, mount: Path) -> tuple[int, ...]:
-    """The CPU limits of this process's control groups and of those above them, rounded up."""
+    """Return the CPU quotas of this process's cgroups and their ancestors, in CPUs, rounded up.
+
+    `membership` is the file that lists the process's cgroups, and `mount` is where the cgroup file
+    system is mounted.
+    """
     found = []
-    for folder, files in _groups(membership, mount):
-        with suppress(OSError, ValueError, ZeroDivisionError):  # no limit is "max", or -1
+    for folder, files in _quota_files(membership, mount):
+        with suppress(OSError, ValueError, ZeroDivisionError):  # unlimited is "max" or -1
             quota, period = " ".join((folder / name).read_text() for name in files).split()
             found.append(math.ceil(int(quota) / int(period)))
     return tuple(cpus for cpus in found if cpus > 0)
 
 
-def _groups(membership: Path, mount: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
-    """A container sees its own group at the root of the mount, whatever its path is outside."""
+def _quota_files(membership: Path, mount: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
+    """Yield each cgroup folder that may set a quota, with the files for its quota and period.
+
+    The root of the mount is included, because a container sees its own cgroup there, whatever the
+    group's path is outside the container.
+    """
     with suppress(OSError, ValueError):
         for line in membership.read_text().splitlines():
             _, controllers, path = line.split(":", 2)

@@ -1,7 +1,10 @@
-"""DLPack capsules, for what NumPy's own support leaves out: GPU memory and bfloat16.
+"""Exports and imports DLPack capsules for GPU memory and bfloat16, which NumPy does not support.
 
-NumPy still makes the capsules, and so their deleters, which any thread may call at any time. We
-only correct the device and the dtype that it wrote.
+DLPack is the protocol by which array libraries share memory. A *capsule* is a Python object that
+points to a C description of an array, with a deleter that the consumer calls when it is done.
+
+Any thread may call a deleter at any time, so this module does not write its own. It has NumPy
+create each exported capsule, and then corrects the device and the dtype in it.
 """
 
 from __future__ import annotations
@@ -34,6 +37,8 @@ _NUMPY_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 
 class _Header(ctypes.Structure):
+    """The fields of ``DLManagedTensorVersioned`` that precede its tensor."""
+
     _fields_ = (
         ("major", c_uint32), ("minor", c_uint32), ("manager", c_void_p), ("deleter", c_void_p),
         ("flags", c_uint64),
@@ -41,6 +46,8 @@ class _Header(ctypes.Structure):
 
 
 class _Tensor(ctypes.Structure):
+    """DLPack's ``DLTensor``, with its device and dtype structs written out as fields."""
+
     _fields_ = (
         ("data", c_void_p), ("device_type", c_int32), ("device_id", c_int32), ("ndim", c_int32),
         ("code", c_uint8), ("bits", c_uint8), ("lanes", c_uint16),
@@ -55,6 +62,7 @@ _pointer_in = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
 
 
 def _contents(capsule: Any) -> tuple[_Header | None, _Tensor]:
+    """Return writable views of a capsule's structs. An unversioned capsule has no header."""
     name = _name_of(capsule)
     at = _pointer_in(capsule, name)
     if name != b"dltensor_versioned":
@@ -63,7 +71,10 @@ def _contents(capsule: Any) -> tuple[_Header | None, _Tensor]:
 
 
 def array_at(owner: Any, pointer: int, shape: Any, typestr: str, strides: Any = None) -> np.ndarray:
-    """A NumPy array over any address, which keeps `owner` alive."""
+    """Return a NumPy array at the address `pointer`, which keeps `owner` alive.
+
+    The memory is not read, so it may be on a GPU.
+    """
     layout = {
         "data": (pointer or 64, False),
         "shape": shape,
@@ -77,7 +88,11 @@ def array_at(owner: Any, pointer: int, shape: Any, typestr: str, strides: Any = 
 def export(
     owner: Any, pointer: int, device: tuple[int, int], max_version: Any = None, copied: bool = False
 ) -> Any:
-    """A capsule of the contiguous array `owner`."""
+    """Return a capsule for the contiguous array `owner`, whose data is at `pointer`.
+
+    `device` is DLPack's (device type, device number), and `max_version` is the consumer's argument
+    to ``__dlpack__``. `copied` tells the consumer that the data is a copy.
+    """
     dtype = owner.dtype
     is_bfloat = name_of(dtype) == "bfloat16"
     if dtype.kind not in "biufc" and not is_bfloat:
@@ -95,28 +110,32 @@ def export(
 
 
 class Imported(NamedTuple):
+    """The description of another library's array. Its memory is valid while `capsule` is alive."""
+
     capsule: Any  # left unconsumed, so that dropping it calls the producer's deleter
     pointer: int
     shape: tuple[int, ...]
     dtype: DType
-    strides: tuple[int, ...] | None
+    strides: tuple[int, ...] | None  # in bytes; None means contiguous
     read_only: bool
 
 
 def _capsule_of(x: Any, stream: int | None) -> Any:
     try:
         return x.__dlpack__(stream=stream, max_version=(1, 0))
-    except TypeError:  # it is older than versions
+    except TypeError:  # the producer predates DLPack 1.0, which added max_version
         return x.__dlpack__(stream=stream)
 
 
 def read(x: Any, stream: int | None = None) -> Imported:
+    """Get a capsule from `x` and describe its array. `stream` is the consumer's CUDA stream."""
     try:
         capsule = _capsule_of(x, stream)
     except RuntimeError as error:
         if stream is None or "stream" not in str(error):
             raise
-        capsule = _capsule_of(x, None)  # TensorFlow takes no stream, and waits for its GPU instead
+        # TensorFlow refuses a stream, and synchronises its GPU instead.
+        capsule = _capsule_of(x, None)
     header, tensor = _contents(capsule)
     if header is not None and header.major > 1:
         raise BufferError(f"DLPack {header.major} is newer than this release. Upgrade ragged-lod.")
@@ -139,13 +158,14 @@ def _unsupported(x: Any) -> TypeError:
 
 
 def dtype_of_tensor(tensor: Any) -> DType:
-    if (dtype := _named(tensor.dtype)) is None:
+    """Return the NumPy dtype of a PyTorch tensor, or raise TypeError if it is not supported."""
+    if (dtype := _numpy_dtype(tensor.dtype)) is None:
         raise _unsupported(tensor)
     return dtype
 
 
 @cache
-def _named(torch_dtype: Any) -> DType | None:
+def _numpy_dtype(torch_dtype: Any) -> DType | None:
     name = str(torch_dtype).removeprefix("torch.")
     if name == "bfloat16":
         return bfloat16()
@@ -153,6 +173,7 @@ def _named(torch_dtype: Any) -> DType | None:
 
 
 def host_array(x: Any) -> np.ndarray:
+    """Return a NumPy array that shares the host memory of `x`, which must support DLPack."""
     capsule, pointer, shape, dtype, strides, read_only = read(x)
     array = array_at(capsule, pointer, shape, f"V{dtype.itemsize}", strides).view(dtype)
     array.flags.writeable = not read_only

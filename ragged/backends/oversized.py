@@ -1,7 +1,9 @@
-"""Reusing a host block that is too large for the pool, at no risk of running out of memory.
+"""A one-entry cache for blocks of host memory that are too large for the pool in host_memory.py.
 
-The last one freed is kept with ``MADV_FREE``, so the system takes its pages whenever it needs
-them. They still count as resident until then, and so the block is kept only briefly.
+The most recently freed block is kept for reuse, and marked with ``MADV_FREE``. The operating system
+can then reclaim its pages whenever it needs them, so the cache cannot make the machine run out of
+memory. The pages count as resident until they are reclaimed, so a background thread, the *keeper*,
+drops the block after `KEPT_SECONDS`.
 """
 
 from __future__ import annotations
@@ -18,24 +20,30 @@ import numpy as np
 
 KEPT_SECONDS = 2.0
 
-# At most one. Each use is one atomic dict operation, as a finalizer may not take a lock.
+# The cached block, if there is one, under a unique key. `keep` runs in a finalizer, where taking a
+# lock could deadlock, so every access is a single atomic dict operation.
 _kept: dict[object, np.ndarray] = {}
-_arrivals: SimpleQueue[object] = SimpleQueue()  # the one queue that a finalizer may use
+# Sends the key of each newly cached block to the keeper. SimpleQueue is the only queue that is safe
+# to use in a finalizer.
+_arrivals: SimpleQueue[object] = SimpleQueue()
 
 
 def block(size: int) -> np.ndarray:
-    """At least `size` bytes."""
+    """Return at least `size` bytes: the cached block if it is a close fit, or else a new one."""
     with suppress(KeyError):
         kept = _kept.popitem()[1]
         if size <= kept.size <= size + size // 4:
             return kept
-        del kept  # before its replacement is allocated
+        del kept  # free it before its replacement is allocated
     return np.empty(size, np.uint8)
 
 
 @cache
 def start_keeper() -> bool:
-    """Start the thread that drops kept blocks, which a finalizer cannot safely do."""
+    """Start the keeper thread once, and return whether blocks can be cached.
+
+    This must be called before `keep`, because a finalizer cannot safely start a thread.
+    """
     if not hasattr(mmap, "MADV_FREE"):
         return False
     try:
@@ -46,7 +54,9 @@ def start_keeper() -> bool:
 
 
 def keep(idle: np.ndarray) -> None:
-    if not start_keeper.cache_info().currsize:  # the block was leased before a fork
+    """Cache the freed block `idle`, replacing any other. This is called from a finalizer."""
+    # A forked child has no keeper yet, but may free a block that its parent allocated.
+    if not start_keeper.cache_info().currsize:
         return
     head = -idle.ctypes.data % mmap.PAGESIZE
     size = (idle.size - head) // mmap.PAGESIZE * mmap.PAGESIZE
@@ -59,6 +69,7 @@ def keep(idle: np.ndarray) -> None:
 
 
 def _expire(arrivals: SimpleQueue[object]) -> None:
+    """The keeper's loop: drop the cached block if no newer one arrives for `KEPT_SECONDS`."""
     key = None
     while True:
         try:
@@ -73,6 +84,7 @@ def release() -> None:
 
 
 def _forget_keeper() -> None:
+    """Reset the state in a forked child, which does not inherit the keeper thread."""
     global _arrivals
     _arrivals = SimpleQueue()
     start_keeper.cache_clear()

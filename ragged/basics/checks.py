@@ -1,4 +1,4 @@
-"""Checks that ragged and device arrays share, so that their errors are the same."""
+"""Argument checks shared by `RaggedArray` and `DeviceArray`, so that their errors match."""
 
 from __future__ import annotations
 
@@ -23,12 +23,16 @@ def require_one_device(devices: Sequence[str]) -> None:
 
 
 def require_within_reach(device: str | None, other: str) -> None:
-    """Offsets, indices and the like are on the data's `device`, or on the host."""
+    """Raise unless offsets, indices or the like on `other` can be used with data on `device`.
+
+    They must be on the data's device or on the host. If `device` is None, any device is accepted.
+    """
     if other != CPU and device is not None:
         require_one_device([device, other])
 
 
 def require_plain_call(ufunc: np.ufunc, method: str, options: dict[str, Any]) -> None:
+    """Raise unless this is a direct call of an elementwise ufunc, with no option but ``dtype``."""
     name = f"numpy.{ufunc.__name__}"
     if "out" in options:
         raise TypeError(f"{name} cannot take out= here, as arrays never change. Use its result.")
@@ -47,6 +51,7 @@ def require_plain_call(ufunc: np.ufunc, method: str, options: dict[str, Any]) ->
 
 
 def require_arithmetic_operands(name: str, operands: Iterable[Any]) -> None:
+    """Raise unless each operand of the ufunc `name` is an int, a float or of arithmetic dtype."""
     for x in operands:
         if type(x) not in (int, float):
             require_arithmetic(x.dtype, f"numpy.{name}")

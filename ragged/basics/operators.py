@@ -1,4 +1,4 @@
-"""Python's operators, for arrays that never change."""
+"""A mixin that gives immutable array classes Python's operators, by calling NumPy's ufuncs."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     class _AsUfuncs:
-        """NumPy's mixin, whose own stubs give ``Any``."""
+        """Replaces NumPy's mixin for type checkers, because its operators return ``Any``."""
 
         def _unary(self) -> Self: ...
         def _binary(self, other: Any, /) -> Self: ...
@@ -29,17 +29,21 @@ else:
 
 
 class Operators(_AsUfuncs):
-    """Python's operators as ufuncs. The in-place ones rebind."""
+    """Implements Python's operators as ufuncs, and refuses item assignment.
+
+    The in-place operators return NotImplemented, so Python runs ``a += b`` as ``a = a + b``.
+    """
 
     __slots__ = ()
 
     if not TYPE_CHECKING:
 
-        def _rebind(self, other: Any) -> Any:
+        def _not_in_place(self, other: Any) -> Any:
             return NotImplemented
 
-        __iadd__ = __isub__ = __imul__ = __imatmul__ = __itruediv__ = __ifloordiv__ = _rebind
-        __imod__ = __ipow__ = __ilshift__ = __irshift__ = __iand__ = __ixor__ = __ior__ = _rebind
+        __iadd__ = __isub__ = __imul__ = __imatmul__ = __itruediv__ = _not_in_place
+        __ifloordiv__ = __imod__ = __ipow__ = _not_in_place
+        __ilshift__ = __irshift__ = __iand__ = __ixor__ = __ior__ = _not_in_place
 
     def __setitem__(self, key: Any, value: Any) -> None:
         raise TypeError(

@@ -1,4 +1,8 @@
-"""Letting another kind of ragged array, `ragged.torch.RaggedTensor`, take over a function."""
+"""Lets `ragged.torch.RaggedTensor` override the package's public functions.
+
+The mechanism is like NumPy's ``__array_function__``. A class takes part by defining
+``__ragged_function__(function, arguments, options)``.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +15,14 @@ R = TypeVar("R", covariant=True)
 
 
 class TakesOver(Protocol[R]):
-    """For type checkers: an array that makes a function return an `R`."""
+    """For type checkers: an argument that overrides a function, which then returns an `R`."""
 
     def _taken_over(self) -> R: ...
 
 
 def dispatching(function: F) -> F:
+    """Decorate `function` so that an argument with ``__ragged_function__`` handles the call."""
+
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
         for x in (*arguments, *options.values()):

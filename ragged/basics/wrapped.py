@@ -1,4 +1,8 @@
-"""The base of a buffer that another layer follows through the primitives, as autograd does."""
+"""`Wrapped`, the base class of buffers that hold another library's tensor.
+
+`ragged.torch` passes such buffers through the package's ordinary operations, so that autograd can
+record each step. The base class lets the lower layers recognise them without importing PyTorch.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,11 @@ if TYPE_CHECKING:
 
 
 class Wrapped(Operators):
-    """It has the members of a `DeviceArray`, and NumPy's ufuncs and ``where`` take it."""
+    """A flat or dense array that wraps a tensor.
+
+    A subclass must provide the members below, which match those of `DeviceArray`, and must support
+    NumPy's ufuncs and ``numpy.where``.
+    """
 
     __slots__ = ()
 

@@ -1,4 +1,4 @@
-"""Choosing the part of an array to show, and fetching only that."""
+"""Chooses the entries of a large array to display, and copies only those to the host."""
 
 from __future__ import annotations
 
@@ -7,17 +7,20 @@ from typing import Any
 from ..core.nested import Nested
 from ..primitives import CPU, Buffer, to_host
 
-_MOST_SHOWN = 5000  # deep nesting multiplies the edges; past this many entries the rest is dots
+# Each axis multiplies the number of entries shown, so a deeply nested array needs an overall limit.
+# Entries beyond it are replaced by an ellipsis.
+_MAX_ENTRIES = 5000
 
 
 def abridge(x: Nested, edge: int | None, row_edge: int | None = None) -> list[Any]:
-    """Nested lists of NumPy scalars, with ``...`` for all but `edge` entries at each end.
+    """Return `x` as nested lists of NumPy scalars, with the middle of each long list left out.
 
-    `row_edge`, if given, is used on axis 0. With no `edge`, everything is kept.
+    A list keeps `edge` entries at each end, with ``...`` between them. `row_edge`, if given,
+    replaces `edge` on axis 0. If `edge` is None, everything is kept.
     """
     if edge is None:
         x = x.to(CPU)
-    budget = _MOST_SHOWN
+    budget = _MAX_ENTRIES
 
     def pieces(start: int, stop: int, edge: int | None) -> list[Any]:
         if edge is None or stop - start <= 2 * edge:

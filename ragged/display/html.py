@@ -1,4 +1,4 @@
-"""An array in a notebook: each row as a line of cells."""
+"""Renders an array as HTML for notebooks, with each row as a line of cells."""
 
 from __future__ import annotations
 
@@ -9,10 +9,13 @@ from ..core.nested import Nested
 from .abridge import abridge
 from .text import format_scalar
 
+# How many entries are shown at each end of: a row of a 2-D array, the list of rows, and each inner
+# axis of an array with more dimensions.
 _EDGE, _ROW_EDGE, _DEEP_EDGE = 6, 5, 2
-_LONGEST_TEXT = 24
+_LONGEST_TEXT = 24  # characters in a cell
 
-# Inline and translucent, so as to need no style sheet and to suit light and dark themes.
+# The styles are inline, so that no style sheet is needed. The colours are translucent, so that they
+# suit both light and dark themes.
 _CELL = (
     "padding:1px 6px;min-width:1.2em;text-align:right;border-radius:3px;white-space:pre;"
     "background:rgba(70,130,200,.22)"
@@ -32,6 +35,7 @@ def _span(style: str, content: str) -> str:
 
 
 def _cells(entry: Any) -> str:
+    """Return the HTML for a scalar, an ellipsis, or a nested list of those."""
     if isinstance(entry, list):
         return _span(_GROUP, "".join(map(_cells, entry)))
     if entry is ...:

@@ -1,4 +1,8 @@
-"""An array in Matplotlib: the layout of a few rows, or the lengths of many."""
+"""Plots an array with Matplotlib.
+
+A *layout* plot draws each row as a bar, followed by the padding that it would need. A *lengths*
+plot is a histogram of the row lengths, and suits arrays with many rows.
+"""
 
 from __future__ import annotations
 
@@ -14,22 +18,28 @@ from ..ops.split_merge import flatten
 from ..primitives import CPU, to_host
 from .text import format_scalar
 
-_MOST_ROWS = 40
-_MOST_CELLS = 32  # across; longer rows are drawn as bars
-_MOST_PIECES = 2000
+_MAX_LAYOUT_ROWS = 40
+_MAX_CELLS = 32  # if a row is longer, the bars are not divided into a cell for each item
+_MAX_SUB_ROWS = 2000  # if there are more, sub-rows are not coloured separately
 _COLOURS = ("#9ec5e8", "#f5c38b")
 _PADDING = "#8888882e"
 
 
 def plot(x: Nested, ax: Any, kind: str | None) -> Any:
+    """Draw `x` on the axes `ax`, or in a new figure if that is None, and return the axes.
+
+    If `kind` is None, the number of rows decides between the two kinds of plot.
+    """
     if kind not in (None, "layout", "lengths"):
         raise ValueError(f"kind must be 'layout' or 'lengths', not {kind!r}.")
-    if kind == "layout" and x.rows > _MOST_ROWS:
-        raise ValueError(f"A layout shows at most {_MOST_ROWS} rows, not {x.rows}. Plot a slice.")
+    if kind == "layout" and x.rows > _MAX_LAYOUT_ROWS:
+        raise ValueError(
+            f"A layout shows at most {_MAX_LAYOUT_ROWS} rows, not {x.rows}. Plot a slice."
+        )
     while len(x.levels) > 2:
         x = flatten(x, len(x.levels))
     lengths = (flatten(x, 2) if len(x.levels) == 2 else x).levels[0].host_lengths()
-    layout = kind == "layout" or (kind is None and x.rows <= _MOST_ROWS)
+    layout = kind == "layout" or (kind is None and x.rows <= _MAX_LAYOUT_ROWS)
     if ax is None:
         size = (6.4, min(1.2 + 0.32 * x.rows, 6) if layout else 3)
         pyplot = import_extra("matplotlib.pyplot", "plot")
@@ -50,18 +60,18 @@ def plot(x: Nested, ax: Any, kind: str | None) -> Any:
 
 
 def _draw_layout(ax: Any, x: Nested, lengths: np.ndarray, longest: int) -> None:
-    """Sub-rows alternate in colour."""
+    """Draw each row as a bar. With two ragged axes, a row's sub-rows alternate in colour."""
     rows, inner = np.arange(x.rows), x.levels[-1].on(CPU)
-    outer = x.levels[0].on(CPU) if len(x.levels) == 2 and len(inner) <= _MOST_PIECES else None
+    outer = x.levels[0].on(CPU) if len(x.levels) == 2 and len(inner) <= _MAX_SUB_ROWS else None
     starts = lengths.cumsum() - lengths
     ax.barh(rows, longest - lengths, 0.8, lengths, color=_PADDING)
     for row, start, length in zip(rows, starts, lengths, strict=True):
         edges = [0, length] if outer is None else inner[outer[row] : outer[row + 1] + 1] - start
         pieces = [(low, high - low) for low, high in pairwise(edges) if high > low]
         ax.broken_barh(pieces, (row - 0.4, 0.8), facecolors=_COLOURS)
-    if longest <= _MOST_CELLS // 2 and prod(x.data.shape[1:]) == 1:
+    if longest <= _MAX_CELLS // 2 and prod(x.data.shape[1:]) == 1:
         _write_values(ax, to_host(x.data).reshape(-1), starts, lengths)
-    if longest <= _MOST_CELLS:
+    if longest <= _MAX_CELLS:
         ax.vlines(range(1, longest), -0.5, x.rows - 0.5, color=ax.get_facecolor(), linewidth=1.5)
     ax.set(
         xlabel="position",

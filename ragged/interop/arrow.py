@@ -1,4 +1,10 @@
-"""Arrow's nested lists, in and out."""
+"""Converts between Arrow's nested list columns and `Nested`, the internal form of a ragged array.
+
+A `Nested` is flat data under a `Level` of offsets for each ragged axis. An Arrow type's *leaf* is
+the type inside all of its lists, and an array's leaf is the flat array of those values. Arguments
+named `kind` are Arrow types, `label` names the column in error messages, and `nulls` and `fill` are
+the options of `ragged.from_arrow`.
+"""
 
 from __future__ import annotations
 
@@ -25,22 +31,25 @@ def pyarrow() -> Any:
 
 
 def _is_ragged(kind: Any) -> bool:
+    """Whether `kind` is one of Arrow's variable-length list types."""
     types = pyarrow().types
     tests = (types.is_list, types.is_large_list, types.is_list_view, types.is_large_list_view)
     return any(test(kind) for test in tests)
 
 
 def plain(kind: Any) -> Any:
+    """Return the storage type of an extension type, and any other type unchanged."""
     return getattr(kind, "storage_type", kind)
 
 
 def _dtype_of(leaf: Any) -> DType | None:
+    """Return the dtype for a leaf type of numbers, bools or times, and None for any other."""
     types, extension, leaf = pyarrow().types, getattr(leaf, "extension_name", ""), plain(leaf)
-    if extension.startswith("pandas."):  # its integers stand for something else
+    if extension.startswith("pandas."):  # these store periods and the like, not plain numbers
         return None
     if extension == "arrow.bool8":
         return np.dtype(bool)
-    if types.is_null(leaf):  # what lists with no items are given
+    if types.is_null(leaf):  # Arrow infers this type for lists that are all empty
         return FLOAT64
     if types.is_timestamp(leaf) or types.is_duration(leaf):
         return np.dtype(f"{'M' if types.is_timestamp(leaf) else 'm'}8[{leaf.unit}]")
@@ -55,7 +64,10 @@ def _dtype_of(leaf: Any) -> DType | None:
 
 
 def _decoded_dtype(leaf: Any) -> DType | None:
-    """As `_dtype_of`, for types that are converted too. A string's width is found later."""
+    """Like `_dtype_of`, but also accept dictionary, decimal, string and binary types.
+
+    A variable-length string gets a dtype of width 0, because its width depends on the values.
+    """
     types, kind = pyarrow().types, plain(leaf)
     if types.is_dictionary(kind):
         return _decoded_dtype(kind.value_type)
@@ -71,7 +83,7 @@ def _decoded_dtype(leaf: Any) -> DType | None:
 
 
 def _nesting(kind: Any) -> list[Any]:
-    """A type, and those inside it, down to its leaf."""
+    """Return `kind` followed by each type nested in its lists, ending with the leaf."""
     kinds = [kind]
     while _is_ragged(last := plain(kinds[-1])) or pyarrow().types.is_fixed_size_list(last):
         kinds.append(last.value_type)
@@ -79,16 +91,22 @@ def _nesting(kind: Any) -> list[Any]:
 
 
 def leaf_of(kind: Any) -> Any:
+    """Return the type inside all the lists of `kind`."""
     return _nesting(kind)[-1]
 
 
 def is_readable(kind: Any) -> bool:
-    """Whether its items are numbers, bools or times as they stand."""
+    """Whether the leaf of `kind` holds numbers, bools or times, which need no decoding."""
     return _dtype_of(leaf_of(kind)) is not None
 
 
 def from_column(column: Any, name: str | None, nulls: str, fill: Any, dense: bool) -> Nested:
-    """Fixed-size lists inside the last ragged one are item axes. `dense` allows no levels."""
+    """Convert a ChunkedArray that contains no structs.
+
+    Fixed-size lists inside the innermost variable-length list become fixed axes of the data. If
+    `dense` is true, a column without variable-length lists gives a result with no levels. Otherwise
+    the column must hold lists, and the result has at least one level.
+    """
     fields.require_nulls_option(nulls)
     pa, label = pyarrow(), fields.label(name)
     kinds = _nesting(column.type)
@@ -108,7 +126,10 @@ def from_column(column: Any, name: str | None, nulls: str, fill: Any, dense: boo
         dtype = np.asarray(fill).dtype
     ragged = (i + 1 for i, kind in enumerate(kinds) if _is_ragged(plain(kind)))
     depth = max(ragged, default=int(not dense))
-    parts = [_from_chunk(each, kinds, depth, dtype, label, nulls, fill) for each in _chunks(column)]
+    parts = [
+        _from_chunk(each, kinds, depth, dtype, label, nulls, fill)
+        for each in _nonempty_chunks(column)
+    ]
     if dtype.kind in "SU":
         width = max(x.data.dtype.itemsize for x in parts) // np.dtype(f"{dtype.kind}1").itemsize
         dtype = items.text_dtype(dtype.kind, width, sum(x.data.size for x in parts), label)
@@ -117,21 +138,24 @@ def from_column(column: Any, name: str | None, nulls: str, fill: Any, dense: boo
     return Nested(x.data, x.levels, untyped and fill is None and not len(x.data))
 
 
-def _chunks(column: Any) -> list[Any]:
+def _nonempty_chunks(column: Any) -> list[Any]:
+    """Return the chunks that have rows, or a single empty chunk if none has."""
     return [chunk for chunk in column.chunks if len(chunk)] or [
         pyarrow().nulls(0, plain(column.type))
     ]
 
 
 def _validate(chunk: Any, label: str) -> None:
-    try:  # pyarrow trusts offsets, and aborts on bad ones; only date64 has values to check
+    # pyarrow trusts offsets, and aborts the process on bad ones, which only full validation finds.
+    # It is skipped for date64, because it would also check those values.
+    try:
         chunk.validate(full="date64" not in str(chunk.type))
     except (pyarrow().ArrowException, IndexError) as error:
         raise ValueError(f"{label} is not valid Arrow data: {error}") from None
 
 
-def _opened(chunk: Any, label: str, nulls: str) -> tuple[np.ndarray, Any]:
-    """The lengths of lists, and what they hold."""
+def _lengths_and_values(chunk: Any, label: str, nulls: str) -> tuple[np.ndarray, Any]:
+    """Remove one depth of lists: return the lists' lengths, and their concatenated contents."""
     chunk = getattr(chunk, "storage", chunk)
     if chunk.null_count and nulls == "raise":
         raise ValueError(
@@ -139,17 +163,17 @@ def _opened(chunk: Any, label: str, nulls: str) -> tuple[np.ndarray, Any]:
             "or read_parquet."
         )
     lengths = chunk.value_lengths().fill_null(0).to_numpy()
-    return lengths, chunk.flatten()  # skips what a slice or a null row hides
+    return lengths, chunk.flatten()  # omits values outside a slice or under a null row
 
 
 def without_lists(column: Any, label: str, nulls: str) -> tuple[tuple[Level, ...], list[Any]]:
-    """A level for each depth of lists, and the chunks of what is inside them."""
+    """Remove all lists from a column: return a level for each depth, and the leaf's chunks."""
     levels: list[Level] = []
-    chunks = _chunks(column)
+    chunks = _nonempty_chunks(column)
     for _ in _nesting(column.type)[:-1]:
         for chunk in () if levels else chunks:
             _validate(chunk, label)
-        opened = [_opened(chunk, label, nulls) for chunk in chunks]
+        opened = [_lengths_and_values(chunk, label, nulls) for chunk in chunks]
         levels.append(checked_lengths(np.concatenate([lengths for lengths, _ in opened]), CPU))
         chunks = [inner for _, inner in opened]
     return tuple(levels), [getattr(chunk, "storage", chunk) for chunk in chunks]
@@ -158,10 +182,14 @@ def without_lists(column: Any, label: str, nulls: str) -> tuple[tuple[Level, ...
 def _from_chunk(
     chunk: Any, kinds: list[Any], depth: int, dtype: DType, label: str, nulls: str, fill: Any
 ) -> Nested:
+    """Convert one chunk, whose types from the outermost list to the leaf are `kinds`.
+
+    The outer `depth` lists become levels, and the remaining ones become fixed axes of the data.
+    """
     _validate(chunk, label)
     lod = []
     for _ in range(depth):
-        lengths, chunk = _opened(chunk, label, nulls)
+        lengths, chunk = _lengths_and_values(chunk, label, nulls)
         lod.append(checked_lengths(lengths, CPU))
 
     shape, masks = [len(chunk)], []
@@ -182,7 +210,8 @@ def _from_chunk(
         mask = np.broadcast_to(mask.reshape(mask.shape + (1,) * (data.ndim - mask.ndim)), shape)
         missing = mask if missing is None else missing | mask
     if len(kinds) > 1 and hasattr(tensor := kinds[-2], "permutation"):
-        rows = lod.pop() if depth == len(kinds) - 1 else None  # the tensor's own first axis
+        # If the tensor's own list became a level, its first axis is the ragged axis.
+        rows = lod.pop() if depth == len(kinds) - 1 else None
         data = _as_tensors(data, tensor, rows)
         missing = None if missing is None else _as_tensors(missing, tensor, rows)
         if rows is not None:
@@ -193,7 +222,11 @@ def _from_chunk(
 
 
 def _as_tensors(flat: np.ndarray, tensor: Any, rows: Level | None) -> Any:
-    """The last axis as Arrow's ``fixed_shape_tensor``. With `rows`, its first axis counts items."""
+    """Reshape the last axis of `flat` as the ``fixed_shape_tensor`` type `tensor` describes.
+
+    If `rows` is given, `flat` has one axis, and the tensors are concatenated along their first
+    axis.
+    """
     size = prod(tensor.shape)
     outer = flat.shape[:-1] if rows is None else (len(flat) // max(size, 1),)
     order = [len(outer) + axis for axis in tensor.permutation or range(len(tensor.shape))]
@@ -202,7 +235,10 @@ def _as_tensors(flat: np.ndarray, tensor: Any, rows: Level | None) -> Any:
 
 
 def _strings(leaf: Any, kind: str, label: str) -> np.ndarray:
-    """Only the distinct ones pass through Python."""
+    """Convert strings to NumPy's dtype kind "U" or "S", as `kind` says.
+
+    The strings are dictionary-encoded first, so only the distinct ones become Python objects.
+    """
     coded = leaf if hasattr(leaf, "dictionary") else leaf.dictionary_encode()
     distinct = items.as_text(coded.dictionary.to_pylist(), kind, len(leaf), label)
     if not len(distinct):
@@ -211,13 +247,16 @@ def _strings(leaf: Any, kind: str, label: str) -> np.ndarray:
 
 
 def _values(leaf: Any, dtype: DType, label: str) -> np.ndarray:
-    """Whatever is stored, nulls or not; without a copy unless Arrow's layout is not NumPy's."""
+    """Return a leaf array's values, with arbitrary values in the place of nulls.
+
+    The result shares Arrow's memory unless the two libraries store the type differently.
+    """
     pa = pyarrow()
     if not len(leaf) or pa.types.is_null(leaf.type):
         return np.zeros(len(leaf), dtype)
     if not dtype.itemsize:
         return _strings(leaf, dtype.kind, label)
-    if pa.types.is_decimal(leaf.type):  # the direct cast misses the nearest float
+    if pa.types.is_decimal(leaf.type):  # a direct cast does not always give the nearest float
         leaf = leaf.cast(pa.large_string()).cast(pa.float64())
     if dtype.kind == "b":
         return leaf.cast(pa.bool_()).fill_null(False).to_numpy(zero_copy_only=False)
@@ -227,14 +266,14 @@ def _values(leaf: Any, dtype: DType, label: str) -> np.ndarray:
 
 
 def over_bytes(kind: Any, data: np.ndarray) -> Any:
-    """An Arrow array of `kind` on the memory of `data`."""
+    """Return a flat Arrow array of type `kind` that shares the memory of `data`."""
     pa = pyarrow()
     raw = data.reshape(-1).view(np.uint8) if data.nbytes else b""
     return pa.Array.from_buffers(kind, data.size, [None, pa.py_buffer(raw)])
 
 
 def nest(leaf: Any, shape: tuple[int, ...], levels: tuple[Level, ...]) -> Any:
-    """Flat values as fixed-size lists of `shape[1:]`, inside large lists."""
+    """Wrap flat values in a fixed-size list for each of `shape[1:]`, then a list for each level."""
     pa = pyarrow()
     for axis in range(len(shape) - 1, 0, -1):
         kind, count = pa.list_(leaf.type, shape[axis]), int(np.prod(shape[:axis]))

@@ -1,4 +1,8 @@
-"""Awkward Array's lists and records."""
+"""Converts between Awkward arrays and `Nested`, the internal form of a ragged array.
+
+Awkward's records become dicts of arrays. A *node* is one layer of an Awkward array's layout tree.
+`nulls` and `fill` are the options of `ragged.from_awkward`.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +26,7 @@ def is_lists(x: Any) -> bool:
 
 
 def from_fields(x: Any, nulls: str, fill: Any) -> fields.Fields:
+    """Convert an array of lists to one `Nested`, or an array of records to a dict of them."""
     fields.require_nulls_option(nulls)
     ak = import_extra("awkward", "awkward")
 
@@ -37,29 +42,35 @@ def from_fields(x: Any, nulls: str, fill: Any) -> fields.Fields:
     return fields.mapped(read, arrays)
 
 
-def _is_rows(node: Any) -> bool:
+def _is_list_node(node: Any) -> bool:
+    """Whether `node` holds real lists. Awkward also stores strings as lists of characters."""
     return node.is_list and not node.parameter("__array__")
 
 
 def _with_empty_rows(ak: Any, rows: Any, present: np.ndarray) -> Any:
+    """Return the list node `rows` with an empty list inserted wherever `present` is false."""
     rows, lengths = rows.to_ListOffsetArray64(True), np.zeros(len(present) + 1, np.int64)
     lengths[1:][present] = np.diff(rows.offsets.data)
     return ak.contents.ListOffsetArray(ak.index.Index64(lengths.cumsum()), rows.content)
 
 
 def from_awkward(x: Any, name: str | None = None, nulls: str = "raise", fill: Any = None) -> Nested:
-    """One array. If it is a named field, it may be dense."""
+    """Convert an array that contains no records.
+
+    `name` is given if the array is a field of a record. Only then may the result have no ragged
+    axis.
+    """
     ak = import_extra("awkward", "awkward")
     array = ak.to_packed(ak.to_backend(x, "cpu"))
     label = f"{'The array' if name is None else f'Field {name!r}'} ({array.type})"
     node, layers, present = array.layout, [], None
-    while node.is_option or node.is_indexed or _is_rows(node):
+    while node.is_option or node.is_indexed or _is_list_node(node):
         if node.is_list:
             layers.append(node)
             node = node.content
         elif len(kept := node.project().to_packed()) == len(node):
             node = kept
-        elif not _is_rows(kept):
+        elif not _is_list_node(kept):
             node, present = kept, node.mask_as_bool(valid_when=True)
         elif nulls == "empty":
             node = _with_empty_rows(ak, kept, node.mask_as_bool(valid_when=True))

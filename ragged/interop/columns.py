@@ -1,4 +1,8 @@
-"""Recognising other libraries' columns, and getting at their Arrow data."""
+"""Recognises other libraries' columns and tables, and gets their data as pyarrow objects.
+
+The libraries are pyarrow, pandas, Hugging Face datasets, and any that offers Arrow's C interface,
+such as Polars. Their objects are recognised by attributes, so that they need not be imported.
+"""
 
 from __future__ import annotations
 
@@ -20,8 +24,9 @@ def _is_pandas(x: Any) -> bool:
 
 
 def is_arrow(x: Any) -> bool:
+    """Whether `x` is a column whose values can be read from Arrow memory."""
     if _is_hugging_face(x):
-        return _unreadable(_owner(x)) is None
+        return _why_unreadable(_dataset_of(x)) is None
     if _is_pandas(x):
         return hasattr(x.dtype, "pyarrow_dtype")
     offered = hasattr(x, "__arrow_c_stream__") or hasattr(x, "__arrow_c_array__")
@@ -29,7 +34,7 @@ def is_arrow(x: Any) -> bool:
 
 
 def columnar(x: Any) -> tuple[Any, str | None] | None:
-    """As `as_chunks`, if `x` is a column that is stored as Arrow, of a type that we read."""
+    """Return ``as_chunks(x)`` if `x` is an Arrow column of numbers, bools or times, else None."""
     if not is_arrow(x) or find_spec("pyarrow") is None:
         return None
     column, name = as_chunks(x)
@@ -37,21 +42,23 @@ def columnar(x: Any) -> tuple[Any, str | None] | None:
 
 
 def as_table(x: Any) -> Any:
-    """`x` as pyarrow's Table, or None if it is not a table."""
+    """Return `x` as a pyarrow Table, or None if it is not a table."""
     pa = pyarrow()
     if isinstance(x, (pa.Table, pa.RecordBatch)):
         return pa.table(x)
     if hasattr(x, "iloc") and x.ndim == 2:
-        return pa.table([_from_frame(*each) for each in x.items()], list(map(str, x.columns)))
+        return pa.table(
+            [_from_frame_column(*each) for each in x.items()], list(map(str, x.columns))
+        )
     if hasattr(x, "with_format") and hasattr(x, "features"):
-        if reason := _unreadable(x):
+        if reason := _why_unreadable(x):
             raise TypeError(f"{reason} Use ragged.array on each column, which reads its rows.")
         return x.with_format("arrow")[:]
     return pa.table(x) if hasattr(x, "columns") and hasattr(x, "__arrow_c_stream__") else None
 
 
 def as_chunks(x: Any) -> tuple[Any, str | None]:
-    """A ChunkedArray, through Arrow's C interface, and the column's name if it has one."""
+    """Return the column `x` as a pyarrow ChunkedArray, with its name or None."""
     pa = pyarrow()
     if _is_hugging_face(x):
         return _from_hugging_face(x), x.column_name
@@ -71,11 +78,13 @@ def as_chunks(x: Any) -> tuple[Any, str | None]:
     )
 
 
-def _owner(column: Any) -> Any:
-    return _owner(column.source) if _is_hugging_face(column) else column
+def _dataset_of(column: Any) -> Any:
+    """Return the dataset of a Hugging Face column, which may be a field of another column."""
+    return _dataset_of(column.source) if _is_hugging_face(column) else column
 
 
-def _unreadable(dataset: Any) -> str | None:
+def _why_unreadable(dataset: Any) -> str | None:
+    """Return the reason why a Hugging Face dataset cannot be read as Arrow, or None if it can."""
     if not hasattr(dataset, "format"):
         return "This dataset is streamed, so its column is not stored anywhere."
     if dataset.format["type"] == "custom":
@@ -84,7 +93,7 @@ def _unreadable(dataset: Any) -> str | None:
 
 
 def _from_hugging_face(column: Any) -> Any:
-    if reason := _unreadable(_owner(column)):
+    if reason := _why_unreadable(_dataset_of(column)):
         raise TypeError(f"{reason} Use ragged.array(column), which reads the rows one by one.")
     if _is_hugging_face(column.source):
         fields = pyarrow().table({"": _from_hugging_face(column.source)}).flatten()
@@ -92,7 +101,7 @@ def _from_hugging_face(column: Any) -> Any:
     return column.source.with_format("arrow")[column.column_name]
 
 
-def _from_frame(name: Any, series: Any) -> Any:
+def _from_frame_column(name: Any, series: Any) -> Any:
     try:
         return _from_pandas(series)
     except pyarrow().ArrowException as error:
@@ -103,7 +112,11 @@ def _from_frame(name: Any, series: Any) -> Any:
 
 
 def _from_pandas(series: Any) -> Any:
-    """Python's lists in a Series are converted by pyarrow, but for nanoseconds, which it loses."""
+    """Convert a pandas Series to an Arrow array.
+
+    pyarrow drops the nanoseconds of times inside Python lists, so this package converts those lists
+    itself.
+    """
     pa = pyarrow()
     column = pa.array(series)
     if series.dtype != object or leaf_of(column.type) == column.type:

@@ -1,4 +1,7 @@
-"""Any fixed-size dtype as JSON, so that reading one runs no code. Part of the file format."""
+"""Encodes any fixed-size dtype as JSON, for the file format in docs/storage.md.
+
+Unlike a pickle, JSON can be read without running code from the file.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ _ML_DTYPES = "ml_dtypes."
 
 
 def encode(dtype: DType) -> Any:
+    """Return a dict for a structured dtype, a list for a subarray dtype, and else a string."""
     if dtype.names is not None and dtype.fields is not None:
         fields = [dtype.fields[name] for name in dtype.names]
         return {

@@ -1,6 +1,7 @@
-"""Keeping ``torch.compile`` out of the package, without importing PyTorch.
+"""Tells ``torch.compile`` not to trace this package, without importing PyTorch.
 
-It would trace our NumPy calls as if they were PyTorch's. Told to skip them, it breaks the graph.
+Its tracer, Dynamo, would translate the package's NumPy calls into PyTorch operations. When a module
+is on Dynamo's skip list, a call into it breaks the graph and runs normally instead.
 """
 
 from __future__ import annotations
@@ -11,8 +12,11 @@ from collections.abc import Iterator
 from typing import Any
 
 
-class _Watcher:
-    """Sees every import, finds nothing, and waits for the compiler to have loaded its rules."""
+class _ImportHook:
+    """An import hook that adds the package to Dynamo's skip list once Dynamo has been imported.
+
+    Python calls `find_spec` on each import. It always returns None, so imports are not affected.
+    """
 
     done = False
 
@@ -24,6 +28,7 @@ class _Watcher:
 
 
 def _untraced_modules(package: str) -> Iterator[str]:
+    """Yield the names of modules and subpackages that cover all of `package` except `_TRACED`."""
     for part in pkgutil.iter_modules(sys.modules[package].__path__, f"{package}."):
         if any(name.startswith(f"{part.name}.") for name in _TRACED):
             yield from _untraced_modules(part.name)
@@ -31,13 +36,14 @@ def _untraced_modules(package: str) -> Iterator[str]:
             yield part.name
 
 
-# These lead to RaggedTensor's operators.
+# Dynamo must trace these modules, because calls reach RaggedTensor's operators through them.
 _TRACED = ("ragged.torch", "ragged.basics.overrides", "ragged.api.functions")
 _RULES = "torch._dynamo.trace_rules"
 
 
 def stay_out_of_graphs() -> None:
-    watcher = _Watcher()
-    watcher.find_spec()
-    if not watcher.done:
-        sys.meta_path.insert(0, watcher)
+    """Add the package to Dynamo's skip list now, or as soon as Dynamo is imported."""
+    hook = _ImportHook()
+    hook.find_spec()
+    if not hook.done:
+        sys.meta_path.insert(0, hook)

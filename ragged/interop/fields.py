@@ -1,4 +1,8 @@
-"""Named fields: dicts of arrays, which may nest, and the dotted names of what they hold."""
+"""Helpers for named fields, which is how the package represents tables, structs and records.
+
+A `Fields` is one array, or a dict of `Fields`. A *leaf* is an array in that tree, and its *dotted
+name* joins the keys that lead to it, as in ``"events.time"``.
+"""
 
 from __future__ import annotations
 
@@ -16,11 +20,12 @@ def dotted(outer: str | None, name: str) -> str:
 
 
 def label(name: str | None) -> str:
+    """Return the words that name a column at the start of an error message."""
     return "The column" if name is None else f"Column {name!r}"
 
 
 def leaves(x: Any, outer: str | None = None) -> Iterator[tuple[Any, Any]]:
-    """Each array, with its dotted name."""
+    """Yield ``(dotted name, leaf)`` for each leaf of `x`. `outer` is the name of `x` itself."""
     if not isinstance(x, Mapping):
         yield outer, x
         return
@@ -29,13 +34,17 @@ def leaves(x: Any, outer: str | None = None) -> Iterator[tuple[Any, Any]]:
 
 
 def mapped(function: Callable[[Any], Any], x: Any) -> Any:
+    """Apply `function` to each leaf, and return the results in the same tree of dicts."""
     if isinstance(x, Mapping):
         return {name: mapped(function, field) for name, field in x.items()}
     return function(x)
 
 
 def sharing_levels(x: Fields) -> Fields:
-    """Equal levels become one object, so that a selection is planned once for all fields."""
+    """Return `x` with equal levels (sets of row offsets) replaced by one shared object.
+
+    The work of selecting rows is cached by level, so it is then done once for all the fields.
+    """
     seen: dict[tuple[int, int], list[Level]] = {}
 
     def first(level: Level) -> Level:
@@ -56,7 +65,11 @@ def require_one_length(columns: Mapping[str, Nested]) -> None:
 
 
 def fill_for(fill: Any, name: str | None) -> Any:
-    """A dict's entry for this field, or else for the nearest struct around it."""
+    """Return the value that replaces nulls in the field `name`.
+
+    If `fill` is a dict, this is its entry for the field, or else for the nearest enclosing struct,
+    or else None.
+    """
     if not isinstance(fill, Mapping):
         return fill
     fills = dict(leaves(fill))
@@ -66,7 +79,10 @@ def fill_for(fill: Any, name: str | None) -> Any:
 
 
 def require_known_fills(fill: Any, names: list[str]) -> None:
-    """A misspelt name would leave NaN where a fill was meant."""
+    """Raise if `fill` is a dict with a key that matches no field or struct in `names`.
+
+    A misspelt key would otherwise silently leave NaN where the user wanted a fill.
+    """
     for key, _ in leaves(fill if isinstance(fill, Mapping) else {}):
         if not any(f"{name}.".startswith(f"{key}.") for name in names):
             raise ValueError(f"fill names {key!r}, which is not one of the columns {names}.")

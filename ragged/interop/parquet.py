@@ -1,4 +1,8 @@
-"""Reading Parquet with one schema for all its files, and writing it."""
+"""Reads a set of Parquet files with one common schema, and writes Parquet files.
+
+A *partition key* is a column whose value comes from a Hive-style folder name, such as
+``year=2024``, instead of from the file.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ from .storage import local_path, replacing
 Columns: TypeAlias = str | Sequence[str] | None
 
 
-def _module(name: str) -> Any:
+def _pyarrow_module(name: str) -> Any:
     return import_extra(f"pyarrow.{name}", "arrow")
 
 
@@ -24,8 +28,8 @@ def _is_local(path: Any) -> bool:
     return isinstance(path, (str, os.PathLike)) and "://" not in str(path)
 
 
-def _matches(pattern: str) -> list[str]:
-    """Names such as ``_SUCCESS`` are skipped, as pyarrow skips them in a folder."""
+def _expand_glob(pattern: str) -> list[str]:
+    """Return the sorted matches, except names like ``_SUCCESS``, which pyarrow also skips."""
     found = glob.glob(os.path.expanduser(pattern), recursive=True)
     if not (found := [path for path in found if not os.path.basename(path).startswith("_")]):
         raise FileNotFoundError(f"No file matches {pattern}.")
@@ -33,12 +37,15 @@ def _matches(pattern: str) -> list[str]:
 
 
 def _source(path: Any) -> Any:
-    """What pyarrow takes: one file or folder, or a list of files."""
+    """Turn a user's path, glob or list into what pyarrow takes: one path or a list of files.
+
+    URLs and open files are returned unchanged.
+    """
     if isinstance(path, (list, tuple)):
         files = []
         for each in map(_source, path):
             if _is_local(each) and os.path.isdir(each):
-                each = _module("parquet").ParquetDataset(each, partitioning=None).files
+                each = _pyarrow_module("parquet").ParquetDataset(each, partitioning=None).files
             files += each if isinstance(each, list) else [each]
         return files
     if not _is_local(path):
@@ -46,35 +53,47 @@ def _source(path: Any) -> Any:
     whole = str(Path(os.path.expanduser(path)).absolute())
     if os.path.exists(whole) or not glob.has_magic(os.fspath(path)):
         return whole
-    return list(dict.fromkeys(_source(_matches(os.fspath(path)))))  # ** finds files twice
+    return list(dict.fromkeys(_source(_expand_glob(os.fspath(path)))))  # ** finds files twice
 
 
-def _is_guessed(file: Any) -> bool:
-    """A file with no rows often has a type that its writer guessed, which should have no say."""
+def _has_placeholder_types(file: Any) -> bool:
+    """Whether `file` has no rows, and only the types that writers choose for empty columns.
+
+    Such a file is ignored when the common schema is chosen.
+    """
     kinds = map(str, file.physical_schema.types)
     return all(kind in ("double", "null") for kind in kinds) and not file.metadata.num_rows
 
 
 class Files:
-    """The files at a path, and the columns that the names of Hive's folders add to them."""
+    """The Parquet files at a path.
+
+    `files` holds pyarrow's fragments for them, `stored` the schema fields of every file, and `keys`
+    the schema of the partition keys.
+    """
 
     def __init__(self, path: Any) -> None:
         source = _source(path)
-        # pyarrow's own partitioning refuses keys that the files hold too, as Polars writes them.
-        dataset = source != [] and _module("parquet").ParquetDataset(source, partitioning=None)
+        # pyarrow's own partitioning refuses a partition key that is also stored in the files, which
+        # is how Polars writes them. So `_add_keys` finds the keys instead.
+        dataset = source != [] and _pyarrow_module("parquet").ParquetDataset(
+            source, partitioning=None
+        )
         if not dataset or not (found := dataset.fragments):
             raise FileNotFoundError(f"There are no Parquet files in {path}.")
-        named = isinstance(source, (str, list))  # pyarrow crashes if asked where an open file is
+        # pyarrow crashes if it is asked for the filesystem of an open file.
+        named = isinstance(source, (str, list))
         self.path, self.filesystem = path, dataset.filesystem if named else None
         self.stored = [field for file in found for field in file.physical_schema]
-        self.files = [file for file in found if not _is_guessed(file)] or found
+        self.files = [file for file in found if not _has_placeholder_types(file)] or found
         self.keys = pyarrow().schema([])
         base = source.split("://")[-1] if isinstance(source, str) else ""
         if named and any("=" in file.path.removeprefix(base) for file in found):
             self._add_keys(base)
 
     def _add_keys(self, base: str) -> None:
-        datasets, form = _module("dataset"), self.files[0].format
+        """Find the partition keys in the folder names below `base`, and add them to the files."""
+        datasets, form = _pyarrow_module("dataset"), self.files[0].format
         options = datasets.FileSystemFactoryOptions(base, datasets.HivePartitioning.discover())
         paths = [file.path for file in self.files]
         factory = datasets.FileSystemDatasetFactory(self.filesystem, paths, form, options)
@@ -92,7 +111,11 @@ class Files:
         fields.require_known_fills(fill, list(dict.fromkeys(names)))
 
     def schema(self, columns: Columns, earlier: Iterable[Any] = ()) -> Any:
-        """The types that hold these columns of every file. pyarrow would take the first file's."""
+        """Return a schema whose types can hold the values of `columns` in every file.
+
+        By default pyarrow would use the first file's types. `earlier` is the schema of files at
+        other paths, whose values the result must hold too.
+        """
         pa = pyarrow()
         common, wanted = pa.schema(earlier), None
         if columns is not None:
@@ -112,12 +135,13 @@ class Files:
         return pa.schema([*common, *(x for name, x in absent.items() if name not in common.names)])
 
     def _column_of(self, name: str, known: list[Any]) -> str:
+        """Return the top-level column that holds `name`, which may be a dotted field name."""
         if (route := structs.route(name, known)) is None:
             names = list(dict.fromkeys(structs.field_names(known)))
             raise ValueError(f"{self.path} has no column {name!r}. Its columns are {names}.")
         return route[0]
 
-    def _no_one_type(self, error: Exception) -> ValueError:
+    def _no_common_type_error(self, error: Exception) -> ValueError:
         return ValueError(
             f"{self.path} could not be read with one type for all its files ({error}). Read them "
             "one at a time."
@@ -125,7 +149,7 @@ class Files:
 
     def table(self, schema: Any) -> Any:
         first = self.files[0]
-        whole = _module("dataset").FileSystemDataset(
+        whole = _pyarrow_module("dataset").FileSystemDataset(
             self.files, schema, first.format, self.filesystem
         )
         try:
@@ -133,14 +157,20 @@ class Files:
         except pyarrow().ArrowInvalid as error:
             if len(self.files) == 1 and set(schema) <= set(first.physical_schema):
                 raise
-            raise self._no_one_type(error) from None
+            raise self._no_common_type_error(error) from None
 
-    def _pieces(self, file: Any, schema: Any, size: int) -> Iterator[Any]:
+    def _file_batches(self, file: Any, schema: Any, size: int) -> Iterator[Any]:
+        """Yield one file as tables of at most `size` rows, cast to `schema`.
+
+        A column that the file does not store is filled with its partition key, or with nulls.
+        """
         pa = pyarrow()
-        keys = _module("dataset").get_partition_keys(file.partition_expression)
+        keys = _pyarrow_module("dataset").get_partition_keys(file.partition_expression)
         source = self.path if self.filesystem is None else file.open()
         # By default pyarrow reads whole column chunks ahead, and keeps them.
-        reader = _module("parquet").ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)
+        reader = _pyarrow_module("parquet").ParquetFile(
+            source, pre_buffer=False, buffer_size=1 << 20
+        )
         stored = [name for name in schema.names if name in file.physical_schema.names]
         for batch in reader.iter_batches(size, columns=stored):
             columns = [
@@ -152,13 +182,13 @@ class Files:
             try:
                 yield pa.Table.from_arrays(columns, schema=schema)
             except pa.ArrowInvalid as error:
-                raise self._no_one_type(error) from None
+                raise self._no_common_type_error(error) from None
 
     def batches(self, schema: Any, size: int) -> Iterator[Any]:
-        """Tables of `size` rows, but for the last, wherever the files end."""
+        """Yield tables of `size` rows, which may span files. Only the last may be shorter."""
         held = None
         for file in self.files:
-            for piece in self._pieces(file, schema, size):
+            for piece in self._file_batches(file, schema, size):
                 held = pyarrow().concat_tables([held, piece]) if held else piece
                 if len(held) >= size:
                     yield held.slice(0, size)
@@ -177,4 +207,4 @@ def common_schema(paths: Iterable[Any], columns: Columns) -> Any:
 def write(path: Any, columns: dict[str, fields.Fields]) -> None:
     table = structs.to_table(columns)
     with replacing(local_path(path)) as file:
-        _module("parquet").write_table(table, file)
+        _pyarrow_module("parquet").write_table(table, file)

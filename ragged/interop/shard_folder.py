@@ -1,4 +1,9 @@
-"""A folder of shards from one run. docs/storage.md says how that is ensured."""
+"""Reads and writes a folder of shards: the numbered files that together hold one dataset.
+
+Each shard is a file in the format of `ragged.save`. A *run* is one call that writes all of a
+folder's shards. Shard 0 lists the checksums of every shard in its run, so a folder that is
+incomplete or mixes runs is refused. docs/storage.md has the details.
+"""
 
 from __future__ import annotations
 
@@ -26,12 +31,15 @@ def shard_path(folder: Path, number: int) -> Path:
     return folder / f"packed-{number:05}.arrow"
 
 
-def _names(folder: Path) -> list[str]:
+def _shard_names(folder: Path) -> list[str]:
     return sorted(filter(_SHARD.fullmatch, os.listdir(folder)))
 
 
-def _form(saved: Saved) -> Any:
-    """Each column's shape, without its number of rows."""
+def _row_shapes(saved: Saved) -> Any:
+    """Return the shape of one row of each column, with None for a ragged axis.
+
+    The result is a dict by column name, unless the shard holds a single array.
+    """
     shapes = {
         name: (*[None] * len(entry["offsets_crc32"]), *entry["shape"][1:])
         for name, entry in saved.entries.items()
@@ -40,7 +48,11 @@ def _form(saved: Saved) -> Any:
 
 
 class Contents:
-    """What the headers of a folder's shards say. It keeps two integers for each."""
+    """The row counts, checksums and common dtypes of a folder's shards, read from their headers.
+
+    Only two integers are kept for each shard. The constructor raises if the shards differ in their
+    columns or axes.
+    """
 
     def __init__(self, folder: Path, count: int) -> None:
         self.folder = folder
@@ -54,24 +66,26 @@ class Contents:
             self.rows.append(saved.batch.num_rows)
             self.checksums.append(saved.checksum)
             if self.rows[-1] and form is None:
-                self.model, form, dtypes = number, _form(saved), {}
-            if self.rows[-1] and _form(saved) != form:
+                self.model, form, dtypes = number, _row_shapes(saved), {}
+            if self.rows[-1] and _row_shapes(saved) != form:
                 raise ValueError(
                     f"Every shard must have the same columns and axes, but the rows of shard "
-                    f"{self.model} have shape {form} and those of shard {number} {_form(saved)}."
+                    f"{self.model} have shape {form} and those of shard {number} "
+                    f"{_row_shapes(saved)}."
                 )
             if self.rows[-1] or not number:
                 self.single = saved.single
                 for name, entry in saved.entries.items():
                     found, dtype = dtypes.setdefault(name, {}), dtype_json.decode(entry["dtype"])
                     found[dtype] = found.get(dtype, False) or entry["shape"][0] > 0
-        # A shard with no items has no say.
+        # The dtype of a shard with no items is ignored in dtype promotion, unless no shard has any.
         self.dtypes = {
             name: common_dtype([dtype for dtype, items in found.items() if items] or list(found))
             for name, found in dtypes.items()
         }
 
     def columns(self, number: int) -> dict[str, Nested]:
+        """Memory-map shard `number` and return its columns. Raise if it has been rewritten."""
         saved = Saved(shard_path(self.folder, number), True)
         if saved.checksum != self.checksums[number]:
             raise ValueError(f"{self.folder} has been written again. Open it again.")
@@ -79,7 +93,8 @@ class Contents:
 
 
 def read(folder: Path) -> Contents:
-    names = _names(folder)
+    """Return the contents of `folder`, after checking that it holds exactly one complete run."""
+    names = _shard_names(folder)
     if not names:
         raise FileNotFoundError(f"{folder} has no shards. Write them with map_shards.")
     mixed = ValueError(
@@ -91,7 +106,7 @@ def read(folder: Path) -> Contents:
     contents = Contents(folder, len(names))
     first = Saved(shard_path(folder, 0), True)
     with reporting_damage(shard_path(folder, 0)):
-        # The first release listed nothing.
+        # Folders written by the first release have no list of checksums.
         listed = json.loads(first.batch.schema.metadata.get(_KEY, b"null"))
     if listed not in (None, contents.checksums):
         raise mixed
@@ -100,25 +115,32 @@ def read(folder: Path) -> Contents:
 
 @contextmanager
 def writing(folder: Path, count: int) -> Iterator[Path]:
-    """A folder to save `count` shards in. They replace those of `folder` once all are written."""
+    """Yield a staging folder, in which the caller saves `count` shards.
+
+    If the block succeeds, the new shards replace those in `folder`.
+    """
     staging = folder / f"{_STAGING}{os.urandom(6).hex()}"
     staging.mkdir(parents=True)
     try:
         yield staging
         if count:
-            _list_in_first(Contents(staging, count))
-        # The first shard goes first and comes last, and no folder opens without it.
-        for name in _names(folder):
+            _record_checksums(Contents(staging, count))
+        # Delete shard 0 first and move its replacement in last, so that a partial folder never
+        # opens.
+        for name in _shard_names(folder):
             (folder / name).unlink()
         for number in reversed(range(count)):
             shard_path(staging, number).replace(shard_path(folder, number))
     finally:
-        for unfinished in folder.glob(f"{_STAGING}*"):  # those of killed runs too
+        for unfinished in folder.glob(f"{_STAGING}*"):  # including any left by killed runs
             shutil.rmtree(unfinished, ignore_errors=True)
 
 
-def _list_in_first(contents: Contents) -> None:
-    """In a shard, and not beside them, so that every file in the folder can be loaded."""
+def _record_checksums(contents: Contents) -> None:
+    """Add the checksums of all the shards to the metadata of shard 0.
+
+    They are not kept in a separate file, so that `ragged.load` can read every file in the folder.
+    """
     path = shard_path(contents.folder, 0)
     batch = Saved(path, False).batch
     metadata = {**batch.schema.metadata, _KEY: json.dumps(contents.checksums)}

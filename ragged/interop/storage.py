@@ -1,4 +1,8 @@
-"""Saving and loading. docs/storage.md defines the format."""
+"""Implements `ragged.save` and `ragged.load`. docs/storage.md defines the file format.
+
+A file is an Arrow IPC file with one record batch. Its *header* is JSON in the schema's metadata,
+and has an *entry* for each column, with the column's dtype, shape and checksums.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +34,10 @@ _KEY = b"ragged"
 
 
 def _stored_type(dtype: DType) -> Any:
-    """Always the dtype's own bytes, so that a file can be mapped."""
+    """Return the Arrow type in which `dtype` is stored.
+
+    The array's bytes are always stored unchanged, so that a file can be memory-mapped.
+    """
     pa = pyarrow()
     if dtype.kind in "iuf" and dtype.itemsize <= 8 and dtype.type.__module__ == "numpy":
         return pa.from_numpy_dtype(dtype.newbyteorder("="))
@@ -44,8 +51,9 @@ def _checksum(array: np.ndarray) -> int:
 
 
 def unfinished(path: Path) -> str:
-    """How the temporary files of saves to `path` begin."""
-    return f".{os.fsencode(path.name)[:100].decode(errors='ignore')}.saving-"  # limits are in bytes
+    """Return the prefix of the names of the temporary files that are used to write `path`."""
+    # File systems limit the length of a name in bytes, not in characters.
+    return f".{os.fsencode(path.name)[:100].decode(errors='ignore')}.saving-"
 
 
 def local_path(path: Any) -> Path:
@@ -58,7 +66,7 @@ def local_path(path: Any) -> Path:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` only once all of it is on disk."""
+    """Yield a temporary file to write, which atomically replaces `path` once it is on disk."""
     path = path.resolve()
     if path.exists() and not path.is_file():
         raise (IsADirectoryError if path.is_dir() else ValueError)(
@@ -78,6 +86,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def save(path: Any, columns: dict[str, Nested], single: bool) -> None:
+    """Write `columns`. `single` records that the user saved one array instead of a dict."""
     pa = pyarrow()
     fields.require_one_length(columns)
     arrays, entries = {}, {}
@@ -111,30 +120,34 @@ def write_batch(path: Any, batch: Any) -> None:
         writer.write_batch(batch)
 
 
-class _Refused(ValueError):
-    """The file is sound, but not one that this release reads."""
+class _UnsupportedFile(ValueError):
+    """The file is not damaged, but was written by another program or by a newer release."""
 
 
 class Saved:
-    """A file whose header has been checked. Its columns are checked when they are asked for."""
+    """An opened file: memory-mapped if `mapped`, and otherwise read into memory.
+
+    The constructor checks the header, and `columns` checks the columns.
+    """
 
     def __init__(self, path: Any, mapped: bool) -> None:
         pa = pyarrow()
         with open(path, "rb") as file:
-            empty = not os.fstat(file.fileno()).st_size  # which cannot be mapped
+            empty = not os.fstat(file.fileno()).st_size  # an empty file cannot be mapped
             raw: Any = (
                 mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
                 if mapped and not empty
                 else np.fromfile(file, np.uint8)
             )
         if isinstance(raw, mmap.mmap) and hasattr(mmap, "MADV_RANDOM"):
-            raw.madvise(mmap.MADV_RANDOM)  # or each row that is read brings megabytes of others
+            # Turn off read-ahead, which would load megabytes of other rows for each row read.
+            raw.madvise(mmap.MADV_RANDOM)
         if bytes(raw[:4]) == b"PAR1":
             raise ValueError(f"{path} is a Parquet file. Use ragged.read_parquet.")
         self._path, self._raw = path, raw
         with reporting_damage(path):
             reader = pa.ipc.open_file(pa.py_buffer(raw))
-            contents = _contents(reader.schema.metadata or {})
+            contents = _parse_header(reader.schema.metadata or {})
             self.single: bool = contents["single"]
             self.entries: dict[str, Any] = contents["columns"]
             self.batch = reader.get_batch(0)
@@ -144,7 +157,7 @@ class Saved:
 
     @property
     def checksum(self) -> int:
-        """Of the header, which holds the checksums of all the rest."""
+        """The header's checksum, which covers the checksums of all the columns too."""
         return json.loads(self.batch.schema.metadata[_KEY])["contents_crc32"]
 
     def columns(self) -> dict[str, Nested]:
@@ -157,10 +170,11 @@ class Saved:
 
 @contextmanager
 def reporting_damage(path: Any) -> Iterator[None]:
+    """Turn any error from parsing the file into a ValueError that names `path`."""
     pa = pyarrow()
     try:
         yield
-    except _Refused as error:
+    except _UnsupportedFile as error:
         raise ValueError(f"{path} {error}") from None
     except (
         pa.ArrowException,
@@ -175,15 +189,16 @@ def reporting_damage(path: Any) -> Iterator[None]:
         ) from error
 
 
-def _contents(metadata: dict[bytes, bytes]) -> Any:
+def _parse_header(metadata: dict[bytes, bytes]) -> Any:
+    """Check the header's version and checksum, and return its contents."""
     if _KEY not in metadata:
-        raise _Refused(
+        raise _UnsupportedFile(
             "was not written by ragged.save. Give from_arrow a column of "
             "pyarrow.ipc.open_file(path).read_all()."
         )
     header = json.loads(metadata[_KEY])
     if header["version"] > VERSION:
-        raise _Refused(
+        raise _UnsupportedFile(
             f"has format version {header['version']}, and this release reads up to {VERSION}. "
             "Upgrade ragged-lod."
         )
@@ -193,12 +208,18 @@ def _contents(metadata: dict[bytes, bytes]) -> Any:
 
 
 def _view(array: Any, dtype: DType, count: int) -> np.ndarray:
+    """Return the first `count` values or offsets in an Arrow array's buffer, without a copy."""
     if not count * dtype.itemsize:
         return np.empty(count, dtype)
     return np.frombuffer(array.buffers()[1], dtype, count)
 
 
 def _column(array: Any, entry: Any, raw: Any) -> Nested:
+    """Check a stored column against its header `entry`, and return it without copying the data.
+
+    `raw` is the whole file. If it is memory-mapped, the data's checksum is not verified, because
+    that would read every page.
+    """
     dtype, shape, lod = dtype_json.decode(entry["dtype"]), entry["shape"], []
     require_fixed_size(dtype)
     for checksum in entry["offsets_crc32"]:
@@ -219,7 +240,7 @@ def _column(array: Any, entry: Any, raw: Any) -> Nested:
 
 
 def _read_ahead(raw: Any, part: np.ndarray) -> None:
-    """Ask for all of `part` of a mapped file at once, rather than a page at a time."""
+    """If the file `raw` is memory-mapped, prefetch `part` instead of faulting in each page."""
     if (
         isinstance(raw, mmap.mmap)
         and hasattr(mmap, "MADV_WILLNEED")
@@ -227,4 +248,4 @@ def _read_ahead(raw: Any, part: np.ndarray) -> None:
     ):
         start = part.ctypes.data - np.frombuffer(raw, np.uint8).ctypes.data
         for at in range(start - start % mmap.PAGESIZE, start + part.nbytes, 1 << 17):
-            raw.madvise(mmap.MADV_WILLNEED, at, 1 << 17)  # the kernel caps each request
+            raw.madvise(mmap.MADV_WILLNEED, at, 1 << 17)  # the OS limits the size of a request

@@ -1,4 +1,8 @@
-"""Arrow's structs and tables as dicts of arrays, in and out."""
+"""Converts between Arrow's structs and tables and dicts of arrays.
+
+A struct's *members* are its Arrow fields. A *dotted name*, such as ``"events.time"``, names a field
+inside a column. `nulls` and `fill` are the options of `ragged.from_arrow`.
+"""
 
 from __future__ import annotations
 
@@ -14,20 +18,23 @@ from .fields import Fields
 
 
 def _members(kind: Any) -> list[Any]:
-    """The fields of the struct that `kind` is, or holds in lists."""
+    """Return the members of the type `kind` if it is a struct or lists of structs, else []."""
     leaf = arrow.plain(arrow.leaf_of(kind))
     return list(leaf) if pyarrow().types.is_struct(leaf) else []
 
 
 def field_names(members: Any, outer: str | None = None) -> Iterator[str]:
-    """The dotted name of each array in a schema."""
+    """Yield the dotted name of each array in a schema, looking inside its structs."""
     for member in members:
         name = fields.dotted(outer, member.name)
         yield from field_names(inner, name) if (inner := _members(member.type)) else [name]
 
 
 def route(name: str, members: Any) -> list[str] | None:
-    """The column and fields that a dotted name passes through. A name may itself hold dots."""
+    """Split a dotted name into the column and field names that it consists of, or return None.
+
+    The names are matched against `members`, longest first, because a name may itself contain dots.
+    """
     for member in sorted(members, key=lambda member: -len(member.name)):
         if name == member.name:
             return [name]
@@ -39,7 +46,10 @@ def route(name: str, members: Any) -> list[str] | None:
 
 
 def _read(column: Any, name: str | None, nulls: str, fill: Any, only: Sequence[str] = ()) -> Fields:
-    """With `only`, the one field at the end of that route."""
+    """Convert a column to an array, or to a dict of arrays if it holds structs.
+
+    If `only` is given, it is a path of nested field names, and just that field is returned.
+    """
     if not (members := _members(column.type)):
         return arrow.from_column(column, name, nulls, fields.fill_for(fill, name), dense=True)
     names = [member.name for member in members]
@@ -57,7 +67,10 @@ def _read(column: Any, name: str | None, nulls: str, fill: Any, only: Sequence[s
 
 
 def from_column(column: Any, name: str | None, nulls: str, fill: Any) -> Fields:
-    """Lists, or a struct, whose fields `fill` names without the column's own name."""
+    """Convert a column of lists or structs that is not part of a table.
+
+    For structs, the keys of a `fill` dict are field names without the column's name before them.
+    """
     fields.require_nulls_option(nulls)
     if members := _members(column.type):
         fields.require_known_fills(fill, list(field_names(members)))
@@ -67,6 +80,7 @@ def from_column(column: Any, name: str | None, nulls: str, fill: Any) -> Fields:
 
 
 def from_table(table: Any, columns: str | Sequence[str] | None, nulls: str, fill: Any) -> Fields:
+    """Convert `columns`, or all columns if None, to a dict. One name gives just that column."""
     fields.require_nulls_option(nulls)
 
     def read(name: str) -> Fields:
@@ -78,12 +92,13 @@ def from_table(table: Any, columns: str | Sequence[str] | None, nulls: str, fill
     return {name: read(name) for name in (table.column_names if columns is None else columns)}
 
 
-def _leaf(x: Nested, name: str) -> Any:
+def _array_to_arrow(x: Nested, name: str) -> Any:
     data = x.data
     if 0 in data.shape[1:]:
         raise TypeError(f"Parquet has no type for {name!r}, of shape {x.shape}. Use ragged.save.")
     if isinstance(data, np.ndarray) and data.dtype.kind in "SU":
-        pa = pyarrow()  # given the array itself, it would cut each string at its first zero
+        # The strings go through a list, as pyarrow would cut NumPy's at their first zero byte.
+        pa = pyarrow()
         kind = pa.large_string() if data.dtype.kind == "U" else pa.large_binary()
         return arrow.nest(pa.array(data.reshape(-1).tolist(), kind), data.shape, x.levels)
     try:
@@ -92,22 +107,26 @@ def _leaf(x: Nested, name: str) -> Any:
         raise TypeError(f"{fields.label(name)} cannot be written. {error}") from None
 
 
-def _column(x: Fields, name: str) -> Any:
-    """A dict is a struct, inside the lists that all its fields share."""
+def _field_to_arrow(x: Fields, name: str) -> Any:
+    """Convert an array, or a dict of them, to an Arrow array.
+
+    A dict becomes a struct. The outer ragged axes that all its fields share become lists around the
+    struct.
+    """
     if isinstance(x, Nested):
-        return _leaf(x, name)
+        return _array_to_arrow(x, name)
     if not x:
         raise ValueError(f"{fields.label(name)} is an empty dict. Leave it out.")
     outermost = [a.levels[0] if a.levels else None for _, a in fields.leaves(x)]
     if outermost and (level := outermost[0]) and all(other is level for other in outermost):
-        inner = _column(fields.mapped(lambda a: a.inside(0), x), name)
+        inner = _field_to_arrow(fields.mapped(lambda a: a.inside(0), x), name)
         return arrow.nest(inner, (), (level,))
-    children = [_column(field, fields.dotted(name, key)) for key, field in x.items()]
+    children = [_field_to_arrow(field, fields.dotted(name, key)) for key, field in x.items()]
     return pyarrow().StructArray.from_arrays(children, list(x))
 
 
 def to_table(columns: dict[str, Fields]) -> Any:
     fields.require_one_length(dict(fields.leaves(columns)))
     return pyarrow().table(
-        {name: _column(fields.sharing_levels(x), name) for name, x in columns.items()}
+        {name: _field_to_arrow(fields.sharing_levels(x), name) for name, x in columns.items()}
     )

@@ -1,4 +1,9 @@
-"""PyTorch's jagged nested tensors and packed sequences."""
+"""Converts between `Nested` and PyTorch's jagged nested tensors and packed sequences.
+
+A `Nested` is the internal form of a ragged array: flat data under a `Level` of offsets for each
+ragged axis. A ``PackedSequence`` is time-major: it stores item 0 of every row, then item 1 of every
+row that has one, and so on, with the rows sorted from longest to shortest.
+"""
 
 from __future__ import annotations
 
@@ -20,8 +25,9 @@ from ..ops.positions import positions
 from ..primitives import CPU, Buffer, transfer
 from ..primitives.devices import require_no_grad
 
-# PyTorch knows a ragged axis by its offsets object. So each level keeps one, with its version.
-_axes: WeakKeyDictionary[Level, dict[str, tuple[Any, int | None]]] = WeakKeyDictionary()
+# PyTorch treats two ragged axes as equal only if they use the same offsets tensor object. So one
+# tensor is cached for each level and device, with its version counter to detect in-place writes.
+_offset_tensors: WeakKeyDictionary[Level, dict[str, tuple[Any, int | None]]] = WeakKeyDictionary()
 
 
 def _torch() -> Any:
@@ -29,6 +35,7 @@ def _torch() -> Any:
 
 
 def as_tensor(data: Buffer) -> Any:
+    """Return a tensor that shares the memory of `data`. Read-only data is copied."""
     torch = _torch()
     if isinstance(data, Wrapped):
         return data.tensor  # type: ignore[attr-defined]
@@ -65,7 +72,7 @@ def from_torch(x: Any) -> Nested:
 
 
 def from_parts(x: Any, data: Buffer) -> Nested:
-    """A jagged tensor or a packed sequence, given its flat `data`."""
+    """Convert a jagged tensor or a packed sequence `x`, whose flat values are given as `data`."""
     if not _torch().is_tensor(x):
         return _from_packed(x, data)
     if isinstance(x.shape[1], int):
@@ -80,7 +87,7 @@ def from_parts(x: Any, data: Buffer) -> Nested:
     if (first, last) != (0, len(data)):
         data = data[first:last]
     else:
-        _remember(level, data.device, offsets)
+        _cache_offsets(level, data.device, offsets)
     return Nested(data, (from_lengths(level, len(data), data.device),))
 
 
@@ -88,21 +95,25 @@ def _version(tensor: Any) -> int | None:
     return None if tensor.is_inference() else tensor._version
 
 
-def _remember(level: Level, device: str, offsets: Any) -> None:
-    _axes.setdefault(level, {})[device] = offsets, _version(offsets)
+def _cache_offsets(level: Level, device: str, offsets: Any) -> None:
+    _offset_tensors.setdefault(level, {})[device] = offsets, _version(offsets)
 
 
 def offsets_tensor(level: Level, device: str) -> Any:
-    """The level's offsets as one tensor, unless something has written to that."""
-    offsets, version = _axes.get(level, {}).get(device, (None, None))
+    """Return the level's cached offsets tensor, or a new one if it is missing or was modified."""
+    offsets, version = _offset_tensors.get(level, {}).get(device, (None, None))
     if offsets is None or _version(offsets) != version:
         with _torch().inference_mode(False):
-            _remember(level, device, offsets := as_tensor(level.on(device).copy()))
+            _cache_offsets(level, device, offsets := as_tensor(level.on(device).copy()))
     return offsets
 
 
 def _packed_order(level: Level, steps: np.ndarray, ranks: np.ndarray, device: str) -> Buffer:
-    """Where each item is in a packed sequence with `steps` rows at each time step."""
+    """Return the index in a packed sequence of each item, taking the items row by row.
+
+    `steps[t]` is the number of rows that have an item at time `t`, and `ranks[r]` is the place of
+    row `r` when the rows are sorted from longest to shortest.
+    """
     times = positions(Nested(transfer(steps, device), (level,)), None).data
     return gather(transfer(steps.cumsum() - steps, device), times) + spread(
         transfer(ranks, device), level
@@ -130,7 +141,7 @@ def _only_level(x: Nested) -> Level:
 def to_torch(x: Nested) -> Any:
     level = _only_level(x)
     values, offsets = as_tensor(x.data), offsets_tensor(level, x.data.device)
-    # Without these PyTorch pads to the total length, or waits for the GPU to find them.
+    # Without these bounds, PyTorch pads to the total length, or waits for the GPU to compute them.
     lengths = {"min_seqlen": level.shortest, "max_seqlen": level.longest}
     return _torch().nested.nested_tensor_from_jagged(values, offsets, **lengths)
 
