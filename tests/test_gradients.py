@@ -90,6 +90,17 @@ def test_an_empty_row_gives_no_nan_gradient(name, masked):
     assert torch.isfinite(t.grad.data).all() and t.grad.data[1] > 0
 
 
+@pytest.mark.parametrize("name", ["var", "std"])
+@pytest.mark.parametrize("ddof", [0, 1, 2, 0.5])
+def test_the_gradient_of_a_variance_follows_ddof(name, ddof):
+    rows = [[1.0, 3.0, 8.0], [2.0, -1.0, 0.5, 7.0, 4.0]]
+    t = ragged.torch.tensor(rows, dtype=torch.float64, requires_grad=True)
+    getattr(t, name)(1, ddof=ddof).sum().backward()
+    leaves = [torch.tensor(row, dtype=torch.float64, requires_grad=True) for row in rows]
+    sum(getattr(row, name)(correction=ddof) for row in leaves).backward()
+    torch.testing.assert_close(t.grad.data, torch.cat([row.grad for row in leaves]))
+
+
 def test_a_masked_nan_reaches_neither_value_nor_gradient():
     t = ragged.torch.tensor([[1.0, np.nan, 3.0], [np.nan]], requires_grad=True)
     good = ~t.isnan()
@@ -127,6 +138,35 @@ def test_changing_a_saved_tensor_is_caught():
             result.sum().backward()
     total.sum().backward()  # which saved nothing
     assert leaf.grad.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda t, integers: t.shift_left(integers),
+        lambda t, integers: t.shift_right(integers),
+        lambda t, integers: t.pick(integers),
+        lambda t, integers: t.take(integers),
+        lambda t, integers: t[integers],
+        lambda t, integers: t.head(integers),
+        lambda t, integers: t.slice(start=integers),
+        lambda t, integers: t * integers[:, None],
+        lambda t, integers: t[ragged.RaggedArray(integers, [0, 1, 2, 3])],
+    ],
+)
+def test_changing_a_numpy_argument_before_the_backward_pass_changes_no_gradient(call):
+    """PyTorch notices when a saved tensor changes, but cannot watch a NumPy array."""
+
+    def gradient(overwrite):
+        t = ragged.torch.tensor([[1.0, 2.0, 3.0]] * 3, requires_grad=True)
+        integers = np.array([2, 1, 1])
+        (result,) = floats_of(call(t, integers))
+        if overwrite:
+            integers[:] = 0
+        result.backward(torch.arange(1.0, result.numel() + 1).reshape(result.shape).to(result))
+        return t.grad.tolist()
+
+    assert gradient(overwrite=True) == gradient(overwrite=False)
 
 
 @pytest.mark.parametrize(

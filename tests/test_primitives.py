@@ -18,7 +18,7 @@ from ragged import primitives
 from ragged.backends import host_memory
 from ragged.backends.numba import schedule
 from ragged.basics.dtypes import widened
-from ragged.primitives import composites, dispatch, numba_policy, reference
+from ragged.primitives import composites, dispatch, reference
 from ragged.primitives.reference import ANY
 
 OTHERS = {
@@ -64,7 +64,7 @@ def test_every_primitive_is_defined_and_tested():
         *COMPOSITES
     }
     defined = inspect.getmembers(reference, inspect.isfunction)
-    assert names == {name for name, _ in defined if name[0] != "_"}
+    assert names | {*COMPOSITES} == {name for name, _ in defined if name[0] != "_"}
     marked = inspect.getmembers(composites, lambda x: hasattr(x, "__wrapped__"))
     assert {*COMPOSITES} == {name for name, x in marked if x.__module__ == composites.__name__}
 
@@ -131,29 +131,75 @@ def test_the_rest_touch_nothing_outside_their_buffers(on, name, monkeypatch):
         assert type(got) is type(wanted) and np.shape(got) == np.shape(wanted)
 
 
+def in_plain_python(name, arguments):
+    """A composite's result from `reference`. An array has the dtype that a back end must give."""
+    data, *rest = arguments
+    if name in ("plan_flags", "ends_in_order"):
+        return defined(name, arguments)
+    if name == "pick":  # which only moves items, so their positions can stand for them
+        *rest, fill = rest
+        items = np.zeros((len(data) + 1, *data.shape[1:]), f"V{data.itemsize}")
+        items[:-1] = data.view(items.dtype)
+        if fill is not None:
+            items[-1] = np.asarray(fill).view(items.dtype)
+        positions = defined(name, (np.arange(len(data)), *rest, None if fill is None else -1))
+        return None if positions is None else items[positions].view(data.dtype)
+    if name == "fill_gaps":
+        offsets, gaps, reverse = rest
+        elements = data.view(f"V{data.itemsize}").reshape(len(data), prod(data.shape[1:]))
+        gaps = gaps[:, None] if gaps.ndim == 1 else gaps.reshape(elements.shape)
+        filled = np.empty_like(elements)
+        for k, column in enumerate(np.broadcast_to(gaps, elements.shape).T):
+            filled[:, k] = elements[
+                defined(name, (np.arange(len(data)), offsets, column, reverse)), k
+            ]
+        return filled.view(data.dtype).reshape(data.shape)
+    if name in ("rolling", "sum_across"):
+        count = len(data) if name == "rolling" else rest[1]
+        result = np.empty((count, *data.shape[1:]), rest[-1])
+        for k in np.ndindex(data.shape[1:]):
+            column = np.s_[(slice(None), *k)]
+            result[column] = rounded(defined(name, (data[column], *rest)), result.dtype)
+        return result
+    exact = defined(name, arguments)
+    if name == "histograms" and exact is not None:
+        offsets, size, weights = rest
+        return np.array(exact, "i8" if weights is None else "f8").reshape(len(offsets) - 1, size)
+    if name == "interpolate":
+        return rounded(exact, data.dtype if is_float(data.dtype) else "f8")
+    return None if exact is None else np.array(exact, bool if name == "run_starts" else "i8")
+
+
+def check_composite(on, name, arguments, got, seed):
+    wanted = in_plain_python(name, arguments)
+    if wanted is None:
+        assert got is None, seed
+    elif name == "ends_in_order":
+        assert got == wanted or max(got[0], wanted[0]) < 0, seed
+    elif name == "plan_flags":
+        assert (got.summary(), on.list(got.offsets)) == (wanted.summary(), wanted.offsets), seed
+    elif name in ("pick", "fill_gaps"):
+        assert_same(on.host(got), wanted)
+    else:
+        terms = np.abs(np.nan_to_num(arguments[0].astype(float), posinf=0, neginf=0))
+        assert_close(on.host(got), wanted, 30 * terms.max(initial=0))
+
+
 @pytest.mark.parametrize("name", COMPOSITES)
-def test_a_composite_is_its_definition(on, name, monkeypatch):
-    """The definitions meet Python's lists in the tests of the operations."""
+def test_a_composite_is_its_definition(on, name):
     for seed in seeds(on, 84):
         arguments = COMPOSITES[name](Draw(seed))
-        got = call(on, name, arguments)
-        with monkeypatch.context() as patch:
-            patch.setattr(numba_policy, "forced", "numpy")
-            wanted = getattr(primitives, name).__wrapped__(*mapped(np.asarray, arguments))
-        if wanted is None:
-            assert got is None, seed
-        elif name == "ends_in_order":
-            assert got == wanted or max(got[0], wanted[0]) < 0, seed
-        elif name == "plan_flags":
-            assert (got.summary(), on.list(got.offsets)) == (
-                wanted.summary(),
-                wanted.offsets.tolist(),
-            )
-        elif name in ("pick", "fill_gaps"):
-            assert_same(on.host(got), wanted)
-        else:
-            terms = np.abs(np.nan_to_num(arguments[0].astype(float), posinf=0, neginf=0))
-            assert_close(on.host(got), wanted, 30 * terms.max(initial=0))
+        check_composite(on, name, arguments, call(on, name, arguments), seed)
+
+
+@pytest.mark.parametrize("on", ["numpy"], indirect=True)
+@pytest.mark.parametrize("name", COMPOSITES)
+def test_a_composite_made_of_primitives_is_its_definition(on, name):
+    """This form runs for tensors, and wherever a back end has no kernel for the composite."""
+    for seed in seeds(on, 84):
+        arguments = COMPOSITES[name](Draw(seed))
+        got = getattr(primitives, name).__wrapped__(*mapped(np.asarray, arguments))
+        check_composite(on, name, arguments, got, seed)
 
 
 def defined(name, arguments):

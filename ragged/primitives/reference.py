@@ -1,4 +1,4 @@
-"""Each primitive in plain Python: its definition, and what every back end is tested against.
+"""Each primitive and composite in plain Python: what every back end is tested against.
 
 A buffer is a list here, and a fill is one item. Computing primitives take scalar items; with item
 axes they work on each element's column apart. Results are exact, and a back end rounds or wraps
@@ -384,3 +384,79 @@ def bag_dot(totals: list[Items], table: list[Items], offsets: Ints, ids: Ints | 
 
 def bag_argmax(table: Items, offsets: Ints, ids: Ints) -> Items:
     return reduce("argmax", gather(table, ids), offsets, None, None, 0)
+
+
+# Composites. `run_starts`, `pick` and `interpolate` take whole items, which may be lists.
+
+
+def plan_flags(flags: list[bool], offsets: Ints) -> Plan[Items]:
+    return plan_lengths([row.count(True) for row in _rows(flags, offsets)])
+
+
+def ends_in_order(ids: Ints) -> tuple[int, Any]:
+    """A back end may give any negative number where this gives -1."""
+    return (ids[0], ids[-1]) if ids == sorted(ids) and ids[0] >= 0 else (-1, ANY)
+
+
+def run_starts(data: Items, offsets: Ints) -> list[bool]:
+    def same(x: Any, y: Any) -> bool:
+        return all(map(same, x, y)) if isinstance(x, list) else all_equal([x], [y], True)
+
+    rows = _rows(data, offsets)
+    return [t == 0 or not same(row[t - 1], row[t]) for row in rows for t in range(len(row))]
+
+
+def find(data: Items, offsets: Ints, value: Any) -> Ints:
+    rows = _rows(data, offsets)
+    return [next((t for t, x in enumerate(row) if x == value), len(row)) for row in rows]
+
+
+def pick(data: Items, offsets: Ints, picks: Ints, rows: Ints | None, fill: Any) -> Items | None:
+    positions = [[t] for t in picks] if rows is None else _rows(picks, rows)
+    jobs = [(row, t) for row, own in zip(_rows(data, offsets), positions, strict=True) for t in own]
+    picked = [row[t] if -len(row) <= t < len(row) else fill for row, t in jobs]
+    return None if None in picked else picked
+
+
+def fill_gaps(data: Items, offsets: Ints, gaps: list[bool], reverse: bool) -> Items:
+    def filled(row: Items) -> Items:
+        results, latest = [], None
+        for x, is_gap in row[::-1] if reverse else row:
+            latest = latest if is_gap else x
+            results.append(x if latest is None else latest)
+        return results[::-1] if reverse else results
+
+    return _each_row(filled, list(zip(data, gaps, strict=True)), offsets)
+
+
+def rolling(data: Items, offsets: Ints, op: Fold, size: int, dtype: Any) -> Items:
+    def folded(window: Items) -> Any:
+        return reduce(op, window, [0, len(window)], dtype, None, 0)[0]
+
+    rows = _rows(data, offsets)
+    return [folded(row[max(t + 1 - size, 0) : t + 1]) for row in rows for t in range(len(row))]
+
+
+def histograms(data: Ints, offsets: Ints, size: int, weights: Items | None) -> list[Items] | None:
+    if not all(0 <= x < size for x in data):
+        return None
+    return [
+        bincount(data[start:stop], None if weights is None else weights[start:stop], size)
+        for start, stop in pairwise(offsets)
+    ]
+
+
+def sum_across(data: Items, offsets: Ints, longest: int, dtype: Any) -> Items:
+    rows = _rows(data, offsets)
+    return [sum(row[t] for row in rows if t < len(row)) for t in range(longest)]
+
+
+def interpolate(three: list[Items], offsets: Ints, q: float) -> Items:
+    def quantile(low: Any, high: Any, greatest: Any, length: int) -> Any:
+        if not length or greatest != greatest:
+            return math.nan
+        share = q * (length - 1) % 1
+        return low if share == 0 or low == high else low * (1 - share) + high * share
+
+    jobs = zip(three, _lengths(offsets), strict=True)
+    return [quantile(low, high, greatest, length) for (low, high, greatest), length in jobs]
