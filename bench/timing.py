@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 import ragged
+from ragged.primitives import numba_policy
 
 _STARTED = time.monotonic()
 _pages = np.ones((2, 0), np.uint8)
@@ -43,6 +44,14 @@ def once(call: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = call()
     return time.perf_counter() - start, result
+
+
+def settle(call: Callable[[], Any]) -> None:
+    """Repeat the call, as a long loop would, until ragged has stopped waiting for kernels."""
+    give_up, before = time.perf_counter() + 60, None
+    while before != numba_policy.seconds_on_numpy and time.perf_counter() < give_up:
+        before = numba_policy.seconds_on_numpy
+        seconds(call, 0.1)
 
 
 def in_turns(*calls: Callable[[], Any], budget: float) -> list[float]:

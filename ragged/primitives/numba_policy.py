@@ -41,7 +41,7 @@ _SECONDS_PER_ELEMENT = 4e-9  # a low estimate for NumPy
 
 _forced = os.environ.get("RAGGED_HOST_BACKEND", "")
 _backend: Any = None  # the Numba back end, once it is imported
-_seconds_on_numpy = 0.0
+seconds_on_numpy = 0.0  # spent by calls that are waiting for their kernels
 _background_failed = False
 _warming_up: list[None] = []  # an entry for each `loading_kernels` block that is open
 
@@ -84,15 +84,15 @@ def _timed(signature: Signature, size: int, on_numpy: Launcher) -> Launcher:
     spent, next_request = 0.0, _LOAD_AFTER
 
     def launch(*arguments: Any) -> Any:
-        global _seconds_on_numpy
+        global seconds_on_numpy
         nonlocal spent, next_request
         start = perf_counter()
         result = on_numpy(*arguments)
         spent += perf_counter() - start
         if spent >= _COUNTED_FROM:
-            _seconds_on_numpy, spent = _seconds_on_numpy + spent, 0.0
-            if _seconds_on_numpy >= next_request:
-                may_compile = _seconds_on_numpy >= _COMPILE_AFTER
+            seconds_on_numpy, spent = seconds_on_numpy + spent, 0.0
+            if seconds_on_numpy >= next_request:
+                may_compile = seconds_on_numpy >= _COMPILE_AFTER
                 next_request = math.inf if may_compile else _COMPILE_AFTER
                 loader.request((signature, size, may_compile))
         return result
