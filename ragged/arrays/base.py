@@ -16,6 +16,9 @@ D = TypeVar("D")  # a dense result
 E = TypeVar("E")  # a result that is either dense or ragged, by the array's depth
 
 
+_new = object.__new__
+
+
 class Base(Operators, Generic[D, E]):
     __slots__ = ("__weakref__", "_lod", "_nested", "_shown")
     _nested: Nested
@@ -42,11 +45,11 @@ class Base(Operators, Generic[D, E]):
         return self._lod
 
     def _like(self: Self, nested: Nested) -> Self:
-        array = object.__new__(type(self))  # as `_of`, whose call would slow small batches
-        array._nested, array._shown = nested, None
+        """A result of one of this array's methods."""
+        array = _new(type(self))
+        array._nested, array._lod, array._shown = nested, None, None
         if self._nested.untyped and nested.data.dtype == FLOAT64 and not nested.data.shape[0]:
-            nested.untyped = True
-        array._lod = self._lod if nested.levels == self._nested.levels else None
+            nested.untyped, nested.form = True, None
         return array
 
     def _selected(self: Self, selection: Selection) -> Self:
@@ -68,12 +71,12 @@ class Base(Operators, Generic[D, E]):
         """A ragged array, or a dense one if no level is left."""
         if nested.levels:
             return self._like(nested)
-        return self._data() if nested.data is self._nested.data else self._dense(nested.data)
+        return self._data() if nested.data is self._nested.data else nested.data
 
 
 def unwrap(x: Any) -> Any:
     """A ragged array as `Nested`, a one-level LoD as its `Level`, and anything else as it is."""
-    if type(x) is int:  # the commonest, and isinstance is slow to say no
+    if x is None or type(x) is int:  # the commonest arguments, and isinstance is slow to say no
         return x
     if isinstance(x, Base):
         return x._nested

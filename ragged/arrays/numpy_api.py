@@ -31,8 +31,8 @@ class NumpyApi(Base[D, E]):
         return self._of(Nested(as_data(data.copy() if copy and result is data else result), levels))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        results = elementwise.apply_ufunc(ufunc, method, [unwrap(x) for x in inputs], options)
-        return self._like(results[0]) if ufunc.nout == 1 else tuple(map(self._like, results))
+        results = elementwise.apply_ufunc(ufunc, method, [*map(unwrap, inputs)], options)
+        return tuple(map(self._like, results)) if type(results) is tuple else self._like(results)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         name = function.__name__
@@ -41,9 +41,11 @@ class NumpyApi(Base[D, E]):
                 f"numpy.{name} does not take a RaggedArray. For each row, use [numpy.{name}(row) "
                 f"for row in a.to_host()]; for all items together, numpy.{name}(a.to_host().data)."
             )
-        if kwargs.get("out") is not None:
-            raise TypeError(f"numpy.{name} cannot take out=, as arrays never change.")
-        result = FUNCTIONS[function](*args, **{k: v for k, v in kwargs.items() if k != "out"})
+        if "out" in kwargs:
+            kwargs = dict(kwargs)
+            if kwargs.pop("out") is not None:
+                raise TypeError(f"numpy.{name} cannot take out=, as arrays never change.")
+        result = FUNCTIONS[function](*args, **kwargs)
         return self._result(result) if type(result) is Nested else result
 
 

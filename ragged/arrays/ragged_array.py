@@ -29,6 +29,8 @@ from .sort import Ordering
 
 
 def as_nested(data: Any) -> Nested:
+    if type(data) is np.ndarray:
+        return Nested(as_data(data))
     if isinstance(data, RaggedArray):
         return data._nested
     if type(data) in (list, tuple):

@@ -23,8 +23,9 @@ class Reducing(Base[D, E]):
         where: Any = None,
         weights: Any = None,
     ) -> Any:
-        options = unwrap(fill), ddof, unwrap(where), unwrap(weights)
-        result = reduce.reduce(name, self._nested, axis, keepdims, *options)
+        if where is not None or weights is not None or fill is not None:
+            fill, where, weights = unwrap(fill), unwrap(where), unwrap(weights)
+        result = reduce.reduce(name, self._nested, axis, keepdims, fill, ddof, where, weights)
         return self._result(result) if type(result) is Nested else result
 
     def sum(

@@ -49,6 +49,7 @@ def widened(dtype: DType) -> DType:
     return FLOAT32 if dtype.itemsize == 2 and is_float(dtype) else dtype
 
 
+@cache
 def neutral(name: str, dtype: DType) -> Any:
     """A value that changes no result of the reduction `name`."""
     if not name.endswith(("min", "max", "logsumexp")):

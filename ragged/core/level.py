@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from .. import primitives
@@ -15,7 +17,16 @@ _FEW_ROWS = 4096
 class Level:
     """Keeps its counts on the host, and its offsets wherever they have been needed."""
 
-    __slots__ = ("__weakref__", "_copies", "_extremes", "_identity", "_shown", "count", "total")
+    __slots__ = (
+        "__weakref__",
+        "_copies",
+        "_extremes",
+        "_identity",
+        "_shown",
+        "count",
+        "last_plan",
+        "total",
+    )
 
     def __init__(
         self, offsets: Buffer, total: int, extremes: tuple[int, int] | None = None
@@ -23,10 +34,11 @@ class Level:
         """Takes over `offsets`, which nothing else may hold."""
         self.count: int = offsets.size - 1
         self.total = total
+        self.last_plan: tuple[Any, Any, Any] | None = None  # see ops/plan_cache.py
         self._extremes = extremes
         self._copies: dict[str, Buffer] = {offsets.device: offsets}
-        self._shown: dict[str, Buffer] = {}
-        self._identity = object()  # shared by levels that were found equal
+        self._shown: dict[str, Buffer] | None = None  # the copies that callers have been given
+        self._identity: object = None  # an object shared by the levels that were found equal
 
     @staticmethod
     def of(plan: Plan[Buffer]) -> Level:
@@ -61,10 +73,11 @@ class Level:
 
     def shared(self, device: str) -> Buffer:
         """The offsets for a caller. They are a copy, as any library can write to an array."""
-        offsets, copy = self.on(device), self._shown.get(device)
+        shown = self._shown = self._shown or {}
+        offsets, copy = self.on(device), shown.get(device)
         checkable = isinstance(offsets, np.ndarray) and self.count <= _FEW_ROWS
         if copy is None or (checkable and to_host(copy).tobytes() != to_host(offsets).tobytes()):
-            copy = self._shown[device] = offsets.copy()
+            copy = shown[device] = offsets.copy()
         if isinstance(copy, np.ndarray):
             return np.frombuffer(copy.data.toreadonly(), copy.dtype)
         return copy[:]
@@ -73,7 +86,8 @@ class Level:
         return to_host(self.on(CPU))
 
     def packed(self, device: str) -> Packed[Buffer]:
-        return Packed(self.on(device), self.total)
+        offsets = self._copies.get(device)
+        return Packed(self.on(device) if offsets is None else offsets, self.total)
 
     def lengths(self, device: str) -> Buffer:
         offsets = self.on(device)
@@ -95,10 +109,6 @@ class Level:
     def longest(self) -> int:
         return (self._extremes or self._measure())[1]
 
-    def is_known_full(self) -> bool:
-        """Whether every row has an item, as far as that is known without measuring them."""
-        return self._extremes is not None and self._extremes[0] > 0
-
     def permuted(self, offsets: Buffer) -> Level:
         """The same rows in another order."""
         return Level(offsets, self.total, self._extremes)
@@ -119,7 +129,7 @@ class Level:
         return Level(self._copies[self.home][first : last + 1] - start, stop - start), start, stop
 
     def equals(self, other: Level) -> bool:
-        if self._identity is other._identity:
+        if self is other or (self._identity is other._identity is not None):
             return True
         if (self.count, self.total) != (other.count, other.total):
             return False
@@ -129,7 +139,9 @@ class Level:
             return True
         if not primitives.all_equal(ours, theirs, False):
             return False
-        other._identity = self._identity  # so that the next comparison is free
+        other._identity = self._identity = (
+            self._identity or object()
+        )  # so that the next comparison is free
         return True
 
     def _visiting(self, device: str) -> Buffer:

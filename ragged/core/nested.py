@@ -1,10 +1,11 @@
-"""What operations take and return: flat data under zero or more levels."""
+"""`Nested`, which operations take and return, and the checks on its axes."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.exceptions import AxisError
@@ -17,11 +18,17 @@ MOST_LEVELS = 32
 
 @dataclass(slots=True, eq=False)
 class Nested:
-    """With no levels, a dense array."""
+    """Flat data under a tuple of levels, outermost first. With no levels, it is a dense array."""
 
     data: Buffer
     levels: tuple[Level, ...] = ()
-    untyped: bool = False  # it has no items and was given no dtype, so its float64 has no say
+    # It has no items and was given no dtype. Its placeholder, float64, is ignored in promotion.
+    untyped: bool = False
+    form: Any = None  # cached by `form.form_of`
+
+    @property
+    def depth(self) -> int:
+        return len(self.levels)
 
     @property
     def rows(self) -> int:
@@ -50,6 +57,17 @@ class Nested:
         return Nested(transfer(self.data, device), self.levels, self.untyped)
 
 
+class HasAxes(Protocol):
+    """A `Nested` or its `Form`."""
+
+    @property
+    def depth(self) -> int: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def shape(self) -> tuple[int | None, ...]: ...
+
+
 def stacked(levels: tuple[Level, ...]) -> tuple[Level, ...]:
     if len(levels) > MOST_LEVELS:
         raise ValueError(f"An array has at most {MOST_LEVELS} levels. Flatten some first.")
@@ -63,9 +81,9 @@ def axis_index(axis: int, ndim: int) -> int:
     return axis % ndim
 
 
-def level_of(x: Nested, axis: int | None, name: str) -> int:
+def level_of(x: HasAxes, axis: int | None, name: str) -> int:
     """The level that a sequence method works on."""
-    depth = len(x.levels)
+    depth = x.depth
     if axis is None:
         return depth - 1
     index = axis_index(axis, x.ndim)
@@ -78,13 +96,13 @@ def level_of(x: Nested, axis: int | None, name: str) -> int:
     return index - 1
 
 
-def require_innermost(x: Nested, axis: int | None, name: str) -> None:
-    if axis is not None and level_of(x, axis, name) != len(x.levels) - 1:
+def require_innermost(x: HasAxes, axis: int | None, name: str) -> None:
+    if axis is not None and level_of(x, axis, name) != x.depth - 1:
         raise outer_axis_error(x, axis, name)
 
 
-def outer_axis_error(x: Nested, axis: int, name: str) -> ValueError:
-    depth = len(x.levels)
+def outer_axis_error(x: HasAxes, axis: int, name: str) -> ValueError:
+    depth = x.depth
     merged = f", and after a.flatten({depth}), on each group of those as one row"
     return ValueError(
         f"{name} cannot work along axis {axis} of shape {x.shape}, which holds rows of different "
@@ -94,8 +112,10 @@ def outer_axis_error(x: Nested, axis: int, name: str) -> ValueError:
 
 
 def require_equal_levels(ours: Sequence[Level], theirs: Sequence[Level], name: str) -> None:
+    if ours == theirs:  # the same objects
+        return
     for axis, (a, b) in enumerate(zip(ours, theirs, strict=True), 1):
-        if a is b or a.equals(b):
+        if a.equals(b):
             continue
         if a.count != b.count:
             raise ValueError(

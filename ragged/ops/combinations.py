@@ -4,21 +4,31 @@ from __future__ import annotations
 
 from math import prod
 from typing import NamedTuple
+from weakref import ref
 
 import numpy as np
 
 from .. import primitives
 from ..basics.checks import require_one_device
 from ..basics.dtypes import FLOAT64
-from ..basics.layouts import HUGE, Spans
+from ..basics.layouts import HUGE, Spans, item_bytes
 from ..core.level import Level
 from ..core.nested import Nested, level_of, require_equal_levels, stacked
-from ..primitives import Buffer, apply, to_host
+from ..primitives import CPU, Buffer, apply, to_host
 from .indexing.selection import gather, select_rows, select_spans, span_indices, spread
 from .inputs import whole_number
 from .plan_cache import for_each_field
 
 MOST_COMBINED = 64
+_SURELY_FITS = 1 << 24  # bytes
+
+
+def _is_surely_small(factors: list[Level], *arrays: Nested) -> bool:
+    """Whether a bound that needs no pass over the rows shows that the result will fit."""
+    if any(level.home != CPU for level in factors):  # measuring them would wait for the GPU
+        return False
+    most = factors[0].total * prod([level.longest for level in factors[1:]])
+    return most * max([item_bytes(x.data) for x in arrays] + [8]) * len(factors) < _SURELY_FITS
 
 
 def _require_room(counts: Buffer, arrays: list[Nested], name: str) -> None:
@@ -64,10 +74,11 @@ def combinations(x: Nested, n: int, axis: int | None) -> list[Nested]:
     inner, source = x.inside(k), x.levels[k]
 
     def plan() -> tuple[Level, _Choices]:
-        _require_room(_binomials(source, n, device), [inner] * n, "combinations")
+        if not _is_surely_small([source] * n, x):
+            _require_room(_binomials(source, n, device), [inner] * n, "combinations")
         return _choose(source.on(device), n)
 
-    level, choices = for_each_field(plan, (source, n, device), x)
+    level, choices = for_each_field(plan, source, ("combinations", n, device), x)
     parts = [*(choices.repeated(inner, each) for each in choices.chosen), choices.spanned(inner)]
     return [part.under((*x.levels[:k], level)) for part in parts]
 
@@ -108,11 +119,13 @@ def cartesian(x: Nested, y: Nested, nested: bool) -> list[Nested]:
 
     def plan() -> tuple[Level, _Choices]:
         lengths = theirs.lengths(device)
-        _require_room(ours.lengths(device).astype(FLOAT64) * lengths, [left, right], "cartesian")
+        if not _is_surely_small([ours, theirs], x, y):
+            counts = ours.lengths(device).astype(FLOAT64) * lengths
+            _require_room(counts, [left, right], "cartesian")
         runs = Level.of(primitives.plan_lengths(spread(lengths, ours)))
         offsets = runs.on(device) if nested else gather(runs.on(device), ours.on(device))
         return Level(offsets, runs.total), _Choices([], spread(theirs.on(device)[:-1], ours), runs)
 
-    level, choices = for_each_field(plan, (ours, theirs, bool(nested), device), x)
+    level, choices = for_each_field(plan, ours, (ref(theirs), bool(nested), device), x)
     levels = stacked((*(x.levels if nested else x.levels[:-1]), level))
     return [part.under(levels) for part in (choices.repeated(left, None), choices.spanned(right))]

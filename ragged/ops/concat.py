@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
@@ -13,6 +13,8 @@ from .. import primitives
 from ..basics.checks import require_one_device
 from ..basics.dtypes import BOOL, FLOAT64, DType
 from ..basics.layouts import Grid, Part, Repeated, items_in
+from ..basics.signature_cache import by_signature
+from ..core.form import Form, bound, form_of
 from ..core.level import Level
 from ..core.nested import Nested, axis_index, require_equal_levels
 from ..primitives import CPU, Buffer
@@ -26,38 +28,64 @@ _PYTHON_SCALARS = (bool, int, float, complex)
 
 
 def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
-    """Operands are `Nested`, dense or scalars. With no axis, the innermost ragged one."""
-    if axis is None and _are_alike(operands):  # the usual call needs no other check
-        return _join_rows(operands[0], [_rows(x.data, x.levels[0]) for x in operands])
-    operands = [_operand(x) for x in operands]
-    ragged = [x for x in operands if type(x) is Nested]
-    if not ragged:
+    """Operands are `Nested`, dense or scalars. The default axis is the innermost ragged one."""
+    given, like = [], None
+    kinds: dict[tuple[type, Any], None] = {}  # the distinct ones, in order
+    for x in operands:
+        kind: Any
+        if type(x) is Nested:
+            kind = form_of(x)
+            like = x if like is None or (like.untyped and not x.untyped) else like
+        elif type(x) in _PYTHON_SCALARS:
+            kind = type(x)
+        else:
+            x = _dense_operand(x)
+            kind = None if not x.size and x.dtype == FLOAT64 else x.dtype  # [] has no dtype
+        given.append(x)
+        kinds[type(kind), kind] = None  # the type tells float from float64, which are equal
+    if like is None:
         raise ValueError("concatenate needs at least one RaggedArray.")
-    like = next((x for x in ragged if not x.untyped), ragged[0])
-    operands = [_shaped(x, like) if type(x) is Nested and x.untyped else x for x in operands]
-    ragged, depth = [x for x in operands if type(x) is Nested], len(like.levels)
-    axis = depth if axis is None else axis_index(axis, like.ndim)
-    for x in ragged:
-        _require_matching(like, x, axis)
-    if len(ragged) < len(operands) and axis != depth:
+    return bound(_bind_concatenate, like, axis, *kinds)(given, like)
+
+
+@by_signature
+def _bind_concatenate(
+    form: Form, axis: int | None, *typed_kinds: tuple[type, Any]
+) -> Callable[[list[Any], Nested], Nested]:
+    """A kind is a ragged operand's form, a dense one's dtype, or the type of a Python scalar."""
+    kinds, depth = [kind for _, kind in typed_kinds], form.depth
+    index = depth if axis is None else axis_index(axis, form.ndim)
+    forms = [kind for kind in kinds if type(kind) is Form]
+    are_alike = len({(x.depth, x.item_shape, x.device) for x in forms}) == 1
+    if len(forms) < len(kinds) and index != depth:
         raise ValueError(
             f"Scalars and dense arrays can be joined only on the innermost ragged axis, {depth}, "
-            f"not on axis {axis}. Make them ragged first, for example with ragged.expand."
+            f"not on axis {index}. Make them ragged first, for example with ragged.expand."
         )
-    dtype = _promoted(operands)
-    if axis == depth:
-        return _join_rows(like, [_part(x, like, dtype) for x in operands])
-    ragged = [Nested(_as(x.data, dtype), x.levels) for x in ragged]
-    if axis == 0:
-        return append(ragged)
-    if axis > depth:
-        return Nested(_join_features([x.data for x in ragged], axis - depth), like.levels)
-    return _join_sub_rows(ragged, axis - 1)
+    dtype = _promoted(kinds)
+    converts = any(x.dtype != dtype for x in forms)
+
+    def run(operands: list[Any], like: Nested) -> Nested:
+        rows = like.levels[0].count
+        for i, x in enumerate(operands):
+            if type(x) is Nested:
+                if not are_alike or index > 1 or (index and x.levels[0].count != rows):
+                    x = operands[i] = _shaped(x, like) if x.untyped else x
+                    _require_matching(like, x, index)
+                if converts:
+                    operands[i] = Nested(_as(x.data, dtype), x.levels)
+        if index == depth:
+            return _join_rows(like, operands, dtype)
+        if index == 0:
+            return append(operands)
+        if index > depth:
+            return Nested(_join_features([x.data for x in operands], index - depth), like.levels)
+        return _join_sub_rows(operands, index - 1)
+
+    return run
 
 
-def _operand(x: Any) -> Any:
-    if type(x) is Nested or type(x) in _PYTHON_SCALARS:
-        return x
+def _dense_operand(x: Any) -> Buffer:
     if isinstance(x, (datetime.date, datetime.timedelta)):
         return from_scalars([x], {type(x)}, None).reshape(())
     return as_data(x, 0)
@@ -70,19 +98,6 @@ def _as(data: Buffer, dtype: DType) -> Buffer:
         if dtype.kind in "mM" or not data.size
         else data.astype(dtype, copy=False)
     )
-
-
-def _are_alike(operands: Sequence[Any]) -> bool:
-    """Whether all have one level, and the same rows, items and place."""
-    first = None
-    for x in operands:
-        if type(x) is not Nested or len(x.levels) != 1 or x.untyped:
-            return False
-        form = x.levels[0].count, x.data.dtype, x.data.shape[1:], x.data.device
-        if first is not None and form != first:
-            return False
-        first = form
-    return first is not None
 
 
 def _shaped(x: Nested, like: Nested) -> Nested:
@@ -108,28 +123,21 @@ def _require_matching(like: Nested, x: Nested, axis: int) -> None:
         require_equal_levels(like.levels[: axis - 1], x.levels[: axis - 1], "concat")
 
 
-def _promoted(operands: Sequence[Any]) -> DType:
-    scalars = [x for x in operands if type(x) in _PYTHON_SCALARS]
-    dtypes = [
-        x.data.dtype if type(x) is Nested else x.dtype
-        for x in operands
-        if type(x) not in _PYTHON_SCALARS
-        and not (x.untyped if type(x) is Nested else not x.size and x.dtype == FLOAT64)
-    ]
+def _promoted(kinds: Sequence[Any]) -> DType:
+    scalars = [kind(0) for kind in kinds if isinstance(kind, type)]
+    dtypes = [kind for kind in kinds if isinstance(kind, np.dtype)]
+    dtypes += [kind.dtype for kind in kinds if type(kind) is Form and not kind.untyped]
     dtype = common_dtype(dtypes) if dtypes or not scalars else BOOL
     return np.result_type(dtype, *scalars) if scalars and dtype.kind in "biufc" else dtype
 
 
-def _rows(data: Buffer, level: Level) -> Part[Buffer]:
-    return data, level.packed(data.device)
-
-
-def _part(x: Any, like: Nested, dtype: DType) -> Part[Buffer]:
+def _dense_part(x: Any, like: Nested, dtype: DType) -> Part[Buffer]:
+    """A scalar or a dense array, as a part with the rows of `like`."""
     rows, item, device = like.levels[-1].count, like.data.shape[1:], like.data.device
-    if type(x) is Nested:
-        return _rows(_as(x.data, dtype), x.levels[-1])
     if type(x) in _PYTHON_SCALARS or not x.shape:
         value = as_fill(x, dtype) if type(x) in (*_PYTHON_SCALARS, np.ndarray) else x.astype(dtype)
+        if not item and type(value) is type(like.data) is np.ndarray:
+            return value[None], Repeated(rows, 1)
         return primitives.full((1, *item), value, device), Repeated(rows, 1)
     require_one_device([device, x.device])
     if len(x.shape) != 2 + len(item) or x.shape[0] not in (1, rows) or x.shape[2:] != item:
@@ -140,18 +148,26 @@ def _part(x: Any, like: Nested, dtype: DType) -> Part[Buffer]:
     return data, Grid(rows, width) if len(x) == rows else Repeated(rows, width)
 
 
-def _join_rows(like: Nested, parts: Sequence[Part[Buffer]]) -> Nested:
+def _join_rows(like: Nested, operands: Sequence[Any], dtype: DType) -> Nested:
+    parts: list[Part[Buffer]] = []
+    device, total = like.data.device, 0
+    for x in operands:
+        if type(x) is Nested:
+            parts.append((x.data, x.levels[-1].packed(device)))
+            total += x.levels[-1].total
+        else:
+            parts.append(_dense_part(x, like, dtype))
+            total += items_in(parts[-1][1])
     data, offsets = primitives.interleave(parts)
-    return Nested(
-        data, (*like.levels[:-1], Level(offsets, sum(items_in(rows) for _, rows in parts)))
-    )
+    return Nested(data, (*like.levels[:-1], Level(offsets, total)))
 
 
 def _join_sub_rows(arrays: Sequence[Nested], k: int) -> Nested:
     pool = append([x.inside(k) for x in arrays])
     numbers, parts, start = primitives.arange(pool.rows, pool.data.device), [], 0
     for x in arrays:
-        parts.append(_rows(numbers[start : start + x.levels[k].total], x.levels[k]))
+        own = numbers[start : start + x.levels[k].total]
+        parts.append((own, x.levels[k].packed(own.device)))
         start += x.levels[k].total
     order, offsets = primitives.interleave(parts)
     levels = (*arrays[0].levels[:k], Level(offsets, len(order)))
@@ -170,13 +186,15 @@ def _join_features(arrays: Sequence[Buffer], axis: int) -> Buffer:
 
 def append(arrays: Sequence[Nested]) -> Nested:
     """The rows of arrays of one dtype, depth and item shape, one after another."""
-    data = primitives.join([x.data for x in arrays])
-    stacks = zip(*(x.levels for x in arrays), strict=True)
-    return Nested(data, tuple(_append_levels(levels, data.device) for levels in stacks))
+    data, levels = primitives.join([x.data for x in arrays]), []
+    for k in range(len(arrays[0].levels)):
+        levels.append(_append_levels([x.levels[k] for x in arrays], data.device))
+    return Nested(data, tuple(levels))
 
 
 def _append_levels(levels: Sequence[Level], device: str) -> Level:
-    device = CPU if all(level.home == CPU for level in levels) else device
+    if device != CPU and all(level.home == CPU for level in levels):
+        device = CPU
     pieces, total = [levels[0].on(device)], levels[0].total
     for level in levels[1:]:
         pieces.append(level.on(device)[1:] + total)

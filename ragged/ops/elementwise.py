@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from ..basics.checks import (
     require_within_reach,
 )
 from ..basics.dtypes import ARITHMETIC, BOOL, FLOAT64, DType, name_of
+from ..basics.signature_cache import by_signature
+from ..core.form import Form, form_of
 from ..core.level import Level
 from ..core.nested import Nested, require_equal_levels
 from ..primitives import Buffer
@@ -83,6 +86,9 @@ def one_for_each_item(x: Any, like: Nested, name: str) -> Buffer:
 
     A ragged `x` with no item axes stands for whole items.
     """
+    if type(x) is Nested and x.levels == like.levels and x.data.shape == like.data.shape:
+        require_one_device([like.data.device, x.data.device])
+        return x.data
     if type(x) is Nested and x.data.ndim == 1 and x.ndim < like.ndim:
         x = Nested(x.data.reshape((x.data.size, *[1] * (like.ndim - x.ndim))), x.levels)
     x = x if type(x) is Nested else as_data(x, 0)
@@ -113,26 +119,8 @@ def _typed(operands: list[Any], name: str) -> list[Any]:
     ]
 
 
-def _already_lined_up(inputs: Sequence[Any]) -> Nested | None:
-    """One of them, if all are Python's numbers or arrays of numbers with one shape and LoD."""
-    like = None
-    for x in inputs:
-        if type(x) is Nested and not x.untyped and name_of(x.data.dtype) in ARITHMETIC:
-            like = like or x
-            if (x.levels, x.data.shape, x.data.device) != (
-                like.levels,
-                like.data.shape,
-                like.data.device,
-            ):
-                return None
-        elif type(x) is not int and type(x) is not float:
-            return None
-    return like
-
-
 def lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level, ...]]:
-    if (like := _already_lined_up(inputs)) is not None:  # which saves small batches half their time
-        return [x.data if type(x) is Nested else x for x in inputs], like.levels
+    """The operands as flat data that broadcasts, and the levels of the result."""
     operands = [as_operand(x) for x in inputs]
     like = max((x for x in operands if type(x) is Nested), key=lambda x: len(x.levels))
     if any(type(x) is Nested and x.untyped for x in operands):
@@ -146,18 +134,71 @@ def lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level, 
     return flat, like.levels
 
 
-def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Any) -> list[Nested]:
-    require_plain_call(ufunc, method, options)
-    flat, levels = lined_up(ufunc.__name__, inputs)
-    results = primitives.apply(ufunc, *flat, **options)
-    return [Nested(as_data(x), levels) for x in (results if ufunc.nout > 1 else [results])]
+def _kinds(operands: Sequence[Any]) -> list[Any]:
+    """The signature of some operands: the form of each ragged one, and the type of the others."""
+    kinds = []
+    for x in operands:
+        kinds.append(form_of(x) if type(x) is Nested else type(x))
+    return kinds
 
 
-def where(condition: Any, x: Any, y: Any) -> Nested:
-    (condition, x, y), levels = lined_up("where", (condition, x, y))
-    dtype = np.result_type(*[z if type(z) in (int, float) else z.dtype for z in (x, y)])
-    x, y = (as_fill(z, dtype) if type(z) in (int, float) else z for z in (x, y))
-    return Nested(as_data(primitives.apply(np.where, condition, x, y)), levels)
+@by_signature
+def _bind_function(function: Any, *kinds: Any) -> Callable[..., tuple[Any, tuple[Level, ...]]]:
+    """``run(operands, options)`` applies an elementwise function. It returns data and levels."""
+    name = function.__name__
+
+    def broadcasting(operands: Sequence[Any], options: Any) -> tuple[Any, tuple[Level, ...]]:
+        flat, levels = lined_up(name, operands)
+        if function is np.where:
+            return as_data(_where(partial(primitives.apply, function), *flat)), levels
+        results = primitives.apply(function, *flat, **options)
+        return (tuple(map(as_data, results)) if function.nout > 1 else as_data(results)), levels
+
+    ragged = [i for i, kind in enumerate(kinds) if kind is not int and kind is not float]
+    forms = [kinds[i] for i in ragged]
+    if not all(type(x) is Form and not x.untyped and name_of(x.dtype) in ARITHMETIC for x in forms):
+        return broadcasting
+    if len({(x.depth, x.item_shape, x.device) for x in forms}) > 1:
+        return broadcasting
+    call = primitives.bind_elementwise(function, forms[0].device, forms[0].size)
+    call, first = partial(_where, call) if function is np.where else call, ragged[0]
+
+    def on_equal_shapes(operands: Sequence[Any], options: Any) -> tuple[Any, tuple[Level, ...]]:
+        flat, levels = list(operands), operands[first].levels
+        for i in ragged:
+            if flat[i].levels != levels or options:
+                return broadcasting(operands, options)
+            flat[i] = flat[i].data
+        return call(*flat), levels
+
+    return on_equal_shapes
+
+
+def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Any) -> Any:
+    """Returns a `Nested`, or a tuple of them if the ufunc has several results."""
+    if options or method != "__call__" or ufunc.signature is not None:
+        require_plain_call(ufunc, method, options)
+    data, levels = _bind_function(ufunc, *_kinds(inputs))(inputs, options)
+    return tuple([Nested(x, levels) for x in data]) if type(data) is tuple else Nested(data, levels)
+
+
+def where(*operands: Any) -> Nested:
+    return Nested(*_bind_function(np.where, *_kinds(operands))(operands, None))
+
+
+def _where(choose: Callable[..., Buffer], condition: Any, x: Any, y: Any) -> Buffer:
+    """Python's numbers must fit the result's dtype, where NumPy would wrap them."""
+    x_is_number, y_is_number = type(x) in (int, float), type(y) in (int, float)
+    if x_is_number or y_is_number:
+        dtype = _promoted(type(x) if x_is_number else x.dtype, type(y) if y_is_number else y.dtype)
+        x, y = as_fill(x, dtype) if x_is_number else x, as_fill(y, dtype) if y_is_number else y
+    return choose(condition, x, y)
+
+
+@by_signature
+def _promoted(*kinds: Any) -> DType:
+    """Of dtypes and the types of Python numbers."""
+    return np.result_type(*[kind(0) if isinstance(kind, type) else kind for kind in kinds])
 
 
 def full_like(x: Nested, fill: Any, dtype: DType | None) -> Nested:

@@ -6,14 +6,15 @@ or differs by row, and is put in afterwards.
 
 from __future__ import annotations
 
+import struct
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ..basics.checks import require_within_reach
 from ..basics.dtypes import ARITHMETIC, DType, is_float, name_of
+from ..basics.signature_cache import by_signature
 from ..basics.wrapped import Wrapped
 from ..core.nested import Nested
 from ..primitives import CPU, Buffer, apply, to_host, transfer
@@ -21,17 +22,32 @@ from .checked_cast import converted
 from .inputs import as_buffer, as_data
 from .scalars import from_scalars
 
+NUMBERS = (int, float, bool)
+"""A fill of one of these types is a constant scalar, whatever the array."""
+
 
 def as_fill(fill: Any, dtype: DType, item_shape: tuple[int, ...] = ()) -> np.ndarray:
     """`fill` as a host array of `dtype` that broadcasts to an item."""
-    if type(fill) is int:
-        if not fill:
-            return _zero(dtype)
-        if dtype.kind in "iu":
-            try:
-                return np.array(fill, dtype)
-            except OverflowError:
-                raise _does_not_fit(fill, dtype) from None
+    if type(fill) is int or type(fill) is bool:
+        return _number_as_fill(fill, dtype)
+    if type(fill) is float:
+        return _number_as_fill(struct.pack("d", fill), dtype)
+    return _checked_fill(fill, dtype, item_shape)
+
+
+@by_signature
+def _number_as_fill(number: int | bytes, dtype: DType) -> np.ndarray:
+    """A float comes as its bytes, since -0.0 equals 0.0 and a NaN equals nothing."""
+    if type(number) is int and not number:
+        value = np.zeros((), dtype)
+    else:
+        fill = struct.unpack("d", number)[0] if isinstance(number, bytes) else number
+        value = np.array(_checked_fill(fill, dtype, ()))
+    value.flags.writeable = False
+    return value
+
+
+def _checked_fill(fill: Any, dtype: DType, item_shape: tuple[int, ...]) -> np.ndarray:
     if fill is None:
         raise TypeError("A fill must be a scalar or one item, not None. For floats, try numpy.nan.")
     try:
@@ -50,7 +66,7 @@ def as_fill(fill: Any, dtype: DType, item_shape: tuple[int, ...] = ()) -> np.nda
 
 
 def is_variable(fill: Any, data: Buffer) -> bool:
-    if type(fill) in (int, float):
+    if type(fill) in NUMBERS:
         return False
     if type(fill) is Nested or isinstance(fill, Wrapped):
         return True
@@ -102,13 +118,6 @@ def require_empty_fill(fill: Any) -> None:
         raise ValueError(
             f"On an outer ragged axis the fill is an empty sub-row, and cannot be {fill!r}."
         )
-
-
-@lru_cache(maxsize=64)
-def _zero(dtype: DType) -> np.ndarray:
-    zero = np.zeros((), dtype)
-    zero.flags.writeable = False
-    return zero
 
 
 def _does_not_fit(fill: Any, dtype: DType) -> ValueError:

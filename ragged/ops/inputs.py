@@ -83,15 +83,15 @@ def as_data(x: Any, least_axes: int = 1) -> Buffer:
 
     It is a view of its own, since an array's shape can be assigned to.
     """
-    data = as_buffer(x)
+    data = x if type(x) is np.ndarray else as_buffer(x)
     if data.ndim < least_axes:
         raise ValueError(f"The data must have {least_axes} or more axes, not shape {data.shape}.")
     if not isinstance(data, np.ndarray):
         return data.reshape(data.shape)
     dtype, flags = data.dtype, data.flags
-    require_fixed_size(dtype)
-    if flags.c_contiguous and flags.aligned and dtype.isnative:
+    if flags.c_contiguous and flags.aligned and dtype.isnative and not dtype.hasobject:
         return data.view()
+    require_fixed_size(dtype)
     return np.array(data, dtype.newbyteorder("="), order="C")
 
 

@@ -5,36 +5,42 @@ from __future__ import annotations
 import gc
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain, pairwise
+from functools import reduce
+from itertools import accumulate, pairwise
+from operator import iadd
 from typing import Any
 
 import numpy as np
 
 from ..basics.checks import require_one_device
 from ..basics.dtypes import INT64, DType
+from ..basics.signature_cache import by_signature
 from ..core.level import Level
 from ..core.nested import MOST_LEVELS, Nested, stacked
 from ..primitives import CPU, Buffer, is_buffer, to_host
 from .checked_cast import common_dtype, converted
 from .concat import append
 from .inputs import as_buffer, as_data, is_untyped, whole_number
-from .scalars import from_scalars, none_error
+from .scalars import from_python_ints, from_scalars, none_error
 
 _NOT_ROWS = (str, bytes, np.generic, Mapping)
-_HONEST = {list, tuple, range}  # whose len() is what they yield
+_TYPES_WITH_EXACT_LEN = {list, tuple, range}
 _MOST_AXES = MOST_LEVELS + 64
 
 
+@by_signature
 def _is_ragged(kind: type) -> bool:
     return hasattr(kind, "__ragged_dispatch__")
 
 
+@by_signature
 def _is_array(kind: type) -> bool:
     names = ("__array__", "__cuda_array_interface__", "__dlpack__")
     dense = any(hasattr(kind, name) for name in names)
     return dense and not issubclass(kind, np.generic) and not _is_ragged(kind)
 
 
+@by_signature
 def _is_row(kind: type, dtype: DType | None) -> bool:
     if issubclass(kind, tuple) and dtype is not None and dtype.names:
         return False
@@ -42,8 +48,8 @@ def _is_row(kind: type, dtype: DType | None) -> bool:
 
 
 def _level(rows: list[Any]) -> Level:
-    offsets = np.fromiter(chain([0], map(len, rows)), INT64, len(rows) + 1)
-    return Level(offsets.cumsum(out=offsets), offsets.item(-1))
+    offsets = np.fromiter(accumulate(map(len, rows), initial=0), INT64, len(rows) + 1)
+    return Level(offsets, offsets.item(-1))
 
 
 def from_lists(rows: Any, dtype: DType | None, depth: int | None) -> Nested:
@@ -66,6 +72,8 @@ def _read(current: list[Any], dtype: DType | None, least: int) -> Nested:
     """A level for each depth of lists, and `least` of them if the lists are deep enough."""
     levels: tuple[Level, ...] = ()
     while True:
+        if len(levels) >= least and (integers := from_python_ints(current, dtype)) is not None:
+            return Nested(integers, levels)
         kinds = set(map(type, current))
         if arrays := set(filter(_is_array, kinds)):
             current = [_unboxed(x) if type(x) in arrays else x for x in current]
@@ -85,14 +93,14 @@ def _read(current: list[Any], dtype: DType | None, least: int) -> Nested:
                 )
             )
         whole = {kind for kind in kinds if is_buffer(kind) or _is_ragged(kind)}
-        if others := kinds - whole - _HONEST:
+        if others := kinds - whole - _TYPES_WITH_EXACT_LEN:
             current = [list(x) if type(x) in others else x for x in current]
         levels = (*levels, _level(current))
         if whole:
             inner = _join(current, dtype)
             return Nested(inner.data, levels + inner.levels, inner.untyped)
         _require_finite(current, len(levels))
-        current = list(chain.from_iterable(current))
+        current = reduce(iadd, current, [])
 
 
 def _require_finite(rows: list[Any], depth: int) -> None:

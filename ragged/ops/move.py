@@ -8,31 +8,116 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.layouts import HUGE, Cut, Grid
+from ..basics.signature_cache import by_signature
+from ..core.form import Form, bound
 from ..core.level import Level
 from ..core.nested import Nested, level_of
-from ..primitives import CPU, Buffer, transfer
-from .fills import as_fill, fill_values, is_variable, require_empty_fill, with_fill
+from ..primitives import Buffer, transfer
+from .fills import NUMBERS, as_fill, fill_values, is_variable, require_empty_fill, with_fill
 from .indexing.selection import select_rows, spread
 from .inputs import clip, per_row_count, whole_number
 
 _EMPTY_SUB_ROW = np.array(-1, np.int64)
-_TRUE, _FALSE, _ONE = np.array(True), np.array(False), np.array(1, np.int64)
-_FIRST, _LAST = Cut(1), Cut(1, keep_end=True)
+_TRUE, _FALSE = np.array(True), np.array(False)
+
+Move = Callable[[Buffer, Buffer, np.ndarray], Buffer]
+"""Takes items, their offsets and a constant fill."""
 
 
-def _movable(x: Nested, k: int) -> tuple[Buffer, Buffer]:
+def reverse(x: Nested, axis: int | None) -> Nested:
+    return bound(_bind_reverse, x, axis)(x)
+
+
+@by_signature
+def _bind_reverse(form: Form, axis: int | None) -> Callable[[Nested], Nested]:
+    k, device = level_of(form, axis, "reverse"), form.device
+
+    def of_sub_rows(x: Nested) -> Nested:
+        order = primitives.reverse(*_items_on_level(x, k))
+        return _result(x, k, order, x.levels[: k + 1], permutation=True)
+
+    if k < form.depth - 1:
+        return of_sub_rows
+    launch = form.launcher(primitives.reverse)
+    return lambda x: Nested(launch(x.data, x.levels[k].on(device)), x.levels)
+
+
+def shift(x: Nested, n: Any, fill: Any, axis: int | None, left: bool) -> Nested:
+    steps = n if type(n) is int else None
+    return bound(_bind_shift, x, steps, type(fill) in NUMBERS, axis, left)(x, n, fill)
+
+
+@by_signature
+def _bind_shift(
+    form: Form, steps: int | None, fill_is_number: bool, axis: int | None, left: bool
+) -> Callable[[Nested, Any, Any], Nested]:
+    """`steps` is the distance, if that is one Python integer."""
+    k, device, dtype = (
+        level_of(form, axis, "shift_left" if left else "shift_right"),
+        form.device,
+        form.dtype,
+    )
+
+    def with_any_arguments(x: Nested, n: Any, fill: Any) -> Nested:
+        by = per_row_count(n, "n", x.levels[k].count, device)
+        by = by if left else -by
+        by = by if isinstance(by, int) else transfer(by, device)
+        moved = _moved(
+            x, k, fill, lambda items, rows, rest: primitives.shift(items, rows, by, rest), True
+        )
+        return _result(x, k, moved, x.levels[: k + 1])
+
+    if steps is None or not fill_is_number or k < form.depth - 1:
+        return with_any_arguments
+    by = clip(whole_number(steps, "n")) * (1 if left else -1)
+    launch = form.launcher(primitives.shift, False, abs(by) == 1)
+    return lambda x, _, fill: Nested(
+        launch(x.data, x.levels[k].on(device), by, as_fill(fill, dtype), None), x.levels
+    )
+
+
+def end_item(x: Nested, fill: Any, axis: int | None, last: bool) -> Nested:
+    return bound(_bind_end_item, x, type(fill) in NUMBERS, axis, last)(x, fill)
+
+
+@by_signature
+def _bind_end_item(
+    form: Form, fill_is_number: bool, axis: int | None, last: bool
+) -> Callable[[Nested, Any], Nested]:
+    k, device, dtype = (
+        level_of(form, axis, "last_valid" if last else "first_valid"),
+        form.device,
+        form.dtype,
+    )
+
+    def with_any_fill(x: Nested, fill: Any) -> Nested:
+        moved = _moved(
+            x,
+            k,
+            fill,
+            lambda items, rows, rest: primitives.end_items(items, rows, rest, last),
+            False,
+        )
+        return _result(x, k, moved, x.levels[:k])
+
+    if not fill_is_number or k < form.depth - 1:
+        return with_any_fill
+    launch = form.launcher(primitives.end_items)
+    return lambda x, fill: Nested(
+        launch(x.data, x.levels[k].on(device), as_fill(fill, dtype), last), x.levels[:k]
+    )
+
+
+def _items_on_level(x: Nested, k: int) -> tuple[Buffer, Buffer]:
     """What moves on level `k`, and its offsets. Sub-rows move as their indices."""
     level, device = x.levels[k], x.data.device
     innermost = k == len(x.levels) - 1
     return x.data if innermost else primitives.arange(level.total, device), level.on(device)
 
 
-def _moved(
-    x: Nested, k: int, fill: Any, move: Callable[[Buffer, Buffer, np.ndarray], Buffer], each: bool
-) -> Buffer:
-    """``move(items, offsets, fill)``, with an entry for `each` item, or else each row."""
-    items, offsets = _movable(x, k)
+def _moved(x: Nested, k: int, fill: Any, move: Move, per_item: bool) -> Buffer:
+    """Apply `move` on level `k`, with any kind of fill. It gives an entry `per_item` or per row."""
+    items, offsets = _items_on_level(x, k)
     if k < len(x.levels) - 1:
         require_empty_fill(fill)
         return move(items, offsets, _EMPTY_SUB_ROW)
@@ -41,7 +126,7 @@ def _moved(
     level, values = x.levels[k], fill_values(fill, items, x.levels[k].count)
     kept = move(primitives.full(items.shape[:1], _TRUE, items.device), offsets, _FALSE)
     if values.ndim == items.ndim:
-        values = spread(values, level) if each else values
+        values = spread(values, level) if per_item else values
         values = values.reshape((*values.shape[:1], *[1] * (kept.ndim - 1), *values.shape[1:]))
     return with_fill(kept, move(items, offsets, np.zeros((), items.dtype)), values)
 
@@ -49,48 +134,10 @@ def _moved(
 def _result(
     x: Nested, k: int, moved: Buffer, levels: tuple[Level, ...], permutation: bool = False
 ) -> Nested:
+    """`moved` holds items or, on an outer level, the indices of the sub-rows to fetch."""
     if k == len(x.levels) - 1:
         return Nested(moved, levels)
     return select_rows(x.inside(k), moved, True, permutation).under(levels).apply(x.data)
-
-
-def reverse(x: Nested, axis: int | None) -> Nested:
-    k = level_of(x, axis, "reverse")
-    return _result(x, k, primitives.reverse(*_movable(x, k)), x.levels[: k + 1], permutation=True)
-
-
-def shift(x: Nested, n: Any, fill: Any, axis: int | None, left: bool) -> Nested:
-    data = x.data
-    # The usual call. Small batches would spend a third of their time on the general way.
-    if axis is None and type(n) is type(fill) is int and 0 <= n <= HUGE:
-        offsets, value = x.levels[-1].on(data.device), as_fill(fill, data.dtype)
-        return Nested(primitives.shift(data, offsets, n if left else -n, value), x.levels)
-    k = level_of(x, axis, "shift_left" if left else "shift_right")
-    by = per_row_count(n, "n", x.levels[k].count, data.device)
-    by = by if left else -by
-    by = by if isinstance(by, int) else transfer(by, data.device)
-    moved = _moved(
-        x, k, fill, lambda items, rows, rest: primitives.shift(items, rows, by, rest), True
-    )
-    return _result(x, k, moved, x.levels[: k + 1])
-
-
-def end_item(x: Nested, fill: Any, axis: int | None, last: bool) -> Nested:
-    level, data = x.levels[-1], x.data
-    if axis is None and type(fill) is int and data.device == CPU and level.is_known_full():
-        if fill:
-            as_fill(fill, data.dtype)  # it is not needed, but must still fit
-        offsets = level.on(CPU)
-        places = offsets[1:] - _ONE if last else offsets[:-1]
-        return Nested(primitives.gather(data, places, True), x.levels[:-1])
-    k = level_of(x, axis, "last_valid" if last else "first_valid")
-    one_step, cut = Grid(x.levels[k].count, 1, time_major=True), _LAST if last else _FIRST
-
-    def ends(items: Buffer, offsets: Buffer, rest: np.ndarray) -> Buffer:
-        padded = primitives.pad(items, offsets, one_step, rest, cut)
-        return padded.reshape((one_step.rows, *items.shape[1:]))
-
-    return _result(x, k, _moved(x, k, fill, ends, False), x.levels[:k])
 
 
 def windows(x: Nested, size: int, start: int, fill: Any, axis: int | None) -> Nested:

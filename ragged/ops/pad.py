@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from .. import primitives
 from ..basics.checks import require_within_reach
 from ..basics.dtypes import BOOL
 from ..basics.layouts import UNCUT, Cut, Grid
+from ..basics.signature_cache import by_signature
+from ..core.form import Form, bound
 from ..core.level import Level
 from ..core.nested import Nested
 from ..primitives import Buffer, to_host
-from .fills import as_fill, fill_values, is_variable, with_fill
+from .fills import NUMBERS, as_fill, fill_values, is_variable, with_fill
 from .indexing.by_mask import kept
 from .indexing.by_slice import head, tail
 from .indexing.selection import gather
@@ -33,29 +36,26 @@ def _sides(side: Any, depth: int, name: str, allowed: tuple[Any, ...]) -> tuple[
     )
 
 
-def _cuts(x: Nested, length: Any, sides: tuple[Any, ...]) -> tuple[list[int | None], list[Cut]]:
-    """Each level's greatest length, if it has one, and how its rows are cut to that."""
-    depth = len(x.levels)
+def _limits(length: Any, depth: int) -> list[int | None]:
+    """Each level's greatest length, or None if it has no limit."""
     if length is None:
-        return [None] * depth, [UNCUT] * depth
+        return [None] * depth
     lengths = length if isinstance(length, (tuple, list)) else (length,)
     if len(lengths) != depth:
         raise ValueError(
             f"length must have one entry for each of {depth} level(s), with None for the longest "
             f"row, not {length!r}."
         )
-    limits = [None if n is None else whole_number(n, "length") for n in lengths]
-    return limits, [_cut(x, k, limit, sides[k]) for k, limit in enumerate(limits)]
+    return [None if n is None else whole_number(n, "length") for n in lengths]
 
 
-def _cut(x: Nested, k: int, limit: int | None, side: str | None) -> Cut:
+def _cut_to_fit(x: Nested, k: int, limit: int) -> Cut:
+    """Check that no row of level `k` is over the limit. A traced graph cuts them until it has."""
     level, remedy = x.levels[k], "Pass truncation_side='right' or 'left' to drop that end."
-    if limit is None:
-        return UNCUT
-    if side is not None or primitives.checks_later(
+    if primitives.checks_later(
         lambda: level.lengths(x.data.device) <= limit, f"A row is longer than length. {remedy}"
     ):
-        return Cut(clip(limit), side == "left")
+        return Cut(clip(limit))
     if level.total > limit and level.longest > limit:
         row = np.argmax(level.host_lengths() > limit)
         raise ValueError(
@@ -70,39 +70,65 @@ def pad(
     time_major: bool, mask: bool = False,
 ) -> Buffer:  # fmt: skip
     """`x` padded or, with `mask`, True where its items would be."""
-    depth, device = len(x.levels), x.data.device
-    if not mask and is_variable(fill, x.data):
-        options = (padding_side, truncation_side, multiple_of, time_major)
+    options = (padding_side, truncation_side, multiple_of, time_major)
+    if type(fill) not in NUMBERS and is_variable(fill, x.data):
         values = fill_values(fill, x.data, x.rows)
         if values.ndim == x.data.ndim:  # one for each row
             outer = Grid(x.rows, 1, bool(time_major)).shape
-            values = values.reshape((*outer, *[1] * (depth - 1), *values.shape[1:]))
+            values = values.reshape((*outer, *[1] * (x.depth - 1), *values.shape[1:]))
         return with_fill(pad(x, length, 0, *options, True), pad(x, length, 0, *options), values)
+    if type(length) is tuple:  # a list is never cached, so 2.0 in it cannot pass for 2
+        length = list(length)
+    return bound(_bind_pad, x, length, *options, mask)(x, fill)
+
+
+@by_signature
+def _bind_pad(
+    form: Form, length: Any, padding_side: Any, truncation_side: Any, multiple_of: int,
+    time_major: bool, mask: bool,
+) -> Callable[[Nested, Any], Buffer]:  # fmt: skip
+    depth, device, time_major = form.depth, form.device, bool(time_major)
     sides = _sides(padding_side, depth, "padding_side", ("right", "left"))
     ends = _sides(truncation_side, depth, "truncation_side", (None, "right", "left"))
-    dtype, item = (BOOL, ()) if mask else (x.data.dtype, x.data.shape[1:])
-    rest = _FALSE if mask else as_fill(fill, dtype, item)
-    limits, cuts = _cuts(x, length, ends)
-    widths = [x.levels[k].longest if n is None else n for k, n in enumerate(limits)]
-    if multiple_of != 1:
-        widths[-1] += -widths[-1] % whole_number(multiple_of, "multiple_of", 1)
-    if depth > 1:
+    dtype, item = (BOOL, ()) if mask else (form.dtype, form.item_shape)
+    limits = _limits(length, depth)
+    multiple = 1 if multiple_of == 1 else whole_number(multiple_of, "multiple_of", 1)
+    multiples = [*[1] * (depth - 1), multiple]
+    known_cuts = [  # None where the rows must be checked
+        UNCUT if limit is None else None if end is None else Cut(clip(limit), end == "left")
+        for limit, end in zip(limits, ends, strict=True)
+    ]
+
+    def width_and_cut(x: Nested, k: int) -> tuple[int, Cut]:
+        limit = limits[k]
+        width = x.levels[k].longest if limit is None else limit
+        cut = known_cuts[k] or _cut_to_fit(x, k, width)
+        return width if multiples[k] == 1 else width + -width % multiples[k], cut
+
+    def pad_level(data: Buffer, level: Level, k: int, width: int, cut: Cut, fill: Any) -> Buffer:
+        grid = Grid(level.count, width, time_major and not k, sides[k] == "left")
+        if mask and k == depth - 1:
+            return primitives.mask(level.packed(device), grid, cut)
+        return primitives.pad(data, level.on(device), grid, fill, cut)
+
+    def run(x: Nested, fill: Any) -> Buffer:
+        fill = _FALSE if mask else as_fill(fill, dtype, item)
+        if depth == 1:
+            return pad_level(x.data, x.levels[0], 0, *width_and_cut(x, 0), fill)
+        widths, cuts = zip(*[width_and_cut(x, k) for k in range(depth)], strict=True)
         shape = (*Grid(x.rows, widths[0], time_major).shape, *widths[1:], *item)
         if not all(shape):
-            return primitives.full(shape, rest, device)
+            return primitives.full(shape, fill, device)
         primitives.require_room(shape, dtype, device)
-    for k in range(depth - 1):  # drop sub-rows first, or they would be padded for nothing
-        if limits[k] is not None and ends[k] is not None:
-            x = (head if ends[k] == "right" else tail)(x, limits[k], k + 1).apply(x.data)
-    data = x.data
-    for k in range(depth - 1, -1, -1):
-        level, cut = x.levels[k], cuts[k]
-        grid = Grid(level.count, widths[k], bool(time_major) and not k, sides[k] == "left")
-        if mask and k == depth - 1:
-            data = primitives.mask(level.packed(device), grid, cut)
-        else:
-            data = primitives.pad(data, level.on(device), grid, rest, cut)
-    return data
+        for k in range(depth - 1):  # drop sub-rows first, or they would be padded for nothing
+            if limits[k] is not None and ends[k] is not None:
+                x = (head if ends[k] == "right" else tail)(x, limits[k], k + 1).apply(x.data)
+        data = x.data
+        for k in reversed(range(depth)):
+            data = pad_level(data, x.levels[k], k, widths[k], cuts[k], fill)
+        return data
+
+    return run
 
 
 def merged(padded: Buffer) -> Buffer:

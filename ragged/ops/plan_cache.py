@@ -1,65 +1,76 @@
-"""One plan for all the fields of a table, when the same call is made on each in turn."""
+"""Reusing one plan for all the fields of a table, when the same call is made on each in turn.
+
+The fields share their levels, so the last plan is kept on a level. It is dropped with that level,
+or sooner, when the object that it was made for is.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 from weakref import ref
 
 from .. import primitives
 from ..basics.wrapped import Wrapped
 from ..core.level import Level
 from ..core.nested import Nested
-from ..primitives import Buffer
 from .indexing.selection import Selection
-
-
-class _Plan(NamedTuple):
-    key: ref[Any]  # the plan is forgotten when its key is
-    made_for: tuple[Any, ...]
-    values: Buffer | None  # a copy, if the caller could change the key
-    selection: Selection
-
 
 T = TypeVar("T")
 
-_MANY = 1 << 18  # from here a join, which uses every thread, is the quicker copy
-
-_last: dict[Any, _Plan] = {}
-_last_rows: list[tuple[tuple[Any, ...], ref[Level], Any]] = []
+_COPIED_ON_THREADS_FROM = 1 << 18  # elements
 
 
-def _are_equal(known: Buffer | None, values: Buffer) -> bool:
-    return known is not None and primitives.all_equal(known, values, False)
+def _recall(level: Level, made_for: tuple[Any, ...]) -> tuple[Any, Any]:
+    """The object that the level's plan was made for, and the plan; or two Nones."""
+    last = level.last_plan
+    return (last[1](), last[2]) if last and last[0] == made_for else (None, None)
+
+
+def _remember(level: Level, made_for: tuple[Any, ...], owner: Any, plan: Any) -> None:
+    # The weak reference's callback must not hold the plan, or the two would form a cycle.
+    level.last_plan = (made_for, ref(owner, partial(_forget, ref(level))), plan)
+
+
+def _forget(level: ref[Level], owner: ref[Any]) -> None:
+    if (alive := level()) is not None and (last := alive.last_plan) and last[1] is owner:
+        alive.last_plan = None
 
 
 def planned_once(
     plan: Callable[[Nested, Any], Selection], x: Nested, key: Any, given: Any
 ) -> Selection:
-    """``plan(x, key)``. `given` is the caller's own object for `key`."""
-    values = key.data if type(key) is Nested else key
-    plain = primitives.is_buffer(type(values)) and not isinstance(values, Wrapped)
-    if not plain or not x.levels or isinstance(x.data, Wrapped) or values.dtype.kind not in "biu":
+    """``plan(x, key)``, for a mask or indices. `given` is the caller's own object for `key`."""
+    values, data = key.data if type(key) is Nested else key, x.data
+    is_plain = primitives.is_buffer(type(values)) and not isinstance(values, Wrapped)
+    if not is_plain or not x.levels or isinstance(data, Wrapped) or values.dtype.kind not in "biu":
         return plan(x, key)
-    made_for = x.levels, x.data.device, values.dtype, values.shape
-    last, fixed = _last.get(plan), primitives.cannot_change(values)
-    is_known = last is not None and last.key() is given and last.made_for == made_for
-    if last and is_known and (fixed or _are_equal(last.values, values)):
-        return last.selection
-    selection, forgetting = plan(x, key), ref(given, lambda _: _last.pop(plan, None))
-    copy = None if fixed else primitives.join([values]) if values.size > _MANY else values.copy()
-    _last[plan] = _Plan(forgetting, made_for, copy, selection)
+    level, made_for = x.levels[0], (plan, x.levels[1:], data.device, values.dtype, values.shape)
+    if level.last_plan:
+        owner, known = _recall(level, made_for)
+        if owner is given and _is_unchanged(values, known[0]):
+            return known[1]
+    selection, copy = plan(x, key), None
+    if not primitives.cannot_change(values):
+        copy = primitives.join([values]) if values.size > _COPIED_ON_THREADS_FROM else values.copy()
+    _remember(level, made_for, given, (copy, selection))
     return selection
 
 
+def _is_unchanged(values: Any, copy: Any) -> bool:
+    if primitives.cannot_change(values):
+        return True
+    return copy is not None and primitives.all_equal(copy, values, False)
+
+
 def for_each_field(
-    plan: Callable[[], tuple[Level, T]], made_for: tuple[Any, ...], x: Nested
+    plan: Callable[[], tuple[Level, T]], source: Level, made_for: tuple[Any, ...], x: Nested
 ) -> tuple[Level, T]:
-    """``plan()``, which depends only on `made_for`. It is forgotten when its result's level is."""
-    for known_for, known, rest in _last_rows[:]:
-        if known_for == made_for and (level := known()) is not None:
-            return level, rest
-    level, rest = plan()
-    if not isinstance(x.data, Wrapped):
-        _last_rows[:] = [(made_for, ref(level, lambda _: _last_rows.clear()), rest)]
+    """``plan()``, which depends only on `source` and `made_for`. It lasts as its own level does."""
+    level, rest = _recall(source, made_for)
+    if level is None:
+        level, rest = plan()
+        if not isinstance(x.data, Wrapped):
+            _remember(source, made_for, level, rest)
     return level, rest

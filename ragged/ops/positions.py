@@ -2,31 +2,50 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from ..basics.checks import require_one_device
+from ..basics.dtypes import INT64
+from ..basics.signature_cache import by_signature
+from ..core.form import Form, bound
 from ..core.nested import Nested, level_of, require_equal_levels
 from ..primitives import number
 from .indexing.selection import spread
 
 
 def row_ids(x: Nested, axis: int | None) -> Nested:
-    k = level_of(x, axis, "row_ids")
-    return Nested(number(x.levels[k].packed(x.data.device), 1, 0), x.levels[: k + 1])
+    return bound(_bind_numbering, x, axis, "row_ids", 1, 0)(x)
 
 
 def positions(x: Nested, axis: int | None) -> Nested:
-    k = level_of(x, axis, "positions")
-    return Nested(number(x.levels[k].packed(x.data.device), 0, 1), x.levels[: k + 1])
+    return bound(_bind_numbering, x, axis, "positions", 0, 1)(x)
+
+
+@by_signature
+def _bind_numbering(
+    form: Form, axis: int | None, name: str, per_row: int, per_item: int
+) -> Callable[[Nested], Nested]:
+    """An item's number is ``per_row * its row's index + per_item * its position``."""
+    k, device = level_of(form, axis, name), form.device
+    is_sized = (
+        k == form.depth - 1 and not form.item_shape
+    )  # else the form's size says nothing of it
+    launch = replace(form, dtype=INT64).launcher(number, False) if is_sized else number
+    return lambda x: Nested(
+        launch(x.levels[k].packed(device), per_row, per_item), x.levels[: k + 1]
+    )
 
 
 def expand(values: Nested, like: Nested) -> Nested:
-    require_one_device([values.data.device, like.data.device])
-    depth = len(values.levels)
-    if values.rows != like.rows or depth > len(like.levels):
+    data, depth, levels = values.data, len(values.levels), like.levels
+    require_one_device((data.device, like.data.device))
+    if values.rows != levels[0].count or depth > len(levels):
         raise ValueError(
             f"expand needs one value for each row of shape {like.shape}, not shape {values.shape}."
         )
-    require_equal_levels(values.levels, like.levels[:depth], "expand")
-    data = values.data
-    for level in like.levels[depth:]:
+    if depth:
+        require_equal_levels(values.levels, levels[:depth], "expand")
+    for level in levels[depth:]:
         data = spread(data, level)
-    return Nested(data, like.levels)
+    return Nested(data, levels)

@@ -31,9 +31,9 @@ def quantile(x: Nested, q: Any, axis: int | None, keepdims: bool, fill: Any, whe
         across = Across(x, axis)
         inner = quantile(across.rows, q, 1, False, fill, across.beside(where, "where"))
         return across.result(inner.data, keepdims)
-    lanes = along(x, axis, "quantile")
-    data, level, item = lanes.data, lanes.level, lanes.data.shape[1:]
-    flags = None if where is None else lanes.flags(where)
+    view = along(x, axis, "quantile")
+    data, level, item = view.data, view.level, view.data.shape[1:]
+    flags = None if where is None else view.flags(where)
     if flags is not None and flags.shape != data.shape:
         flags = primitives.full(data.shape, flags, data.device)
     if item:  # each element's items become a row
@@ -44,7 +44,7 @@ def quantile(x: Nested, q: Any, axis: int | None, keepdims: bool, fill: Any, whe
         data = primitives.compress(data, flags, level.total)
 
     def by_row(y: Buffer) -> Buffer:
-        rows = lanes.level.count
+        rows = view.level.count
         return _transposed(y.reshape((prod(item), rows))).reshape((rows, *item)) if item else y
 
     result = by_row(_of_scalars(data, level, float(q)))
@@ -53,7 +53,7 @@ def quantile(x: Nested, q: Any, axis: int | None, keepdims: bool, fill: Any, whe
         result = with_fill(filled, result, fill_values(fill, result, None))
     if axis is None and not keepdims:
         return primitives.as_scalar(result)
-    return lanes.per_row(result, keepdims)
+    return view.per_row(result, keepdims)
 
 
 def _transposed(data: Buffer) -> Buffer:

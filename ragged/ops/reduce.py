@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,15 @@ from ..basics.dtypes import (
     widened,
 )
 from ..basics.layouts import Fold
+from ..basics.signature_cache import by_signature
+from ..core.form import Form, bound
 from ..core.nested import Nested
 from ..primitives import Buffer, cast, to_host
 from .elementwise import one_for_each_item
-from .fills import as_fill, fill_values, is_variable, with_fill
+from .fills import NUMBERS, as_fill, fill_values, is_variable, with_fill
 from .indexing.selection import spread
 from .reduce_outer import Across, flat_sum, is_flat_sum, is_outer
-from .resolve_axis import Lanes, along
+from .resolve_axis import AxisAsRows, along, axis_of_data
 from .sort_keys import as_times, ordered
 
 _EXTREMES = ("min", "max", "argmin", "argmax")
@@ -60,45 +63,72 @@ def reduce(
     name: Fold, x: Nested, axis: int | None, keepdims: bool, fill: Any, ddof: float = 0,
     where: Any = None, weights: Any = None,
 ) -> Any:  # fmt: skip
-    """A `Nested`, or a scalar for a reduction of everything."""
-    if axis is not None and is_outer(x, axis):
-        if name == "sum" and where is None and weights is None and is_flat_sum(x):
-            return flat_sum(x, sum_dtype(x.data.dtype), keepdims)
-        return _across(name, Across(x, axis), keepdims, fill, ddof, where, weights)
-    if is_time(x.data.dtype) and weights is None:
-        times = _of_times(name, x, axis, keepdims or axis is None, fill, where)
-        is_scalar = axis is None and not keepdims
-        return primitives.as_scalar(times.data.reshape(1)) if is_scalar else times
-    require_arithmetic(x.data.dtype, name)
-    lanes, counts = along(x, axis, name), None
-    flags = None if where is None else lanes.flags(where)
+    """Returns a `Nested`, or a scalar for a reduction of everything."""
+    is_plain = where is None and weights is None and (fill is None or type(fill) in NUMBERS)
+    run = bound(_bind_reduce, x, name, axis, keepdims, is_plain, fill is not None)
+    return run(x, fill, float(ddof), where, weights)
+
+
+@by_signature
+def _bind_reduce(
+    form: Form, name: Fold, axis: int | None, keepdims: bool, is_plain: bool, has_fill: bool
+) -> Callable[..., Any]:
+    """A call `is_plain` if it has no mask and no weights, and any fill is a Python number."""
+    if is_outer(form, axis):
+        return partial(_on_outer_axis, name, axis, keepdims)
+    if is_time(form.dtype):
+        return partial(_of_times, name, axis, keepdims)
+    require_arithmetic(form.dtype, name)
+    converts = name == "logsumexp" and not is_float(form.dtype)
+    if not is_plain or converts or axis_of_data(form, axis, name) != 0:
+        return partial(_in_steps, name, axis, keepdims)
+    dtype, device = _result_dtype(name, form.dtype), form.device
+    launch = form.launcher(primitives.reduce, name, dtype, has_fill)
+    refuses_empty_rows = name in _EXTREMES and not has_fill
+
+    def in_one_launch(x: Nested, fill: Any, ddof: float, *_: None) -> Nested:
+        level = x.levels[-1]
+        if refuses_empty_rows and (form.size is None or not level.shortest):
+            _refuse_empty_rows(name, along(x, axis, name), None)
+        value = as_fill(fill, dtype) if has_fill else None
+        result = launch(name, x.data, level.on(device), dtype, value, ddof)
+        return Nested(result[:, None] if keepdims else result, x.levels[:-1])
+
+    return in_one_launch
+
+
+def _in_steps(
+    name: Fold, axis: int | None, keepdims: bool, x: Nested, fill: Any, ddof: float, where: Any,
+    weights: Any,
+) -> Any:  # fmt: skip
+    """For a call whose axis, mask, weights or fill needs a step before or after the primitive."""
+    view, counts = along(x, axis, name), None
+    flags = None if where is None else view.flags(where)
     if flags is not None and (fill is not None or name in _EXTREMES + _MOMENTS):
-        counts = primitives.reduce("sum", flags, lanes.offsets, INT64)
+        counts = primitives.reduce("sum", flags, view.offsets, INT64)
     if fill is None and name in _EXTREMES:
-        _refuse_empty_rows(name, lanes, counts)
+        _refuse_empty_rows(name, view, counts)
     if weights is not None:
-        result = _weighted(name, lanes, flags, weights)
+        result = _weighted(name, view, flags, weights)
     elif flags is not None:
-        result = _masked(name, lanes, flags, counts, float(ddof))
+        result = _masked(name, view, flags, counts, ddof)
     else:
-        result, fill = _plain(name, lanes, lanes.data, fill, float(ddof))
+        result, fill = _plain(name, view, view.data, fill, ddof)
     if fill is not None:
-        filled = (lanes.lengths() if counts is None else counts) > 0
+        filled = (view.lengths() if counts is None else counts) > 0
         result = with_fill(filled, result, fill_values(fill, result, None))
     if axis is None and not keepdims:
         return primitives.as_scalar(result)
-    return lanes.per_row(result, keepdims)
+    return view.per_row(result, keepdims)
 
 
-def _across(
-    name: Fold,
-    across: Across,
-    keepdims: bool,
-    fill: Any,
-    ddof: float,
-    where: Any,
+def _on_outer_axis(
+    name: Fold, axis: Any, keepdims: bool, x: Nested, fill: Any, ddof: float, where: Any,
     weights: Any,
-) -> Nested:
+) -> Nested:  # fmt: skip
+    if name == "sum" and where is None and weights is None and is_flat_sum(x):
+        return flat_sum(x, sum_dtype(x.data.dtype), keepdims)
+    across = Across(x, axis)
     if name == "sum" and where is None and weights is None and (sums := across.sums()) is not None:
         with np.errstate(over="ignore"):
             return across.result(cast(sums, sum_dtype(across.source.data.dtype)), keepdims)
@@ -118,6 +148,16 @@ def _across(
 
 
 def _of_times(
+    name: Fold, axis: int | None, keepdims: bool, x: Nested, fill: Any, ddof: float, where: Any,
+    weights: Any,
+) -> Any:  # fmt: skip
+    if weights is not None:
+        require_arithmetic(x.data.dtype, name)
+    times = _reduce_times(name, x, axis, keepdims or axis is None, fill, where)
+    return primitives.as_scalar(times.data.reshape(1)) if axis is None and not keepdims else times
+
+
+def _reduce_times(
     name: Fold, x: Nested, axis: int | None, keepdims: bool, fill: Any, where: Any
 ) -> Nested:
     """As their counts, except that NaT spreads."""
@@ -148,7 +188,7 @@ def _of_times(
 
 
 def _plain(
-    name: Fold, lanes: Lanes, data: Buffer, fill: Any = None, ddof: float = 0
+    name: Fold, view: AxisAsRows, data: Buffer, fill: Any = None, ddof: float = 0
 ) -> tuple[Buffer, Any]:
     """The result, and the fill if it is still to be applied."""
     dtype, scalar = _result_dtype(name, data.dtype), None
@@ -157,22 +197,22 @@ def _plain(
         scalar, fill = (None, fill) if value.ndim else (value, None)
     if name == "logsumexp":
         data = as_floats(data)
-    return primitives.reduce(name, data, lanes.offsets, dtype, scalar, ddof), fill
+    return primitives.reduce(name, data, view.offsets, dtype, scalar, ddof), fill
 
 
 def masked(name: str, flags: Buffer, data: Buffer) -> Buffer:
     return primitives.apply(np.where, flags, data, neutral(name, data.dtype))
 
 
-def _masked(name: Fold, lanes: Lanes, flags: Buffer, counts: Any, ddof: float) -> Buffer:
-    data = masked(name, flags, as_floats(lanes.data) if name == "logsumexp" else lanes.data)
+def _masked(name: Fold, view: AxisAsRows, flags: Buffer, counts: Any, ddof: float) -> Buffer:
+    data = masked(name, flags, as_floats(view.data) if name == "logsumexp" else view.data)
     if name in _MOMENTS:
-        return _masked_moments(name, lanes, data, flags, counts, ddof)
+        return _masked_moments(name, view, data, flags, counts, ddof)
     if not name.startswith("arg"):
-        return _plain(name, lanes, data)[0]
+        return _plain(name, view, data)[0]
     # An item that counts may tie with the neutral value of one that does not.
-    best = spread(_plain("min" if name == "argmin" else "max", lanes, data)[0], lanes.level)
-    return _plain("argmax", lanes, flags & ((data == best) | (data != data)))[0]
+    best = spread(_plain("min" if name == "argmin" else "max", view, data)[0], view.level)
+    return _plain("argmax", view, flags & ((data == best) | (data != data)))[0]
 
 
 def _divided(totals: Buffer, divisors: Buffer, defined: Buffer, otherwise: Any = np.nan) -> Buffer:
@@ -184,17 +224,17 @@ def _divided(totals: Buffer, divisors: Buffer, defined: Buffer, otherwise: Any =
 
 
 def _masked_moments(
-    name: str, lanes: Lanes, data: Buffer, flags: Buffer, counts: Buffer, ddof: float
+    name: str, view: AxisAsRows, data: Buffer, flags: Buffer, counts: Buffer, ddof: float
 ) -> Buffer:
     dtype = float_dtype(data.dtype)
     working = widened(dtype)
-    result = _divided(primitives.reduce("sum", data, lanes.offsets, working), counts, counts > 0)
+    result = _divided(primitives.reduce("sum", data, view.offsets, working), counts, counts > 0)
     with np.errstate(all="ignore"):
         if name != "mean":
             apart = masked(
-                "sum", flags, data.astype(working, copy=False) - spread(result, lanes.level)
+                "sum", flags, data.astype(working, copy=False) - spread(result, view.level)
             )
-            squares = primitives.reduce("sum", apart * apart, lanes.offsets, working)
+            squares = primitives.reduce("sum", apart * apart, view.offsets, working)
             result = _divided(squares, np.maximum(counts - ddof, 0), counts > 0)
         if name == "std":  # the root has no gradient at zero
             roots = np.sqrt(np.where(result > 0, result, np.ones((), working)))
@@ -214,42 +254,40 @@ def as_weights(weights: Any, x: Nested, items: DType) -> tuple[Buffer, DType]:
     return cast(flat, widened(dtype)), dtype
 
 
-def _weighted(name: Fold, lanes: Lanes, flags: Buffer | None, weights: Any) -> Buffer:
-    if lanes.axis != 0:
-        depth = len(lanes.source.levels)
+def _weighted(name: Fold, view: AxisAsRows, flags: Buffer | None, weights: Any) -> Buffer:
+    if view.axis != 0:
+        depth = len(view.source.levels)
         raise ValueError(f"weights apply along the innermost ragged axis. Pass axis={depth}.")
-    data = lanes.data if flags is None else masked("sum", flags, lanes.data)
-    each, dtype = as_weights(weights, lanes.source, data.dtype)
+    data = view.data if flags is None else masked("sum", flags, view.data)
+    each, dtype = as_weights(weights, view.source, data.dtype)
     if name == "mean" and not is_float(dtype):
         each, dtype = each.astype(FLOAT64), FLOAT64
-    column = each.reshape((lanes.level.total, *[1] * (data.ndim - 1)))
+    column = each.reshape((view.level.total, *[1] * (data.ndim - 1)))
     if flags is not None:
         column = masked("sum", flags, column)
         if column.size != each.size:  # the mask tells an item's elements apart
             data = data * column
     scales = column.reshape(each.shape) if column.size == each.size else None
     working = dtype if name == "sum" else widened(dtype)
-    totals = primitives.bag_sum(data, lanes.offsets, None, scales, working)
+    totals = primitives.bag_sum(data, view.offsets, None, scales, working)
     if name == "sum":
         return totals
-    divisors = primitives.reduce("sum", column, lanes.offsets, working)
+    divisors = primitives.reduce("sum", column, view.offsets, working)
     return _divided(totals, divisors, divisors != 0).astype(dtype, copy=False)
 
 
-def _refuse_empty_rows(name: str, lanes: Lanes, counts: Buffer | None) -> None:
+def _refuse_empty_rows(name: str, view: AxisAsRows, counts: Buffer | None) -> None:
     """`counts` are of the items that a mask leaves."""
     remedy = "Pass fill= to say what it gives."
     message = f"{name} needs at least one item, but a row is empty. {remedy}"
-    if primitives.checks_later(
-        lambda: (lanes.lengths() if counts is None else counts) > 0, message
-    ):
+    if primitives.checks_later(lambda: (view.lengths() if counts is None else counts) > 0, message):
         return
     if counts is None:
-        passes = not lanes.level.count or lanes.level.shortest
+        passes = not view.level.count or view.level.shortest
     else:
         passes = not counts.size or primitives.extremes(counts.reshape(counts.size))[0]
     if not passes:
-        sizes = lanes.level.host_lengths() if counts is None else to_host(counts)
+        sizes = view.level.host_lengths() if counts is None else to_host(counts)
         row = np.unravel_index(sizes.argmin(), sizes.shape)[0]
-        what = {0: f"row {row}", None: "the array"}.get(lanes.axis, "that axis")
+        what = {0: f"row {row}", None: "the array"}.get(view.axis, "that axis")
         raise ValueError(f"{name} needs at least one item, but {what} is empty. {remedy}")

@@ -11,7 +11,7 @@ import numpy as np
 from .. import primitives
 from ..basics.dtypes import FLOAT64, INT64, DType, is_float
 from ..core.level import Level
-from ..core.nested import Nested, axis_index
+from ..core.nested import HasAxes, Nested, axis_index
 from ..primitives import Buffer, cast
 from .elementwise import one_for_each_item
 from .group_by import bags_of
@@ -19,8 +19,8 @@ from .indexing.selection import gather, span_indices, spread
 from .positions import positions
 
 
-def is_outer(x: Nested, axis: int | None) -> bool:
-    return axis is not None and axis != len(x.levels) and axis_index(axis, x.ndim) < len(x.levels)
+def is_outer(x: HasAxes, axis: int | None) -> bool:
+    return axis is not None and axis_index(axis, x.ndim) < x.depth
 
 
 def _sums_exactly(x: Nested, axis: int) -> bool:

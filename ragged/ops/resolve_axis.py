@@ -1,4 +1,8 @@
-"""The axis to compute along (innermost ragged, an item axis, or all), as rows of flat data."""
+"""Computing along any axis but an outer ragged one, by viewing that axis as rows of flat data.
+
+The innermost ragged axis is that already. An item axis becomes rows of equal length, and
+``axis=None`` becomes a single row of all the elements.
+"""
 
 from __future__ import annotations
 
@@ -7,18 +11,23 @@ from typing import Any
 
 from ..basics.dtypes import BOOL
 from ..core.level import Level
-from ..core.nested import Nested, axis_index, outer_axis_error
+from ..core.nested import HasAxes, Nested, axis_index, outer_axis_error
 from ..primitives import CPU, Buffer
 from .elementwise import one_for_each_element, one_for_each_item
 
 
-class Lanes:
+class AxisAsRows:
+    """`data` and `level` are the view, and `source` is the array that was viewed."""
+
     __slots__ = ("axis", "data", "level", "offsets", "source")
 
     def __init__(self, data: Buffer, level: Level, source: Nested, axis: int | None) -> None:
         self.data, self.level, self.source = data, level, source
         self.axis = axis  # of the source's flat data
         self.offsets = level.on(data.device)
+
+    def nested(self) -> Nested:
+        return Nested(self.data, (self.level,))
 
     def lengths(self) -> Buffer:
         """Shaped to broadcast against one item for each row."""
@@ -54,17 +63,21 @@ class Lanes:
         )
 
 
-def along(x: Nested, axis: int | None, name: str) -> Lanes:
-    data = x.data
-    if type(axis) is int and x.levels and axis == len(x.levels):
-        return Lanes(data, x.levels[-1], x, 0)
+def axis_of_data(x: HasAxes, axis: int | None, name: str) -> int | None:
+    """Which axis of the flat data `axis` is: 0 for the innermost ragged axis, and None for all."""
     if axis is None:
-        return Lanes(data.reshape(data.size), Level.uniform(1, data.size, CPU), x, None)
-    inner = axis_index(axis, x.ndim) - len(x.levels)
-    if inner < 0:
+        return None
+    if (inner := axis_index(axis, x.ndim) - x.depth) < 0:
         raise outer_axis_error(x, axis, name)
-    if inner == 0:
-        return Lanes(data, x.levels[-1], x, 0)
+    return inner
+
+
+def along(x: Nested, axis: int | None, name: str) -> AxisAsRows:
+    data, inner = x.data, axis_of_data(x, axis, name)
+    if inner is None:
+        return AxisAsRows(data.reshape(data.size), Level.uniform(1, data.size, CPU), x, None)
+    if inner == 0 and x.levels:
+        return AxisAsRows(data, x.levels[-1], x, 0)
     rows, length = prod(data.shape[:inner]), data.shape[inner]
     flat = data.reshape((rows * length, *data.shape[inner + 1 :]))
-    return Lanes(flat, Level.uniform(rows, length, data.device), x, inner)
+    return AxisAsRows(flat, Level.uniform(rows, length, data.device), x, inner)

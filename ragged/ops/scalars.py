@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import struct
 from collections import defaultdict
 from contextlib import suppress
 from typing import Any
@@ -17,15 +18,31 @@ from .inputs import require_fixed_size
 _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
+def from_python_ints(items: list[Any], dtype: DType | None) -> np.ndarray | None:
+    """The items if all are Python's ints and fit an integer `dtype`, or else None.
+
+    This is several times quicker than ``numpy.array``, and than looking at each item's type.
+    """
+    dtype = INT64 if dtype is None else dtype
+    if dtype.kind not in "iu" or not dtype.isnative or not items or type(items[0]) is not int:
+        return None
+    out = np.empty(len(items), dtype)
+    try:
+        struct.pack_into(f"{len(items)}{dtype.char}", out.data, 0, *items)
+        with np.errstate(all="ignore"):  # NumPy's integers and tensors pack too, but change the sum
+            return out if type(sum(items)) is int else None
+    except (struct.error, TypeError, OverflowError):
+        return None
+
+
 def from_scalars(items: list[Any], kinds: set[type], dtype: DType | None) -> np.ndarray:
     """`kinds` are the items' types. Those of each dtype are read apart, and then converted."""
     if dtype is not None and (dtype.names or dtype.subdtype):
         return _records(items, dtype)
     if kinds == {float} and (dtype is None or dtype == FLOAT64):
         return np.fromiter(items, FLOAT64, len(items))
-    if kinds == {int} and (dtype is None or dtype.kind in "iu"):
-        with suppress(OverflowError):  # the slower way names the value
-            return np.fromiter(items, INT64 if dtype is None else dtype, len(items))
+    if kinds == {int} and (integers := from_python_ints(items, dtype)) is not None:
+        return integers
     if any(issubclass(kind, _TIMES) for kind in kinds) or (
         dtype is not None and dtype.kind in "mM"
     ):

@@ -8,20 +8,20 @@ import numpy as np
 
 from .. import primitives
 from ..basics.checks import require_one_device, require_within_reach
-from ..basics.dtypes import is_time, require_arithmetic
+from ..basics.dtypes import DType, is_time, require_arithmetic
+from ..basics.signature_cache import by_signature
 from ..core.level import Level
-from ..core.nested import Nested, require_equal_levels, require_innermost
+from ..core.nested import Nested, require_equal_levels
 from ..primitives import Buffer, transfer
 from .elementwise import as_operand
 from .indexing.by_mask import keep_items
 from .indexing.selection import gather, spread
-from .sort import each_item, require_scalars
-from .sort_keys import is_text, ordered_together, require_comparable
+from .sort import each_item, require_comparable_rows, require_scalars
+from .sort_keys import is_text, ordered_together
 
 
 def find(x: Nested, value: Any, axis: int | None) -> Nested:
-    require_comparable(x.data, "find")
-    require_innermost(x, axis, "find")
+    require_comparable_rows(x, axis, "find")
     value, device = as_operand(value), x.data.device
     level, item = x.levels[-1], x.data.shape[1:]
     value = value.data if type(value) is Nested else value
@@ -44,13 +44,16 @@ def _exactly(value: Any, like: Buffer) -> np.ndarray | None:
     """One number in the dtype of `like`, if it compares there as it does itself."""
     dtype = like.dtype
     if type(value) is int and dtype.kind in "iu":
-        return (
-            np.array(value, dtype) if np.iinfo(dtype).min <= value <= np.iinfo(dtype).max else None
-        )
+        return _integer_in(value, dtype)
     if type(value) in (int, float):
         return np.array(value, dtype) if dtype.kind == "f" else None
     is_scalar = type(value) is np.ndarray and not value.ndim and dtype.kind in "biuf"
     return value if is_scalar and value.dtype == dtype else None
+
+
+@by_signature
+def _integer_in(value: int, dtype: DType) -> np.ndarray | None:
+    return np.array(value, dtype) if np.iinfo(dtype).min <= value <= np.iinfo(dtype).max else None
 
 
 def _require_the_same_rows(x: Nested, y: Nested, name: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,26 +9,26 @@ import numpy as np
 from .. import primitives
 from ..basics.dtypes import BOOL, INT64, NAT, is_float, is_time, require_arithmetic
 from ..core.nested import Nested, level_of, require_innermost
-from .elementwise import apply_ufunc, lined_up, one_for_each_item
+from .elementwise import apply_ufunc, one_for_each_item
 from .indexing.by_slice import slice_rows
 from .indexing.selection import select_rows
 from .inputs import clip, whole_number
 from .reduce import float_dtype, sum_dtype
-from .sort_keys import as_times, ordered, reinterpreted
+from .sort_keys import as_times, ordered, reinterpreted, require_comparable
 
 
 @np.errstate(all="ignore")
 def diff(x: Nested, axis: int | None) -> Nested:
     k, data = level_of(x, axis, "diff"), x.data
-    earlier = slice_rows(x, None, -1, None, k + 1)
+    earlier = slice_rows(x, None, -1, None, axis)
     ufunc = np.not_equal if data.dtype == BOOL else np.subtract
     if k < len(x.levels) - 1 or not isinstance(earlier.items, tuple):
         later = slice_rows(x, 1, None, None, k + 1)
-        return apply_ufunc(ufunc, "__call__", [later.apply(data), earlier.apply(data)], {})[0]
-    steps = primitives.apply(ufunc, *lined_up("diff", [Nested(data[1:]), Nested(data[:-1])])[0])
-    spans, level = earlier.items
-    starts = np.minimum(spans.starts, steps.shape[0])  # those of empty rows at the end
-    return replace(earlier, items=(replace(spans, starts=starts), level)).apply(steps)
+        return apply_ufunc(ufunc, "__call__", [later.apply(data), earlier.apply(data)], {})
+    require_comparable(data, "diff")
+    steps, spans = primitives.apply(ufunc, data[1:], data[:-1]), earlier.items[0]
+    spans.starts = np.minimum(spans.starts, steps.shape[0])  # those of empty rows at the end
+    return earlier.apply(steps)
 
 
 def fill_gaps(x: Nested, missing: Any, axis: int | None, backwards: bool) -> Nested:

@@ -9,6 +9,8 @@ import numpy as np
 from .. import primitives
 from ..basics.checks import require_one_device
 from ..basics.dtypes import FLOAT64, INT64, require_arithmetic
+from ..basics.signature_cache import by_signature
+from ..core.form import Form, bound
 from ..core.level import Level
 from ..core.nested import Nested, level_of, require_equal_levels, require_innermost
 from ..primitives import Buffer, to_host
@@ -25,12 +27,23 @@ _STEP, _MIXING = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB1
 
 
 def require_scalars(x: Nested, axis: int | None, name: str) -> None:
-    require_comparable(x.data, name)
-    require_innermost(x, axis, name)
-    if len(x.data.shape) > 1:
-        feature = ", 0" * (x.data.ndim - 1)
+    """For an operation that compares the scalars of the innermost rows."""
+    bound(_check_comparing, x, axis, name, True)
+
+
+def require_comparable_rows(x: Nested, axis: int | None, name: str) -> None:
+    """For an operation that compares the items, of any shape, of the innermost rows."""
+    bound(_check_comparing, x, axis, name, False)
+
+
+@by_signature
+def _check_comparing(form: Form, axis: int | None, name: str, needs_scalars: bool) -> None:
+    require_comparable(form, name)
+    require_innermost(form, axis, name)
+    if needs_scalars and form.item_shape:
+        feature = ", 0" * len(form.item_shape)
         raise ValueError(
-            f"{name} needs scalar items, not items of shape {x.data.shape[1:]}. To order them by "
+            f"{name} needs scalar items, not items of shape {form.item_shape}. To order them by "
             f"one feature, use a[a[...{feature}].argsort()]."
         )
 
@@ -84,8 +97,7 @@ def each_item(test: Literal["any", "all"], flags: Buffer) -> Buffer:
 
 def _runs(x: Nested, axis: int | None, name: str) -> tuple[Buffer, tuple[Level, ...]]:
     """Which items start a run of equal ones, and the rows of runs."""
-    require_comparable(x.data, name)
-    require_innermost(x, axis, name)
+    require_comparable_rows(x, axis, name)
     flags = primitives.run_starts(x.data, x.levels[-1].on(x.data.device))
     return flags, (*x.levels[:-1], kept(x.levels[-1], flags))
 

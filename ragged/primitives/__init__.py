@@ -7,6 +7,7 @@ primitive in plain Python, and a test holds every back end to that.
 
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum
 from .composites import (
+    end_items,
     ends_in_order,
     fill_gaps,
     find,
@@ -57,8 +58,8 @@ from .devices import (
     to_host,
     transfer,
 )
-from .dispatch import as_scalar, checks_later
-from .elementwise import apply, cast
+from .dispatch import as_scalar, bind, checks_later, size_class, thread
+from .elementwise import apply, bind_elementwise, cast
 from .planning import (
     extremes,
     nonzero,
@@ -83,12 +84,15 @@ __all__ = [
     "bag_spread",
     "bag_sum",
     "bincount",
+    "bind",
+    "bind_elementwise",
     "cannot_change",
     "cast",
     "checks_later",
     "compress",
     "copy_spans",
     "device_name",
+    "end_items",
     "end_steps",
     "ends_in_order",
     "extremes",
@@ -125,11 +129,13 @@ __all__ = [
     "search_rows",
     "searchsorted",
     "shift",
+    "size_class",
     "softmax",
     "softmax_gradient",
     "sort",
     "spread",
     "sum_across",
+    "thread",
     "to_host",
     "top",
     "transfer",

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..basics.dtypes import BOOL, FLOAT64, INT64, DType, is_float, is_time, neutral, widened
-from ..basics.layouts import HUGE, Packed, Plan
+from ..basics.layouts import HUGE, Cut, Grid, Packed, Plan
 from .bags import bag_spread
 from .computing import bincount, reduce, scan
-from .copying import gather, join, shift, spread
+from .copying import gather, join, pad, shift, spread
 from .creating import arange, full
 from .devices import Buffer
 from .dispatch import composite
@@ -29,6 +29,14 @@ _TRUE = np.array(True)
 def plan_flags(flags: Buffer, offsets: Buffer) -> Plan[Buffer]:
     """The rows that are left when only the flagged items are. The plan's starts mean nothing."""
     return plan_lengths(reduce("sum", flags, offsets, INT64))
+
+
+@composite()
+def end_items(data: Buffer, offsets: Buffer, fill: np.ndarray, last: bool) -> Buffer:
+    """The first item of each row or the `last`, and `fill` for an empty row."""
+    rows = offsets.size - 1
+    padded = pad(data, offsets, Grid(rows, 1, time_major=True), fill, Cut(1, last))
+    return padded.reshape((rows, *data.shape[1:]))
 
 
 @composite()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import AbstractContextManager
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,9 @@ from ..basics.wrapped import Wrapped
 
 Buffer: TypeAlias = np.ndarray | DeviceArray | Wrapped
 """A C-contiguous dense array. Axis 0 counts items."""
+
+
+_ALWAYS_FITS = 1 << 16  # elements
 
 
 def is_buffer(kind: type) -> bool:
@@ -65,7 +69,8 @@ def to_host(buffer: Buffer) -> np.ndarray:
 
 def require_room(shape: tuple[int, ...], dtype: DType, device: str) -> None:
     """Raise a MemoryError now if the result cannot fit, before any time is spent on it."""
-    if not all(type(size) is int for size in shape):  # a graph's sizes are not known yet
+    count = prod(shape)
+    if type(count) is not int or count < _ALWAYS_FITS:  # a traced graph's sizes are not ints
         return
     if device == CPU:
         host_memory.empty(shape, dtype)

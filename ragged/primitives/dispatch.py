@@ -19,7 +19,7 @@ from ..basics.dtypes import DType
 from ..basics.signature_cache import by_signature
 from . import numba_policy
 from .devices import CPU, Buffer, to_host
-from .numba_policy import SMALL, SMALL_IN_MODEL
+from .numba_policy import SMALL, SMALL_IN_MODEL, WORTH_COMPILING_IN_MODEL
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -68,19 +68,22 @@ def launcher(primitive: str, like: Buffer | Items, elements: int, *options: Any)
     """
     if thread.layer is not None:
         return thread.layer.launcher(primitive, like, elements, options)
-    if elements >= numba_policy.LARGE:
-        size = elements.bit_length()
-    else:
-        in_model = thread.in_model and elements >= numba_policy.WORTH_COMPILING_IN_MODEL
-        size = SMALL_IN_MODEL if in_model else SMALL
+    size = size_class(elements) if thread.in_model or elements >= numba_policy.LARGE else SMALL
     return bind(primitive, like.device, like.dtype, like.shape[1:], size, *options)
+
+
+def size_class(elements: int) -> int:
+    """See `numba_policy`, which chooses the host's back end by it."""
+    if elements >= numba_policy.LARGE:
+        return elements.bit_length()
+    return SMALL_IN_MODEL if thread.in_model and elements >= WORTH_COMPILING_IN_MODEL else SMALL
 
 
 @by_signature
 def bind(
     primitive: str, device: str, dtype: DType, item_shape: tuple[int, ...], size: int, *options: Any
 ) -> Launcher:
-    """`size` is a size class, as `numba_policy` defines them."""
+    """The launcher for a signature and a `size_class`, with no layer in between."""
     signature = Signature(primitive, device, dtype, item_shape, options)
     backend = numpy_backend if device == CPU else cuda
     implementation = getattr(backend, primitive, None) or _definitions[primitive]

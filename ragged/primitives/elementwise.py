@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,12 @@ def apply(function: Any, *operands: Any, **options: Any) -> Any:
             *operands
         )
     return elementwise.apply(function, operands, options)
+
+
+def bind_elementwise(function: Any, device: str, size: int | None) -> Any:
+    """`apply` for one function, on operands of this size class. None stands for any size."""
+    needs_no_threads = size is not None and (size < 0 or device != CPU)
+    return function if needs_no_threads else partial(apply, function)
 
 
 def cast(values: Buffer, dtype: Any) -> Buffer:

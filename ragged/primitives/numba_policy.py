@@ -46,9 +46,11 @@ _background_failed = False
 _warming_up: list[None] = []  # an entry for each `loading_kernels` block that is open
 
 
-def _rounds_differently(signature: Signature) -> bool:
+def _rounds_differently(signature: Signature, size: int) -> bool:
     """Whether NumPy and the kernels may give different bits."""
     primitive, options = signature.primitive, signature.options
+    if primitive == "reduce" and options[0] == "mean" and size < 0 and not signature.item_shape:
+        return is_float(signature.dtype) or signature.item_bytes > 4  # else the sums are exact
     if primitive in ("reduce", "scan"):
         return is_float(options[1])
     if primitive in ("bag_sum", "rolling", "sum_across"):
@@ -64,7 +66,7 @@ def choose(signature: Signature, size: int, on_numpy: Launcher) -> Launcher:
         return on_numpy
     if _warming_up:
         _load_for_every_size(signature)
-    if _forced or _rounds_differently(signature):
+    if _forced or _rounds_differently(signature, size):
         if size == SMALL and not _forced:
             return on_numpy
         launch, missing = _bind(signature, size)

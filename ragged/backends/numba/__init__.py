@@ -48,7 +48,7 @@ _BINDERS: dict[str, Any] = {
         interleave.interleave,
         numbering.locate, numbering.number, numbering.pick,
         packing.copy_spans, packing.spread, packing.unpad,
-        padding.mask, padding.pad, padding.realign,
+        padding.end_items, padding.mask, padding.pad, padding.realign,
         plan.plan_lengths, plan.plan_rows, plan.plan_slices,
         ranks.interpolate, ranks.ranked, ranks.top,
         reduce.reduce, scan.scan, softmax.softmax, sort.sort,

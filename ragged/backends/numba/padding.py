@@ -47,7 +47,6 @@ def _write_columns(
 
 def pad(call: Call, time_major: bool) -> Launcher:
     item, shape, allocate = call.item_bytes, call.item_shape, call.empty
-    end_items = call.kernel("padding.end_items", call.word_bytes)
     write = call.kernel(
         *("padding.pad_columns", call.word_bytes) if time_major else ("padding.pad_rows",)
     )
@@ -57,13 +56,24 @@ def pad(call: Call, time_major: bool) -> Launcher:
     ) -> np.ndarray:
         out, (rows, width, _, at_end) = allocate(grid.shape + shape, data.dtype), grid
         rest = (data, data.nbytes, offsets, *cut, at_end)
-        if width == 1 and cut.limit:
-            arguments = (out, item, data, offsets, cut.keep_end, whole_item(fill, shape))
-            split_range(end_items, arguments, rows, rows * (item + ROW_COST // 2))
-        elif time_major:
+        if time_major:
             _write_columns(write, out, item, rows, width, *rest, whole_item(fill, shape), rows)
         else:
             _write_rows(write, out, item, grid, *rest, *pattern_of(fill, shape))
+        return out
+
+    return launch
+
+
+def end_items(call: Call) -> Launcher:
+    write = call.kernel("padding.end_items", call.word_bytes)
+    item, shape, allocate = call.item_bytes, call.item_shape, call.empty
+
+    def launch(data: np.ndarray, offsets: np.ndarray, fill: np.ndarray, last: bool) -> np.ndarray:
+        rows = len(offsets) - 1
+        out = allocate((rows, *shape), data.dtype)
+        arguments = (out, item, data, offsets, last, whole_item(fill, shape) if shape else fill)
+        split_range(write, arguments, rows, rows * (item + ROW_COST // 2))
         return out
 
     return launch

@@ -55,7 +55,7 @@ def reduce(call: Call, op: Fold, dtype: DType, has_fill: bool) -> Launcher:
     run, wanted = _reduction(call, op, dtype)
     takes_ddof = op in ("var", "std") or (op == "mean" and call.width == 1)
     converts, narrows = wanted != call.dtype, widened(dtype) != dtype
-    result = call.on(dtype)
+    result, shape = call.on(dtype), call.item_shape
     fill_empty_rows = call.kernel("reduce.fill_empty_rows", result.word_bytes) if has_fill else None
 
     def launch(
@@ -69,7 +69,12 @@ def reduce(call: Call, op: Fold, dtype: DType, has_fill: bool) -> Launcher:
         if narrows:
             out = narrowed(out, dtype)
         if fill_empty_rows is not None:
-            arguments = (out, offsets, whole_item(fill, call.item_shape), result.item_bytes)
+            arguments = (
+                out,
+                offsets,
+                whole_item(fill, shape) if shape else fill,
+                result.item_bytes,
+            )
             split_range(fill_empty_rows, arguments, len(out), ROW_COST * len(out))
         return out
 

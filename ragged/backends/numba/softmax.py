@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from ...basics.layouts import (
 from .. import threads
 from ..binding import Launcher
 from ..host_memory import empty
-from ..numpy.reduce import Steps
+from ..numpy.reduce import Rows, logsumexp_of, softmax_of
 from .call import Call, narrowed
 from .exponentials import of_float32
 from .folds import RowFunction, fold_rows
@@ -36,8 +36,10 @@ def softmax(call: Call, log: bool) -> Launcher:
     dtype = widened(call.dtype)
     if dtype == FLOAT32:
         run = of_float32(call, "log_softmax" if log else "softmax")
+    elif log:
+        run = _in_passes(call, partial(softmax_of, log=True), reduces=False)
     else:
-        run = (_log_softmax if log else _softmax)(call)
+        run = _softmax(call)
 
     def launch(data: np.ndarray, offsets: np.ndarray, _: bool) -> np.ndarray:
         if not len(data):
@@ -47,77 +49,44 @@ def softmax(call: Call, log: bool) -> Launcher:
     return launch
 
 
-def _apply_on_threads(ufunc: Any, out: np.ndarray, *inputs: np.ndarray) -> None:
-    step = max(1, 4 * CACHED_BYTES // max(1, out[:1].nbytes))
-    threads.run(
-        lambda i: ufunc(*[x[i : i + step] for x in inputs], out=out[i : i + step]),
-        range(0, len(out), step),
-    )
+def _in_passes(
+    call: Call, function: Callable[[Rows, np.ndarray], np.ndarray], reduces: bool
+) -> RowFunction:
+    """Run one of the NumPy back end's algorithms on parts that fit the cache, with our kernels."""
+    folds = {op: fold_rows(call, op, call.dtype) for op in ("max", "sum")}
+    spread_rows = spread(call)
 
+    class KernelRows(Rows):
+        def __init__(self, offsets: np.ndarray) -> None:
+            self.offsets = offsets
 
-def _steps(call: Call) -> Steps:
-    """The passes of the NumPy back end's algorithms, as kernels."""
-    folds, spread_rows = (
-        {op: fold_rows(call, op, call.dtype) for op in ("max", "sum")},
-        spread(call),
-    )
+        def fold(self, op: str, data: np.ndarray, dtype: DType) -> np.ndarray:
+            if not len(data):
+                return Rows(self.offsets).fold(op, data, dtype)
+            return folds[op](data, self.offsets)
 
-    def fold(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
-        return folds[op](data, offsets) if len(data) else Steps().fold(op, data, offsets, dtype)
+        def spread(self, values: np.ndarray) -> np.ndarray:
+            return spread_rows(values, Packed(self.offsets, self.offsets.item(-1)))
 
-    def spread_values(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        return spread_rows(values, Packed(offsets, offsets.item(-1)))
+    def run(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        out = empty((len(offsets) - 1, *call.item_shape) if reduces else data.shape, call.dtype)
 
-    return Steps(fold, spread_values, _apply_on_threads, threads.run)
+        def run_part(rows: slice) -> None:
+            own = offsets[rows.start : rows.stop + 1]
+            items = slice(own.item(0), own.item(-1))
+            out[rows if reduces else items] = function(KernelRows(own - own.item(0)), data[items])
 
+        threads.run(run_part, row_shares(data, offsets, max(1, data.nbytes // (2 * CACHED_BYTES))))
+        return out
 
-def _by_cachefuls(
-    function: Callable[[slice, slice, np.ndarray], None], data: np.ndarray, offsets: np.ndarray
-) -> None:
-    """Call ``function(rows, their items, their offsets from 0)`` on parts that fit the cache."""
-
-    def run(rows: slice) -> None:
-        own = offsets[rows.start : rows.stop + 1]
-        function(rows, slice(own.item(0), own.item(-1)), own - own.item(0))
-
-    threads.run(run, row_shares(data, offsets, max(1, data.nbytes // (2 * CACHED_BYTES))))
+    return run
 
 
 def logsumexp(call: Call) -> RowFunction:
     """For float32 or float64."""
     if call.dtype == FLOAT32:
         return of_float32(call, "logsumexp")
-    steps = _steps(call)
-
-    def run(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        out = empty((len(offsets) - 1, *call.item_shape), call.dtype)
-
-        def write(rows: slice, items: slice, own: np.ndarray) -> None:
-            out[rows] = steps.reduce("logsumexp", data[items], own, call.dtype)
-
-        _by_cachefuls(write, data, offsets)
-        return out
-
-    return run
-
-
-def _log_softmax(call: Call) -> RowFunction:
-    steps, dtype = _steps(call), call.dtype
-
-    def run(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        out = empty(data.shape, dtype)
-
-        def write(rows: slice, items: slice, own: np.ndarray) -> None:
-            shifted = steps.spread(steps.fold("max", data[items], own, dtype), own)
-            steps.apply(np.subtract, shifted, data[items], shifted)
-            steps.apply(np.exp, out[items], shifted)
-            totals = np.log(steps.fold("sum", out[items], own, dtype))
-            steps.apply(np.subtract, out[items], shifted, steps.spread(totals, own))
-
-        _by_cachefuls(write, data, offsets)
-        return out
-
-    return run
+    return _in_passes(call, logsumexp_of, reduces=True)
 
 
 def _softmax(call: Call) -> RowFunction:

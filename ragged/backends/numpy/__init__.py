@@ -5,7 +5,7 @@ from .dense import all_equal, arange, bincount, full, gather, isin, join, scatte
 from .elementwise import where
 from .interleave import interleave
 from .packing import copy_spans, spread, unpad
-from .padding import end_steps, mask, pad, realign
+from .padding import end_items, end_steps, mask, pad, realign
 from .plan import extremes, nonzero, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
 from .reduce import reduce, softmax
 from .scan import scan
@@ -23,6 +23,7 @@ __all__ = [
     "bincount",
     "compress",
     "copy_spans",
+    "end_items",
     "end_steps",
     "extremes",
     "full",

@@ -13,7 +13,7 @@ from ..host_memory import empty
 from .length_groups import by_length
 from .runs import BLOCK_BYTES, item_blocks
 
-_LOOP_FROM = 512  # elements in a row, from which a call for each row beats reduceat
+_LOOP_FROM = 2048  # elements in a row, from which a call for each row beats reduceat
 
 
 def _flat(items: np.ndarray) -> np.ndarray:

@@ -7,18 +7,18 @@ from itertools import accumulate
 
 import numpy as np
 
-from ...basics.dtypes import BOOL, INT64, is_float
+from ...basics.dtypes import BOOL, INT64, DType, is_float
 from .. import threads
 from ..host_memory import SMALLEST_POOLED, empty, empty_items
-from .runs import opaque
+from .runs import RAMP, opaque
 
 _FEW_VALUES = 16  # up to which a comparison with each is quickest
 _CACHED_ELEMENTS = 1 << 19
 
 
 def arange(count: int, device: str, step: int) -> np.ndarray:
-    values = np.arange(count, dtype=INT64)
-    return values if step == 1 else np.multiply(values, step, out=values)
+    values = RAMP[:count].copy() if count <= len(RAMP) else np.arange(count, dtype=INT64)
+    return values if step == 1 else np.multiply(values, step, values)
 
 
 def full(shape: tuple[int, ...], value: np.ndarray) -> np.ndarray:
@@ -45,7 +45,10 @@ def scatter(values: np.ndarray, indices: np.ndarray, count: int) -> np.ndarray:
 
 
 def join(buffers: Sequence[np.ndarray]) -> np.ndarray:
-    out = empty_items(sum(map(len, buffers)), buffers[0])
+    count, first = sum(map(len, buffers)), buffers[0]
+    if first.ndim == 1 and count * first.itemsize < SMALLEST_POOLED and not first.dtype.names:
+        return np.concatenate(buffers)
+    out = empty_items(count, first)
     if threads.shares(out.nbytes // len(buffers)) == 1:
         np.concatenate([opaque(x) for x in buffers], out=opaque(out))
         return out
@@ -67,21 +70,32 @@ def bincount(keys: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndar
 def isin(data: np.ndarray, values: np.ndarray, invert: bool) -> np.ndarray:
     if not 0 < len(values) <= _FEW_VALUES:
         return np.isin(data, values, invert=invert)
-    flat, out = data.reshape(-1), empty((data.size,), BOOL)
     test, combine = (np.not_equal, np.logical_and) if invert else (np.equal, np.logical_or)
-    with np.errstate(all="ignore"):
-        alike = values.astype(data.dtype)
-    if (alike == values).all() and (data.itemsize < 8 or data.dtype.kind == "f"):
-        values = alike  # or every item would be converted, for each value
+    # NumPy compares integers with Python's exactly, and without converting every item.
+    are_integers = data.dtype.kind in "iu" and values.dtype.kind in "iu"
+    first, *others = values.tolist() if are_integers else _in_dtype_if_exact(values, data.dtype)
 
-    def compare(start: int) -> None:
-        part, found = flat[start : start + _CACHED_ELEMENTS], out[start : start + _CACHED_ELEMENTS]
-        test(part, values[0], out=found)
-        for value in values[1:]:
-            combine(found, test(part, value), out=found)
+    def compare(items: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        found = test(items, first, out)
+        for value in others:
+            combine(found, test(items, value), found)
+        return found
 
-    threads.run_kernel(compare, range(0, len(flat), _CACHED_ELEMENTS))
+    if data.size <= _CACHED_ELEMENTS:
+        return compare(data)
+    flat, out = data.reshape(-1), empty((data.size,), BOOL)
+    parts = [slice(at, at + _CACHED_ELEMENTS) for at in range(0, len(flat), _CACHED_ELEMENTS)]
+    threads.run_kernel(lambda part: compare(flat[part], out[part]), parts)
     return out.reshape(data.shape)
+
+
+@np.errstate(all="ignore")
+def _in_dtype_if_exact(values: np.ndarray, dtype: DType) -> np.ndarray:
+    """Otherwise every item would be converted, once for each value."""
+    alike = values.astype(dtype)
+    return (
+        alike if (alike == values).all() and (dtype.itemsize < 8 or dtype.kind == "f") else values
+    )
 
 
 def all_equal(x: np.ndarray, y: np.ndarray, equal_nan: bool) -> bool:

@@ -18,8 +18,6 @@ def pad(
     data: np.ndarray, offsets: np.ndarray, grid: Grid, fill: np.ndarray, cut: Cut
 ) -> np.ndarray:
     shape = grid.shape + data.shape[1:]
-    if grid.width == 1 and cut.limit and data.nbytes:
-        return _end_items(data, offsets, fill, cut.keep_end).reshape(shape)
     out = full(shape, fill)
     flat = merged(out)
     for low, own in row_blocks(offsets) if out.nbytes else ():
@@ -35,7 +33,9 @@ def pad(
     return out
 
 
-def _end_items(data: np.ndarray, offsets: np.ndarray, fill: np.ndarray, last: bool) -> np.ndarray:
+def end_items(data: np.ndarray, offsets: np.ndarray, fill: np.ndarray, last: bool) -> np.ndarray:
+    if not data.nbytes:
+        return full((len(offsets) - 1, *data.shape[1:]), fill)
     starts, stops = offsets[:-1], offsets[1:]
     out = gather(data, stops - 1 if last else starts)
     opaque(out)[starts == stops] = opaque(fill)

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from ...basics.dtypes import INT64, DType, widened
 from ...basics.layouts import Fold
-from .length_groups import Group, Runner, by_length, in_turn
+from .length_groups import by_length
 
 UFUNCS = {
     "sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum,
@@ -17,117 +14,108 @@ UFUNCS = {
 }  # fmt: skip
 
 
-def _fold(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
-    starts = offsets[:-1]
-    filled = starts != offsets[1:]
-    if np.count_nonzero(filled) == len(starts) and data.size:
-        out = UFUNCS[op].reduceat(data, starts, 0, dtype)
-    else:  # reduceat gives an empty row the next row's first item
-        out = np.full((len(starts), *data.shape[1:]), op in ("prod", "all"), dtype)
+class Rows:
+    """The passes over rows that reductions are made of. The Numba back end has quicker ones."""
+
+    def __init__(self, offsets: np.ndarray) -> None:
+        self.offsets, self.starts = offsets, offsets[:-1]
+        self.lengths = offsets[1:] - self.starts
+        # None if every row has items, which makes each pass one call.
+        self.filled = None if _all_positive(self.lengths) else self.lengths > 0
+
+    def fold(self, op: str, data: np.ndarray, dtype: DType) -> np.ndarray:
+        if self.filled is None and data.size:
+            return UFUNCS[op].reduceat(data, self.starts, 0, dtype)
+        # reduceat would give an empty row the next row's first item.
+        out = np.full((len(self.starts), *data.shape[1:]), op in ("prod", "all"), dtype)
         if data.size:
-            out[filled] = UFUNCS[op].reduceat(data, starts[filled], 0, dtype)
-    if op == "sum" and dtype.kind == "f":
-        out += 0  # numpy.sum starts from +0.0, and reduceat from the first item
-    return out
-
-
-def _spread(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    return values.repeat(offsets[1:] - offsets[:-1], 0)
-
-
-def _apply(ufunc: Any, out: np.ndarray, *inputs: np.ndarray) -> None:
-    ufunc(*inputs, out=out)
-
-
-class Steps(NamedTuple):
-    """The passes that reductions are made of. The Numba back end brings quicker ones."""
-
-    fold: Callable[[str, np.ndarray, np.ndarray, DType], np.ndarray] = _fold
-    spread: Callable[[np.ndarray, np.ndarray], np.ndarray] = _spread
-    apply: Callable[..., None] = _apply
-    run: Runner = in_turn
-
-    def reduce(self, op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
-        if data.dtype.kind in "iub" and dtype.kind in "iub" and op in UFUNCS:
-            return self.fold(op, data, offsets, dtype)
-        data = data.astype(widened(data.dtype), copy=False)
-        with np.errstate(all="ignore"):
-            if op in UFUNCS:
-                out = self.fold(op, data, offsets, widened(dtype))
-            elif op == "logsumexp":
-                peaks = self.fold("max", data, offsets, data.dtype)
-                peaks[~np.isfinite(peaks)] = 0
-                out = np.log(self._exponentials(data, offsets, peaks)[1]) + peaks
-            else:
-                out = self._locate(op, data, offsets)
-            return out.astype(dtype, copy=False)
-
-    def softmax(self, data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
-        dtype, data = data.dtype, data.astype(widened(data.dtype), copy=False)
-        with np.errstate(all="ignore"):
-            peaks = self.fold("max", data, offsets, data.dtype)
-            out, totals = self._exponentials(data, offsets, peaks)
-            if log:
-                self.apply(np.subtract, out, data, self.spread(peaks, offsets))
-                self.apply(np.subtract, out, out, self.spread(np.log(totals), offsets))
-            else:
-                self.apply(np.divide, out, out, self.spread(totals, offsets))
-            return out.astype(dtype, copy=False)
-
-    def _exponentials(
-        self, data: np.ndarray, offsets: np.ndarray, peaks: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """``exp(x - peak)``, and its sum in each row."""
-        out = self.spread(peaks, offsets)
-        self.apply(_exp_of_difference, out, data, out)
-        return out, self.fold("sum", out, offsets, out.dtype)
-
-    def _locate(self, op: str, data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        if data.ndim == 1 and len(data):
-            best = self.spread(self.fold(op[3:], data, offsets, data.dtype), offsets)
-            hits = (
-                (data == best) | (data != data) if data.dtype.kind == "f" else data == best
-            ).nonzero()[0]
-            return hits.take(hits.searchsorted(offsets[:-1]), mode="clip") - offsets[:-1]
-        out = np.zeros((len(offsets) - 1, *data.shape[1:]), INT64)
-
-        def locate(group: Group) -> None:
-            out[group.rows] = getattr(group.read(data), op)(1)
-
-        self.run(locate, by_length(data, offsets))
+            out[self.filled] = UFUNCS[op].reduceat(data, self.starts[self.filled], 0, dtype)
         return out
 
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Give each item its row's value."""
+        return values.repeat(self.lengths, 0)
 
-def _exp_of_difference(x: np.ndarray, y: np.ndarray, out: np.ndarray) -> None:
-    np.exp(np.subtract(x, y, out=out), out=out)
+    def subtract(self, data: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Each item less its row's value."""
+        out = self.spread(values)
+        return np.subtract(data, out, out)
 
 
-_STEPS = Steps()
-softmax = _STEPS.softmax
+def _all_positive(lengths: np.ndarray) -> bool:
+    return not len(lengths) or lengths.item(lengths.argmin()) > 0  # quicker to call than all()
 
 
 @np.errstate(all="ignore")
-def _moments(op: str, data: np.ndarray, offsets: np.ndarray, dtype: DType, ddof: float) -> Any:
-    """In two passes, since the difference of two large sums would cancel."""
-    working, lengths = widened(dtype), offsets[1:] - offsets[:-1]
-    counts = lengths.astype(working).reshape(len(lengths), *[1] * (data.ndim - 1))
-    data = data.astype(widened(data.dtype), copy=False)
-    result = _fold("sum", data, offsets, working) / counts
+def softmax(data: np.ndarray, offsets: np.ndarray, log: bool) -> np.ndarray:
+    rows, values = Rows(offsets), data.astype(widened(data.dtype), copy=False)
+    return softmax_of(rows, values, log).astype(data.dtype, copy=False)
+
+
+def softmax_of(rows: Rows, data: np.ndarray, log: bool) -> np.ndarray:
+    out = rows.subtract(data, rows.fold("max", data, data.dtype))
+    if log:
+        out -= rows.spread(np.log(rows.fold("sum", np.exp(out), out.dtype)))
+    else:
+        out /= rows.spread(rows.fold("sum", np.exp(out, out), out.dtype))
+    return out
+
+
+def logsumexp_of(rows: Rows, data: np.ndarray) -> np.ndarray:
+    peaks = rows.fold("max", data, data.dtype)
+    peaks[np.isinf(peaks)] = 0
+    powers = rows.subtract(data, peaks)
+    return np.log(rows.fold("sum", np.exp(powers, powers), data.dtype)) + peaks
+
+
+def _arg_extremes(op: str, rows: Rows, data: np.ndarray) -> np.ndarray:
+    if data.ndim == 1 and len(data):
+        hits = data == rows.spread(rows.fold(op[3:], data, data.dtype))
+        places = (hits | (data != data) if data.dtype.kind == "f" else hits).nonzero()[0]
+        return places.take(places.searchsorted(rows.starts), mode="clip") - rows.starts
+    out = np.zeros((len(rows.starts), *data.shape[1:]), INT64)
+    for group in by_length(data, rows.offsets):
+        out[group.rows] = getattr(group.read(data), op)(1)
+    return out
+
+
+def _moments(op: str, rows: Rows, data: np.ndarray, dtype: DType, ddof: float) -> np.ndarray:
+    """The variance takes two passes, since the difference of two large sums would cancel."""
+    counts = rows.lengths if data.ndim == 1 else rows.lengths.reshape(-1, *[1] * (data.ndim - 1))
+    result = rows.fold("sum", data, dtype)
+    if op == "mean" and data.dtype.kind == "f":
+        result += 0  # as for a sum
+    result /= counts
     if op != "mean":
-        squares = np.square(data.astype(working, copy=False) - result.repeat(lengths, 0))
-        freedom = np.maximum(counts - ddof, 0) * (counts > 0)
-        result = _fold("sum", squares, offsets, working) / freedom
-    return (np.sqrt(result) if op == "std" else result).astype(dtype, copy=False)
+        apart = rows.subtract(data, result)
+        result = rows.fold("sum", np.multiply(apart, apart, apart), dtype)
+        result /= np.maximum(counts - ddof, 0) if ddof else counts
+    if rows.filled is not None:
+        result[~rows.filled] = np.nan
+    return np.sqrt(result, result) if op == "std" else result
 
 
+@np.errstate(all="ignore")
 def reduce(
     op: Fold, data: np.ndarray, offsets: np.ndarray, dtype: DType, fill: np.ndarray | None,
     ddof: float,
 ) -> np.ndarray:  # fmt: skip
-    if op in ("mean", "var", "std"):
-        out = _moments(op, data, offsets, dtype, ddof)
+    rows, data, working = (
+        Rows(offsets),
+        data.astype(widened(data.dtype), copy=False),
+        widened(dtype),
+    )
+    if op in UFUNCS:
+        out = rows.fold(op, data, working)
+        if op == "sum" and working.kind == "f":
+            out += 0  # numpy.sum starts from +0.0, and reduceat from the first item
+    elif op == "logsumexp":
+        out = logsumexp_of(rows, data)
+    elif op in ("argmin", "argmax"):
+        out = _arg_extremes(op, rows, data)
     else:
-        out = _STEPS.reduce(op, data, offsets, dtype)
-    if fill is not None:
-        out[offsets[:-1] == offsets[1:]] = fill
+        out = _moments(op, rows, data, working, ddof)
+    out = out.astype(dtype, copy=False)
+    if fill is not None and rows.filled is not None:
+        out[~rows.filled] = fill
     return out

@@ -48,7 +48,9 @@ def take(x: Nested, indices: Any) -> Selection:
     starts, level = plan_rows(x, flat)
     if level.shortest < 0:
         raise _out_of_range(indices, x.rows)
-    result = select_spans(x.inside(0), Spans(starts), level)
+    result = select_spans(x, Spans(starts), level, 1)
+    if len(shape) == 1:
+        return result.under(levels) if levels else result
     if not shape:
         return Selection(result.items, result.levels[1:])
     fixed = [

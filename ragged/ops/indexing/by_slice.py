@@ -11,21 +11,21 @@ from ... import primitives
 from ...basics.layouts import HUGE, Spans
 from ...core.level import Level
 from ...core.nested import Nested, level_of
-from ...primitives import Buffer, transfer
+from ...primitives import CPU, Buffer, transfer
 from ..inputs import clip, per_row, per_row_count
 from .selection import Selection, select_spans
 
 
 def _slice(x: Nested, k: int, start: Buffer | int, stop: Buffer | int, step: int) -> Selection:
-    source = x.levels[k]
-    device = source.planning_device(x.data.device, start, stop)
-    start = start if isinstance(start, int) else transfer(start, device)
-    stop = stop if isinstance(stop, int) else transfer(stop, device)
+    source, device = x.levels[k], x.data.device
+    if device != CPU:
+        device = source.planning_device(device, start, stop)
+        start = start if isinstance(start, int) else transfer(start, device)
+        stop = stop if isinstance(stop, int) else transfer(stop, device)
     plan = primitives.plan_slices(source.on(device), start, stop, step)
     level = Level.of(plan)
-    stride = step if level.longest > 1 else 1  # a huge step takes one item, and would overflow
-    spans = Spans(plan.starts, stride, distinct=True, in_order=step == 1)
-    return select_spans(x.inside(k), spans, level).under(x.levels[:k])
+    stride = 1 if step == 1 or level.longest <= 1 else step  # a huge step would overflow
+    return select_spans(x, Spans(plan.starts, stride, True, step == 1), level, k + 1, x.levels[:k])
 
 
 def slice_rows(x: Nested, start: Any, stop: Any, step: Any, axis: int | None) -> Selection:

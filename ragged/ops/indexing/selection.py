@@ -12,7 +12,7 @@ from ... import primitives
 from ...basics.layouts import Spans
 from ...core.level import Level
 from ...core.nested import Nested, stacked
-from ...primitives import Buffer, transfer
+from ...primitives import CPU, Buffer, transfer
 
 
 @dataclass(slots=True, eq=False)
@@ -30,17 +30,16 @@ class Selection:
     distinct: bool = False  # no index is repeated
 
     def apply(self, data: Buffer) -> Nested:
-        items, device = self.items, data.device
-        if isinstance(items, slice):
-            return Nested(data[items], self.levels)
-        if isinstance(items, Flagged):
-            flags = transfer(items.flags, device)
-            return Nested(primitives.compress(data, flags, items.count), self.levels)
+        items = self.items
         if isinstance(items, tuple):
-            return Nested(
-                primitives.copy_spans(data, items[0], items[1].packed(device)), self.levels
-            )
-        return Nested(gather(data, items, self.distinct), self.levels)
+            result = primitives.copy_spans(data, items[0], items[1].packed(data.device))
+        elif isinstance(items, Flagged):
+            result = primitives.compress(data, transfer(items.flags, data.device), items.count)
+        elif isinstance(items, slice):
+            result = data[items]
+        else:
+            result = gather(data, items, self.distinct)
+        return Nested(result, self.levels)
 
     def under(self, levels: tuple[Level, ...]) -> Selection:
         return (
@@ -66,23 +65,30 @@ def span_indices(starts: Buffer, level: Level, stride: int = 1) -> Buffer:
     return primitives.number(level.packed(starts.device), starts, stride)
 
 
-def select_spans(x: Nested, spans: Spans[Buffer], level: Level) -> Selection:
-    """Rows of `level`'s lengths, made of these spans of the rows or items of `x`."""
-    if x.levels:
-        indices = span_indices(spans.starts, level, spans.stride)
-        return select_rows(x, indices, distinct=spans.distinct).under((level,))
+def select_spans(
+    x: Nested, spans: Spans[Buffer], level: Level, depth: int = 0, outer: tuple[Level, ...] = ()
+) -> Selection:
+    """Rows of `level`'s lengths under the `outer` levels, made of spans of items or sub-rows.
+
+    The spans count what lies inside the first `depth` levels of `x`.
+    """
+    if len(x.levels) > depth:
+        indices, inner = span_indices(spans.starts, level, spans.stride), x.inside(depth - 1)
+        return select_rows(inner, indices, distinct=spans.distinct).under((*outer, level))
     if spans.starts.device != x.data.device:
         spans = replace(spans, starts=transfer(spans.starts, x.data.device))
-    return Selection((spans, level), (level,))
+    return Selection((spans, level), (*outer, level))
 
 
 def plan_rows(
     x: Nested, indices: Buffer, holes: bool = False, permutation: bool = False
 ) -> tuple[Buffer, Level]:
     """The starts and the level of `x`'s rows at `indices`."""
-    source = x.levels[0]
-    device = source.planning_device(x.data.device, indices)
-    plan = primitives.plan_rows(source.on(device), transfer(indices, device), holes)
+    source, device = x.levels[0], x.data.device
+    if device != CPU:
+        device = source.planning_device(device, indices)
+        indices = transfer(indices, device)
+    plan = primitives.plan_rows(source.on(device), indices, holes)
     return plan.starts, source.permuted(plan.offsets) if permutation else Level.of(plan)
 
 
@@ -102,7 +108,7 @@ def select_rows(
     starts, level = plan_rows(x, indices, holes, permutation)
     if permutation and len(x.levels) > 1:
         return select_rows(x.inside(0), span_indices(starts, level), False, True).under((level,))
-    return select_spans(x.inside(0), Spans(starts, 1, distinct or permutation), level)
+    return select_spans(x, Spans(starts, 1, distinct or permutation), level, 1)
 
 
 def select_range(x: Nested, start: int, stop: int) -> Selection:

@@ -1,0 +1,81 @@
+"""`Form`: the part of an array's description that stays the same from one batch to the next.
+
+An operation is split in two. Its *binder* takes a form and the options, makes every check and
+choice that depends on nothing else, and returns a function. `bound` caches that function, which
+does only the work that needs the batch itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .. import primitives
+from ..basics.dtypes import DType
+from ..basics.signature_cache import by_signature
+from ..primitives import thread
+from .nested import Nested
+
+
+@dataclass(slots=True, eq=False)
+class Form:
+    """Equal forms are one object, as a rule, so that looking one up is quick."""
+
+    dtype: DType
+    item_shape: tuple[int, ...]
+    depth: int  # the number of levels
+    device: str
+    untyped: bool
+    size: int | None  # the size class, or None if a layer must see each call of a primitive
+    in_model: bool  # of the thread that `size` was worked out for
+    rows: int | None = None  # set only to quote it in an error
+
+    @property
+    def ndim(self) -> int:
+        return 1 + self.depth + len(self.item_shape)
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return (self.rows, *[None] * self.depth, *self.item_shape)
+
+    def launcher(self, primitive: Callable[..., Any], *options: Any) -> Callable[..., Any]:
+        """`primitive`, bound for this form's data and the offsets of its innermost level.
+
+        `options` are those that the primitive passes to the dispatcher. The result takes all of
+        the primitive's arguments by position.
+        """
+        if self.size is None:
+            return primitive
+        items = self.device, self.dtype, self.item_shape
+        return primitives.bind(primitive.__name__, *items, self.size, *options)
+
+
+_shared_form = by_signature(Form)
+
+
+def form_of(x: Nested) -> Form:
+    form: Form | None = x.form
+    direct, in_model = thread.layer is None, thread.in_model
+    if form is None or form.in_model is not in_model or (form.size is None) is direct:
+        data, levels, size = x.data, x.levels, None
+        if direct:
+            size = primitives.size_class(data.size + (levels[-1].count + 1 if levels else 0))
+        fields = data.dtype, data.shape[1:], len(levels), data.device, x.untyped, size, in_model
+        try:
+            form = _shared_form(*fields)
+        except TypeError:  # a traced graph's sizes cannot be hashed
+            form = Form(*fields)
+        x.form = form
+    return form
+
+
+def bound(binder: Any, x: Nested, *options: Any) -> Any:
+    """What a `by_signature` binder returns for the form of `x` and these options."""
+    try:
+        return binder(form_of(x), *options)
+    except Exception:
+        # Either an option cannot be hashed, or a check failed and its message lacks the rows.
+        form = form_of(x)
+    fields = form.dtype, form.item_shape, form.depth, form.device, form.untyped, form.size
+    return binder.__wrapped__(Form(*fields, form.in_model, x.rows), *options)
