@@ -1,4 +1,10 @@
-"""The primitives on bags, in Numba. An item's columns are folded in SIMD registers."""
+"""Kernels for weighted sums over bags, for their gradients, and for the gradient of softmax.
+
+A *bag* is a row of `ids`, which index the items of a `table`, as in an embedding lookup. If `ids`
+is 0, position ``t`` refers to ``table[t]``. `weights` holds one factor for each position, or is 0.
+`totals` holds one item for each row, such as the gradient of that row's sum.
+``kernels/__init__.py`` describes the arguments that all kernels share.
+"""
 
 from __future__ import annotations
 
@@ -7,22 +13,23 @@ from typing import Any
 import numpy as np
 
 from ....basics.dtypes import FLOAT64, INT64, DType, widened
-from .columns import AHEAD, CHUNK, fetch, fetch_in_turn
+from .columns import AHEAD, CHUNK, prefetch_in_order, prefetch_lookup
 from .constants import LANES, identity_of, lanes_for
 from .decorators import Compiled
 from .runs import run_at
 from .simd.arithmetic import add, divide, multiply, total
 from .simd.half_floats import reader
-from .simd.memory import items_at, keep_rolled, load, prefetch_ahead, prefetch_beyond
+from .simd.memory import items_at, load, prefetch_ahead, prefetch_beyond, prevent_unrolling
 from .simd.vectors import address, converted, lanes, read, repeated, write
 
 
 def _zero(dtype: DType) -> Any:
-    """In the type that long sums are kept in."""
+    """Return zero, in the type that long sums of `dtype` are accumulated in."""
     return identity_of("sum", dtype)
 
 
 def sum_scalars(source: DType, dtype: DType, weighted: bool) -> Compiled:
+    """Sum each row of scalars, with optional weights. `ids` and `averaged` are ignored."""
     zero, n = _zero(dtype), LANES
 
     def fold(
@@ -50,10 +57,16 @@ def sum_scalars(source: DType, dtype: DType, weighted: bool) -> Compiled:
 def sum_columns(
     source: DType, dtype: DType, weighted: bool, block: int, index: Any, scattered: bool
 ) -> Compiled:
-    """Adds a chunk in its own precision, and the chunks in float64. `index` is the ids' dtype."""
+    """Sum each bag's items, keeping the sums of `block` columns at a time in SIMD registers.
+
+    Floats are added in `dtype` within a chunk of `CHUNK` items, and the chunks are added in
+    float64. `index` is the dtype of the ids, or None if there are none. `scattered` prefetches the
+    lookups, for a table that does not fit in the cache. `averaged` divides each sum by its row's
+    length.
+    """
     (get, stored), wide, size = reader(source), _zero(dtype), source.itemsize
     kept, n, zero = wide.dtype, lanes_for(block), np.array(-0.0).astype(dtype)[()]
-    in_turn, index, narrow = index is None, index or INT64, n * dtype.itemsize <= 128
+    in_order, index, narrow = index is None, index or INT64, n * dtype.itemsize <= 128
     of_floats, dtype_size = dtype.kind == "f", dtype.itemsize
 
     def fold(
@@ -63,7 +76,7 @@ def sum_columns(
         to, items, keys = items_at(out, dtype), items_at(table, stored), items_at(ids, index)
         totals, so_far = items_at(scratch, kept), items_at(scratch + 16 * width, dtype)
         end, zeros, item = load(stops, last - 1), repeated(zero, n), width * size
-        step = 1 if in_turn and width > block else CHUNK  # memory is quickest read in order
+        step = 1 if in_order and width > block else CHUNK  # reading in order is quickest
         for row in range(first, last):
             start, stop = run_at(starts, stops, longest, row)
             for low in range(start, max(stop, start + 1), step):
@@ -73,18 +86,18 @@ def sum_columns(
                     if (low - start) % CHUNK:
                         sums = read(so_far, slot, block, zeros)
                     for t in range(low, high):
-                        if in_turn:
-                            fetch_in_turn(address(items, t * width + k), block * size)
+                        if in_order:
+                            prefetch_in_order(address(items, t * width + k), block * size)
                         if scattered:
-                            fetch(table + k * size, block * size, keys, t, end, item)
-                        x = get(items, (t if in_turn else keys[t]) * width + k, block, zeros)
+                            prefetch_lookup(table + k * size, block * size, keys, t, end, item)
+                        x = get(items, (t if in_order else keys[t]) * width + k, block, zeros)
                         if weighted:
                             x = multiply(x, items_at(weights, dtype)[t])
-                        if narrow:  # two sums take turns, so that neither waits
+                        if narrow:  # alternating between two sums lets additions overlap
                             sums, others = others, add(sums, x)
                         else:
                             sums = add(sums, x)
-                        keep_rolled(t)
+                        prevent_unrolling(t)
                     sums = add(sums, others) if narrow else sums
                     if high < stop and (high - start) % CHUNK:
                         write(so_far, slot, block, sums)
@@ -97,16 +110,17 @@ def sum_columns(
                         write(totals, slot, block, whole)
                         sums = converted(whole, zero)
                     if high == stop:
-                        sums = add(sums, 0)  # so that an empty row's is not -0.0
+                        sums = add(sums, 0)  # this turns an empty row's -0.0 into 0.0
                         if of_floats:
                             sums = divide(sums, stop - start) if averaged else sums
-                        fetch_in_turn(address(to, row * width + k), block * dtype_size)
+                        prefetch_in_order(address(to, row * width + k), block * dtype_size)
                         write(to, row * width + k, block, sums)
 
     return fold
 
 
 def scale(dtype: DType) -> Compiled:
+    """Set ``out[t] = weights[t] * totals[row]`` for each position ``t`` of each row."""
     size, one = dtype.itemsize, dtype.type(1)
 
     def scale(
@@ -128,6 +142,11 @@ def scale(dtype: DType) -> Compiled:
 
 
 def add_at(dtype: DType) -> Compiled:
+    """Add ``weights[t] * totals[row]`` to ``out[ids[t]]`` for each position ``t`` of each row.
+
+    Every thread reads all `count` ids, and handles those in ``range(low, high)``. If `offsets` is
+    0, each of the `rows` rows has one position.
+    """
     size, one = dtype.itemsize, dtype.type(1)
 
     def add_at(
@@ -140,7 +159,7 @@ def add_at(dtype: DType) -> Compiled:
             stop = load(offsets, row + 1) if offsets else row + 1
             while t < stop:
                 if width > 1 and low <= load(ids, min(t + AHEAD, count - 1)) < high:
-                    fetch(out, item, items_at(ids, INT64), t, count, item)
+                    prefetch_lookup(out, item, items_at(ids, INT64), t, count, item)
                 if low <= load(ids, t) < high:
                     to = items_at(out + load(ids, t) * item, dtype)
                     w = items_at(weights, dtype)[t] if weights else one
@@ -152,6 +171,10 @@ def add_at(dtype: DType) -> Compiled:
 
 
 def dot(source: DType) -> Compiled:
+    """Set ``out[t]`` to the dot product of ``totals[row]`` and ``table[ids[t]]``.
+
+    `begin` and `end` are positions multiplied by the size of a table item in bytes.
+    """
     dtype, size = widened(source), source.itemsize
     (get, stored), zero = reader(source), dtype.type(0)
 
@@ -165,7 +188,7 @@ def dot(source: DType) -> Compiled:
             own = items_at(totals + row * item, stored)
             for t in range(max(load(offsets, row), begin), min(load(offsets, row + 1), end)):
                 if ids:
-                    fetch(table, item, items_at(ids, INT64), t, end, item)
+                    prefetch_lookup(table, item, items_at(ids, INT64), t, end, item)
                 else:
                     prefetch_ahead(table + t * item, item)
                 other, k = items_at(table + (load(ids, t) if ids else t) * item, stored), 0
@@ -182,6 +205,10 @@ def dot(source: DType) -> Compiled:
 
 
 def softmax_gradient_scalars(dtype: DType) -> Compiled:
+    """Compute ``shares * (g - sum(g * shares))`` for each row of scalars.
+
+    `shares` is the result of the softmax, and `g` is the gradient with respect to that result.
+    """
     zero, narrow = dtype.type(0), dtype.type
 
     def centre(
@@ -202,6 +229,7 @@ def softmax_gradient_scalars(dtype: DType) -> Compiled:
 
 
 def softmax_gradient_items(dtype: DType) -> Compiled:
+    """Like `softmax_gradient_scalars`, for each column of each row."""
     size, narrow = dtype.itemsize, dtype.type
 
     def centre(

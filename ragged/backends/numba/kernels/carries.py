@@ -1,4 +1,9 @@
-"""What a scan carries into each piece of a long row, so that threads can share the row."""
+"""The kernel that summarises pieces of a long row, so that threads can share a discounted scan.
+
+The scan computes ``y = x + discount * previous_y``. From the summaries, the launcher works out each
+piece's *carry*, which is the value that the scan has on entering the piece. ``kernels/__init__.py``
+describes the arguments that kernels share.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +18,12 @@ from .simd.memory import items_at, load
 
 
 def total_and_decay(source: DType, sign: int, factor: Any, scalars: bool) -> Compiled:
-    """A run as a total and a decay: it turns what comes in into ``total + decay * that``."""
+    """Summarise each run as a total and a decay: it turns a carry into ``total + decay * carry``.
+
+    For each run, `out` gets `width` totals and then `width` decays, as float64. `sign` is 1 to scan
+    forwards and -1 to scan backwards. `factors` holds a discount of dtype `factor` for each scalar
+    or, if `factor` is None, a single float64. `scalars` means that `width` is 1.
+    """
     varying, factor = factor is not None, factor or FLOAT64
 
     def sum_up(
@@ -27,7 +37,8 @@ def total_and_decay(source: DType, sign: int, factor: Any, scalars: bool) -> Com
             at = (load(starts, i) if sign > 0 else load(stops, i) - 1) * width
             for k in range(width):
                 pair[k], pair[width + k] = 0.0, 1.0
-            while left:  # each few items are worked out apart, and need not wait for the last few
+            # Each group of items is summarised separately, so the CPU can overlap the groups.
+            while left:
                 count = SHORT if left >= SHORT else 1
                 for k in range(width):
                     total, decay = 0.0, 1.0

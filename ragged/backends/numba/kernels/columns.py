@@ -1,4 +1,8 @@
-"""Folding wide items: a block of columns stays in registers while a chunk of items goes by."""
+"""Prefetching for the kernels that reduce *wide items*, which hold several scalars (*columns*).
+
+Those kernels keep the running results of a *block* of columns in SIMD registers while they read a
+*chunk* of consecutive items. They then read the same chunk again for the next block.
+"""
 
 from __future__ import annotations
 
@@ -8,21 +12,29 @@ from .constants import LINE
 from .decorators import inlined
 from .simd.memory import prefetch, prefetch_beyond
 
-CHUNK = 32  # items
-AHEAD = 8  # items
+CHUNK = 32  # items in a chunk
+AHEAD = 8  # how many lookups ahead to prefetch
 
 
 @inlined
-def fetch(column: int, size: int, ids: Any, t: int, last: int, item: int) -> None:
-    """Ask for `size` bytes of an item that will soon be looked up. `column` is them in item 0."""
+def prefetch_lookup(column: int, size: int, ids: Any, t: int, last: int, item: int) -> None:
+    """Prefetch `size` bytes of the table item that will be looked up `AHEAD` steps after step `t`.
+
+    `ids` holds the `last` indices to look up, and `item` is an item's size in bytes. `column` is
+    the address of the wanted bytes in the table's item 0.
+    """
     at = column + ids[min(t + AHEAD, last - 1)] * item
     for done in range(0, min(size, 8 * LINE), LINE):
         prefetch(at + done)
 
 
 @inlined
-def fetch_in_turn(at: int, size: int) -> int:
-    """Ask for what follows as many bytes as are being read, in order whatever theirs is."""
+def prefetch_in_order(at: int, size: int) -> int:
+    """Prefetch the lines a fixed distance after the `size` bytes at `at`; return ``at + size``.
+
+    A caller that passes the result back in prefetches memory in address order, at the rate at which
+    it reads, even though its own reads are out of order.
+    """
     if size >= LINE // 2 or at % LINE < size:
         for done in range(0, size, LINE):
             prefetch_beyond(at + done)

@@ -1,4 +1,4 @@
-"""Decorators for the functions that kernels call, and what kernels know of the target CPU."""
+"""Decorators for the helper functions that kernels call, and queries about the target CPU."""
 
 from __future__ import annotations
 
@@ -21,26 +21,30 @@ OPTIONS = {
 
 
 def inlined(function: F) -> F:
+    """Let kernels call `function`, and inline it at every call."""
     return cast(F, register_jitable(forceinline=True, **OPTIONS)(function))
 
 
-def called(function: F) -> F:
-    """For rare cases, whose code should stay out of the caller. Begin it with `keep_apart`."""
+def not_inlined(function: F) -> F:
+    """Let kernels call `function` without inlining it. This suits code that rarely runs.
+
+    The function must also begin with ``prevent_inlining(0)``, or LLVM may still inline it.
+    """
     return cast(F, register_jitable(forceinline=False, **OPTIONS)(function))
 
 
 def in_any_order(function: F) -> F:
-    """As `inlined`, and the compiler may reorder the function's floating-point additions."""
+    """Like `inlined`, but the compiler may reorder the function's floating-point additions."""
     return cast(F, register_jitable(forceinline=True, fastmath={"reassoc"}, **OPTIONS)(function))
 
 
 def contracted(function: F) -> F:
-    """As `inlined`, and the compiler may fuse a multiplication with the addition after it."""
+    """Like `inlined`, but the compiler may fuse a multiplication with the addition after it."""
     return cast(F, register_jitable(forceinline=True, fastmath={"contract"}, **OPTIONS)(function))
 
 
 def target_cpu() -> tuple[str, str]:
-    """The name and the features of the CPU to compile for, which Numba's settings may override."""
+    """Return the name and features of the CPU to compile for. Numba's settings override them."""
     name, features = numba.config.CPU_NAME, numba.config.CPU_FEATURES
     if features is None:
         features = binding.get_host_cpu_features().flatten()
@@ -48,4 +52,5 @@ def target_cpu() -> tuple[str, str]:
 
 
 def has_wide_registers() -> bool:
+    """Return whether the target CPU has the 512-bit registers of AVX-512."""
     return "+avx512f" in target_cpu()[1]

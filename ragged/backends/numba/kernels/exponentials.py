@@ -1,4 +1,10 @@
-"""Softmax, its logarithm and logsumexp of float32: all of a row's passes while in cache."""
+"""Kernels for the softmax, log-softmax and logsumexp of float32 rows. `op` selects which.
+
+All the passes over a row are made while it is in the cache. A row's *peak* is its maximum, and its
+*powers* are ``exp(x - peak)``. Unless `pairs` is 0, it receives the peak and the sum of the powers
+of each row and column as float64, so that the launcher can combine the pieces of a long row.
+``kernels/__init__.py`` describes the arguments that all kernels share.
+"""
 
 from __future__ import annotations
 
@@ -26,22 +32,22 @@ from .simd.arithmetic import (
 )
 from .simd.memory import items_at, load, prefetch_ahead
 from .simd.tiles import (
-    DOWN,
-    measure,
+    TILE_FOLDS,
     read_tile,
+    tile_lengths,
     write_tile,
 )
 from .simd.vectors import read, repeated, write
 
-# How many scalars, and wide items, are added in float32 before float64 takes over.
+# A float32 partial sum moves into a float64 total after this many scalars, or wider items.
 _RUN, _ITEMS = 256, 32
 _LOWEST, _ZERO, _ONE = np.float32(-np.inf), np.float32(0), np.float32(1)
 
 
 def of_scalars(op: str) -> Compiled:
-    """`pairs`, unless it is 0, gets each peak and the sum of the powers."""
-    plain, reduces = op == "softmax", op == "logsumexp"
-    n = 2 * LANES if has_wide_registers() else LANES  # with narrow ones, 16 would spill
+    """Compute `op` for each row of scalars."""
+    is_softmax, reduces = op == "softmax", op == "logsumexp"
+    n = 2 * LANES if has_wide_registers() else LANES  # 16 lanes need AVX-512 to fit in registers
 
     def normalise(
         out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
@@ -55,7 +61,7 @@ def of_scalars(op: str) -> Compiled:
             sums = zeros
             while stop - at > n:
                 powers = exponential(subtract(read(items, at, n, zeros), peak))
-                if plain:
+                if is_softmax:
                     write(to, at, n, powers)
                 sums, at = add(sums, powers), at + n
                 if not (at - start) % _RUN:
@@ -70,38 +76,39 @@ def of_scalars(op: str) -> Compiled:
                 items_at(pairs, FLOAT64)[2 * row + 1] = whole
             if reduces:
                 to[row] = peak + np.log(summed) if peak - peak == 0 else peak
-            elif plain:
+            elif is_softmax:
                 factor = _ONE / summed
                 for t in range(start, at, n):
                     write(to, t, n, multiply(read(to, t, n, zeros), factor))
                 write(to, at, stop - at, multiply(powers, factor))
             else:
-                less = np.log(summed)
+                log_sum = np.log(summed)
                 for t in range(start, at, n):
-                    write(to, t, n, subtract(subtract(read(items, t, n, zeros), peak), less))
-                write(to, at, stop - at, subtract(ending, less))
+                    write(to, t, n, subtract(subtract(read(items, t, n, zeros), peak), log_sum))
+                write(to, at, stop - at, subtract(ending, log_sum))
 
     return normalise
 
 
 def of_tiles(op: str) -> Compiled:
-    plain, reduces = op == "softmax", op == "logsumexp"
-    sum_down, max_down = DOWN["sum"], DOWN["max"]
+    """Compute `op` for short rows of scalars, eight rows at a time. `pairs` is ignored."""
+    is_softmax, reduces = op == "softmax", op == "logsumexp"
+    sum_rows, max_rows = TILE_FOLDS["sum"], TILE_FOLDS["max"]
 
     def normalise(
         out: int, data: int, offsets: int, left: int, first: int, last: int, pairs: int, width: int
     ) -> None:
         to, items, end = items_at(out, FLOAT32), items_at(data, FLOAT32), load(offsets, last)
         for row in range(first, last, LANES):
-            tile = read_tile(items, offsets, row, measure(items, offsets, row, left), _LOWEST)
-            peaks = max_down(tile)
+            tile = read_tile(items, offsets, row, tile_lengths(items, offsets, row, left), _LOWEST)
+            peaks = max_rows(tile)
             shifted = subtract(tile, peaks)
             powers = exponential(shifted)
-            sums = sum_down(powers)
+            sums = sum_rows(powers)
             if reduces:
                 finite = equal(subtract(peaks, peaks), _ZERO)
                 write(to, row, LANES, choose(finite, add(peaks, logarithm(sums)), peaks))
-            elif plain:
+            elif is_softmax:
                 factors = divide(repeated(_ONE, LANES), sums)
                 write_tile(to, offsets, row, end, multiply(powers, factors))
             else:
@@ -111,7 +118,8 @@ def of_tiles(op: str) -> Compiled:
 
 
 def of_items(op: str) -> Compiled:
-    plain, reduces, n = op == "softmax", op == "logsumexp", LANES
+    """Compute `op` for each column of each row."""
+    is_softmax, reduces, n = op == "softmax", op == "logsumexp", LANES
 
     def normalise(
         out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
@@ -134,15 +142,15 @@ def of_items(op: str) -> Compiled:
                     x = read(items, t * width + k, width - k, _LOWEST)
                     powers = exponential(subtract(x, read(peaks, k, width - k, _ZERO)))
                     write(sums, k, n, add(read(sums, k, width - k, _ZERO), powers))
-                    if plain and width - k >= n:  # some CPUs store masked vectors slowly
+                    if is_softmax and width - k >= n:  # some CPUs store masked vectors slowly
                         write(to, t * width + k, n, powers)
-                    elif plain:
+                    elif is_softmax:
                         write(to, t * width + k, width - k, powers)
                 for k in range(width if (stop - t) % _ITEMS == 1 else 0):
                     totals[k], sums[k] = totals[k] + sums[k], _ZERO
             for k in range(width):
                 at, peak = row * width + k, peaks[k]
-                sums[k] = 1 / totals[k] if plain else np.log(totals[k])
+                sums[k] = 1 / totals[k] if is_softmax else np.log(totals[k])
                 if pairs:
                     items_at(pairs, FLOAT64)[2 * at] = peak
                     items_at(pairs, FLOAT64)[2 * at + 1] = totals[k]
@@ -152,6 +160,6 @@ def of_items(op: str) -> Compiled:
                 own = items_at(out + 4 * t * width, FLOAT32)
                 given = items_at(data + 4 * t * width, FLOAT32)
                 for k in range(width):
-                    own[k] = own[k] * sums[k] if plain else given[k] - peaks[k] - sums[k]
+                    own[k] = own[k] * sums[k] if is_softmax else given[k] - peaks[k] - sums[k]
 
     return normalise

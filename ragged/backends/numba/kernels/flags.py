@@ -1,4 +1,8 @@
-"""Counting flags, and keeping what they mark. Any byte but 0 is true."""
+"""Kernels that count flags, select items by flags, and flag the starts of runs of equal values.
+
+A *flag* is one byte, and any value but 0 is true. ``kernels/__init__.py`` describes the arguments
+that kernels share.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +21,12 @@ from .simd.memory import count_bits, items_at, load, lowest_bit, prefetch_beyond
 from .simd.vectors import append, converted, ramp, read, repeated
 
 _BYTE, _FALSE = np.dtype(np.uint8), np.uint8(0)
-_CACHED = 1 << 14  # flags
+_CACHED = 1 << 14  # this many flags are written at a time, so that they stay in the cache
 
 
 @inlined
-def _bits_of_a_few(flags: int, start: int, stop: int) -> int:
+def _flags_as_bits(flags: int, start: int, stop: int) -> int:
+    """Return ``flags[start:stop]``, at most 64 flags, as the bits of an integer."""
     word = 0
     for i in range(start, stop):
         word |= int(items_at(flags, _BYTE)[i] != 0) << i - start
@@ -29,6 +34,12 @@ def _bits_of_a_few(flags: int, start: int, stop: int) -> int:
 
 
 def pack_bits() -> Compiled:
+    """Pack `count` flags into 64-bit words, for the blocks in ``range(first, last)``.
+
+    A block is `FLAG_BLOCK_WORDS` words. `words` receives pairs: a word, and the number of true
+    flags before it in its block. `totals` receives the number of true flags in each block.
+    """
+
     def pack(words: int, totals: int, flags: int, count: int, first: int, last: int) -> None:
         falses = repeated(_FALSE, 64)
         for block in range(first, last):
@@ -39,7 +50,7 @@ def pack_bits() -> Compiled:
                 if 64 * i + 64 <= count:
                     word = bits(unequal(read(items_at(flags, _BYTE), 64 * i, 64, falses), falses))
                 else:
-                    word = _bits_of_a_few(flags, 64 * i, count)
+                    word = _flags_as_bits(flags, 64 * i, count)
                 prefetch_beyond(flags + 64 * i)
                 store(words, 2 * i, word)
                 store(words, 2 * i + 1, total)
@@ -50,18 +61,26 @@ def pack_bits() -> Compiled:
 
 
 @inlined
-def _set_before(words: int, blocks: int, at: int) -> int:
+def _count_before(words: int, blocks: int, at: int) -> int:
+    """Return the number of true flags before position `at`."""
     own = count_bits(load(words, 2 * (at >> 6)) & (1 << (at & 63)) - 1)
     return load(blocks, (at >> 6) // FLAG_BLOCK_WORDS) + load(words, 2 * (at >> 6) + 1) + own
 
 
 def count_in_rows(running: bool) -> Compiled:
+    """Count the true flags in each row, and return the least and the greatest count.
+
+    `words` comes from `pack_bits`, and `blocks` holds the number of true flags before each block.
+    If `running`, ``out[row + 1]`` receives the cumulative count, so that `out` can serve as
+    offsets.
+    """
+
     def count(
         out: int, words: int, blocks: int, offsets: int, first: int, last: int
     ) -> tuple[int, int]:
-        before, least, greatest = _set_before(words, blocks, load(offsets, first)), HUGE, 0
+        before, least, greatest = _count_before(words, blocks, load(offsets, first)), HUGE, 0
         for row in range(first, last):
-            through = _set_before(words, blocks, load(offsets, row + 1))
+            through = _count_before(words, blocks, load(offsets, row + 1))
             store(out, row + running, through if running else through - before)
             least, greatest = min(least, through - before), max(greatest, through - before)
             before = through
@@ -70,21 +89,25 @@ def count_in_rows(running: bool) -> Compiled:
     return count
 
 
-def compress(lane: int, indices: bool) -> Compiled:
-    """Small items go eight at a time, so that no branch depends on a flag."""
-    word = np.dtype(f"i{lane or 1}")
+def compress(word_bytes: int, indices: bool) -> Compiled:
+    """Copy the items in ``data[first:last]`` whose flags are true to ``out[found:most]``.
+
+    If `indices`, their indices are written instead. Items of 1, 2, 4 or 8 bytes are handled eight
+    at a time, so that no branch depends on a flag.
+    """
+    word = np.dtype(f"i{word_bytes or 1}")
     zero = word.type(0)
 
     def keep(
         out: int, data: int, item: int, flags: int, first: int, last: int, found: int, most: int
     ) -> None:
-        item, falses, zeros = lane or item, repeated(_FALSE, LANES), repeated(zero, LANES)
+        item, falses, zeros = word_bytes or item, repeated(_FALSE, LANES), repeated(zero, LANES)
         for i in range(first, last, LANES):
             if i + LANES <= last:
                 kept = bits(unequal(read(items_at(flags, _BYTE), i, LANES, falses), falses))
             else:
-                kept = _bits_of_a_few(flags, i, last)
-            if lane and (found + LANES <= most) & (i + LANES <= last):
+                kept = _flags_as_bits(flags, i, last)
+            if word_bytes and (found + LANES <= most) & (i + LANES <= last):
                 if indices:
                     values = add(converted(ramp(zeros), zero), i)
                 else:
@@ -96,14 +119,17 @@ def compress(lane: int, indices: bool) -> Compiled:
                 if indices:
                     store(out, found, i + lowest_bit(kept))
                 else:
-                    copy_item(out + found * item, data + (i + lowest_bit(kept)) * item, item, lane)
+                    copy_item(
+                        out + found * item, data + (i + lowest_bit(kept)) * item, item, word_bytes
+                    )
                 found, kept = found + 1, kept & kept - 1
 
     return keep
 
 
-def where(lane: int, x_varies: bool, y_varies: bool) -> Compiled:
-    word = np.dtype(f"i{lane}")
+def where(word_bytes: int, x_varies: bool, y_varies: bool) -> Compiled:
+    """Set ``out[i] = x[i] if flags[i] else y[i]``. An operand that does not vary is one scalar."""
+    word = np.dtype(f"i{word_bytes}")
 
     def choose(out: int, flags: int, x: int, y: int, first: int, last: int) -> None:
         to, xs, ys = items_at(out, word), items_at(x, word), items_at(y, word)
@@ -116,7 +142,11 @@ def where(lane: int, x_varies: bool, y_varies: bool) -> Compiled:
 
 
 def run_starts(dtype: DType) -> Compiled:
-    """Compare many rows at once, then set the flag of each one's first item."""
+    """Flag each item that starts a row or differs from the item before it. NaNs count as equal.
+
+    The kernel compares neighbours across many rows at once, and then flags each row's first item.
+    `begin` and `end` are byte positions in `data`.
+    """
     size = dtype.itemsize
 
     def mark(out: int, data: int, offsets: int, row: int, last: int, begin: int, end: int) -> None:

@@ -1,17 +1,22 @@
-"""Sums, products, minima and maxima of rows, in Numba."""
+"""Kernels that *fold* (reduce) each row to its sum, product, minimum or maximum.
+
+There are also the folds "any" and "all", and "valid" and "first_valid", which give the last and the
+first value that is not NaN. `op` names the fold. ``kernels/__init__.py`` describes the arguments
+that kernels share.
+"""
 
 from __future__ import annotations
 
 from typing import Any
 
 from ....basics.dtypes import DType
-from .columns import CHUNK, fetch_in_turn
+from .columns import CHUNK, prefetch_in_order
 from .constants import LANES, identity_of, lanes_for
 from .decorators import Compiled, in_any_order, inlined
 from .runs import run_at
 from .simd import arithmetic
 from .simd.memory import items_at, prefetch_ahead, prefetch_beyond
-from .simd.tiles import DOWN, measure, read_tile
+from .simd.tiles import TILE_FOLDS, read_tile, tile_lengths
 from .simd.vectors import address, converted, lanes, read, repeated, write
 
 
@@ -55,6 +60,7 @@ def _first_valid(total: Any, x: Any) -> Any:
     return total if total == total else x
 
 
+# Each function combines a running total with one more scalar.
 STEPS = {
     "sum": _add, "prod": _multiply, "min": _lesser, "max": _greater, "any": _any, "all": _all,
     "valid": _valid, "first_valid": _first_valid,
@@ -62,8 +68,13 @@ STEPS = {
 
 
 def _run_folder(name: str, combine: Any, across_lanes: Any) -> Any:
+    """Make a function that folds a range of scalars with SIMD vectors.
+
+    `combine` merges two vectors, and `across_lanes` reduces one vector to a scalar.
+    """
+
     def fold_run(items: Any, start: int, stop: int, identity: Any) -> Any:
-        """The fold of ``items[start:stop]``, in the type of `identity`."""
+        """Return the fold of ``items[start:stop]``, in the type of `identity`."""
         step = lanes(identity)
         if stop - start <= step:
             return across_lanes(read(items, start, stop - start, identity))
@@ -83,6 +94,7 @@ def _run_folder(name: str, combine: Any, across_lanes: Any) -> Any:
 
 
 def _in_order(name: str) -> Any:
+    """Make a function that folds a range of scalars one at a time, in order."""
     combine = STEPS[name]
 
     def fold_run(items: Any, start: int, stop: int, total: Any) -> Any:
@@ -96,12 +108,13 @@ def _in_order(name: str) -> Any:
 sum_run = _run_folder("_sum", arithmetic.add, arithmetic.total)
 max_run = _run_folder("_max", arithmetic.maximum, arithmetic.greatest)
 min_run = _run_folder("_min", arithmetic.minimum, arithmetic.least)
-# A lane's own product may overflow where the row's does not.
+# Products are taken in order, because one lane's product could overflow when the row's does not.
 RUNS = {name: _in_order(name) for name in ("prod", "valid", "first_valid")}
 RUNS |= {"sum": sum_run, "min": min_run, "max": max_run}
 
 
 def fold_scalars(op: str, source: DType, result: DType) -> Compiled:
+    """Fold each row of scalars."""
     fold_run, identity = RUNS[op], identity_of(op, result)
 
     def fold_each(
@@ -115,18 +128,20 @@ def fold_scalars(op: str, source: DType, result: DType) -> Compiled:
 
 
 def fold_tiles(op: str, source: DType, result: DType) -> Compiled:
-    down, identity, neutral = DOWN[op], identity_of(op, result), identity_of(op, source)
+    """Fold short rows of scalars, eight rows at a time."""
+    fold_rows, identity, neutral = TILE_FOLDS[op], identity_of(op, result), identity_of(op, source)
 
     def fold_each(out: int, data: int, offsets: int, left: int, first: int, last: int) -> None:
         items = items_at(data, source)
         for row in range(first, last, LANES):
-            tile = read_tile(items, offsets, row, measure(items, offsets, row, left), neutral)
-            write(items_at(out, result), row, LANES, down(converted(tile, identity)))
+            tile = read_tile(items, offsets, row, tile_lengths(items, offsets, row, left), neutral)
+            write(items_at(out, result), row, LANES, fold_rows(converted(tile, identity)))
 
     return fold_each
 
 
 def fold_items(op: str, source: DType, result: DType) -> Compiled:
+    """Fold each column of each row, keeping the running totals in `scratch`."""
     combine, identity, size = STEPS[op], identity_of(op, result), source.itemsize
     working = identity.dtype
 
@@ -151,7 +166,11 @@ def fold_items(op: str, source: DType, result: DType) -> Compiled:
 
 
 def extremes_of_items(op: str, dtype: DType, block: int) -> Compiled:
-    """The result so far is kept in its place: columns that overlap are none the worse for it."""
+    """Find the minimum or maximum of each column of each row, `block` columns at a time.
+
+    The running result is kept in `out`. The last block may overlap the one before, which is
+    harmless because min and max are idempotent.
+    """
     combine, identity, n = arithmetic.COMBINE[op], identity_of(op, dtype), lanes_for(block)
     size = dtype.itemsize
 
@@ -168,7 +187,7 @@ def extremes_of_items(op: str, dtype: DType, block: int) -> Compiled:
                     k = min(slot, width - block)
                     best = read(to, row * width + k, block, worst) if low > start else worst
                     for t in range(low, min(low + CHUNK, stop)):
-                        coming = fetch_in_turn(coming, block * size)
+                        coming = prefetch_in_order(coming, block * size)
                         best = combine(best, read(items, t * width + k, block, worst))
                     write(to, row * width + k, block, best)
 

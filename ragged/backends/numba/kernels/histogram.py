@@ -1,4 +1,7 @@
-"""Adding into bins: counts of values, and sums position by position."""
+"""Kernels that add into bins: histograms of rows, and sums across rows at each position.
+
+``kernels/__init__.py`` describes the arguments that kernels share.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,15 @@ from .constants import LANES
 from .decorators import Compiled
 from .runs import run_at
 from .simd.arithmetic import add, choose, equal, less, total
-from .simd.memory import items_at, keep_rolled, load, prefetch, prefetch_beyond, store
+from .simd.memory import items_at, load, prefetch, prefetch_beyond, prevent_unrolling, store
 from .simd.vectors import converted, ramp, read, repeated, write
 
 
 def count(dtype: DType) -> Compiled:
+    """Count how often each integer in ``range(size)`` occurs in each row.
+
+    A value outside that range sets ``missed[0]`` to 1, and the result is then invalid.
+    """
     item = dtype.itemsize
 
     def count(
@@ -37,7 +44,10 @@ def count(dtype: DType) -> Compiled:
 
 
 def count_in_lanes(dtype: DType, n: int) -> Compiled:
-    """With a lane for each bin, no count waits for the last to reach memory."""
+    """Like `count`, for at most `n` bins, each of which is one lane of a SIMD vector.
+
+    The counts stay in registers, so no increment waits for the previous one to reach memory.
+    """
     key, item, zero = np.int64 if dtype.itemsize == 8 else np.int32, dtype.itemsize, np.int32(0)
 
     def count(
@@ -56,8 +66,8 @@ def count_in_lanes(dtype: DType, n: int) -> Compiled:
                 at += LANES
             for t in range(at, stop):
                 counts = add(counts, choose(equal(bins, key(items[t])), ones, zero))
-                keep_rolled(t)
-            if (last - row) * size >= n:  # it spills into the rows after it
+                prevent_unrolling(t)
+            if (last - row) * size >= n:  # the following rows overwrite the excess
                 write(items_at(out, INT64), row * size, n, counts)
             else:
                 write(items_at(out, INT64), row * size, size, counts)
@@ -68,6 +78,10 @@ def count_in_lanes(dtype: DType, n: int) -> Compiled:
 
 
 def add_rows(source: DType, dtype: DType) -> Compiled:
+    """Set ``out[p]`` to the sum of item ``p`` of every row, for ``p`` in ``range(low, high)``.
+
+    Such a range of positions is a *band*. `rows` is the number of rows in `starts` and `stops`.
+    """
     working, size = FLOAT64 if dtype.kind == "f" else dtype, source.itemsize
     zero = working.type(0)
 
@@ -84,7 +98,7 @@ def add_rows(source: DType, dtype: DType) -> Compiled:
             own = min((load(stops, row) - load(starts, row) - low) * width, count)
             items, k = items_at(at, source), 0
             while own - k > LANES:
-                prefetch(at + k * size + 1024)  # what lies further on belongs to another band
+                prefetch(at + k * size + 1024)  # a longer distance would reach into another band
                 x = read(items, k, LANES, zeros)
                 write(totals, k, LANES, add(read(totals, k, LANES, zeros), x))
                 k += LANES

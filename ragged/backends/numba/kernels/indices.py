@@ -1,4 +1,8 @@
-"""Finding indices, and reading the items at them."""
+"""Kernels that gather and scatter items, search sorted values, and find the range of indices.
+
+Except in `search_rows`, `first` and `last` bound the indices, keys or values that one call handles.
+``kernels/__init__.py`` describes the other arguments that kernels share.
+"""
 
 from __future__ import annotations
 
@@ -10,33 +14,40 @@ from .simd.arithmetic import bits, less
 from .simd.memory import count_bits, items_at, load, prefetch_ahead, store
 from .simd.vectors import address, read
 
-_NEAR = 384  # values from one answer to the next, within which reading them all is quicker
+_NEAR = 384  # if successive results are closer than this, prefetching every value is quicker
 _STRETCH = 256  # values between prefetches
 
 
-def gather(lane: int) -> Compiled:
+def gather(word_bytes: int) -> Compiled:
+    """Set ``out[i] = data[indices[i]]``, without a bounds check."""
+
     def copy(out: int, data: int, indices: int, item: int, first: int, last: int) -> None:
-        item = lane or item
+        item = word_bytes or item
         for i in range(first, last):
-            copy_item(out + i * item, data + load(indices, i) * item, item, lane)
+            copy_item(out + i * item, data + load(indices, i) * item, item, word_bytes)
 
     return copy
 
 
-def scatter(lane: int) -> Compiled:
+def scatter(word_bytes: int) -> Compiled:
+    """Set ``out[indices[i]] = values[i]``, skipping indices outside ``range(count)``."""
+
     def copy(
         out: int, values: int, indices: int, item: int, count: int, first: int, last: int
     ) -> None:
-        item = lane or item
+        item = word_bytes or item
         for i in range(first, last):
             if 0 <= load(indices, i) < count:
-                copy_item(out + load(indices, i) * item, values + i * item, item, lane)
+                copy_item(out + load(indices, i) * item, values + i * item, item, word_bytes)
 
     return copy
 
 
 def searchsorted() -> Compiled:
-    """Keys are mostly in order, so each search sets out from the last, in growing steps."""
+    """For each key, count how many of the `count` sorted int64 `values` are less than it.
+
+    Keys are mostly in order, so each search starts from the previous result, in doubling steps.
+    """
 
     def search(out: int, values: int, count: int, keys: int, first: int, last: int) -> None:
         low, before = 0, load(keys, first) if first < last else 0
@@ -58,6 +69,12 @@ def searchsorted() -> Compiled:
 
 
 def search_rows(dtype: DType, right: bool) -> Compiled:
+    """Find by binary search where each key belongs in its sorted row. NaN sorts last.
+
+    `rows` holds the offsets that divide `keys` into rows. If `right`, a key goes after equal items.
+    `begin` and `end` are indices of keys, multiplied by `SEARCH_COST`.
+    """
+
     def search(
         out: int, data: int, offsets: int, keys: int, rows: int,
         first: int, last: int, begin: int, end: int,
@@ -70,7 +87,7 @@ def search_rows(dtype: DType, right: bool) -> Compiled:
                 min(load(rows, row + 1), end // SEARCH_COST),
             ):
                 key, low, left = items_at(keys, dtype)[i], 0, length
-                while left:  # with no branch on a value
+                while left:  # no branch in this loop depends on a value
                     half = left >> 1
                     x, nan = items[low + half], key != key
                     before = (x <= key) | nan if right else (x < key) | (nan & (x == x))
@@ -82,7 +99,10 @@ def search_rows(dtype: DType, right: bool) -> Compiled:
 
 
 def extremes(dtype: DType, ordered: bool) -> Compiled:
-    """The extremes. If the values should be `ordered` and are not, the least is -1."""
+    """Return the least and the greatest of ``values[first:last]``.
+
+    If `ordered`, the values should never decrease. If they do, -1 is returned as the least.
+    """
     size = dtype.itemsize
 
     def survey(values: int, first: int, last: int) -> tuple[int, int]:

@@ -1,4 +1,10 @@
-"""`interleave` in Numba."""
+"""Kernels that join several arrays row by row, writing the items and `out_offsets`.
+
+Each input is a *part*, which five fields describe: `data`, its `size` in bytes, `offsets`, `width`
+and `pitch`. If `offsets` is 0, every row of the part has `width` items, and successive rows start
+`pitch` items apart. A pitch of 0 repeats one row. ``kernels/__init__.py`` describes the other
+arguments.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +19,7 @@ def _append(
     to: int, row: int, item: int, begin: int, end: int,
     data: int, size: int, offsets: int, width: int, pitch: int,
 ) -> int:  # fmt: skip
-    """Copy a part's row, and give its length."""
+    """Copy one row of a part to the address `to`, and return the row's length in items."""
     start = load(offsets, row) if offsets else row * pitch
     length: int = load(offsets, row + 1) - start if offsets else width
     copy_run(to, data + start * item, length * item, begin, end, data + size)
@@ -21,6 +27,8 @@ def _append(
 
 
 def join_two() -> Compiled:
+    """Join two parts, whose fields are passed as arguments."""
+
     def write(
         out: int, out_offsets: int, item: int,
         data: int, size: int, offsets: int, width: int, pitch: int,
@@ -41,6 +49,8 @@ def join_two() -> Compiled:
 
 
 def join_many() -> Compiled:
+    """Join `count` parts, whose fields are read from `table`."""
+
     def write(
         out: int, out_offsets: int, item: int, table: int, count: int,
         first: int, last: int, begin: int, end: int,
@@ -62,7 +72,10 @@ def join_many() -> Compiled:
 
 
 def describe_part() -> Compiled:
-    """Writes one part's fields into the table of `join_many`. Python is slow to get addresses."""
+    """Write the fields of part `p` into the table that `join_many` reads.
+
+    A kernel does this because Python is slow to get the addresses of arrays.
+    """
 
     def describe(
         table: int, p: int, data: int, size: int, offsets: int, width: int, pitch: int

@@ -1,4 +1,9 @@
-"""Positions in rows: making them, and following them."""
+"""Kernels that number the items of each row, and that look up positions within rows.
+
+`picks` holds positions within rows, and a negative position counts from the row's end. `rows` holds
+the offsets that divide `picks` into rows. ``kernels/__init__.py`` describes the arguments that all
+kernels share.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +13,15 @@ from ....basics.dtypes import INT64
 from .constants import SHORT
 from .decorators import Compiled
 from .runs import copy_item
-from .simd.memory import items_at, keep_rolled, load, prefetch, store, unguessed
+from .simd.memory import branchless_if, items_at, load, prefetch, prevent_unrolling, store
 
 
 def number(by_row: bool) -> Compiled:
+    """Fill each row with the int64 sequence ``start, start + stride, ...``.
+
+    The start is ``starts[row]`` or, if `by_row`, the row's number times the integer `starts`.
+    """
+
     def write(
         out: int,
         offsets: int,
@@ -29,7 +39,7 @@ def number(by_row: bool) -> Compiled:
                 low - load(offsets, row)
             ) * stride
             to = items_at(out + 8 * low, INT64)
-            if high - low <= SHORT and low + SHORT <= end:  # it spills into the rows after it
+            if high - low <= SHORT and low + SHORT <= end:  # later rows overwrite the excess
                 for t in range(SHORT):
                     to[t] = value + t * stride
             else:
@@ -41,6 +51,8 @@ def number(by_row: bool) -> Compiled:
 
 
 def locate() -> Compiled:
+    """Convert each pick to an index into the flat data, or to -1 if it is outside its row."""
+
     def write(
         out: int, offsets: int, picks: int, rows: int, first: int, last: int, begin: int, end: int
     ) -> None:
@@ -56,12 +68,17 @@ def locate() -> Compiled:
     return write
 
 
-def pick(lane: int, one_each: bool) -> Compiled:
+def pick(word_bytes: int, one_each: bool) -> Compiled:
+    """Copy the item at each pick. A pick outside its row gets `fill` and sets ``missed[0]`` to 1.
+
+    If `one_each`, each row has exactly one pick, and `rows` is ignored.
+    """
+
     def write(
         out: int, data: int, item: int, offsets: int, picks: int, rows: int, fill: int, missed: int,
         first: int, last: int, begin: int, end: int,
     ) -> None:  # fmt: skip
-        item, misses = lane or item, False
+        item, misses = word_bytes or item, False
         begin, end = begin // item, end // item
         for row in range(begin if one_each else first, end if one_each else last):
             items, length = load(offsets, row), load(offsets, row + 1) - load(offsets, row)
@@ -72,10 +89,10 @@ def pick(lane: int, one_each: bool) -> Compiled:
             for t in range(low, low + 1 if one_each else min(load(rows, row + 1), end)):
                 at = load(picks, t) + (length & load(picks, t) >> 63)
                 inside = np.uint64(at) < np.uint64(length)
-                source = unguessed(inside, data + (items + at) * item, fill)
-                copy_item(out + t * item, source, item, lane)
+                source = branchless_if(inside, data + (items + at) * item, fill)
+                copy_item(out + t * item, source, item, word_bytes)
                 misses |= not inside
-                keep_rolled(t)
+                prevent_unrolling(t)
         if misses:
             store(missed, 0, 1)
 

@@ -1,13 +1,25 @@
-"""The copies that write a grid, in Numba."""
+"""Kernels that write a *grid*, which is a padded array with `width` slots for each row.
+
+A batch-major grid has the shape ``(rows, width)``, and a time-major grid ``(width, rows)``.
+``kernels/__init__.py`` describes the arguments that all kernels share. These take some more:
+
+* `limit` is the most items that a row keeps: its last ones if `keep_end`, or else its first.
+* `at_end` is 1 if each row's items come after its padding. `from_end` and `to_end` say the same of
+  an input grid and of an output grid.
+* The time-major kernels, named ``*_columns``, write the rows in ``range(low, last)``, `batch` rows
+  at a time, at the time steps in ``range(first_step, last_step)``.
+"""
 
 from __future__ import annotations
 
 from .decorators import Compiled
-from .runs import copy_item, copy_run, fill_run, stride_items, stride_lanes
-from .simd.memory import load, prefetch, unguessed
+from .runs import copy_item, copy_run, fill_run, stride_items, stride_words
+from .simd.memory import branchless_if, load, prefetch
 
 
 def pad_rows() -> Compiled:
+    """Copy ragged rows into a batch-major grid, and fill the padding."""
+
     def write(
         out: int, item: int, width: int, data: int, size: int, offsets: int, limit: int,
         keep_end: int, at_end: int, pattern: int, period: int,
@@ -28,28 +40,32 @@ def pad_rows() -> Compiled:
     return write
 
 
-def end_items(lane: int) -> Compiled:
+def end_items(word_bytes: int) -> Compiled:
+    """Copy each row's first item, or its last if `keep_end`. An empty row gets `fill`."""
+
     def write(
         out: int, item: int, data: int, offsets: int, keep_end: int, fill: int,
         first: int, last: int,
     ) -> None:  # fmt: skip
-        item = lane or item
+        item = word_bytes or item
         for row in range(first, last):
             prefetch(data + (load(offsets, min(row + 32, last)) - keep_end) * item)
             filled = load(offsets, row) < load(offsets, row + 1)
             source = data + (load(offsets, row + keep_end) - keep_end) * item
-            copy_item(out + row * item, unguessed(filled, source, fill), item, lane)
+            copy_item(out + row * item, branchless_if(filled, source, fill), item, word_bytes)
 
     return write
 
 
-def pad_columns(lane: int) -> Compiled:
+def pad_columns(word_bytes: int) -> Compiled:
+    """Copy ragged rows into a time-major grid, and fill the padding."""
+
     def write(
         out: int, item: int, width: int, data: int, size: int, offsets: int, limit: int,
         keep_end: int, at_end: int, fill: int, rows: int,
         batch: int, low: int, last: int, first_step: int, last_step: int,
     ) -> None:  # fmt: skip
-        item = lane or item
+        item = word_bytes or item
         while low < last:
             high = min(low + batch, last)
             for t in range(first_step, last_step):
@@ -58,14 +74,19 @@ def pad_columns(lane: int) -> Compiled:
                     kept = min(stop - start, limit)
                     j = t - (width - kept & -at_end)
                     source = data + (start + (stop - kept - start & -keep_end) + j) * item
-                    source = unguessed((j >= 0) & (j < kept), source, fill)
-                    copy_item(out + (t * rows + row) * item, source, item, lane)
+                    source = branchless_if((j >= 0) & (j < kept), source, fill)
+                    copy_item(out + (t * rows + row) * item, source, item, word_bytes)
             low = high
 
     return write
 
 
 def mask() -> Compiled:
+    """Write a batch-major grid of bools that tells items from padding.
+
+    `left` and `right` are the fill patterns for the slots before and after that boundary.
+    """
+
     def write(
         out: int, item: int, width: int, offsets: int, limit: int, at_end: int, left: int,
         right: int, first: int, last: int, begin: int, end: int,
@@ -80,7 +101,11 @@ def mask() -> Compiled:
 
 
 def reverse_rows(narrow: bool) -> Compiled:
-    exactly = stride_lanes if narrow else stride_items
+    """Reverse the items at the start of each row of a batch-major grid, and copy its padding.
+
+    `narrow` means that an item has 1, 2, 4 or 8 bytes.
+    """
+    copy_strided = stride_words if narrow else stride_items
 
     def write(
         out: int, item: int, width: int, data: int, size: int, offsets: int,
@@ -90,13 +115,15 @@ def reverse_rows(narrow: bool) -> Compiled:
         for row in range(first, last):
             to, kept = out + row * slot, (load(offsets, row + 1) - load(offsets, row)) * item
             padding = data + row * slot + kept
-            exactly(to, padding - item, kept, -1, item, begin, end)
+            copy_strided(to, padding - item, kept, -1, item, begin, end)
             copy_run(to + kept, padding, slot - kept, begin, end, data + size)
 
     return write
 
 
 def slide_rows() -> Compiled:
+    """Move each row's items to one end of a batch-major grid, and pad with the pattern `zeros`."""
+
     def write(
         out: int, item: int, width: int, data: int, size: int, offsets: int, from_end: int,
         to_end: int, zeros: int, first: int, last: int, begin: int, end: int,
@@ -112,13 +139,19 @@ def slide_rows() -> Compiled:
     return write
 
 
-def realign_columns(lane: int, reverse: bool) -> Compiled:
+def realign_columns(word_bytes: int, reverse: bool) -> Compiled:
+    """Do the work of `slide_rows` or, if `reverse`, of `reverse_rows` on a time-major grid.
+
+    The grid has `rows` rows in all, and `offsets` describes those from row `origin` onwards.
+    `zeros` is one item.
+    """
+
     def write(
         out: int, item: int, width: int, data: int, offsets: int, from_end: int, to_end: int,
         zeros: int, origin: int, rows: int,
         batch: int, low: int, last: int, first_step: int, last_step: int,
     ) -> None:  # fmt: skip
-        item = lane or item
+        item = word_bytes or item
         while low < last:
             high = min(low + batch, last)
             for t in range(first_step, last_step):
@@ -126,11 +159,11 @@ def realign_columns(lane: int, reverse: bool) -> Compiled:
                     length = load(offsets, row + 1) - load(offsets, row)
                     column, j = data + (origin + row) * item, t - (width - length & -to_end)
                     if reverse:
-                        source = column + unguessed(t < length, length - 1 - t, t) * rows * item
+                        source = column + branchless_if(t < length, length - 1 - t, t) * rows * item
                     else:
                         source = column + (j + (width - length & -from_end)) * rows * item
-                        source = unguessed((j >= 0) & (j < length), source, zeros)
-                    copy_item(out + (t * rows + origin + row) * item, source, item, lane)
+                        source = branchless_if((j >= 0) & (j < length), source, zeros)
+                    copy_item(out + (t * rows + origin + row) * item, source, item, word_bytes)
             low = high
 
     return write

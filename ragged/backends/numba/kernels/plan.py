@@ -1,7 +1,8 @@
-"""Working out the rows of a result, in Numba.
+"""Kernels that compute the offsets of a result's rows, in two passes.
 
-Each thread measures and totals its rows, writing their lengths where their offsets will go, and
-then scans them.
+First, a measuring kernel writes the length of each row to ``out[row + 1]``, where its offset will
+go, and returns the total. Then `accumulate` turns the lengths into offsets. In both passes, each
+thread handles the rows in ``range(first, last)``. Arrays are int64, and arrive as addresses.
 """
 
 from __future__ import annotations
@@ -13,6 +14,11 @@ _GREATEST = 2**63 - 1
 
 
 def accumulate() -> Compiled:
+    """Replace lengths by offsets, counting on from the `total` of the rows before `first`.
+
+    The kernel returns the last offset, the shortest length and the longest length.
+    """
+
     def accumulate(offsets: int, total: int, first: int, last: int) -> tuple[int, int, int]:
         shortest, longest = _GREATEST, -_GREATEST
         for row in range(first + 1, last + 1):
@@ -25,6 +31,8 @@ def accumulate() -> Compiled:
 
 
 def copy_lengths() -> Compiled:
+    """Measure rows whose `lengths` are given."""
+
     def measure(out: int, lengths: int, first: int, last: int) -> int:
         total = 0
         for row in range(first, last):
@@ -36,6 +44,12 @@ def copy_lengths() -> Compiled:
 
 
 def measure_rows() -> Compiled:
+    """Measure the rows that `indices` selects from `rows` rows, and write where each `starts`.
+
+    If `holes`, a negative or out-of-range index selects an empty row. Otherwise a negative index
+    counts from the end, and an out-of-range index gets the length -1.
+    """
+
     def measure(
         out: int, starts: int, offsets: int, rows: int, indices: int, holes: int,
         first: int, last: int,
@@ -56,6 +70,12 @@ def measure_rows() -> Compiled:
 
 
 def measure_slices() -> Compiled:
+    """Measure the slice ``[low:high:step]`` of each row, and write where each slice `starts`.
+
+    `lows` is an array with one bound for each row or, if `one_low`, the bound itself. `highs` and
+    `one_high` work in the same way.
+    """
+
     def measure(
         out: int, starts: int, offsets: int, lows: int, highs: int, one_low: int, one_high: int,
         step: int, first: int, last: int,

@@ -1,6 +1,9 @@
-"""A stable radix sort, for rows too long for NumPy's sorting networks.
+"""Kernels for a stable radix sort of rows that are too long for NumPy's sorting networks.
 
-It moves the items' own bits, as unsigned words, and works out each one's key as it goes.
+The sort moves the items' bits unchanged, as unsigned *words* of `size` bytes. Each pass computes a
+word's sort key afresh, from the three uint64 masks in `order`: the bits to flip, the bits of
+infinity (0 for integers), and the sign bit. ``kernels/__init__.py`` describes the arguments that
+all kernels share.
 """
 
 from __future__ import annotations
@@ -14,7 +17,7 @@ from .constants import RADIX_BITS
 from .decorators import Compiled, inlined
 from .simd.memory import items_at, load, memcpy, store
 
-_WIDE_FROM = 4096
+_WIDE_FROM = 4096  # rows of at least this many items use digits of RADIX_BITS bits, not 8
 _UINT64 = np.dtype(np.uint64)
 
 
@@ -23,12 +26,16 @@ def _pass(
     places: int, bits: int, shift: int, order: int, count: int,
     words: Any, indices: int, to: Any, indices_to: int, moving: bool,
 ) -> None:  # fmt: skip
-    """Step each word's place, by its digit. If `moving`, put it there, with any index."""
+    """Increment ``places[digit]`` for each of `count` words. A digit is `bits` bits at `shift`.
+
+    If `moving`, each word is also stored in `to`, at the position that its counter held, and its
+    entry in `indices`, if there is one, is stored in `indices_to`.
+    """
     masks = items_at(order, _UINT64)
     flip, infinity, sign, last = masks[0], masks[1], masks[2], uint64((1 << bits) - 1)
     for i in range(count):
         key = uint64(words[i])
-        if infinity:  # zeros tie, and NaN is last
+        if infinity:  # for floats, -0.0 and 0.0 get the same key, and NaN sorts last
             size = key & ~sign
             key = sign - size if key & sign else sign + size
             key = ~flip if size > infinity else key
@@ -42,7 +49,11 @@ def _pass(
 
 
 def sort_rows(size: int) -> Compiled:
-    """Writes indices if there is spare room for them, or else values."""
+    """Sort each row. The result is the sorted values if `indices` is 0, or else their positions.
+
+    `here` and `indices` are scratch space for two copies of the longest row, which has `longest`
+    items. `counts` is scratch space for one counter for each value of a digit.
+    """
     word = np.dtype(f"u{size}")
 
     def sort(
@@ -79,7 +90,7 @@ def sort_rows(size: int) -> Compiled:
 
 
 def one_pass(size: int) -> Compiled:
-    """Only counts, if there is nowhere to move words to."""
+    """Run `_pass` on one thread's part of a very long row. If `to` is 0, it only counts digits."""
     word = np.dtype(f"u{size}")
 
     def run(

@@ -1,4 +1,8 @@
-"""Choosing items by their rank in a row, without sorting the rest."""
+"""Kernels for top-k and quantiles, which select items by rank without sorting the whole row.
+
+`q` points to the quantile, a float64 from 0 to 1. ``kernels/__init__.py`` describes the arguments
+that all kernels share.
+"""
 
 from __future__ import annotations
 
@@ -12,19 +16,25 @@ from .decorators import Compiled, inlined
 from .folds import max_run, min_run
 from .runs import run_at
 from .simd.arithmetic import add, bits, choose, greater, greatest, higher, least, less, lower
-from .simd.memory import items_at, load, on_stack, prefetch_beyond, store, unguessed
+from .simd.memory import branchless_if, items_at, load, on_stack, prefetch_beyond, store
 from .simd.vectors import address, append, ramp, read, repeated, write
 
-_SIFTED = 2 * LANES  # lanes whose best items set the bar for the rest
+_FIRST_PASS_LANES = 2 * LANES  # the number of lanes in the first pass of `top`
 
 
 @inlined
 def _is_before(x: Any, y: Any, descending: bool) -> Any:
+    """Return whether `x` sorts strictly before `y`. NaN sorts last in both directions."""
     return (x > y if descending else x < y) | ((y != y) & (x == x))
 
 
 def top(dtype: DType, descending: bool) -> Compiled:
-    """The best items of a vector's lanes set a bar that few pass. Those are put in order."""
+    """Write the positions of each row's k best items, in order. If `descending`, greater is better.
+
+    `kept` holds the offsets of the result's rows, which give each row's k, and `most` is the
+    greatest k. A first pass finds the best item that each SIMD lane sees. The k-th best of those is
+    a threshold that few items reach, and only those items go through an insertion sort.
+    """
     worst, size = identity_of("max" if descending else "min", dtype), dtype.itemsize
     int32 = np.int32
     better, loses, worst_of = (higher, less, least) if descending else (lower, greater, greatest)
@@ -35,27 +45,30 @@ def top(dtype: DType, descending: bool) -> Compiled:
         kept: int, most: int, scratch: int,
     ) -> None:  # fmt: skip
         best, passed = items_at(scratch, dtype), items_at(scratch + 8 * most, positions)
-        spilled, worsts = on_stack(worst, _SIFTED), repeated(worst, _SIFTED)
+        lane_values, worsts = on_stack(worst, _FIRST_PASS_LANES), repeated(worst, _FIRST_PASS_LANES)
         for row in range(first, last):
             start, stop = run_at(starts, stops, longest, row)
             items, length = items_at(data + start * size, dtype), stop - start
             found = out + 8 * load(kept, row)
             count = min(load(kept, row + 1) - load(kept, row), length)
-            bar, candidates = worst, 0
-            if 0 < count < _SIFTED < length:
-                bests, beaten, at = worsts, repeated(int32(0), _SIFTED), 0
-                while at + _SIFTED < length:
+            threshold, candidates = worst, 0
+            if 0 < count < _FIRST_PASS_LANES < length:
+                bests, beaten, at = worsts, repeated(int32(0), _FIRST_PASS_LANES), 0
+                while at + _FIRST_PASS_LANES < length:
                     prefetch_beyond(address(items, at))
-                    bests, at = better(bests, read(items, at, _SIFTED, worsts)), at + _SIFTED
+                    bests, at = (
+                        better(bests, read(items, at, _FIRST_PASS_LANES, worsts)),
+                        at + _FIRST_PASS_LANES,
+                    )
                 bests = better(bests, read(items, at, length - at, worsts))
-                write(spilled, 0, _SIFTED, bests)
-                for lane in range(_SIFTED):
-                    beaten = choose(loses(bests, spilled[lane]), add(beaten, 1), beaten)
-                bar = worst_of(choose(less(beaten, int32(count)), bests, finest))
+                write(lane_values, 0, _FIRST_PASS_LANES, bests)
+                for lane in range(_FIRST_PASS_LANES):
+                    beaten = choose(loses(bests, lane_values[lane]), add(beaten, 1), beaten)
+                threshold = worst_of(choose(less(beaten, int32(count)), bests, finest))
             for at in range(0, length if count else 0, LANES):
                 x = read(items, at, length - at, repeated(worst, LANES))
                 own = min(length - at, LANES)
-                passing = ~bits(loses(x, bar)) & (1 << own) - 1
+                passing = ~bits(loses(x, threshold)) & (1 << own) - 1
                 candidates = append(passed, candidates, add(ramp(x), int32(at)), passing)
             for i in range(candidates):
                 x = items[passed[i]]
@@ -73,7 +86,10 @@ def top(dtype: DType, descending: bool) -> Compiled:
 
 @inlined
 def _split(items: Any, count: int, lows: Any, highs: Any) -> tuple[Any, int, int]:
-    """A pivot, and how many items went below and above it. Either side may be the items' own."""
+    """Choose a pivot, and copy the lesser items to `lows` and the greater ones to `highs`.
+
+    Return the pivot and the two counts. Either `lows` or `highs` may be the same memory as `items`.
+    """
     chance = (count * 6364136223846793005 + 1442695040888963407) >> 33 & 0xFFFFFF
     a, b, c = items[0], items[chance * count >> 24], items[count - 1]
     pivot, fewer, more = max(min(a, b), min(max(a, b), c)), 0, 0
@@ -85,7 +101,12 @@ def _split(items: Any, count: int, lows: Any, highs: Any) -> tuple[Any, int, int
 
 
 def ranked(dtype: DType) -> Compiled:
-    """Quickselect a vector at a time, and then a count of what is less than each item left."""
+    """Write three values for each row: the two items around the quantile `q`, and the maximum.
+
+    The maximum is NaN if the row holds a NaN. Quickselect narrows the row to one SIMD vector, in
+    which each item's rank is found by counting the lesser items. `scratch` holds two buffers of
+    `room` 8-byte elements.
+    """
     lowest, highest, int32 = identity_of("max", dtype), identity_of("min", dtype), np.int32
     size = dtype.itemsize
 
@@ -93,7 +114,7 @@ def ranked(dtype: DType) -> Compiled:
         out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
         q: int, room: int, scratch: int,
     ) -> None:  # fmt: skip
-        lows, highs, spilled = scratch, scratch + 8 * room, on_stack(lowest, LANES)
+        lows, highs, lane_values = scratch, scratch + 8 * room, on_stack(lowest, LANES)
         for row in range(first, last):
             start, stop = run_at(starts, stops, longest, row)
             pivot = above = peak = max_run(items_at(data, dtype), start, stop, lowest)
@@ -110,14 +131,17 @@ def ranked(dtype: DType) -> Compiled:
                     break
                 goes_down = rank < fewer
                 above = pivot if goes_down else above
-                rank -= unguessed(goes_down, 0, count - more)
-                source, count = unguessed(goes_down, lows, highs), unguessed(goes_down, fewer, more)
+                rank -= branchless_if(goes_down, 0, count - more)
+                source, count = (
+                    branchless_if(goes_down, lows, highs),
+                    branchless_if(goes_down, fewer, more),
+                )
             if count <= LANES:
                 x = read(items_at(source, dtype), 0, count, repeated(highest, LANES))
                 smaller = repeated(int32(0), LANES)
-                write(spilled, 0, LANES, x)
+                write(lane_values, 0, LANES, x)
                 for lane in range(LANES):
-                    smaller = choose(greater(x, spilled[lane]), add(smaller, 1), smaller)
+                    smaller = choose(greater(x, lane_values[lane]), add(smaller, 1), smaller)
                 pivot = greatest(choose(less(smaller, int32(rank + 1)), x, lowest))
                 second = greatest(choose(less(smaller, int32(rank + 2)), x, lowest))
                 above = second if rank + 1 < count else above
@@ -128,6 +152,10 @@ def ranked(dtype: DType) -> Compiled:
 
 
 def interpolate(source: DType, dtype: DType) -> Compiled:
+    """Interpolate each row's quantile linearly, from the `three` values that `ranked` wrote.
+
+    A row that is empty or holds a NaN gives NaN.
+    """
     real = dtype.type
 
     def blend(out: int, three: int, offsets: int, q: int, first: int, last: int) -> None:

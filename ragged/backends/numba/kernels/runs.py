@@ -1,39 +1,45 @@
-"""Writing runs of bytes.
+"""Helpers with which kernels copy, fill and reverse *runs*, which are contiguous bytes.
 
-A thread writes its share of the output, from address `begin` to `end`, in order. A run may spill
-past its own end into space that the next one overwrites: a tiny row then costs one store and no
-mispredicted branch. Runs that are long, or near an edge, are clipped and written exactly.
+Each thread writes its own part of the output, from the address `begin` to the address `end`, in
+order. A write may therefore continue past the end of its run, into space that the next run
+overwrites. A tiny row then costs one store and no mispredicted branch. Runs that are long, or near
+`begin` or `end`, are clipped to that range and written exactly.
+
+`to` is the address of the run and `size` is its length in bytes. A *word* is an item of 1, 2, 4 or
+8 bytes. To *stream* is to write with non-temporal stores, which bypass the cache.
 """
 
 from __future__ import annotations
 
 from .constants import LINE, STREAM_FROM, VECTOR
-from .decorators import called, inlined
+from .decorators import inlined, not_inlined
 from .simd.memory import (
     fence,
     flip_vector,
-    keep_apart,
-    keep_rolled,
     load,
     memcpy,
-    move_lane,
     move_vector,
+    move_word,
     prefetch,
     prefetch_beyond,
+    prevent_inlining,
+    prevent_unrolling,
     stream_line,
 )
 
-AHEAD = 4096  # bytes
-_LIBRARY_COPY_FROM = 2048  # bytes; the C library's copy is slow to start and then quickest
+AHEAD = 4096  # the prefetch distance, in bytes
+_LIBRARY_COPY_FROM = 2048  # bytes; memcpy is slow to start, but quickest from this size
 CACHE_SHARE = 1 << 22  # bytes that one thread can hope to keep cached
 
 
-@called
+@not_inlined
 def copy_exactly(to: int, source: int, size: int, begin: int, end: int) -> None:
-    keep_apart(0)
+    """Copy the part of a run that lies between `begin` and `end`, and write nothing else."""
+    prevent_inlining(0)
     low, high = max(to, begin), min(to + size, end)
     shift = source - to
-    if high - low >= STREAM_FROM and end - low > CACHE_SHARE:  # later writes would evict it anyway
+    # A long run is streamed if the thread's later writes would evict it from the cache anyway.
+    if high - low >= STREAM_FROM and end - low > CACHE_SHARE:
         at = low + (-low & LINE - 1)
         quarter = (high - at) >> 2 & -LINE
         memcpy(low, low + shift, at - low)
@@ -50,6 +56,7 @@ def copy_exactly(to: int, source: int, size: int, begin: int, end: int) -> None:
 
 @inlined
 def copy_run(to: int, source: int, size: int, begin: int, end: int, source_end: int) -> None:
+    """Copy a run, in whole vectors if it is short. Reads stay below the address `source_end`."""
     room = min(end - to, source_end - source)
     if (to >= begin) & (size < _LIBRARY_COPY_FROM) & (size + VECTOR <= room):
         move_vector(to, source)
@@ -57,14 +64,15 @@ def copy_run(to: int, source: int, size: int, begin: int, end: int, source_end: 
         while done < size:
             move_vector(to + done, source + done)
             done += VECTOR
-            keep_rolled(done)
+            prevent_unrolling(done)
     else:
         copy_exactly(to, source, size, begin, end)
 
 
-@called
+@not_inlined
 def fill_exactly(to: int, size: int, pattern: int, period: int, begin: int, end: int) -> None:
-    keep_apart(0)
+    """Like `fill_run`, but write nothing beyond the end of the run."""
+    prevent_inlining(0)
     at, high = max(to, begin), min(to + size, end)
     if not period:
         if high - at >= STREAM_FROM and end - at > CACHE_SHARE:
@@ -78,7 +86,7 @@ def fill_exactly(to: int, size: int, pattern: int, period: int, begin: int, end:
         while at + VECTOR <= high:
             move_vector(at, pattern)
             at += VECTOR
-            keep_rolled(at)
+            prevent_unrolling(at)
         period = VECTOR
     while at < high:
         memcpy(at, pattern, min(period, high - at))
@@ -87,6 +95,11 @@ def fill_exactly(to: int, size: int, pattern: int, period: int, begin: int, end:
 
 @inlined
 def fill_run(to: int, size: int, pattern: int, period: int, begin: int, end: int) -> None:
+    """Fill a run with copies of the `period` bytes at the address `pattern`.
+
+    A period of 0 means that `pattern` is a scalar repeated over two cache lines, so that whole
+    vectors can be copied from it.
+    """
     stop = to + size
     if (period == 0) & (to >= begin) & (size < STREAM_FROM) & (stop + 2 * VECTOR <= end):
         while True:
@@ -94,48 +107,52 @@ def fill_run(to: int, size: int, pattern: int, period: int, begin: int, end: int
             move_vector(to, pattern)
             move_vector(to + VECTOR, pattern)
             to += 2 * VECTOR
-            keep_rolled(to)
+            prevent_unrolling(to)
             if to >= stop:
                 return
     fill_exactly(to, size, pattern, period, begin, end)
 
 
 @inlined
-def flip_run(to: int, source_end: int, size: int, lane: int) -> None:
-    """Reverse the `size` bytes below `source_end`, in lanes. Touches up to a vector more."""
+def flip_run(to: int, source_end: int, size: int, word_bytes: int) -> None:
+    """Copy the `size` bytes below the address `source_end`, reversing the order of their words.
+
+    This reads and writes up to one vector more than `size`.
+    """
     done = 0
     while True:
         source_end -= VECTOR
-        prefetch(source_end + AHEAD)  # the rows run forwards, which the CPU cannot see from in one
-        flip_vector(to + done, source_end, lane)
+        # Each row is read backwards, so the CPU cannot predict that the next rows lie ahead.
+        prefetch(source_end + AHEAD)
+        flip_vector(to + done, source_end, word_bytes)
         done += VECTOR
-        keep_rolled(done)
+        prevent_unrolling(done)
         if done >= size:
             return
 
 
-@called
-def stride_lanes(
-    to: int, source: int, size: int, stride: int, lane: int, begin: int, end: int
+@not_inlined
+def stride_words(
+    to: int, source: int, size: int, stride: int, word_bytes: int, begin: int, end: int
 ) -> None:
-    """Write a run whose item ``k`` is item ``k * stride`` from `source`."""
-    keep_apart(0)
+    """Write a run of words in which word ``k`` is word ``k * stride`` of `source`."""
+    prevent_inlining(0)
     at, high = max(to, begin), min(to + size, end)
     if stride == -1 and high - at >= VECTOR:
         whole = (high - at) & -VECTOR
-        flip_run(at, source + lane - (at - to), whole, lane)
+        flip_run(at, source + word_bytes - (at - to), whole, word_bytes)
         at += whole
     while at < high:
-        move_lane(at, source + (at - to) * stride, lane)
-        at += lane
+        move_word(at, source + (at - to) * stride, word_bytes)
+        at += word_bytes
 
 
-@called
+@not_inlined
 def stride_items(
     to: int, source: int, size: int, stride: int, item: int, begin: int, end: int
 ) -> None:
-    """`stride_lanes`, for items of any size."""
-    keep_apart(0)
+    """Like `stride_words`, but for items of any size. An item has `item` bytes."""
+    prevent_inlining(0)
     at, high = max(to, begin), min(to + size, end)
     streams = (at | item) & LINE - 1 == 0 and high - at >= STREAM_FROM and end - at > CACHE_SHARE
     ahead = (AHEAD // item + 1) * item * stride
@@ -154,15 +171,16 @@ def stride_items(
 
 
 @inlined
-def copy_item(to: int, source: int, item: int, lane: int) -> None:
-    if lane:
-        move_lane(to, source, lane)
+def copy_item(to: int, source: int, item: int, word_bytes: int) -> None:
+    """Copy one item of `item` bytes. `word_bytes` is its size if it is a word, and 0 otherwise."""
+    if word_bytes:
+        move_word(to, source, word_bytes)
     else:
         memcpy(to, source, item)
 
 
 @inlined
 def run_at(starts: int, stops: int, longest: int, i: int) -> tuple[int, int]:
-    """The start and stop of run `i`. A run longer than `longest` is treated as empty."""
+    """Return the start and stop of range `i`, in items. One longer than `longest` is made empty."""
     start, stop = load(starts, i), load(stops, i)
     return start, stop if stop - start <= longest else start

@@ -1,4 +1,14 @@
-"""Scans in Numba."""
+"""Kernels for *scans*: the running sum, product, minimum or maximum along each row.
+
+The "valid" scan repeats the last value that is not NaN, and the "discounted" scan computes
+``y = x + discount * previous_y``. ``kernels/__init__.py`` describes the arguments that all kernels
+share. These take some more:
+
+* `sign` is 1 to scan forwards and -1 to scan backwards.
+* `carries` holds the starting values: one for each run if `each` is 1, or else one for all runs.
+* `factors` holds a discount of dtype `factor` for each scalar or, if `factor` is None, a single
+  float64.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +27,7 @@ from .simd.memory import items_at, load, prefetch_ahead
 
 @inlined
 def _add(total: Any, x: Any) -> Any:
-    """In order, unlike a fold's."""
+    """Add `x` to `total`. Unlike the additions in `folds`, these may not be reordered."""
     return type(total)(total + type(total)(x))
 
 
@@ -30,10 +40,7 @@ _STEPS = STEPS | {"sum": _add, "discounted": _add}
 
 
 def scan_scalars(op: Scan, source: DType, result: DType, sign: int, factor: Any) -> Compiled:
-    """Runs start from `carries`: one for `each`, or one for all.
-
-    `sign` is the direction, and `factor` the dtype of the discounts if they vary.
-    """
+    """Scan each row of scalars."""
     step, discounts, varying = _STEPS[op], op == "discounted", factor is not None
     factor, running = factor or FLOAT64, np.float64 if discounts else result.type
 
@@ -49,7 +56,7 @@ def scan_scalars(op: Scan, source: DType, result: DType, sign: int, factor: Any)
             start, stop = load(starts, row), load(stops, row)
             total, at = items_at(carries, result)[row * each], start if sign > 0 else stop - 1
             total = running(total)
-            # A short row spills into the next ones, which are written after it.
+            # A short row takes a fixed number of steps. Later rows overwrite the excess.
             if stop - start <= SHORT and low <= at + sign * (SHORT - 1) < high:
                 for t in range(SHORT):
                     x = items[at + sign * t]
@@ -59,7 +66,7 @@ def scan_scalars(op: Scan, source: DType, result: DType, sign: int, factor: Any)
                     to[at + sign * t] = total
             elif stop - start <= longest:
                 paired = (stop - start) & -2 if discounts and stop - start > SHORT else 0
-                if discounts:  # the second of a pair need not wait for the first
+                if discounts:  # items go in pairs, whose two results are computed independently
                     for t in range(0, paired, 2):
                         a, b = at + sign * t, at + sign * (t + 1)
                         early = items_at(factors, factor)[a] if varying else discount
@@ -78,6 +85,7 @@ def scan_scalars(op: Scan, source: DType, result: DType, sign: int, factor: Any)
 
 
 def scan_items(op: Scan, source: DType, result: DType, sign: int, factor: Any) -> Compiled:
+    """Scan each column of each row, keeping the running values in `scratch`."""
     step, discounts, varying = _STEPS[op], op == "discounted", factor is not None
     factor, read, written = factor or FLOAT64, source.itemsize, result.itemsize
 

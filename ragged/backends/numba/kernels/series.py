@@ -1,4 +1,9 @@
-"""Each item from those before it: moving windows, and filled gaps."""
+"""Kernels for rolling windows and for filling gaps, where a result depends on earlier items.
+
+A rolling window holds an item and the ``size - 1`` items before it in its row. `op` reduces each
+window, and `average` divides a sum by the number of items in the window. ``kernels/__init__.py``
+describes the arguments that all kernels share.
+"""
 
 from __future__ import annotations
 
@@ -15,16 +20,20 @@ from .decorators import Compiled
 from .folds import STEPS
 from .runs import copy_item
 from .simd.arithmetic import COMBINE, add, choose, divide, greater, lower
-from .simd.memory import items_at, keep_rolled, load, on_stack, prefetch_ahead, unguessed
+from .simd.memory import branchless_if, items_at, load, on_stack, prefetch_ahead, prevent_unrolling
 from .simd.vectors import converted, ramp, read, repeated, write
 
-_CACHED, _STEP = 2048, 32  # scalars
+_CACHED, _STEP = 2048, 32  # scalars in one buffer, and in one step of the main loop
 _ROOM = NARROW_ROLLING + _CACHED + _STEP
 _BYTE = np.dtype(np.uint8)
 
 
 def rolling_narrow(op: str, source: DType, dtype: DType) -> Compiled:
-    """Each item's position says which of its neighbours count, so rows cost no branch."""
+    """Reduce each window directly, for scalars and a `size` of at most `NARROW_ROLLING`.
+
+    The kernel first writes each item's position in its row to a buffer. That position says which
+    earlier items are in the window, so the main loop needs no branch at the boundaries of rows.
+    """
     combine, neutral, int32 = COMBINE[op], dtype.type(identity_of(op, dtype)), np.int32
     item, read_size = dtype.itemsize, source.itemsize
     may_average = op == "sum" and dtype.kind == "f"
@@ -46,7 +55,7 @@ def rolling_narrow(op: str, source: DType, dtype: DType) -> Compiled:
                 while True:
                     write(places, at, LANES, own)
                     own, at = add(own, int32(LANES)), at + LANES
-                    keep_rolled(at)
+                    prevent_unrolling(at)
                     if at >= min(stop, count):
                         break
                 if stop >= count:
@@ -71,7 +80,12 @@ def rolling_narrow(op: str, source: DType, dtype: DType) -> Compiled:
 
 
 def rolling_by_blocks(op: str, source: DType, dtype: DType, scalars: bool) -> Compiled:
-    """With rows cut into blocks of `size`, a window is the end of one and the start of the next."""
+    """Reduce windows of any `size`, at a constant cost for each item.
+
+    Each row is cut into blocks of `size` items, so that every window is a suffix of one block and a
+    prefix of the next. A thread writes the blocks that start in its share. `scalars` means that
+    `width` is 1.
+    """
     combine, neutral = STEPS[op], dtype.type(identity_of(op, dtype))
     read_size, written = source.itemsize, dtype.itemsize
     may_average = op == "sum" and dtype.kind == "f"
@@ -90,7 +104,7 @@ def rolling_by_blocks(op: str, source: DType, dtype: DType, scalars: bool) -> Co
                 for k in range(width):
                     totals[k] = neutral
                 earlier = size if low > start else 0
-                for t in range(low + earlier - 1, low - 1, -1):  # the ends of the block before
+                for t in range(low + earlier - 1, low - 1, -1):  # the previous block's suffixes
                     to = items_at(out + t * width * written, dtype)
                     items = items_at(data + (t - size) * width * read_size, source)
                     for k in range(width if t < high else 0):
@@ -113,14 +127,18 @@ def rolling_by_blocks(op: str, source: DType, dtype: DType, scalars: bool) -> Co
     return roll
 
 
-def fill_gaps(lane: int, sign: int) -> Compiled:
-    """`sign` is the direction."""
+def fill_gaps(word_bytes: int, sign: int) -> Compiled:
+    """Replace each item that `gaps` flags by the nearest unflagged item before it in its row.
+
+    If `sign` is -1 instead of 1, the nearest item after it is used. A gap that has no such item is
+    copied unchanged.
+    """
 
     def write(
         out: int, data: int, item: int, offsets: int, gaps: int,
         first: int, last: int, begin: int, end: int,
     ) -> None:  # fmt: skip
-        item, missing = lane or item, items_at(gaps, _BYTE)
+        item, missing = word_bytes or item, items_at(gaps, _BYTE)
         begin, end = begin // item, end // item
         for i in range(first, last):
             row = i if sign > 0 else first + last - 1 - i
@@ -128,15 +146,16 @@ def fill_gaps(lane: int, sign: int) -> Compiled:
             low, high = max(start, begin), min(stop, end)
             at = low if sign > 0 else high - 1
             source = -1
-            for t in range(at - sign, start - 1 if sign > 0 else stop, -sign):  # in another share
+            # The nearest unflagged item may lie in another thread's part of the row.
+            for t in range(at - sign, start - 1 if sign > 0 else stop, -sign):
                 if not missing[t]:
                     source = t
                     break
-            # A short row spills into the next ones, which are written after it.
-            spills = lane and (high - low <= SHORT) & (begin <= at + sign * (SHORT - 1) < end)
+            # A short row takes a fixed number of steps. Later rows overwrite the excess.
+            spills = word_bytes and (high - low <= SHORT) & (begin <= at + sign * (SHORT - 1) < end)
             for t in range(at, at + sign * (SHORT if spills else high - low), sign):
-                source = unguessed(missing[t] != 0, source, t)
-                origin = unguessed(source < 0, t, source)
-                copy_item(out + t * item, data + origin * item, item, lane)
+                source = branchless_if(missing[t] != 0, source, t)
+                origin = branchless_if(source < 0, t, source)
+                copy_item(out + t * item, data + origin * item, item, word_bytes)
 
     return write

@@ -1,4 +1,10 @@
-"""Softmax. For float64, NumPy's SIMD exponential does the middle, a cacheful at a time."""
+"""Kernels for the first and last steps of a float64 softmax.
+
+The first step subtracts each row's *peak*, or maximum. The launcher then applies NumPy's SIMD
+exponential, which gives the *powers*. The last step divides them by their row's sum. The launcher
+passes a group of `rows` rows that fits in the cache. ``kernels/__init__.py`` describes the
+arguments that all kernels share.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +19,7 @@ from .simd.vectors import address, lanes, read, write
 
 
 def subtract_peaks(dtype: DType) -> Compiled:
-    """`out` holds only these rows."""
+    """Subtract each row's maximum from its scalars. ``out[0]`` matches ``data[offsets[0]]``."""
     lowest = dtype.type(-np.inf)
 
     def subtract(out: int, data: int, offsets: int, rows: int) -> None:
@@ -30,7 +36,7 @@ def subtract_peaks(dtype: DType) -> Compiled:
 
 
 def normalise(dtype: DType) -> Compiled:
-    """`out` and `powers` hold only these rows."""
+    """Divide each row of `powers` by its sum. `out` and `powers` start at item ``offsets[0]``."""
     narrow, zero, one = dtype.type, dtype.type(0), dtype.type(1)
 
     def normalise(out: int, powers: int, offsets: int, rows: int) -> None:
@@ -48,6 +54,7 @@ def normalise(dtype: DType) -> Compiled:
 
 
 def subtract_items(dtype: DType) -> Compiled:
+    """Subtract from each column of each row its maximum. `out` is indexed like `data`."""
     size = dtype.itemsize
 
     def subtract(out: int, data: int, offsets: int, rows: int, width: int, scratch: int) -> None:
@@ -70,6 +77,7 @@ def subtract_items(dtype: DType) -> Compiled:
 
 
 def normalise_items(dtype: DType) -> Compiled:
+    """Divide each column of each row of `out` by its sum. `sums` and `scratch` are work space."""
     size = dtype.itemsize
 
     def normalise(out: int, offsets: int, rows: int, width: int, sums: int, scratch: int) -> None:

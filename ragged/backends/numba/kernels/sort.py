@@ -1,4 +1,8 @@
-"""Sorting: short rows by rank, medium ones by NumPy's SIMD networks, long ones by radix."""
+"""The kernel that sorts short rows, by computing the *rank* of each item: its sorted position.
+
+The launcher sorts medium rows with NumPy's SIMD sorting networks, and long rows with the kernels in
+`radix`. ``kernels/__init__.py`` describes the arguments that kernels share.
+"""
 
 from __future__ import annotations
 
@@ -13,18 +17,22 @@ from .constants import (
 from .decorators import Compiled, inlined
 from .simd.memory import items_at, load, on_stack
 
-_TINY = 5
+_TINY = 5  # items
 
 
 def sort_short(dtype: DType, descending: bool, indices: bool) -> Compiled:
-    """Each item goes to its rank, which is counted without a branch on any value."""
+    """Sort each row of up to `LONGEST_RANK_SORTED` items, and skip longer rows.
+
+    If `indices`, the result holds positions in the row instead of values. Ranks are counted by
+    comparing every pair of items, so that no branch depends on a value.
+    """
     result = INT64 if indices else dtype
 
     def sort(out: int, data: int, offsets: int, first: int, last: int) -> None:
         to, items, end = items_at(out, result), items_at(data, dtype), load(offsets, last)
         for row in range(first, last):
             start, length = load(offsets, row), load(offsets, row + 1) - load(offsets, row)
-            # The tiniest rows take a fixed number of steps too, spilling into the rows after them.
+            # A tiny row takes a fixed number of steps. Later rows overwrite the excess.
             if length <= _TINY and start + _TINY <= end:
                 _place_by_rank(to, items, start, length, _TINY, descending, indices)
             elif length <= LONGEST_RANK_SORTED:
@@ -37,6 +45,10 @@ def sort_short(dtype: DType, descending: bool, indices: bool) -> Compiled:
 def _place_by_rank(
     to: Any, items: Any, start: int, length: int, steps: int, descending: bool, indices: bool
 ) -> None:
+    """Sort the row of `length` items at `start`, stably and with NaN last.
+
+    `steps` items are read and written. Any beyond `length` keep their places.
+    """
     ranks = on_stack(np.int32(0), LONGEST_RANK_SORTED)
     for i in range(steps):
         rank, y = i, items[start + i]

@@ -1,4 +1,7 @@
-"""The copies that keep items in their rows, in Numba."""
+"""Kernels that copy items within their rows: reversing, shifting and sliding windows.
+
+``kernels/__init__.py`` describes the arguments that kernels share.
+"""
 
 from __future__ import annotations
 
@@ -12,40 +15,45 @@ from .runs import (
     fill_run,
     flip_run,
     stride_items,
-    stride_lanes,
+    stride_words,
 )
 from .simd.memory import items_at, load, memcpy
 
 _CACHED_BYTES = 1 << 16
 
 
-def reverse(lane: int) -> Compiled:
-    exactly = stride_lanes if lane else stride_items
+def reverse(word_bytes: int) -> Compiled:
+    """Reverse the order of the items in each row."""
+    copy_strided = stride_words if word_bytes else stride_items
 
     def write(
         out: int, data: int, offsets: int, item: int, first: int, last: int, begin: int, end: int
     ) -> None:
-        item = lane or item
+        item = word_bytes or item
         earliest = max(begin, VECTOR)  # a flipped run reads up to a vector before its row
         for row in range(first, last):
             start, stop = load(offsets, row) * item, load(offsets, row + 1) * item
-            if lane and (start >= earliest) & (stop + VECTOR <= end):
-                flip_run(out + start, data + stop, stop - start, lane)
+            if word_bytes and (start >= earliest) & (stop + VECTOR <= end):
+                flip_run(out + start, data + stop, stop - start, word_bytes)
             else:
                 source = data + stop - item
-                exactly(out + start, source, stop - start, -1, item, out + begin, out + end)
+                copy_strided(out + start, source, stop - start, -1, item, out + begin, out + end)
 
     return write
 
 
-def shift_by_one(lane: int) -> Compiled:
-    """Copy many rows at once, then fill the one item of each that came from its neighbour."""
+def shift_by_one(word_bytes: int) -> Compiled:
+    """Set ``out[i] = data[i + by]`` within each row, where `by` is 1 or -1.
+
+    The kernel copies many rows at once. It then writes `fill` over the one item of each row that
+    came from a neighbouring row.
+    """
 
     def write(
         out: int, data: int, size: int, offsets: int, item: int, by: int, fill: int,
         row: int, last: int, begin: int, end: int,
     ) -> None:  # fmt: skip
-        item = lane or item
+        item = word_bytes or item
         back = max(by, 0)  # the item to fill is just before an offset, or at one
         while begin < end:
             stop = min(begin + (_CACHED_BYTES // item + 1) * item, end)
@@ -56,7 +64,7 @@ def shift_by_one(lane: int) -> Compiled:
                 if edge >= stop:
                     break
                 if edge >= begin:
-                    copy_item(out + edge, fill, item, lane)
+                    copy_item(out + edge, fill, item, word_bytes)
                 row += 1
             begin = stop
 
@@ -64,6 +72,12 @@ def shift_by_one(lane: int) -> Compiled:
 
 
 def shift(one_for_all: bool) -> Compiled:
+    """Set item ``i`` of each row to item ``i + by`` of its input row, or to the fill value.
+
+    `by` is an integer if `one_for_all`, or else an array with one for each row. `rows` holds the
+    offsets of the output, whose rows may differ in length from those of the input.
+    """
+
     def write(
         out: int, data: int, size: int, offsets: int, item: int, by: int, rows: int, pattern: int,
         period: int, first: int, last: int, begin: int, end: int,
@@ -85,7 +99,11 @@ def shift(one_for_all: bool) -> Compiled:
 
 
 def narrow_windows(item: int, size: int) -> Compiled:
-    """Copy many rows at once, then fill the items that came from their neighbours."""
+    """Like `windows`, for a small constant `size` and items of 1, 2, 4 or 8 bytes.
+
+    The kernel copies the windows of many rows at once. It then rewrites those near the ends of each
+    row, putting `fill` in place of items from neighbouring rows.
+    """
     word, window = np.dtype(f"u{item}"), item * size
 
     def write(
@@ -118,6 +136,11 @@ def narrow_windows(item: int, size: int) -> Compiled:
 
 
 def windows() -> Compiled:
+    """For each item ``i``, copy the window of `size` items that starts at item ``i + lead``.
+
+    Positions outside the item's row get the fill value. `data_size` is the size of `data` in bytes.
+    """
+
     def write(
         out: int, data: int, data_size: int, offsets: int, item: int, size: int, lead: int,
         pattern: int, period: int, first: int, last: int, begin: int, end: int,

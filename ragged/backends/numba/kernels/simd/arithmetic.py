@@ -1,4 +1,9 @@
-"""Arithmetic on vectors. A second operand may be a scalar or a narrower vector, which repeats."""
+"""Arithmetic, comparisons and reductions on SIMD vectors, as Numba intrinsics.
+
+A *lane* is one element of a vector, and a *mask* is a vector of bools. The second operand of a
+binary operation may be a scalar or a narrower vector, which is repeated to fill the lanes. An
+*emitter* is a function that writes the LLVM instructions of one binary operation.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +25,8 @@ def _operand(like: Vector, given: Any) -> Any:
 
 
 def _lane_by_lane(emit: Emitter, result: Any = None) -> Any:
+    """Make an elementwise function of two vectors. `result` overrides the result's dtype."""
+
     def function(_: Any, a: Any, b: Any) -> Any:
         def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             x, y = arguments
@@ -31,7 +38,10 @@ def _lane_by_lane(emit: Emitter, result: Any = None) -> Any:
 
 
 def across_lanes(emit: Emitter, left: int = 1) -> Any:
-    """A function that folds a vector's halves until `left` lanes, or a scalar, are left."""
+    """Make a function that reduces a vector by repeatedly combining its two halves.
+
+    The function returns a vector of `left` lanes, or a scalar if `left` is 1.
+    """
 
     def function(_: Any, a: Any) -> Any:
         def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
@@ -62,7 +72,9 @@ def _comparison(sign: str) -> Emitter:
     return emit
 
 
-def _better(sign: str, nan_wins: bool = True) -> Emitter:
+def _min_or_max(sign: str, nan_wins: bool = True) -> Emitter:
+    """Make the emitter of a minimum ("<") or maximum (">"). `nan_wins` propagates NaN."""
+
     def emit(builder: Any, dtype: Any, x: Any, y: Any) -> Any:
         best = builder.select(_comparison(sign)(builder, dtype, y, x), y, x)
         if nan_wins and isinstance(dtype, types.Float):
@@ -72,13 +84,13 @@ def _better(sign: str, nan_wins: bool = True) -> Emitter:
     return emit
 
 
-FOLDS = {"sum": _instruction("add"), "min": _better("<"), "max": _better(">")}
+FOLDS = {"sum": _instruction("add"), "min": _min_or_max("<"), "max": _min_or_max(">")}
 add, minimum, maximum = map(_lane_by_lane, FOLDS.values())
 total, least, greatest = map(across_lanes, FOLDS.values())
 COMBINE = {"sum": add, "min": minimum, "max": maximum}
 subtract, multiply, divide = (_lane_by_lane(_instruction(name)) for name in ("sub", "mul", "div"))
-# These two pass over a NaN in their second operand.
-lower, higher = (_lane_by_lane(_better(sign, nan_wins=False)) for sign in "<>")
+# `lower` and `higher` are a minimum and a maximum that ignore a NaN in their second operand.
+lower, higher = (_lane_by_lane(_min_or_max(sign, nan_wins=False)) for sign in "<>")
 less, greater, equal, unequal = (
     _lane_by_lane(_comparison(sign), types.boolean) for sign in ("<", ">", "==", "!=")
 )
@@ -87,6 +99,7 @@ either = _lane_by_lane(_instruction("or_"))
 
 @primitive
 def choose(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    """Return the lanes of `a` where `mask` is true, and those of `b` elsewhere."""
     kind = Vector(a.dtype, mask.lanes)
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
@@ -98,7 +111,7 @@ def choose(_: Any, mask: Any, a: Any, b: Any) -> Any:
 
 @primitive
 def bits(_: Any, mask: Any) -> Any:
-    """Lane ``i`` as bit ``i`` of an integer."""
+    """Return an integer whose bit ``i`` is lane ``i`` of `mask`."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         return builder.zext(builder.bitcast(arguments[0], ir.IntType(mask.lanes)), ir.IntType(64))
@@ -108,6 +121,8 @@ def bits(_: Any, mask: Any) -> Any:
 
 @primitive
 def root(_: Any, a: Any) -> Any:
+    """Return the square root of each lane."""
+
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         (x,) = arguments
         return emit_call(builder, f"llvm.sqrt.v{a.lanes}f{a.dtype.bitwidth}", x.type, x)
@@ -128,14 +143,18 @@ def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
 
 @primitive
 def exponential(_: Any, a: Any) -> Any:
-    """Of float32s up to 0, as ``2**n * exp(rest)``. What would be subnormal is 0."""
+    """Return ``exp(a)`` for float32 lanes that are at most 0. Subnormal results become 0.
+
+    The result is ``2**n * exp(rest)``, where ``n`` is the integer nearest to ``a / log(2)``.
+    """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         (x,) = arguments
         each, words = x.type, ir.VectorType(INT32, a.lanes)
         rounder = each(1.5 * 2**23 + 127)  # adding it leaves n's biased exponent in the low bits
         biased = _times_plus(builder, x, each(1 / math.log(2)), rounder)
-        n, coarse = builder.fsub(biased, rounder), 355 / 512  # few bits, so n times it is exact
+        # `coarse` approximates log(2) with so few bits that its product with n is exact.
+        n, coarse = builder.fsub(biased, rounder), 355 / 512
         rest = _times_plus(builder, n, each(-coarse), x)
         rest = _times_plus(builder, n, each(coarse - math.log(2)), rest)
         series = _polynomial(builder, rest, [1 / math.factorial(power) for power in range(8)])
@@ -148,7 +167,10 @@ def exponential(_: Any, a: Any) -> Any:
 
 @primitive
 def logarithm(_: Any, a: Any) -> Any:
-    """Of finite float32s from 1, or NaN, as ``n * log(2) + 2 * atanh((rest - 1) / (rest + 1))``."""
+    """Return ``log(a)`` for float32 lanes that are finite and at least 1, or NaN.
+
+    With ``a = 2**n * rest``, the result is ``n * log(2) + 2 * atanh((rest - 1) / (rest + 1))``.
+    """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         (x,) = arguments

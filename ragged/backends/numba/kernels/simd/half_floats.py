@@ -1,4 +1,4 @@
-"""Reading float16 and bfloat16, which Numba has no types for."""
+"""Reading float16 and bfloat16 arrays into float32 SIMD vectors. Numba has neither dtype."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from .vectors import INT32, emit_first_lanes, emit_masked, read, vector_of
 
 
 def _half_reader(widen: Callable[[Any, Any], Any]) -> Any:
-    """`read`, from 16-bit words to float32, with zeros for the rest."""
+    """Make a function like ``vectors.read`` that loads 16-bit floats as float32.
+
+    `widen` converts their bits. Lanes beyond `count` are zero.
+    """
 
     def function(_: Any, items: Any, at: Any, count: Any, zero: Any) -> Any:
         kind = vector_of(zero)
@@ -32,7 +35,7 @@ def _half_reader(widen: Callable[[Any, Any], Any]) -> Any:
 
 
 def _from_float16(builder: Any, words: Any) -> Any:
-    """By its bits, as not every CPU has an instruction for it."""
+    """Convert float16 bits to float32 bits by hand, because some CPUs lack an instruction."""
     each, floats = words.type, ir.VectorType(ir.FloatType(), words.type.count)
     size = builder.shl(builder.and_(words, each(0x7FFF)), each(13))
     finite = builder.bitcast(builder.fmul(builder.bitcast(size, floats), floats(2.0**112)), each)
@@ -48,6 +51,6 @@ _READERS = {
 
 
 def reader(dtype: DType) -> tuple[Any, DType]:
-    """How to read vectors of `dtype`, and as what they are stored."""
+    """Return the function that reads vectors of `dtype`, and the dtype of the pointer it takes."""
     half = _READERS.get(name_of(dtype))
     return (half, np.dtype(np.uint16)) if half else (read, dtype)

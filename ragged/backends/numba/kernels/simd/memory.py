@@ -1,4 +1,8 @@
-"""Memory by address: the instructions that Numba has no name for."""
+"""Numba intrinsics that work on raw addresses: loads, stores, copies and prefetches.
+
+Hints to LLVM and bit counting are here too. A *line* is a cache line, and a *word* is a value of 1,
+2, 4 or 8 bytes. To *stream* is to write with non-temporal stores, which bypass the cache.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ def _pointer(builder: Any, at: Any, pointee: Any) -> Any:
 
 
 def _emitted(signature: Any, emit: Callable[..., Any]) -> Any:
-    """A Numba function of one, two or three addresses, whose LLVM code `emit` writes."""
+    """Make a Numba intrinsic of one to three int64 arguments. `emit` writes its LLVM code."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         result = emit(builder, *arguments)
@@ -35,15 +39,15 @@ def _emitted(signature: Any, emit: Callable[..., Any]) -> Any:
     return intrinsic(typers[len(signature.args) - 1])
 
 
-def _for_each_lane(emit: Callable[[Any, Any, Any, int], None]) -> Any:
-    """``function(to, source, lane)``, for lanes of 1, 2, 4 or 8 bytes.
+def _for_each_word_size(emit: Callable[[Any, Any, Any, int], None]) -> Any:
+    """Make ``function(to, source, word_bytes)``, which has a branch for each word size.
 
-    It compiles far sooner than the same branches in Python, and LLVM drops those it can rule out.
+    This compiles much faster than the same branches in Python. LLVM removes unreachable ones.
     """
 
-    def switch(builder: Any, to: Any, source: Any, lane: Any) -> None:
+    def switch(builder: Any, to: Any, source: Any, word_bytes: Any) -> None:
         *cases, done = [builder.append_basic_block() for _ in range(5)]
-        choice = builder.switch(lane, cases[0])
+        choice = builder.switch(word_bytes, cases[0])
         for size, case in zip((1, 2, 4, 8), cases, strict=True):
             choice.add_case(size, case)
             builder.position_at_end(case)
@@ -54,9 +58,9 @@ def _for_each_lane(emit: Callable[[Any, Any, Any, int], None]) -> Any:
     return _emitted(types.void(types.int64, types.int64, types.int64), switch)
 
 
-def _emit_move(builder: Any, to: Any, source: Any, lane: int, order: Any = (0,)) -> None:
-    """Lane ``i`` at `to` becomes lane ``order[i]`` at `source`."""
-    word = ir.IntType(8 * lane)
+def _emit_move(builder: Any, to: Any, source: Any, word_bytes: int, order: Any = (0,)) -> None:
+    """Copy word ``order[i]`` at the address `source` to word ``i`` at the address `to`."""
+    word = ir.IntType(8 * word_bytes)
     value = builder.load(_pointer(builder, source, ir.VectorType(word, max(order) + 1)), align=1)
     indices = ir.Constant(ir.VectorType(cgutils.int32_t, len(order)), list(order))
     value = builder.shuffle_vector(value, value, indices)
@@ -92,7 +96,7 @@ def _emit_opaque(builder: Any, value: Any) -> None:
     call.attributes.add("convergent")
 
 
-def _emit_apart(builder: Any, _: Any) -> None:
+def _emit_noinline(builder: Any, _: Any) -> None:
     builder.function.attributes.add("noinline")
 
 
@@ -107,26 +111,32 @@ def _emit_prefetch(builder: Any, at: Any) -> None:
 
 _int64 = types.int64
 prefetch = _emitted(types.void(_int64), _emit_prefetch)
-# Stops LLVM unrolling a loop: the leftover iterations would add mispredicted branches to each row.
-keep_rolled = _emitted(types.void(_int64), _emit_opaque)
-# Stops LLVM inlining this function, which would slow both the compiler and the callers' loops.
-keep_apart = _emitted(types.void(_int64), _emit_apart)
-load = _emitted(_int64(_int64, _int64), _emit_load)  # int64s[index]
+# A call to this stops LLVM from unrolling the enclosing loop. An unrolled loop has leftover
+# iterations, which would add mispredicted branches to each row.
+prevent_unrolling = _emitted(types.void(_int64), _emit_opaque)
+# A call to this stops LLVM from inlining the enclosing function. Inlining rarely used code would
+# slow both the compiler and the callers' loops.
+prevent_inlining = _emitted(types.void(_int64), _emit_noinline)
+load = _emitted(_int64(_int64, _int64), _emit_load)  # load(array, index), of an int64 array
 store = _emitted(types.void(_int64, _int64, _int64), _emit_store)
 count_bits = _emitted(_int64(_int64), lambda builder, x: builder.ctpop(x))
-lowest_bit = _emitted(_int64(_int64), lambda b, x: b.cttz(x, cgutils.false_bit))  # 64 for none
+lowest_bit = _emitted(_int64(_int64), lambda b, x: b.cttz(x, cgutils.false_bit))  # 64 if x is 0
 memcpy = _emitted(types.void(_int64, _int64, _int64), _emit_memcpy)
 stream_line = _emitted(types.void(_int64, _int64), _emit_stream)
-# Other threads may not see streamed lines until after this. Its argument is not used.
+# Other threads may not see streamed lines until after a fence. The argument is ignored.
 fence = _emitted(types.void(_int64), _emit_fence)
 move_vector = _emitted(
     types.void(_int64, _int64), lambda b, to, at: _emit_move(b, to, at, 8, range(VECTOR // 8))
 )
-move_lane = _for_each_lane(_emit_move)
-flip_vector = _for_each_lane(
+move_word = _for_each_word_size(_emit_move)
+# This copies one vector, and reverses the order of its words.
+flip_vector = _for_each_word_size(
     lambda b, to, at, n: _emit_move(b, to, at, n, range(VECTOR // n)[::-1])
 )
-repeat_lane = _for_each_lane(lambda b, to, at, n: _emit_move(b, to, at, n, [0] * (VECTOR // n)))
+# This writes one vector that is filled with copies of a word.
+repeat_word = _for_each_word_size(
+    lambda b, to, at, n: _emit_move(b, to, at, n, [0] * (VECTOR // n))
+)
 
 
 def _type_items(_: Any, at: Any, dtype: Any) -> Any:
@@ -147,27 +157,32 @@ def _type_stack(_: Any, like: Any, count: Any) -> Any:
     return types.CPointer(kind)(kind, count), generate
 
 
-items_at = intrinsic(_type_items)  # a pointer to items of a constant dtype
-on_stack = intrinsic(prefer_literal=True)(_type_stack)  # a constant number of a scalar's type
+# ``items_at(address, dtype)`` returns a pointer that can be indexed. The dtype must be a constant.
+items_at = intrinsic(_type_items)
+# ``on_stack(like, count)`` reserves stack space for a constant `count` of scalars of `like`'s type.
+on_stack = intrinsic(prefer_literal=True)(_type_stack)
 
 
 @inlined
-def unguessed(condition: Any, x: int, otherwise: int) -> int:
-    """A choice by a mask, for where a branch would be mispredicted."""
+def branchless_if(condition: Any, x: int, otherwise: int) -> int:
+    """Return ``x if condition else otherwise``, without a branch that could be mispredicted."""
     return otherwise + ((x - otherwise) & -int(condition))
 
 
 @inlined
 def prefetch_beyond(at: int) -> None:
-    """Call this on each line. A CPU reads ahead by itself, but stops at the end of a page."""
+    """Prefetch the line that lies a fixed distance after the address `at`.
+
+    Call this for each line of a forward pass. The CPU's own prefetching stops at the end of a page.
+    """
     prefetch(at + _PREFETCH_DISTANCE)
 
 
 @inlined
 def prefetch_ahead(start: int, size: int) -> None:
-    """Call this on the bytes at hand, in a pass that runs forwards."""
+    """Call `prefetch_beyond` for each line of the `size` bytes that a forward pass is reading."""
     at = start
     while at < start + size:
         prefetch_beyond(at)
-        keep_rolled(at)
+        prevent_unrolling(at)
         at += LINE

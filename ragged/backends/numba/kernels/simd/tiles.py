@@ -1,8 +1,8 @@
-"""Short rows, eight at a time.
+"""Tiles, which let a kernel process eight short rows at once.
 
-A *tile* is a vector of 64 lanes: the first item of each of eight rows, then the second, and so on.
-Folding it leaves a lane for each row, so a division or a logarithm serves eight rows, and no branch
-depends on a length.
+A *tile* is a SIMD vector of 64 lanes: the first item of each of eight rows, then the second item of
+each, and so on. Reducing a tile leaves one lane for each row, so one division or logarithm serves
+eight rows, and no branch depends on a row's length. Only rows of up to eight items fit.
 """
 
 from __future__ import annotations
@@ -36,18 +36,19 @@ from .vectors import (
 
 TILE = LANES * LANES
 _STEPS = ir.VectorType(INT32, TILE)([lane // LANES for lane in range(TILE)])
-# Three rounds, each within the reach of one instruction, that together transpose eight vectors.
+# These three rounds of shuffles transpose eight vectors. Each shuffle is one CPU instruction.
 _ROUNDS = (
     (4, (0, 1, 2, 3, 8, 9, 10, 11), 4),
     (2, (0, 8, 1, 9, 4, 12, 5, 13), 2),
     (1, (0, 8, 1, 9, 4, 12, 5, 13), 2),
 )
 
-DOWN = {op: across_lanes(emit, LANES) for op, emit in FOLDS.items()}
-"""Folds of a tile's rows."""
+TILE_FOLDS = {op: across_lanes(emit, LANES) for op, emit in FOLDS.items()}
+"""Each function reduces every row of a tile, and returns a vector with one lane for each row."""
 
 
 def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Transpose eight vectors of eight lanes."""
     for apart, order, onwards in _ROUNDS:
         for low in (i for i in range(LANES) if not i & apart):
             x, y = vectors[low], vectors[low + apart]
@@ -57,31 +58,33 @@ def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
 
 
 def _bounds(builder: Any, offsets: Any, row: Any) -> list[Any]:
+    """Load the nine offsets that bound the eight rows starting at `row`."""
     first = builder.gep(builder.inttoptr(offsets, cgutils.intp_t.as_pointer()), [row])
     return [builder.load(builder.gep(first, [row.type(i)])) for i in range(LANES + 1)]
 
 
 @primitive
 def steps(_: Any) -> Any:
-    """Each lane's position in its row."""
+    """Return a tile in which each lane holds its position in its row."""
     return Vector(types.int32, TILE)(), lambda *_: _STEPS
 
 
 @primitive
 def first_items(_: Any, tile: Any) -> Any:
+    """Return a vector that holds the first item of each of the tile's rows."""
     kind = Vector(tile.dtype, LANES)
     return kind(tile), lambda _, builder, __, x: emit_shuffle(builder, x[0], range(LANES))
 
 
 @inlined
 def inside(sizes: Any) -> Any:
-    """Which lanes hold items."""
+    """Return a mask of the tile's lanes that hold items, for rows whose lengths are `sizes`."""
     return less(steps(), sizes)
 
 
 @primitive
 def read_tile(_: Any, items: Any, offsets: Any, row: Any, sizes: Any, filler: Any) -> Any:
-    """The rows from `row`, whose `sizes` are given, and then `filler`s."""
+    """Load the eight rows starting at `row`, whose lengths are `sizes`, padded with `filler`."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         source, offsets, row, sizes, rest = arguments
@@ -104,7 +107,11 @@ def read_tile(_: Any, items: Any, offsets: Any, row: Any, sizes: Any, filler: An
 
 @primitive
 def write_tile(_: Any, items: Any, offsets: Any, row: Any, end: Any, tile: Any) -> Any:
-    """Each row spills into those after it, but not past item `end`."""
+    """Store `tile` as the eight rows starting at `row`.
+
+    Each row is written as eight items, and later rows overwrite the excess. Nothing is written at
+    or beyond the index `end`.
+    """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         to, offsets, row, end, values = arguments
@@ -125,8 +132,12 @@ def write_tile(_: Any, items: Any, offsets: Any, row: Any, end: Any, tile: Any) 
 
 
 @inlined
-def measure(items: Any, offsets: int, row: int, left: int) -> Any:
-    """The lengths of a tile's rows, as int32. Those too long for it join the list `left`."""
+def tile_lengths(items: Any, offsets: int, row: int, left: int) -> Any:
+    """Return the lengths of the eight rows starting at `row`, as int32 and limited to eight.
+
+    Rows that are longer are appended to the int64 list `left`, whose element 0 holds its length.
+    The launcher gives those rows to another kernel.
+    """
     bounds = items_at(offsets, INT64)
     prefetch(address(items, load(offsets, row)) + 2048)
     prefetch(address(items, load(offsets, row)) + 2048 + 64)

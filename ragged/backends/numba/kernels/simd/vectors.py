@@ -1,7 +1,12 @@
-"""SIMD vectors of numbers as a Numba type: making, reading and writing them.
+"""A Numba type for SIMD vectors, with intrinsics that make, read and write them.
 
-The loops that Numba vectorises end in scalar leftovers, which cost each row two or three
-mispredicted branches. With these, a row's last items are one vector more, partly filled.
+The loops that Numba vectorises end in a scalar loop over the leftover items, which costs each row
+two or three mispredicted branches. With explicit vectors, a row's last items are one more vector,
+partly filled.
+
+A *lane* is one element of a vector, and a *mask* is a vector of bools. The ``emit_`` functions
+write LLVM instructions. Kernels call the intrinsics, omitting the first parameter, which is Numba's
+typing context. `items` is always a typed pointer, and `at` an index into it.
 """
 
 from __future__ import annotations
@@ -23,7 +28,7 @@ with_constants: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=T
 
 
 class Vector(types.Type):  # type: ignore[misc]
-    """It may span several registers. One of bools is a mask."""
+    """The Numba type of a vector of `lanes` elements. A vector may span several registers."""
 
     def __init__(self, dtype: Any, lanes: int = 0) -> None:
         self.dtype = dtype
@@ -45,7 +50,7 @@ def emit_shuffle(builder: Any, vector: Any, order: Iterable[int], second: Any = 
 
 
 def emit_widened(builder: Any, value: Any, lanes: int) -> Any:
-    """A scalar or a narrower vector, repeated."""
+    """Repeat a scalar or a narrower vector until it has `lanes` lanes."""
     if not isinstance(value.type, ir.VectorType):
         value = builder.insert_element(ir.VectorType(value.type, 1)(None), value, INT32(0))
     count = value.type.count
@@ -57,7 +62,7 @@ def emit_widened(builder: Any, value: Any, lanes: int) -> Any:
 
 
 def emit_converted(builder: Any, vector: Any, source: Any, element: Any) -> Any:
-    """From lanes of the Numba type `source` to those of the LLVM type `element`."""
+    """Convert the lanes of `vector` from the Numba type `source` to the LLVM type `element`."""
     given, target = vector.type.element, ir.VectorType(element, vector.type.count)
     signed = getattr(source, "signed", False)
     if given == element:
@@ -71,7 +76,10 @@ def emit_converted(builder: Any, vector: Any, source: Any, element: Any) -> Any:
 
 
 def emit_first_lanes(builder: Any, count: Any, kind: Vector) -> Any:
-    """A mask, compared at the lanes' own width so that it needs no widening."""
+    """Return a mask that is true in the first `count` lanes of a vector of type `kind`.
+
+    The comparison uses integers as wide as the lanes (up to 32 bits), to avoid widening the mask.
+    """
     word, most = ir.IntType(min(kind.dtype.bitwidth, 32)), count.type(kind.lanes)
     count = builder.trunc(builder.select(builder.icmp_signed("<", count, most), count, most), word)
     ramp = ir.Constant(ir.VectorType(word, kind.lanes), list(range(kind.lanes)))
@@ -89,7 +97,7 @@ def emit_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def emit_masked(builder: Any, items: Any, at: Any, mask: Any, stored: Any = None) -> Any:
-    """Load a vector, or store one. Memory is not touched where the mask is off."""
+    """Load a vector, or store `stored` if given. Lanes whose mask is false touch no memory."""
     vector = ir.VectorType(items.type.pointee, mask.type.count)
     where = emit_pointer(builder, items, at, vector.count), INT32(1), mask
     name = f"v{vector.count}{vector.element.intrinsic_name}.p0"
@@ -104,6 +112,8 @@ def vector_of(like: Any) -> Vector:
 
 @primitive
 def address(_: Any, items: Any, at: Any) -> Any:
+    """Return the address of ``items[at]``."""
+
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         return builder.ptrtoint(builder.gep(arguments[0], arguments[1:]), cgutils.intp_t)
 
@@ -112,13 +122,13 @@ def address(_: Any, items: Any, at: Any) -> Any:
 
 @primitive
 def lanes(_: Any, like: Any) -> Any:
-    """How many a vector has, or by default one of a scalar's type."""
+    """Return the number of lanes in the vector `like`, or the default for a scalar's type."""
     return types.int64(like), lambda *_: cgutils.intp_t(vector_of(like).lanes)
 
 
 @with_constants
 def repeated(_: Any, scalar: Any, count: Any) -> Any:
-    """A vector of a constant number of lanes."""
+    """Return a vector that holds `scalar` in each of `count` lanes. `count` must be a constant."""
     kind = Vector(types.unliteral(scalar), count.literal_value)
     return kind(kind.dtype, count), lambda _, builder, __, x: emit_widened(
         builder, x[0], kind.lanes
@@ -127,14 +137,14 @@ def repeated(_: Any, scalar: Any, count: Any) -> Any:
 
 @primitive
 def ramp(_: Any, like: Any) -> Any:
-    """The number of each of `like`'s lanes, as int32."""
+    """Return the int32 vector 0, 1, 2, ..., with as many lanes as `like`."""
     kind = Vector(types.int32, vector_of(like).lanes)
     return kind(like), lambda *_: ir.VectorType(INT32, kind.lanes)(list(range(kind.lanes)))
 
 
 @primitive
 def converted(_: Any, vector: Any, like: Any) -> Any:
-    """To the type of the scalar `like`. Floats stay floats."""
+    """Convert `vector` to the type of the scalar `like`. Floats convert only to floats."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         return emit_converted(builder, arguments[0], vector.dtype, context.get_value_type(like))
@@ -144,7 +154,10 @@ def converted(_: Any, vector: Any, like: Any) -> Any:
 
 @primitive
 def read(_: Any, items: Any, at: Any, count: Any, filler: Any) -> Any:
-    """Up to `count` items from ``items[at]`` on and then `filler`s, all in the filler's type."""
+    """Load up to `count` items, starting at ``items[at]``, and put `filler` in the other lanes.
+
+    The items are converted to the type of `filler`, which is a scalar or a vector.
+    """
     kind = vector_of(filler)
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
@@ -159,7 +172,7 @@ def read(_: Any, items: Any, at: Any, count: Any, filler: Any) -> Any:
 
 @primitive
 def write(_: Any, items: Any, at: Any, count: Any, vector: Any) -> Any:
-    """Up to `count` lanes, from ``items[at]`` on, in the items' type."""
+    """Store up to `count` lanes of `vector`, starting at ``items[at]``, in the items' type."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         to, at, count, values = arguments
@@ -170,8 +183,11 @@ def write(_: Any, items: Any, at: Any, count: Any, vector: Any) -> Any:
     return types.void(items, types.int64, types.int64, vector), generate
 
 
-def _emit_kept_first(builder: Any, words: Any, bits: Any, span: int) -> Any:
-    """Of eight int32s, with a bit for every `span`. LLVM knows this pattern as one permutation."""
+def _emit_selected_first(builder: Any, words: Any, bits: Any, span: int) -> Any:
+    """Move the selected ones of eight int32 lanes to the front, keeping their order.
+
+    Each bit of `bits` selects `span` adjacent lanes. LLVM compiles this pattern to one permutation.
+    """
     name, orders = f"ragged_kept_first_{span}", []
     for choice in range(1 << LANES // span):
         orders += sorted(range(LANES), key=lambda lane: not choice >> lane // span & 1)
@@ -189,7 +205,10 @@ def _emit_kept_first(builder: Any, words: Any, bits: Any, span: int) -> Any:
 
 @primitive
 def append(_: Any, items: Any, at: Any, vector: Any, bits: Any) -> Any:
-    """Write those of eight lanes whose `bits` are set, and say where they end. It spills."""
+    """Store the lanes whose `bits` are set, starting at ``items[at]``, and return the next index.
+
+    `vector` has eight lanes. Up to eight items are overwritten, however few bits are set.
+    """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         to, at, values, chosen = arguments
@@ -199,7 +218,7 @@ def append(_: Any, items: Any, at: Any, vector: Any, bits: Any) -> Any:
             part = emit_shuffle(builder, values, range(first, first + count))
             own = builder.and_(builder.lshr(chosen, at.type(first)), at.type((1 << count) - 1))
             kept = (builder.zext if size < 32 else builder.bitcast)(part, words)
-            kept = _emit_kept_first(builder, kept, own, LANES // count)
+            kept = _emit_selected_first(builder, kept, own, LANES // count)
             kept = (builder.trunc if size < 32 else builder.bitcast)(kept, part.type)
             builder.store(kept, emit_pointer(builder, to, at, count), align=1)
             at = builder.add(at, builder.ctpop(own))
