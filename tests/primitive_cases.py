@@ -349,6 +349,7 @@ COMPOSITES = {
     "plan_flags": lambda d: (d.rng.random(d.total) < d.one(0, 0.5, 1), d.offsets),
     "run_starts": lambda d: (d.values(), d.offsets),
     "ends_in_order": lambda d: (spoiled(d, d.offsets + d.one(0, 3), 0, -1, d.total),),
+    "end_items": lambda d: (d.items(d.total), d.offsets, d.fill(), d.flag()),
     "find": find,
     "pick": pick,
     "fill_gaps": fill_gaps,

@@ -9,7 +9,7 @@ import pytest
 from helpers import NESTED, ROOT
 
 import ragged
-from ragged.ops.indexing import by_index, by_mask, by_slice
+from ragged.ops.indexing import by_index, by_mask
 
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -63,7 +63,7 @@ def test_operations_name_no_back_end_or_allocator(name):
     ("plan", "call"),
     [
         (lambda x: by_index.take(x, [2, 0, 2]), lambda a: a.take([2, 0, 2])),
-        (lambda x: by_slice.tail(x, 1, 1), lambda a: a.tail(1, axis=1)),
+        (lambda x: by_index.repeat(x, 2), lambda a: a.repeat(2)),
         (lambda x: by_mask.keep_rows(x, np.arange(4) != 1), lambda a: a[np.arange(4) != 1]),
     ],
 )

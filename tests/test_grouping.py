@@ -9,7 +9,6 @@ import pytest
 from helpers import EXAMPLE, NESTED, at_axis
 
 import ragged
-from ragged.ops import plan_cache
 from ragged.ops.indexing import getitem
 
 rng = np.random.default_rng(0)
@@ -133,7 +132,7 @@ def test_fields_share_the_rows_of_their_pairs(on):
         first, second = call(x), call(x * 2)
         assert first.lod is second.lod and second.tolist() == (first * 2).tolist()
     del first, second
-    assert not plan_cache._last_rows
+    assert x._nested.levels[0].last_plan is None
 
 
 def test_what_cannot_fit_is_refused(on):

@@ -18,7 +18,7 @@ from ragged import primitives
 from ragged.backends import host_memory
 from ragged.backends.numba import schedule
 from ragged.basics.dtypes import widened
-from ragged.primitives import composites, dispatch, reference
+from ragged.primitives import composites, devices, dispatch, elementwise, reference
 from ragged.primitives.reference import ANY
 
 OTHERS = {
@@ -59,10 +59,9 @@ def call(on, name, arguments, put=None):
 
 
 def test_every_primitive_is_defined_and_tested():
-    names = {*COPYING, *PLANNING, *INDEXING, *COMPUTING, "ranked"}
-    assert names == {name for name in primitives.__all__ if not hasattr(dispatch, name)} - {
-        *COMPOSITES
-    }
+    names = {*COPYING, *PLANNING, *INDEXING, *COMPUTING, "ranked", "read_ints"}
+    plumbing = {*vars(dispatch), *vars(devices), *vars(elementwise)}
+    assert names == {*primitives.__all__} - plumbing - {*COMPOSITES}
     defined = inspect.getmembers(reference, inspect.isfunction)
     assert names | {*COMPOSITES} == {name for name, _ in defined if name[0] != "_"}
     marked = inspect.getmembers(composites, lambda x: hasattr(x, "__wrapped__"))
@@ -136,13 +135,14 @@ def in_plain_python(name, arguments):
     data, *rest = arguments
     if name in ("plan_flags", "ends_in_order"):
         return defined(name, arguments)
-    if name == "pick":  # which only moves items, so their positions can stand for them
-        *rest, fill = rest
+    if name in ("pick", "end_items"):  # which only move items, so positions can stand for them
+        fill_at = 3 if name == "pick" else 1
+        fill, rest[fill_at] = rest[fill_at], None if rest[fill_at] is None else -1
         items = np.zeros((len(data) + 1, *data.shape[1:]), f"V{data.itemsize}")
         items[:-1] = data.view(items.dtype)
         if fill is not None:
             items[-1] = np.asarray(fill).view(items.dtype)
-        positions = defined(name, (np.arange(len(data)), *rest, None if fill is None else -1))
+        positions = defined(name, (np.arange(len(data)), *rest))
         return None if positions is None else items[positions].view(data.dtype)
     if name == "fill_gaps":
         offsets, gaps, reverse = rest
@@ -178,7 +178,7 @@ def check_composite(on, name, arguments, got, seed):
         assert got == wanted or max(got[0], wanted[0]) < 0, seed
     elif name == "plan_flags":
         assert (got.summary(), on.list(got.offsets)) == (wanted.summary(), wanted.offsets), seed
-    elif name in ("pick", "fill_gaps"):
+    elif name in ("pick", "fill_gaps", "end_items"):
         assert_same(on.host(got), wanted)
     else:
         terms = np.abs(np.nan_to_num(arguments[0].astype(float), posinf=0, neginf=0))
@@ -302,3 +302,14 @@ def test_bag_dot(on):
         flat = [x.reshape(len(x), prod(x.shape[1:])) for x in (totals, table)]
         wanted = np.array(defined("bag_dot", (*flat, offsets, ids)), widened(table.dtype))
         assert_close(on.host(call(on, "bag_dot", arguments)), wanted, flat[1].shape[1])
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "u8"])
+def test_reading_lists_of_ints(on_host, dtype):
+    dtype, limits = np.dtype(dtype), np.iinfo(dtype)
+    odd = [limits.min, limits.max, limits.min - 1, limits.max + 1, 2**70, True, 1.0, None, [1]]
+    for item in [*odd, np.int8(1), "1"]:
+        for rows in ([[1, 2], [], [3, item]], [(1, item), range(3)], [[], [item]]):
+            got = primitives.read_ints(rows, np.cumsum([0, *map(len, rows)]), dtype)
+            wanted = reference.read_ints(rows, [], dtype)
+            assert wanted is None if got is None else (got.dtype, got.tolist()) == (dtype, wanted)

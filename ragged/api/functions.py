@@ -91,7 +91,7 @@ def concatenate(arrays: Iterable[Any], axis: int = 0) -> Any:
 
 @dispatching
 def _concatenate(*arrays: Any, axis: int) -> RaggedArray:
-    return RaggedArray._of(concat.concatenate([unwrap(x) for x in arrays], axis))
+    return RaggedArray._of(concat.concatenate([*map(unwrap, arrays)], axis))
 
 
 @overload

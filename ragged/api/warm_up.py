@@ -1,45 +1,52 @@
-"""Paying for the first calls in advance."""
+"""`warm_up`: loading and compiling kernels before the first calls that need them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from ..arrays.ragged_array import RaggedArray
 from ..basics.dtypes import ARITHMETIC, is_float, name_of
-from ..primitives import CPU, device_name
-from ..primitives.numba_policy import host_backend, loading_kernels
+from ..primitives import device_name, numba_policy
 
-# Empty, short and long rows, and many tiny ones, as some operations have a kernel for each.
-_LENGTHS, _TINY = np.array([0, 3, 40, 5000]), np.full(99, 2)
+_LENGTHS = np.array([0, 3, 40])
 
 
-def warm_up(dtypes: Iterable[Any] = ("int32", "int64", "float32"), device: Any = "cpu") -> None:
-    """Compile or load the common kernels now, and use them from then on.
+def warm_up(
+    dtypes: Iterable[Any] | None = None,
+    device: Any = "cpu",
+    *,
+    run: Callable[[], object] | None = None,
+) -> None:
+    """Compile or load kernels now, so that later calls never wait for them.
 
-    They are those that move, pad, select, reduce, scan and sort scalars of these ``dtypes``. Call
-    it in a server before its first request, in an image's build, before a benchmark, or in the
-    parent of forked workers. On a host without Numba it does nothing. After it has run on a GPU,
-    those calls need only the kernel cache there, and no nvcc.
+    ``run`` is a function of no arguments, such as one request or one training step. It is called
+    once, and every kernel that its calls could need at any batch size is loaded: on the host and
+    the GPU, for arrays, tensors and backward passes.
 
-    >>> ragged.warm_up(["int32"])
+    ``dtypes`` names dtypes for which to load the common kernels on ``device``: those that move, pad,
+    select, reduce, scan and sort scalars. Without ``run``, the default is int32, int64 and float32.
+
+    Call it in a server before its first request, in an image's build, or in the parent of forked
+    workers. The host has no kernels without Numba. After it has run on a GPU, those calls need only
+    the kernel cache there, and no nvcc.
+
+    >>> ragged.warm_up(run=lambda: ragged.array([[2, 7], []]).reverse())
     """
+    if dtypes is None:
+        dtypes = ("int32", "int64", "float32") if run is None else ()
     kinds = [np.dtype(dtype) for dtype in ([dtypes] if isinstance(dtypes, str) else dtypes)]
     place = device_name(device)
-    if place == CPU and host_backend() == "numpy":
-        return
-    with loading_kernels():
+    with numba_policy.loading_kernels():
         for dtype in kinds:
-            data = np.zeros(_LENGTHS.sum(), dtype)
-            a = RaggedArray.from_lengths(data, _LENGTHS).to_device(place)
-            tiny = RaggedArray.from_lengths(data[: _TINY.sum()], _TINY).to_device(place)
+            a = RaggedArray.from_lengths(np.zeros(_LENGTHS.sum(), dtype), _LENGTHS).to_device(place)
             _move(a)
-            tiny.last_valid()
             if name_of(dtype) in ARITHMETIC:
                 _compute(a)
-                _compute(tiny)
+        if run is not None:
+            run()
 
 
 def _move(a: RaggedArray) -> None:

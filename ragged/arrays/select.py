@@ -57,7 +57,7 @@ class Selecting(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).slice([0, 0, 1], -1)
         RaggedArray([[2], [], [1]], dtype=int64)
         """
-        return self._selected(
+        return self._like(
             by_slice.slice_rows(self._nested, unwrap(start), unwrap(stop), step, axis)
         )
 
@@ -67,7 +67,7 @@ class Selecting(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).head(1)
         RaggedArray([[2], [], [5]], dtype=int64)
         """
-        return self._selected(by_slice.head(self._nested, unwrap(n), axis))
+        return self._like(by_slice.head(self._nested, unwrap(n), axis))
 
     def tail(self: Self, n: Any, *, axis: int | None = None) -> Self:
         """At most the last ``n`` items of each row. ``n`` may be per-row, and 0 keeps nothing.
@@ -75,7 +75,7 @@ class Selecting(Base[D, E]):
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).tail([0, 1, 2])
         RaggedArray([[], [], [1, 8]], dtype=int64)
         """
-        return self._selected(by_slice.tail(self._nested, unwrap(n), axis))
+        return self._like(by_slice.tail(self._nested, unwrap(n), axis))
 
     def repeat(self: Self, counts: Any) -> Self:
         """Repeat each outermost row. ``counts`` is one integer, or one for each row.

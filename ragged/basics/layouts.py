@@ -34,6 +34,10 @@ class Grid(NamedTuple):
         return (self.width, self.rows) if self.time_major else (self.rows, self.width)
 
     @property
+    def total(self) -> int:
+        return self.rows * self.width
+
+    @property
     def pitch(self) -> int:
         """From one row to the next."""
         return 1 if self.time_major else self.width
@@ -63,6 +67,10 @@ class Repeated(NamedTuple):
 
     rows: int
     width: int
+
+    @property
+    def total(self) -> int:
+        return self.rows * self.width
 
 
 Part: TypeAlias = tuple[B, Packed[B] | Grid | Repeated]
@@ -109,4 +117,4 @@ def rows_in(layout: Packed[Any] | Grid | Repeated) -> int:
 
 
 def items_in(layout: Packed[Any] | Grid | Repeated) -> int:
-    return layout.total if isinstance(layout, Packed) else layout.rows * layout.width
+    return layout.total

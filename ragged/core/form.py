@@ -8,11 +8,11 @@ does only the work that needs the batch itself.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import primitives
-from ..basics.dtypes import DType
+from ..basics.dtypes import INT64, DType
 from ..basics.signature_cache import by_signature
 from ..primitives import thread
 from .nested import Nested
@@ -50,6 +50,10 @@ class Form:
         items = self.device, self.dtype, self.item_shape
         return primitives.bind(primitive.__name__, *items, self.size, *options)
 
+    def of_indices(self) -> Form:
+        """For a primitive whose main input is offsets or indices, no more than there is data."""
+        return replace(self, dtype=INT64, item_shape=())
+
 
 _shared_form = by_signature(Form)
 
@@ -72,10 +76,17 @@ def form_of(x: Nested) -> Form:
 
 def bound(binder: Any, x: Nested, *options: Any) -> Any:
     """What a `by_signature` binder returns for the form of `x` and these options."""
-    try:
-        return binder(form_of(x), *options)
-    except Exception:
-        # Either an option cannot be hashed, or a check failed and its message lacks the rows.
+    form = x.form
+    if (
+        form is None
+        or form.in_model
+        or form.size is None
+        or thread.in_model
+        or thread.layer is not None
+    ):
         form = form_of(x)
-    fields = form.dtype, form.item_shape, form.depth, form.device, form.untyped, form.size
-    return binder.__wrapped__(Form(*fields, form.in_model, x.rows), *options)
+    try:
+        return binder(form, *options)
+    except Exception:  # an option cannot be hashed, or a check failed and could not quote the rows
+        pass
+    return binder.__wrapped__(replace(form, rows=x.rows), *options)

@@ -97,8 +97,8 @@ class Level:
         return to_host(self.lengths(CPU))
 
     def _measure(self) -> tuple[int, int]:
-        lengths = self.lengths(self.home)
-        self._extremes = primitives.extremes(lengths) if self.count else (0, 0)
+        offsets = self._copies[self.home]
+        self._extremes = primitives.extremes(offsets[1:] - offsets[:-1]) if self.count else (0, 0)
         return self._extremes
 
     @property

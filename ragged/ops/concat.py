@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from .. import primitives
 from ..basics.checks import require_one_device
 from ..basics.dtypes import BOOL, FLOAT64, DType
-from ..basics.layouts import Grid, Part, Repeated, items_in
+from ..basics.layouts import Grid, Part, Repeated
 from ..basics.signature_cache import by_signature
 from ..core.form import Form, bound, form_of
 from ..core.level import Level
@@ -45,12 +46,12 @@ def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
         kinds[type(kind), kind] = None  # the type tells float from float64, which are equal
     if like is None:
         raise ValueError("concatenate needs at least one RaggedArray.")
-    return bound(_bind_concatenate, like, axis, *kinds)(given, like)
+    return bound(_bind_concatenate, like, axis, len(given) == 2, *kinds)(given, like)
 
 
 @by_signature
 def _bind_concatenate(
-    form: Form, axis: int | None, *typed_kinds: tuple[type, Any]
+    form: Form, axis: int | None, is_pair: bool, *typed_kinds: tuple[type, Any]
 ) -> Callable[[list[Any], Nested], Nested]:
     """A kind is a ragged operand's form, a dense one's dtype, or the type of a Python scalar."""
     kinds, depth = [kind for _, kind in typed_kinds], form.depth
@@ -64,6 +65,11 @@ def _bind_concatenate(
         )
     dtype = _promoted(kinds)
     converts = any(x.dtype != dtype for x in forms)
+    interleave: Callable[..., Any] = primitives.interleave
+    if len(forms) == 1 and not any(isinstance(kind, np.dtype) for kind in kinds):
+        interleave = replace(form, dtype=dtype).launcher(
+            interleave, is_pair
+        )  # `form` sizes the work
 
     def run(operands: list[Any], like: Nested) -> Nested:
         rows = like.levels[0].count
@@ -75,7 +81,7 @@ def _bind_concatenate(
                 if converts:
                     operands[i] = Nested(_as(x.data, dtype), x.levels)
         if index == depth:
-            return _join_rows(like, operands, dtype)
+            return _join_rows(interleave, like, operands, dtype)
         if index == 0:
             return append(operands)
         if index > depth:
@@ -148,7 +154,9 @@ def _dense_part(x: Any, like: Nested, dtype: DType) -> Part[Buffer]:
     return data, Grid(rows, width) if len(x) == rows else Repeated(rows, width)
 
 
-def _join_rows(like: Nested, operands: Sequence[Any], dtype: DType) -> Nested:
+def _join_rows(
+    interleave: Callable[..., Any], like: Nested, operands: Sequence[Any], dtype: DType
+) -> Nested:
     parts: list[Part[Buffer]] = []
     device, total = like.data.device, 0
     for x in operands:
@@ -157,8 +165,8 @@ def _join_rows(like: Nested, operands: Sequence[Any], dtype: DType) -> Nested:
             total += x.levels[-1].total
         else:
             parts.append(_dense_part(x, like, dtype))
-            total += items_in(parts[-1][1])
-    data, offsets = primitives.interleave(parts)
+            total += parts[-1][1].total
+    data, offsets = interleave(parts)
     return Nested(data, (*like.levels[:-1], Level(offsets, total)))
 
 

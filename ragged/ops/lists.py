@@ -21,19 +21,17 @@ from ..primitives import CPU, Buffer, is_buffer, to_host
 from .checked_cast import common_dtype, converted
 from .concat import append
 from .inputs import as_buffer, as_data, is_untyped, whole_number
-from .scalars import from_python_ints, from_scalars, none_error
+from .scalars import from_ints, from_scalars, none_error
 
 _NOT_ROWS = (str, bytes, np.generic, Mapping)
 _TYPES_WITH_EXACT_LEN = {list, tuple, range}
 _MOST_AXES = MOST_LEVELS + 64
 
 
-@by_signature
 def _is_ragged(kind: type) -> bool:
     return hasattr(kind, "__ragged_dispatch__")
 
 
-@by_signature
 def _is_array(kind: type) -> bool:
     names = ("__array__", "__cuda_array_interface__", "__dlpack__")
     dense = any(hasattr(kind, name) for name in names)
@@ -47,9 +45,16 @@ def _is_row(kind: type, dtype: DType | None) -> bool:
     return _is_array(kind) or (issubclass(kind, Iterable) and not issubclass(kind, _NOT_ROWS))
 
 
-def _level(rows: list[Any]) -> Level:
-    offsets = np.fromiter(accumulate(map(len, rows), initial=0), INT64, len(rows) + 1)
-    return Level(offsets, offsets.item(-1))
+@by_signature
+def _classify(kinds: frozenset[type], dtype: DType | None) -> tuple[set[type], ...]:
+    """The types of arrays; of rows; of rows that are joined whole; and of rows to make lists of."""
+    whole = {kind for kind in kinds if is_buffer(kind) or _is_ragged(kind)}
+    rows = {kind for kind in kinds if _is_row(kind, dtype)}
+    return set(filter(_is_array, kinds)), rows, whole, rows - whole - _TYPES_WITH_EXACT_LEN
+
+
+def _offsets_of(rows: list[Any]) -> np.ndarray:
+    return np.fromiter(accumulate(map(len, rows), initial=0), INT64, len(rows) + 1)
 
 
 def from_lists(rows: Any, dtype: DType | None, depth: int | None) -> Nested:
@@ -72,16 +77,15 @@ def _read(current: list[Any], dtype: DType | None, least: int) -> Nested:
     """A level for each depth of lists, and `least` of them if the lists are deep enough."""
     levels: tuple[Level, ...] = ()
     while True:
-        if len(levels) >= least and (integers := from_python_ints(current, dtype)) is not None:
-            return Nested(integers, levels)
-        kinds = set(map(type, current))
-        if arrays := set(filter(_is_array, kinds)):
+        kinds = frozenset(map(type, current))
+        arrays, row_kinds, whole, iterables = _classify(kinds, dtype)
+        if arrays:
             current = [_unboxed(x) if type(x) in arrays else x for x in current]
-            kinds = set(map(type, current))
-        row_kinds = {kind for kind in kinds if _is_row(kind, dtype)}
+            kinds = frozenset(map(type, current))
+            _, row_kinds, whole, iterables = _classify(kinds, dtype)
         if not row_kinds and (len(levels) >= least or not current):
             untyped = dtype is None and not current
-            return Nested(as_data(from_scalars(current, kinds, dtype)), levels, untyped)
+            return Nested(as_data(from_scalars(current, set(kinds), dtype)), levels, untyped)
         if row_kinds != kinds:
             odd = next(x for x in current if type(x) not in row_kinds)
             raise (
@@ -92,20 +96,24 @@ def _read(current: list[Any], dtype: DType | None, least: int) -> Nested:
                     "nest to the same depth, and a single row needs a list around it."
                 )
             )
-        whole = {kind for kind in kinds if is_buffer(kind) or _is_ragged(kind)}
-        if others := kinds - whole - _TYPES_WITH_EXACT_LEN:
-            current = [list(x) if type(x) in others else x for x in current]
-        levels = (*levels, _level(current))
+        if iterables:
+            current = [list(x) if type(x) in iterables else x for x in current]
+        offsets = _offsets_of(current)
+        levels = (*levels, Level(offsets, offsets.item(-1)))
         if whole:
             inner = _join(current, dtype)
             return Nested(inner.data, levels + inner.levels, inner.untyped)
-        _require_finite(current, len(levels))
+        first = next(filter(None, current), [None])[0]
+        if type(first) is int and len(levels) >= least:
+            ints = from_ints(current, offsets, dtype)
+            if ints is not None:
+                return Nested(ints, levels)
+        _require_finite(current, first, len(levels))
         current = reduce(iadd, current, [])
 
 
-def _require_finite(rows: list[Any], depth: int) -> None:
-    """A list that holds itself twice would double in size at each depth."""
-    first = next((row[0] for row in rows if row), None)
+def _require_finite(rows: list[Any], first: Any, depth: int) -> None:
+    """A list that holds itself twice would double in size at each depth. `first` is an item."""
     if type(first) in (list, tuple) and len(set(map(id, rows))) < len(rows):
         while rows and depth <= _MOST_AXES:
             inner = (x for row in {id(row): row for row in rows}.values() for x in row)
@@ -120,6 +128,8 @@ def _require_finite(rows: list[Any], depth: int) -> None:
 def with_depth(x: Nested, depth: int) -> Nested:
     """`x` with this many levels: item axes become levels, or even levels become item axes."""
     data, levels = x.data, x.levels
+    if len(levels) == depth <= MOST_LEVELS:
+        return x
     while len(levels) < depth:
         if data.ndim == 1 and len(data):
             raise ValueError(

@@ -122,7 +122,7 @@ def _bind_pad(
         primitives.require_room(shape, dtype, device)
         for k in range(depth - 1):  # drop sub-rows first, or they would be padded for nothing
             if limits[k] is not None and ends[k] is not None:
-                x = (head if ends[k] == "right" else tail)(x, limits[k], k + 1).apply(x.data)
+                x = (head if ends[k] == "right" else tail)(x, limits[k], k + 1)
         data = x.data
         for k in reversed(range(depth)):
             data = pad_level(data, x.levels[k], k, widths[k], cuts[k], fill)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from ..basics.checks import require_one_device
-from ..basics.dtypes import INT64
 from ..basics.signature_cache import by_signature
 from ..core.form import Form, bound
 from ..core.nested import Nested, level_of, require_equal_levels
@@ -31,7 +29,7 @@ def _bind_numbering(
     is_sized = (
         k == form.depth - 1 and not form.item_shape
     )  # else the form's size says nothing of it
-    launch = replace(form, dtype=INT64).launcher(number, False) if is_sized else number
+    launch = form.of_indices().launcher(number, False) if is_sized else number
     return lambda x: Nested(
         launch(x.levels[k].packed(device), per_row, per_item), x.levels[: k + 1]
     )

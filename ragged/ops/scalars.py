@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import struct
 from collections import defaultdict
 from contextlib import suppress
 from typing import Any
@@ -11,28 +10,17 @@ from typing import Any
 import numpy as np
 
 from ..basics.dtypes import FLOAT64, INT64, DType
-from ..primitives import to_host
+from ..primitives import read_ints, to_host
 from .checked_cast import DoesNotFit, common_dtype, converted
 from .inputs import require_fixed_size
 
 _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
-def from_python_ints(items: list[Any], dtype: DType | None) -> np.ndarray | None:
-    """The items if all are Python's ints and fit an integer `dtype`, or else None.
-
-    This is several times quicker than ``numpy.array``, and than looking at each item's type.
-    """
+def from_ints(rows: list[Any], offsets: np.ndarray, dtype: DType | None) -> np.ndarray | None:
+    """The items of these rows if all are Python's ints and fit an integer `dtype`, or else None."""
     dtype = INT64 if dtype is None else dtype
-    if dtype.kind not in "iu" or not dtype.isnative or not items or type(items[0]) is not int:
-        return None
-    out = np.empty(len(items), dtype)
-    try:
-        struct.pack_into(f"{len(items)}{dtype.char}", out.data, 0, *items)
-        with np.errstate(all="ignore"):  # NumPy's integers and tensors pack too, but change the sum
-            return out if type(sum(items)) is int else None
-    except (struct.error, TypeError, OverflowError):
-        return None
+    return read_ints(rows, offsets, dtype) if dtype.kind in "iu" and dtype.isnative else None
 
 
 def from_scalars(items: list[Any], kinds: set[type], dtype: DType | None) -> np.ndarray:
@@ -41,8 +29,11 @@ def from_scalars(items: list[Any], kinds: set[type], dtype: DType | None) -> np.
         return _records(items, dtype)
     if kinds == {float} and (dtype is None or dtype == FLOAT64):
         return np.fromiter(items, FLOAT64, len(items))
-    if kinds == {int} and (integers := from_python_ints(items, dtype)) is not None:
-        return integers
+    if (
+        kinds == {int}
+        and (ints := from_ints([items], np.array([0, len(items)]), dtype)) is not None
+    ):
+        return ints
     if any(issubclass(kind, _TIMES) for kind in kinds) or (
         dtype is not None and dtype.kind in "mM"
     ):

@@ -8,10 +8,11 @@ import numpy as np
 
 from .. import primitives
 from ..basics.dtypes import BOOL, INT64, NAT, is_float, is_time, require_arithmetic
+from ..basics.layouts import Spans
 from ..core.nested import Nested, level_of, require_innermost
 from .elementwise import apply_ufunc, one_for_each_item
-from .indexing.by_slice import slice_rows
-from .indexing.selection import select_rows
+from .indexing.by_slice import plan_slices, slice_rows
+from .indexing.selection import select_rows, select_spans
 from .inputs import clip, whole_number
 from .reduce import float_dtype, sum_dtype
 from .sort_keys import as_times, ordered, reinterpreted, require_comparable
@@ -20,15 +21,15 @@ from .sort_keys import as_times, ordered, reinterpreted, require_comparable
 @np.errstate(all="ignore")
 def diff(x: Nested, axis: int | None) -> Nested:
     k, data = level_of(x, axis, "diff"), x.data
-    earlier = slice_rows(x, None, -1, None, axis)
     ufunc = np.not_equal if data.dtype == BOOL else np.subtract
-    if k < len(x.levels) - 1 or not isinstance(earlier.items, tuple):
-        later = slice_rows(x, 1, None, None, k + 1)
-        return apply_ufunc(ufunc, "__call__", [later.apply(data), earlier.apply(data)], {})
+    if k < len(x.levels) - 1:
+        later, earlier = slice_rows(x, 1, None, 1, k + 1), slice_rows(x, None, -1, 1, k + 1)
+        return apply_ufunc(ufunc, "__call__", [later, earlier], {})
     require_comparable(data, "diff")
-    steps, spans = primitives.apply(ufunc, data[1:], data[:-1]), earlier.items[0]
-    spans.starts = np.minimum(spans.starts, steps.shape[0])  # those of empty rows at the end
-    return earlier.apply(steps)
+    steps = primitives.apply(ufunc, data[1:], data[:-1])
+    starts, level = plan_slices(x.levels[k], 0, -1, 1, data.device)
+    starts = np.minimum(starts, steps.shape[0])  # those of empty rows at the end
+    return select_spans(x, Spans(starts, 1, True, True), level, k + 1, x.levels[:k]).apply(steps)
 
 
 def fill_gaps(x: Nested, missing: Any, axis: int | None, backwards: bool) -> Nested:

@@ -16,9 +16,9 @@ from ..core.nested import Nested, level_of, require_equal_levels, require_innerm
 from ..primitives import Buffer, to_host
 from .group_by import sorting_order
 from .indexing.by_mask import kept
-from .indexing.by_slice import head
+from .indexing.by_slice import plan_slices
 from .indexing.selection import gather, select_rows
-from .inputs import as_integers, whole_number
+from .inputs import as_integers, per_row_count, whole_number
 from .reduce import reduce
 from .sort_keys import ordered, require_comparable
 
@@ -67,8 +67,9 @@ def sort(x: Nested, descending: bool, axis: int | None, indices: bool = False) -
 
 def topk(x: Nested, k: Any, largest: bool, axis: int | None) -> tuple[Nested, Nested]:
     require_scalars(x, axis, "topk")
-    level, levels, device = x.levels[-1], head(x, k, None, "k").levels, x.data.device
-    keys, chosen = ordered(x.data, "topk", bool(largest)), levels[-1]
+    level, device = x.levels[-1], x.data.device
+    chosen = plan_slices(level, 0, per_row_count(k, "k", level.count, device), 1, device)[1]
+    keys, levels = ordered(x.data, "topk", bool(largest)), (*x.levels[:-1], chosen)
     found = primitives.top(
         keys, level.on(device), level.longest, chosen.packed(device), chosen.longest, bool(largest)
     )

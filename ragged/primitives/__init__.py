@@ -46,7 +46,7 @@ from .copying import (
     unpad,
     windows,
 )
-from .creating import arange, full
+from .creating import arange, full, read_ints
 from .devices import (
     CPU,
     Buffer,
@@ -118,6 +118,7 @@ __all__ = [
     "plan_slices",
     "plan_spans",
     "ranked",
+    "read_ints",
     "realign",
     "reduce",
     "require_room",

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from ..basics.layouts import UNCUT, Cut, Grid, Move, Packed, Part, Spans, items_in, rows_in
+from ..basics.layouts import UNCUT, Cut, Grid, Move, Packed, Part, Spans, rows_in
 from .devices import Buffer
 from .dispatch import items_of, launcher
 
@@ -100,7 +100,7 @@ def interleave(parts: Sequence[Part[Buffer]]) -> tuple[Buffer, Buffer]:
     """The items and offsets of ``parts[0][r] + parts[1][r] + ...``, for one or more like parts."""
     first, items = parts[0][0], 0
     for _, layout in parts:
-        items += items_in(layout)
+        items += layout.total
     elements = _elements(items, first) + rows_in(parts[0][1])
     return launcher("interleave", first, elements, len(parts) == 2)(parts)
 

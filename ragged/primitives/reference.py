@@ -460,3 +460,13 @@ def interpolate(three: list[Items], offsets: Ints, q: float) -> Items:
 
     jobs = zip(three, _lengths(offsets), strict=True)
     return [quantile(low, high, greatest, length) for (low, high, greatest), length in jobs]
+
+
+def end_items(data: Items, offsets: Ints, fill: Any, last: bool) -> Items:
+    return [row[-1 if last else 0] if row else fill for row in _rows(data, offsets)]
+
+
+def read_ints(rows: list[Items], offsets: Ints, dtype: Any) -> Ints | None:
+    items, bits = [x for row in rows for x in row], 8 * dtype.itemsize
+    held = range(-(2 ** (bits - 1)), 2 ** (bits - 1)) if dtype.kind == "i" else range(2**bits)
+    return items if all(isinstance(x, int) and x in held for x in items) else None

@@ -38,7 +38,7 @@ def compile_kernel(name: str, variant: tuple[Hashable, ...], symbol: str) -> byt
 
     module = binding.parse_assembly(compiled.inspect_llvm(signature.args))
     kernel = next(f.name for f in module.functions if symbol in f.name and not f.is_declaration)
-    entry = _entry_module(symbol, kernel, arguments, results)
+    entry = _entry_module(symbol, kernel, arguments, results, hasattr(function, "keeps_the_gil"))
     entry.triple, entry.data_layout = module.triple, module.data_layout
     module.link_in(binding.parse_assembly(str(entry)))
     for value in (*module.functions, *module.global_variables):
@@ -87,8 +87,8 @@ def _as_int64(module: Any) -> Any:
     return function
 
 
-def _entry_module(symbol: str, kernel: str, arguments: int, results: int) -> Any:
-    """``symbol(ndarray type, Python arguments, their count)``, which runs `kernel` without the GIL.
+def _entry_module(symbol: str, kernel: str, arguments: int, results: int, keeps_gil: bool) -> Any:
+    """``symbol(ndarray type, Python arguments, their count)``, which runs `kernel`.
 
     It returns None, an int or a tuple of `results` ints.
     """
@@ -112,9 +112,10 @@ def _entry_module(symbol: str, kernel: str, arguments: int, results: int) -> Any
     error = _call(builder, "PyErr_Occurred", _POINTER)
     with builder.if_then(builder.icmp_unsigned("!=", error, _POINTER(None)), likely=False):
         builder.ret(_POINTER(None))
-    thread_state = _call(builder, "PyEval_SaveThread", _POINTER)
+    thread_state = None if keeps_gil else _call(builder, "PyEval_SaveThread", _POINTER)
     status = _call(builder, kernel, _INT32, *outputs, *values)
-    _call(builder, "PyEval_RestoreThread", ir.VoidType(), thread_state)
+    if thread_state is not None:
+        _call(builder, "PyEval_RestoreThread", ir.VoidType(), thread_state)
     fail_if(builder.icmp_signed(">", status, _INT32(0)))
 
     text = bytearray(b"L" * results + b"\0")

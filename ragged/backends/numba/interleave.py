@@ -14,8 +14,6 @@ from ...basics.layouts import (
     Grid,
     Packed,
     Part,
-    items_in,
-    rows_in,
 )
 from .. import numpy as numpy_backend
 from ..binding import Launcher
@@ -28,13 +26,6 @@ from .schedule import (
 )
 
 
-def _fields(data: np.ndarray, layout: Any) -> tuple[Any, ...]:
-    """A part as kernels take it: its data and their size, then its offsets, or width and pitch."""
-    if type(layout) is Packed:
-        return data, data.nbytes, layout.offsets, 0, 0
-    return data, data.nbytes, None, layout.width, layout.width if type(layout) is Grid else 0
-
-
 def interleave(call: Call, is_pair: bool) -> Launcher:
     """The fields of a pair stay in registers. Those of more parts are read from a table."""
     item, shape, allocate = call.item_bytes, call.item_shape, call.empty
@@ -42,9 +33,18 @@ def interleave(call: Call, is_pair: bool) -> Launcher:
     describe = None if is_pair else call.kernel("interleave.describe_part")
 
     def launch(parts: Sequence[Part[np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-        rows, total = rows_in(parts[0][1]), 0
-        for _, layout in parts:
-            total += items_in(layout)
+        fields: list[tuple[Any, ...]] = []  # data, their size, offsets, width and pitch
+        total = 0
+        for data, layout in parts:
+            if isinstance(layout, Packed):
+                rows, total = len(layout.offsets) - 1, total + layout.total
+                fields.append((data, data.nbytes, layout.offsets, 0, 0))
+            else:
+                rows, width = layout[:2]
+                total += rows * width
+                fields.append(
+                    (data, data.nbytes, None, width, width if type(layout) is Grid else 0)
+                )
         if not total:
             return numpy_backend.interleave(parts)
         out, offsets = allocate((total, *shape), parts[0][0].dtype), allocate((rows + 1,), INT64)
@@ -56,11 +56,11 @@ def interleave(call: Call, is_pair: bool) -> Launcher:
             )
 
         if describe is None:
-            rest = _fields(*parts[0]) + _fields(*parts[1])
+            rest = fields[0] + fields[1]
         else:
             rest = (np.empty(PART_FIELDS * len(parts), INT64), len(parts))
-            for number, part in enumerate(parts):
-                describe(rest[0], number, *_fields(*part))
+            for number, part in enumerate(fields):
+                describe(rest[0], number, *part)
         offsets[rows] = total
         write_shares(write, (out, offsets, item, *rest), start, rows, item, total * item)
         return out, offsets

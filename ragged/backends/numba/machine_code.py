@@ -13,10 +13,11 @@ import llvmlite
 import numpy as np
 
 _METH_FASTCALL = 0x80
-# What `compiler` makes an entry function call.
+# The parts of the C API that compiled code calls.
 _PYTHON_FUNCTIONS = (
     "PyErr_BadArgument", "PyErr_Occurred", "PyEval_RestoreThread", "PyEval_SaveThread",
-    "PyLong_AsLongLong", "PyType_IsSubtype", "Py_BuildValue",
+    "PyList_GetItem", "PyLong_AsLongLong", "PyLong_AsLongLongAndOverflow", "PyType_IsSubtype",
+    "Py_BuildValue",
 )  # fmt: skip
 
 

@@ -7,6 +7,7 @@ from .interleave import interleave
 from .packing import copy_spans, spread, unpad
 from .padding import end_items, end_steps, mask, pad, realign
 from .plan import extremes, nonzero, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
+from .python_lists import read_ints
 from .reduce import reduce, softmax
 from .scan import scan
 from .selecting import compress, locate, number, pick, ranked, top
@@ -42,6 +43,7 @@ __all__ = [
     "plan_slices",
     "plan_spans",
     "ranked",
+    "read_ints",
     "realign",
     "reduce",
     "reverse",

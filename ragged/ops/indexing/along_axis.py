@@ -19,7 +19,7 @@ from .selection import gather, select_rows, spread
 
 def pick(x: Nested, index: Any, fill: Any, axis: int | None) -> Nested:
     k = level_of(x, axis, "pick")
-    level, inner = x.levels[k], x.inside(k)
+    level, data = x.levels[k], x.data
     if type(index) is Nested and len(index.levels) == k:
         require_equal_levels(x.levels[:k], index.levels, "pick")
         index = index.data
@@ -32,11 +32,11 @@ def pick(x: Nested, index: Any, fill: Any, axis: int | None) -> Nested:
     picks = transfer(picks, device)
     if fill is None:
         return picked(x, k, picks, None, index)
-    if inner.levels:
+    if k < len(x.levels) - 1:
         require_empty_fill(fill)
         flat = primitives.locate(level.on(device), picks, arange(level.count + 1, device))
-        return select_rows(inner, flat, holes=True).under(x.levels[:k]).apply(x.data)
-    data, offsets, picks = x.data, level.on(x.data.device), transfer(picks, x.data.device)
+        return select_rows(x.inside(k), flat, holes=True).under(x.levels[:k]).apply(x.data)
+    offsets, picks = level.on(data.device), transfer(picks, data.device)
     if not is_variable(fill, data):
         value = as_fill(fill, data.dtype, data.shape[1:])
         return Nested(primitives.pick(data, offsets, picks, None, value), x.levels[:k])

@@ -90,7 +90,7 @@ def _slice(starts: Buffer, lengths: Buffer, part: slice, each: int | None) -> tu
     else:
         rows = Level.uniform(len(starts), each, device)
     numbers = Nested(span_indices(starts, rows), (rows,))
-    sliced = slice_rows(numbers, part.start, part.stop, part.step, 1).apply(numbers.data)
+    sliced = slice_rows(numbers, part.start, part.stop, part.step, 1)
     return sliced.data, sliced.levels[0]
 
 

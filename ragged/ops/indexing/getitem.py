@@ -92,7 +92,7 @@ def _inner_axes(x: Nested, k: int, parts: list[Any], fixed: int) -> Nested:
         if _is_integer(part):
             x = _column(x, k, part).apply(x.data)
         elif not _is_whole(part):
-            x = slice_rows(x, part.start, part.stop, part.step, k + 1).apply(x.data)
+            x = slice_rows(x, part.start, part.stop, part.step, k + 1)
         k += not _is_integer(part)
     return Nested(_dense(x.data, [*[_WHOLE] * fixed, *parts]), x.levels) if parts else x
 

@@ -43,6 +43,12 @@ def contracted(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, fastmath={"contract"}, **OPTIONS)(function))
 
 
+def keeps_the_gil(kernel: F) -> F:
+    """For a kernel that reads Python objects. The others let threads run beside them."""
+    kernel.keeps_the_gil = True  # type: ignore[attr-defined]
+    return kernel
+
+
 def target_cpu() -> tuple[str, str]:
     """Return the name and features of the CPU to compile for. Numba's settings override them."""
     name, features = numba.config.CPU_NAME, numba.config.CPU_FEATURES
