@@ -13,10 +13,20 @@ from typing import Any
 
 import ragged
 
-from . import contest, datasets, device, growth, operations, peers, report, startup
+from . import contest, datasets, device, growth, operations, peers, report, small, startup
 from .timing import machine
 
-SECTIONS = ("device", "host", "operations", "datasets", "tables", "training", "starting", "growth")
+SECTIONS = (
+    "device",
+    "small",
+    "host",
+    "operations",
+    "datasets",
+    "tables",
+    "training",
+    "starting",
+    "growth",
+)
 
 
 def _gpu_can_be_timed(required: bool) -> bool:
@@ -29,6 +39,8 @@ def _measure(section: str, scale: float, asked_for: bool) -> Iterator[dict[str, 
     """A section's results. Each one that is yielded replaces the last."""
     if section == "starting":
         yield startup.run()
+    elif section == "small":
+        yield small.run(scale)
     elif section == "datasets":
         yield datasets.run(scale)
     elif section == "tables":

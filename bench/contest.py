@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import json
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -151,8 +146,6 @@ def best_idioms(
             hopeless = min(hopeless, small * (1.5 if elapsed > _SLOW / 2 else 4))
     right.sort(key=lambda each: each[0])
     outcomes |= {name: elapsed for elapsed, name, _ in reversed(right)}
-    if not field.trial:  # a small batch, whose first calls say little
-        return outcomes, [(name, call) for _, name, call in right]
     close = [each for each in right[:2] if each[0] < min(_SLOW, 2 * right[0][0])]
     return outcomes, [(name, call) for _, name, call in close]
 
@@ -180,7 +173,7 @@ def _entry(
 def _main_calls(case: Case, trial: Case) -> Iterator[tuple[str, Any, Answer, int, int]]:
     """Each operation's call and answer, and the bytes that it must move and must write."""
     for name in filter(case.has, OPERATIONS):
-        with loading_kernels() if case.name in LARGE else nullcontext():
+        with loading_kernels():
             checked(name, our_call(name, trial), expected(name, trial))
             call = our_call(name, case)
             data, offsets = our_answer(call())
@@ -190,31 +183,23 @@ def _main_calls(case: Case, trial: Case) -> Iterator[tuple[str, Any, Answer, int
 
 
 def measure(section: str, case: Case, peers: dict[str, ModuleType]) -> list[Entry]:
-    large = case.name in LARGE
-    trial = Case(case.name, _TRIAL * case.scale) if large else case
+    trial = Case(case.name, _TRIAL * case.scale)
     maker = "idioms" if section == "host" else "others"
 
     def idioms(of: Case) -> dict[str, Idioms]:
         return {name: getattr(p, maker)(of) for name, p in peers.items() if hasattr(p, maker)}
 
-    field = Field(peers, idioms(case), idioms(trial) if large else {})
+    field = Field(peers, idioms(case), idioms(trial))
     budget = _BUDGETS[section] * min(1, case.scale)
     calls = _main_calls(case, trial) if section == "host" else operations.calls(case)
     entries = []
     with np.errstate(all="ignore"):
         for name, call, wanted, necessary, output in calls:
             entry = _entry(name, case, call, wanted, field, budget)
-            least = floor(necessary, budget / 6) if large else None
+            least = floor(necessary, budget / 6)
             entries.append(entry | {"floor": least, "output_bytes": output})
             progress(f"{case.name} {name}: {duration(entry['ours'])}")
     return entries
-
-
-def small_batch(section: str, scale: float) -> list[Entry]:
-    """In a new process, as a large call here would have loaded kernels that it then used."""
-    settings = {**os.environ, "RAGGED_HOST_BACKEND": ""}
-    command = [sys.executable, "-m", "bench.contest", section, str(scale)]
-    return json.loads(subprocess.check_output(command, env=settings).splitlines()[-1])
 
 
 def _sort_time(case: Case) -> float:
@@ -225,22 +210,15 @@ def _sort_time(case: Case) -> float:
 def run(section: str, scale: float) -> Iterator[dict[str, Any]]:
     """The results so far, after each workload, so that a run cut short keeps them."""
     peers, missing = all_peers.load()
-    entries, yardstick, names = [], {}, ["batch", *LARGE]
+    entries, yardstick, names = [], {}, list(LARGE)
     for done, name in enumerate(names, 1):
-        if name == "batch":
-            entries = small_batch(section, scale)
-        else:
-            case = Case(name, scale)
-            entries = entries + measure(section, case, peers)
-            if (section, name) == ("operations", "tokens"):  # the yardstick of topk and quantile
-                yardstick = {"sort": _sort_time(case)}
+        case = Case(name, scale)
+        entries = entries + measure(section, case, peers)
+        if (section, name) == ("operations", "tokens"):  # the yardstick of topk and quantile
+            yardstick = {"sort": _sort_time(case)}
         yield yardstick | {
             "backend": ragged.host_backend(),
             "missing": missing,
             "entries": entries,
             "unfinished": names[done:],
         }
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1], Case("batch", float(sys.argv[2])), all_peers.load()[0])))

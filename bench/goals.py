@@ -7,7 +7,7 @@ from functools import partial
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
-from .peers import BY_HAND
+from .small import FROM_LISTS
 from .startup import CORE
 from .workloads import LARGE
 
@@ -86,16 +86,18 @@ def _ahead(entries: list[Entry]) -> Goal:
 
 
 def host(entries: list[Entry]) -> Iterator[Goal]:
-    def behind(e: Entry) -> float | None:
-        theirs = e["peers"].get(BY_HAND)
-        return e["ours"] / theirs if isinstance(theirs, float) else None
-
     yield _ahead(entries)
     yield from _near_the_floor(entries, "moving data", MOVES, 2)
     yield from _near_the_floor(entries, "take, sum and cumsum", ["take", "sum", "cumsum"], 3)
     yield from _near_the_floor(entries, "softmax", EXPONENTIALS, 6)
-    text = "Time over NumPy by hand's: the five core methods, small batch"
-    yield Goal(text, 2, False, _each(entries, behind, ["batch"], CORE))
+
+
+def small(entries: list[Entry]) -> Iterator[Goal]:
+    speedups = _each(entries, speedup, ["batch"])
+    from_lists = {"": speedups.pop(f"batch {FROM_LISTS}")}
+    mean = {"": geometric_mean(speedups.values())}
+    yield Goal("Speed-up over NumPy by hand, geometric mean of single calls", 1.2, True, mean)
+    yield Goal("Speed-up over NumPy by hand, from lists to a padded batch", 0.8, True, from_lists)
 
 
 def operations(entries: list[Entry], sort: float | None) -> Iterator[Goal]:
@@ -199,9 +201,6 @@ def tables(entries: list[Entry]) -> Iterator[Goal]:
 
 
 def training(entries: list[Entry]) -> Iterator[Goal]:
-    def behind(e: Entry) -> float | None:
-        return 1 / ahead if (ahead := speedup(e)) else None
-
     if speedups := _each(entries, speedup, ["realistic"]):
         yield Goal(
             "Speed-up over the best peer, geometric mean, realistic size",
@@ -210,4 +209,8 @@ def training(entries: list[Entry]) -> Iterator[Goal]:
             {"all": geometric_mean(speedups.values())},
         )
     yield Goal("Speed-up over the best peer, each job", 0.9, True, speedups)
-    yield Goal("Time over the best peer's, 32 rows", 2, False, _each(entries, behind, ["small"]))
+    yield Goal(
+        "Speed-up over the best peer, 32 rows", 0.8, True, _each(entries, speedup, ["small"])
+    )
+    text = "Speed-up over index_add by hand, one call on 32 rows"
+    yield Goal(text, 0.9, True, _each(entries, speedup, ["call"]))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -276,9 +275,7 @@ def _checked(case: Case, device: str) -> Iterator[tuple[str, Operation, Any, Any
     for name, operation in OPERATIONS.items():
         if suits[operation.needs]:
             arguments = operation.given(a)
-            with (
-                loading_kernels() if case.name in LARGE else nullcontext()
-            ):  # as a long run would have by now
+            with loading_kernels():  # as a long run would have by now
                 result = operation.call(*arguments)
             _check(name, operation, case, operation.answer(result))
             yield name, operation, arguments, result

@@ -10,6 +10,7 @@ from typing import Any
 
 from . import goals
 from .peers import BY_HAND
+from .small import FROM_LISTS
 from .startup import BACK_ENDS
 from .timing import duration
 from .workloads import LARGE
@@ -88,9 +89,6 @@ def _startup(times: dict[str, dict[str, float]]) -> list[str]:
 
 
 def _contest(results: dict[str, Any]) -> list[str]:
-    def by_hand(e: dict[str, Any]) -> str:
-        return duration(t) if isinstance(t := e["peers"].get(BY_HAND), float) else ""
-
     def near_the_limit(e: dict[str, Any]) -> tuple[str, str]:
         output = e["output_bytes"]
         return f"{goals.floors(e):.1f}", f"{e['peak_bytes'] / output:.1f}" if output else ""
@@ -104,21 +102,38 @@ def _contest(results: dict[str, Any]) -> list[str]:
         parts.append(
             f"A peer is quicker in {len(losses)} of {len(large)} large cases. The worst: {named}."
         )
-    for workload in (*LARGE, "batch"):
-        last = ("Time ÷ floor", "Peak ÷ output") if workload in LARGE else (BY_HAND,)
+    for workload in LARGE:
         rows = [
-            (f"`{e['operation']}`", duration(e["ours"]), *_rival(e),
-             *(near_the_limit(e) if workload in LARGE else [by_hand(e)]))
-            for e in entries if e["workload"] == workload
-        ]  # fmt: skip
+            (f"`{e['operation']}`", duration(e["ours"]), *_rival(e), *near_the_limit(e))
+            for e in entries
+            if e["workload"] == workload
+        ]
         if rows:
-            header = ("Operation", "ragged", "Best peer", "Speed-up", *last)
+            header = (
+                "Operation",
+                "ragged",
+                "Best peer",
+                "Speed-up",
+                "Time ÷ floor",
+                "Peak ÷ output",
+            )
             parts += [f"### {workload.capitalize()}", _table(header, rows)]
     return parts + _peer_notes(results)
 
 
 def host(results: dict[str, Any]) -> list[str]:
     return [*_contest(results), _goals(goals.host(results["entries"]))]
+
+
+def small(results: dict[str, Any]) -> list[str]:
+    rows = [
+        (e["operation"] if e["operation"] == FROM_LISTS else f"`{e['operation']}`",
+         duration(e["first"]), duration(e["ours"]), duration(e["peers"][BY_HAND]),
+         f"{goals.speedup(e):.2f}")
+        for e in results["entries"]
+    ]  # fmt: skip
+    header = ("Operation", "First call", "In a loop", BY_HAND, "Speed-up")
+    return [_table(header, rows), _goals(goals.small(results["entries"]))]
 
 
 def growth(results: dict[str, Any]) -> list[str]:
@@ -246,12 +261,13 @@ def training(results: dict[str, Any]) -> list[str]:
         return "" if outcome is None else "fails" if isinstance(outcome, str) else duration(outcome)
 
     rows = [
-        (e["operation"], f"{e['rows']:,}", f"{e['items']:,}", duration(e["ours"]),
+        (e["operation"], f"{e['rows']:,}", f"{e['items']:,}",
+         duration(e["first"]) if "first" in e else "", duration(e["ours"]),
          *(cell(e["peers"].get(name)) for name in peers), _rival(e)[1])
         for e in entries
     ]  # fmt: skip
     return [
-        _table(("Job", "Rows", "Items", "ragged", *peers, "Speed-up"), rows),
+        _table(("Job", "Rows", "Items", "First call", "ragged", *peers, "Speed-up"), rows),
         "Forwards plus backwards, without the RNN's or the language model's own layers. Each peer "
         "has its inputs, masks and row numbers ready, and a blank means that it has no such "
         "operation.",
@@ -274,19 +290,18 @@ def headline(folder: Path) -> str:
             if (peer := goals.best_peer(e))
         ]
 
-    single = saved("host") + saved("operations")
-    large, small = ([e for e in single if (e["workload"] in LARGE) == x] for x in (True, False))
+    large = saved("host") + saved("operations")
+    batches = [e for e in saved("small") if e["operation"] != FROM_LISTS]
+    steps = [e for e in saved("training") if e["workload"] != "call"]
     starts = [
         (s["empty"]["numpy"] / s["empty"][""], f"{s['name']} × {s['rounds']}")
         for s in saved("starting", "scripts")
     ]
     kinds = {
         "Single operations, large workloads": speedups(large, "`{operation}` on {workload}"),
-        "Single operations, only batches of 32 rows": speedups(small, "`{operation}`"),
+        "Single operations, only batches of 32 rows": speedups(batches, "`{operation}`"),
         "Whole jobs on tables": speedups(saved("tables"), "{operation}"),
-        "Training steps, large and small": speedups(
-            saved("training"), "{operation}, {rows:,} rows"
-        ),
+        "Training steps, large and small": speedups(steps, "{operation}, {rows:,} rows"),
         "A cold start, against ragged on NumPy alone": starts,
     }
     rows = [
@@ -302,6 +317,7 @@ def headline(folder: Path) -> str:
 
 def markdown(section: str, results: dict[str, Any]) -> str:
     sections = {
+        "small": small,
         "host": host,
         "device": device,
         "operations": operations,

@@ -11,7 +11,7 @@ from helpers import ROOT
 
 import ragged
 from bench import __main__ as command
-from bench import contest, device, goals, growth, operations, report, timing
+from bench import contest, device, goals, growth, operations, report, small, timing
 from bench.cases import OPERATIONS, Case, disagreement, expected, our_answer, our_call
 from bench.peers import BY_HAND, by_index, numpy_
 from bench.workloads import NAMES
@@ -67,7 +67,6 @@ def test_a_contest_is_saved_after_each_workload(section, on_numpy, tmp_path, mon
 
     found = {BY_HAND: numpy_}
     monkeypatch.setattr(contest, "measure", measure)
-    monkeypatch.setattr(contest, "small_batch", lambda *_: measure(section, Case("batch"), found))
     monkeypatch.setattr(command.peers, "load", lambda: (found, {}))
     monkeypatch.setattr(command.peers, "limit_threads", lambda _: None)
     options = ["--only", section, "--scale", "0.002", "--out", str(tmp_path)]
@@ -76,8 +75,8 @@ def test_a_contest_is_saved_after_each_workload(section, on_numpy, tmp_path, mon
         command.main()
     text = (tmp_path / f"{section}.md").read_text(encoding="utf-8")
     assert "Not measured: events, frames, skewed." in text and "Left out" not in text
-    assert text.index("### Tokens") < text.index("### Batch") < text.index("### Goals")
-    assert (tmp_path / "headline.md").read_text(encoding="utf-8").count(BY_HAND) == 2
+    assert text.index("### Tokens") < text.index("### Goals")
+    assert (tmp_path / "headline.md").read_text(encoding="utf-8").count(BY_HAND) == 1
 
 
 def test_a_hopeless_idiom_is_not_run_at_full_size(machine, monkeypatch):
@@ -130,6 +129,18 @@ def test_every_job_on_tables_agrees_with_its_peers_and_is_reported(on_numpy, mon
     results = tables.run(0.002)
     assert all(entry["peers"] for entry in results["entries"])
     assert all(job in report.tables(results)[0] for job in tables.JOBS)
+
+
+def test_small_batches_are_checked_and_reported(on_numpy, monkeypatch):
+    monkeypatch.setattr(small, "settle", lambda _: None)
+    monkeypatch.setattr(small, "in_turns", lambda *calls, **_: [2.0] + [3.0] * (len(calls) - 1))
+    entries = small.measure(0)
+    assert len(entries) == 73 and all(entry["first"] > 0 for entry in entries)
+    assert [goal.worst for goal in goals.small(entries)] == pytest.approx([1.5, 1.5])
+    assert small.FROM_LISTS in report.small({"entries": entries})[0]
+    monkeypatch.setattr(ragged.RaggedArray, "reverse", ragged.RaggedArray.copy)
+    with pytest.raises(AssertionError, match="reverse and NumPy's differ"):
+        small.measure(0)
 
 
 def test_the_idioms_for_cupy_are_right_in_numpy():

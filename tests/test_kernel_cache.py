@@ -3,16 +3,19 @@
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from helpers import ROOT, run_python
+
+from ragged.backends.numba import cache_key
 
 PROGRAM = """
 import sys, numpy, ragged
 {}
 a = ragged.array([[2.0, 7.0], [5.0]])
 print(*[getattr(a, name)(1).tolist() for name in {!r}], end=" ")
-print(sys.modules["ragged.backends.numba"].compiler_is_started())
+print("numba" in sys.modules)  # only compiling imports it
 """
 BOTH = "[9.0, 5.0] [7.0, 5.0]"
 
@@ -74,14 +77,42 @@ def test_numbas_own_setting_still_says_where(tmp_path):
     assert len(files(tmp_path)) == 1
 
 
-def test_an_upgrade_of_any_kernel_source_compiles_again(filled, tmp_path):
+def test_only_a_change_to_what_a_kernel_imports_compiles_it_again(filled, tmp_path):
     cache = shutil.copytree(filled, tmp_path / "cache")
-    source = (
-        shutil.copytree(ROOT / "ragged", tmp_path / "ragged") / "backends/numba/simd/arithmetic.py"
-    )
+    folder = shutil.copytree(ROOT / "ragged", tmp_path / "ragged") / "backends/numba"
+    for unrelated in (folder / "kernels/radix.py", folder / "folds.py"):
+        unrelated.write_text(unrelated.read_text() + "# changed\n")
     assert run(cache, cwd=tmp_path) == f"{BOTH} False"
+    source = folder / "kernels/simd/arithmetic.py"
     source.write_text(source.read_text().replace('_better(">")', '_better("<")'))
     assert run(cache, cwd=tmp_path) == "[9.0, 5.0] [-inf, -inf] True"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "import llvmlite; llvmlite.__version__ += '.1'",
+        "numpy.__version__ += '.1'",
+        "sys.version += '.1'",
+        "import os; os.environ['NUMBA_OPT'] = '0'",
+        "from ragged.backends.numba import machine_code as m; cpu = m.this_cpu();"
+        "m.this_cpu = lambda: (*cpu, '+another')",
+    ],
+)
+def test_other_tools_settings_or_cpus_compile_again(filled, tmp_path, change):
+    cache = shutil.copytree(filled, tmp_path / "cache")
+    assert run(cache, ["sum"], prelude=change) == "[9.0, 5.0] True"
+    assert len(files(cache)) == 3
+
+
+def test_another_version_of_numba_changes_the_key(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache_key, "find_spec", lambda _: SimpleNamespace(origin=tmp_path / "a.py"))
+    (tmp_path / "a.py").touch()
+    keys = set()
+    for version in ("0.1", "0.2"):
+        (tmp_path / "_version.py").write_text(version)
+        keys.add(cache_key.tools_and_cpu.__wrapped__())
+    assert len(keys) == 2
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -15,8 +15,6 @@ from helpers import (
 from hypothesis import given
 from hypothesis import strategies as st
 
-import ragged.backends.numba
-
 small_rows = st.lists(st.lists(st.integers(0, 4), max_size=20), max_size=6)
 
 
@@ -66,7 +64,7 @@ def test_integers_near_the_limits_of_a_shared_sort_key(on, dtype):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_shapes(on, shape, monkeypatch):
-    monkeypatch.setitem(ragged.backends.numba.sort.__globals__, "GIANT", 4000)
+    monkeypatch.setattr(numba_sort, "GIANT", 4000)
     lengths = [min(n, 17_000) for n in SHAPES[shape]]
     check_sort(on, values_with_ties(sum(lengths), "f4"), lengths)
 
@@ -74,7 +72,7 @@ def test_shapes(on, shape, monkeypatch):
 @pytest.mark.parametrize("on", ["numba"], indirect=True)
 @pytest.mark.parametrize("dtype", ARITHMETIC, ids=str)
 def test_rows_that_threads_share(on, dtype, monkeypatch):
-    monkeypatch.setitem(ragged.backends.numba.sort.__globals__, "GIANT", 1000)
+    monkeypatch.setattr(numba_sort, "GIANT", 1000)
     for lengths in ([2, 1001, 300, 0, 2000], [2, 900, 0, 4000]):  # by radix, and a row at a time
         check_sort(on, values_with_ties(sum(lengths), dtype), lengths)
 

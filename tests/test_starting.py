@@ -1,18 +1,21 @@
 """When a process takes up Numba, and that its answers never depend on it."""
 
-import collections
-from types import SimpleNamespace
+import os
 
 import pytest
 from helpers import run_python
 
-from ragged.primitives import numba_policy
-
 START = """
-import os, sys, numpy, ragged
+import os, sys, time, numpy, ragged
+from ragged.primitives import numba_policy
 def loaded():
-    kernels = getattr(sys.modules.get("ragged.backends.numba.compiling"), "_machine_code", ())
-    return len(kernels)
+    kernels = getattr(sys.modules.get("ragged.backends.numba.kernel"), "_kernels", {})
+    return sum(kernel.function is not None for kernel in list(kernels.values()))
+def loop_until(done, call):
+    give_up = time.monotonic() + 240
+    while not done() and time.monotonic() < give_up:
+        call()
+        time.sleep(0.01 * (numba_policy.seconds_on_numpy > 1))  # leave a core to the compiler
 large = ragged.RaggedArray.from_lengths(numpy.arange(10**6), [100] * 10**4)
 small = ragged.array([range(n) for n in range(1, 129, 4)])
 """
@@ -29,7 +32,7 @@ def test_small_batches_import_only_numpy():
         before = set(sys.modules)
         import ragged
         a = ragged.array([range(n) for n in range(1, 129, 4)])
-        for _ in range(5000):
+        for _ in range(3):
             a.reverse(), a.concat(a), a.shift_left(), a.last_valid(), a.softmax(), a.sort()
         ragged.RaggedArray.from_padded(a.to_padded(), a.lengths)
         print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
@@ -39,20 +42,62 @@ def test_small_batches_import_only_numpy():
     assert set(loaded.split()) - {"numpy"} == {"ragged"}
 
 
-def test_a_short_script_stays_on_numpy_and_a_long_one_moves_to_the_kernels(tmp_path):
+@pytest.mark.parametrize("array", ["small", "large"])
+def test_a_long_loop_moves_to_the_kernels_without_importing_numba(array, tmp_path):
+    program = (
+        f"first = {array}.reverse()",
+        "print('llvmlite' in sys.modules)",
+        f"loop_until(loaded, {array}.reverse)",
+        "numba_policy.loader.wait()",
+        "del ragged.backends.numpy.within_rows.pack",  # NumPy's reverse would now fail
+        f"print(loaded(), ragged.array_equal(first, {array}.reverse()), 'numba' in sys.modules)",
+    )
+    assert run(*program, RAGGED_CACHE_DIR=str(tmp_path)) == ["False", "1", "True", "False"]
+    no_compiler = "import subprocess; del subprocess.Popen; sys.executable = 'python'"
+    again = run(no_compiler, *program, RAGGED_CACHE_DIR=str(tmp_path))
+    assert again == ["False", "1", "True", "False"]
+
+
+def test_kernels_compile_in_the_process_where_no_child_can_be_started(tmp_path):
     said = run(
-        "first = large.reverse()",
-        "print('numba' in sys.modules)",
-        "for _ in range(20_000):",
-        "    if loaded(): break",
-        "    large.reverse()",
-        "print(loaded(), ragged.array_equal(first, large.reverse()))",
+        "sys.executable = '/no/such/python'",
+        "loop_until(loaded, small.reverse)",
+        "print(loaded(), 'numba' in sys.modules)",
         RAGGED_CACHE_DIR=str(tmp_path),
     )
-    assert said == ["False", "1", "True"]
+    assert said == ["1", "True"]
 
 
-def test_a_small_call_loads_no_kernel_even_once_numba_is_there():
+STUCK_COMPILER = """
+numba_policy._bind(ragged.backends.binding.Signature("", "cpu", small.dtype, (), ()), 0)
+from ragged.backends.numba import compile_process
+marker = os.path.join(os.environ["RAGGED_CACHE_DIR"], "started")
+compile_process._PROGRAM = f"open({marker!r}, 'w'); import time; time.sleep(1000)"
+loop_until(lambda: os.path.exists(marker), small.reverse)
+"""
+
+
+def test_calls_and_exit_do_not_wait_for_the_compiler(tmp_path):
+    work = "print(os.path.exists(marker), small.reverse().data[1], small.sum(1)[1], loaded())"
+    assert run(STUCK_COMPILER, work, RAGGED_CACHE_DIR=str(tmp_path)) == ["True", "4", "10", "0"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_fork_does_not_wait_for_the_compiler_and_the_child_gets_its_own_kernels(tmp_path):
+    said = run(
+        "import ragged.backends.numba.compile_process as c; program = c._PROGRAM",
+        STUCK_COMPILER,
+        "if child := os.fork():",
+        "    sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))",
+        "compile_process._PROGRAM = program",
+        "loop_until(loaded, small.reverse)",
+        "print(loaded(), small.reverse().data[1])",
+        RAGGED_CACHE_DIR=str(tmp_path),
+    )
+    assert said == ["1", "4"]
+
+
+def test_a_few_small_calls_load_no_kernel_even_once_numba_is_there():
     said = run(
         "ragged.host_backend()",
         "small.reverse(), small.concat(small), small.to_padded(), small.sum(1), small.softmax()",
@@ -61,32 +106,72 @@ def test_a_small_call_loads_no_kernel_even_once_numba_is_there():
     assert said == ["0"]
 
 
-def test_after_warming_up_the_common_calls_load_nothing_and_leave_numpy_alone():
+# Any call that would run on NumPy while it waits for a kernel now fails.
+NO_WAITING = "numba_policy._timed = None; before = loaded()"
+SIZES = """
+tiny = ragged.RaggedArray.from_lengths(large.data, [4] * 250_000)
+giant = ragged.RaggedArray.from_lengths(large.data, [999_999, 1])
+"""
+
+
+def test_after_warming_up_the_common_calls_load_nothing():
     said = run(
+        SIZES,
         "ragged.warm_up(['int64'])",
-        "before = loaded()",
-        "for name in 'reverse interleave shift pad unpad copy_spans scan'.split():",
-        "    delattr(ragged.backends.numpy, name)",
-        "tiny = ragged.RaggedArray.from_lengths(large.data, [4] * 250_000)",
-        "for a in (large, small, tiny):",
+        NO_WAITING,
+        "for a in (large, small, tiny, giant):",
         "    a.reverse(), a.concat(a), a.shift_left(), a.last_valid(), a.sum(1), a.cumsum(1)",
-        "    ragged.RaggedArray.from_padded(a.to_padded(200), a.lengths), a[::-1], a.sort()",
-        "del ragged.backends.numpy.reduce",
-        "large.sum(1), tiny.sum(1), large[:200].sum(1)",
+        "    ragged.RaggedArray.from_padded(a.to_padded(), a.lengths), a[::-1], a.sort()",
         "print(before > 10, loaded() - before)",
     )
     assert said == ["True", "0"]
+
+
+def test_warming_up_on_one_small_batch_loads_what_every_size_needs():
+    said = run(
+        SIZES,
+        "calls = []",
+        "def request(a):",
+        "    calls.append(1)",
+        "    x = numpy.where(a > 3, a, 0).astype('f4')",
+        "    ragged.RaggedArray.from_row_ids(a.data, a.row_ids().data).reverse()",
+        "    return x.softmax().cumsum(1).max(1), x.var(1)",
+        "unwarmed = request(small)",
+        "ragged.warm_up(run=lambda: request(small))",
+        NO_WAITING,
+        "print(len(calls), all(x.tobytes() == y.tobytes() for x, y in zip(request(small), unwarmed)))",
+        "request(large), request(tiny), request(giant)",
+        "print(loaded() - before)",
+    )
+    assert said == ["2", "True", "0"]
+
+
+def test_warming_up_covers_tensors_and_their_backward_pass():
+    pytest.importorskip("torch")
+    said = run(
+        SIZES,
+        "def step(a):",
+        "    t = ragged.torch.tensor(a).float().requires_grad_()",
+        "    t.softmax(dim=1).mean(dim=1).sum().backward()",
+        "ragged.warm_up(run=lambda: step(ragged.array([[1, 2]])))",
+        NO_WAITING,
+        "step(small), step(large), step(tiny), step(giant)",
+        "print(loaded() - before)",
+    )
+    assert said == ["0"]
 
 
 @pytest.mark.parametrize(
     ("prelude", "settings"),
     [
         ("sys.modules['numba'] = None", {}),
+        ("open('numba.py', 'w').write('raise ImportError'); sys.path.insert(0, '.')", {}),
         ("", {"NUMBA_DISABLE_JIT": "1"}),
         ("", {"RAGGED_HOST_BACKEND": "numpy"}),
     ],
 )
-def test_without_numba(prelude, settings):
+def test_without_numba(prelude, settings, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     work = "print(large.softmax().data[99] > 0, large.reverse().data[0], ragged.host_backend())"
     said = run(prelude, "ragged.warm_up()", work, "print(loaded())", **settings)
     assert said == ["True", "99", "numpy", "0"]
@@ -103,56 +188,3 @@ for a in (numpy.sin(small).astype("f4"), numpy.sin(large).astype("f4")):
     assert len(empty) == 10
     assert empty == run(digest, RAGGED_CACHE_DIR=str(tmp_path))
     assert empty == run("ragged.warm_up(['float32'])", digest, RAGGED_NUM_THREADS="3")
-
-
-class Machine:
-    """Stands in for both back ends and the clock. NumPy takes 10 ms a call, and Numba none."""
-
-    def __init__(self, cached):
-        self.now, self.cached, self.started, self.kernels = 0.0, cached, False, set()
-        self.NotLoaded = type("NotLoaded", (Exception,), {})
-
-    def spend(self, seconds):
-        self.now += seconds
-
-    def compiler_is_started(self):
-        return self.started
-
-    def start_compiler(self):
-        self.spend(0 if self.started else 0.64)
-        self.started = True
-
-    def copy(self, kernel):
-        if kernel not in self.kernels:
-            missing = self.NotLoaded()
-            missing.name = kernel
-            missing.load = lambda: self.cached and not self.kernels.add(kernel)
-            missing.compile = lambda: (self.spend(0.36), self.kernels.add(kernel))
-            raise missing
-
-
-@pytest.mark.parametrize("cached", [False, True])
-@pytest.mark.parametrize("kernels", [1, 5])
-def test_renting_costs_at_most_twice_the_better_choice(monkeypatch, cached, kernels):
-    machine = Machine(cached)
-
-    def import_numba():
-        machine.spend(0.4)
-        monkeypatch.setattr(numba_policy, "_numba", machine)
-        return machine
-
-    for name, value in {
-        "forced": "",
-        "_numba": None,
-        "_import_seconds": 0.4,
-        "_spent": collections.defaultdict(float),
-        "_import_numba": import_numba,
-        "time": SimpleNamespace(perf_counter=lambda: machine.now),
-        "numpy_backend": SimpleNamespace(copy=lambda _: machine.spend(0.01)),
-    }.items():
-        monkeypatch.setattr(numba_policy, name, value)
-    buying = 0.4 if cached else 0.4 + 0.64 + 0.36 * kernels
-    for calls in range(1, 1000):
-        numba_policy.run("copy", 10**6, (calls % kernels,))
-        assert machine.now <= 2 * min(0.01 * calls, buying) + 0.05
-    assert len(machine.kernels) == kernels

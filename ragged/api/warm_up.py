@@ -26,7 +26,7 @@ def warm_up(
     once, and every kernel that its calls could need at any batch size is loaded: on the host and
     the GPU, for arrays, tensors and backward passes.
 
-    ``dtypes`` names dtypes for which to load the common kernels on ``device``: those that move, pad,
+    For each of the ``dtypes``, the common kernels are loaded on ``device``: those that move, pad,
     select, reduce, scan and sort scalars. Without ``run``, the default is int32, int64 and float32.
 
     Call it in a server before its first request, in an image's build, or in the parent of forked

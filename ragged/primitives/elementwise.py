@@ -16,7 +16,7 @@ from .dispatch import bind
 def apply(function: Any, *operands: Any, **options: Any) -> Any:
     """Call a ufunc, ``numpy.where`` or ``numpy.ndarray.astype`` on buffers and scalars.
 
-    On the host, large operands are shared between threads.
+    On the host, large operands are shared between threads. While warming up, all count as large.
     """
     elements = 0
     for x in operands:
@@ -28,7 +28,8 @@ def apply(function: Any, *operands: Any, **options: Any) -> Any:
             if function is np.ndarray.astype:
                 return x.astype(operands[1])
             return function(*operands, **options)
-    if elements < numba_policy.LARGE or not elements or getattr(function, "nout", 1) > 1:
+    is_small = elements < numba_policy.LARGE and not numba_policy.warming_up
+    if is_small or not elements or getattr(function, "nout", 1) > 1:
         return function(*operands, **options)
     if function is np.where and all(type(x) is np.ndarray for x in operands):
         _, x, y = operands
@@ -41,7 +42,9 @@ def apply(function: Any, *operands: Any, **options: Any) -> Any:
 def bind_elementwise(function: Any, device: str, size: int | None) -> Any:
     """`apply` for one function, on operands of this size class. None stands for any size."""
     needs_no_threads = size is not None and (size < 0 or device != CPU)
-    return function if needs_no_threads else partial(apply, function)
+    return (
+        function if needs_no_threads and not numba_policy.warming_up else partial(apply, function)
+    )
 
 
 def cast(values: Buffer, dtype: Any) -> Buffer:

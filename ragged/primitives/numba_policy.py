@@ -18,12 +18,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
+from itertools import product
 from time import perf_counter
 from typing import Any, Literal
 
 from ..backends import loading_lock
 from ..backends.binding import Launcher, Signature
-from ..basics.dtypes import is_float
+from ..basics.dtypes import INT64, is_float
 from ..basics.signature_cache import forget_signatures
 from ..errors import import_extra
 from .background_loading import Loader, Request
@@ -39,11 +40,17 @@ _LOAD_AFTER, _COMPILE_AFTER = 0.1, 0.5
 _COUNTED_FROM = 0.002  # seconds; a signature that has taken less is not worth loading kernels for
 _SECONDS_PER_ELEMENT = 4e-9  # a low estimate for NumPy
 
+# After checking row ids, `from_row_ids` chooses among these by the mean length of the rows.
+_ROW_ID_SIGNATURES = [
+    Signature(primitive, "cpu", INT64, (), options)
+    for primitive, options in (("bincount", (False,)), ("plan_lengths", ()), ("searchsorted", ()))
+]
+
 _forced = os.environ.get("RAGGED_HOST_BACKEND", "")
 _backend: Any = None  # the Numba back end, once it is imported
 seconds_on_numpy = 0.0  # spent by calls that are waiting for their kernels
 _background_failed = False
-_warming_up: list[None] = []  # an entry for each `loading_kernels` block that is open
+warming_up: list[None] = []  # an entry for each `loading_kernels` block that is open
 
 
 def _rounds_differently(signature: Signature, size: int) -> bool:
@@ -64,7 +71,7 @@ def choose(signature: Signature, size: int, on_numpy: Launcher) -> Launcher:
     """The launcher for a host call of this size class."""
     if not _may_use_numba():
         return on_numpy
-    if _warming_up:
+    if warming_up:
         _load_for_every_size(signature)
     if _forced or _rounds_differently(signature, size):
         if size == SMALL and not _forced:
@@ -135,8 +142,9 @@ loader = Loader(_fetch)
 
 
 def _load_for_every_size(signature: Signature) -> None:
-    for size in (SMALL, LARGE.bit_length()) if _numba_imports() else ():
-        for kernel in _bind(signature, size)[1]:
+    wanted = _ROW_ID_SIGNATURES if signature.primitive == "ends_in_order" else []
+    for each, size in product([signature, *wanted], (SMALL, LARGE.bit_length())):
+        for kernel in _bind(each, size)[1] if _numba_imports() else ():
             kernel.require()
 
 
@@ -175,12 +183,13 @@ def force(backend: str) -> None:
 @contextmanager
 def loading_kernels() -> Iterator[None]:
     """Inside, each call first loads or compiles the kernels that it would need at any size."""
-    _warming_up.append(None)
+    warming_up.append(None)
     forget_signatures()
     try:
         yield
     finally:
-        _warming_up.pop()
+        warming_up.pop()
+        forget_signatures()
 
 
 def host_backend() -> Literal["numba", "numpy"]:

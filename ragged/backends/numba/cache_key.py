@@ -49,9 +49,10 @@ sources = cache(read_sources)
 
 @cache
 def tools_and_cpu() -> str:
-    numba = find_spec("numba")  # reading its version from the file saves importing it
+    numba = find_spec("numba")  # reading its version from its files saves importing it
     assert numba is not None and numba.origin is not None
-    numba_version = Path(numba.origin).with_name("_version.py").read_bytes()
+    own = Path(numba.origin)
+    numba_version = [file.read_bytes() for file in (own, *own.parent.glob("_version.py"))]
     settings = sorted(
         (name, value)
         for name, value in os.environ.items()
