@@ -33,8 +33,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     if (access(library.c_str(), R_OK)) {
         std::string source = library + "." + std::to_string(getpid()) + ".ptx";
         std::ofstream(source) << ptx;
-        if (system(("python3 -B \"$GPUSIM_HOME/ptx2c.py\" '" + source + "' '" + library + "'")
-                       .c_str()))
+        std::string translate = "\"$GPUSIM_PYTHON\" -E -S \"$GPUSIM_HOME/ptx2c.py\"";
+        if (system((translate + " '" + source + "' '" + library + "'").c_str()))
             return CUDA_ERROR_INVALID_IMAGE;
         unlink(source.c_str());
     }
