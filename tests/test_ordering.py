@@ -15,6 +15,8 @@ from helpers import (
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ragged.backends.numba import sort as numba_sort
+
 small_rows = st.lists(st.lists(st.integers(0, 4), max_size=20), max_size=6)
 
 

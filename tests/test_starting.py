@@ -139,7 +139,7 @@ def test_warming_up_on_one_small_batch_loads_what_every_size_needs():
         "unwarmed = request(small)",
         "ragged.warm_up(run=lambda: request(small))",
         NO_WAITING,
-        "print(len(calls), all(x.tobytes() == y.tobytes() for x, y in zip(request(small), unwarmed)))",
+        "print(len(calls), all(map(numpy.array_equal, request(small), unwarmed)))",
         "request(large), request(tiny), request(giant)",
         "print(loaded() - before)",
     )

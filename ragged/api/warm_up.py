@@ -57,7 +57,7 @@ def _move(a: RaggedArray) -> None:
     a.concat(a, a)
     a.to_padded(8, truncation_side="right")
     RaggedArray.from_padded(a.to_padded(), a.lengths)
-    a.take([3, 1]).head(2)
+    a.take([2, 1]).head(2)
     a.concat(a).take(a.lengths * 0).head(2)[::-1]  # a GPU plans these rows itself
     a[a.positions() > 0]
 
