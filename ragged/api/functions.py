@@ -1,4 +1,4 @@
-"""The package's functions on arrays."""
+"""Public functions: `array`, `concatenate`, `to_device`, `take`, `expand` and `embedding_bag`."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def array(
     """A :class:`RaggedArray` from nested lists, other iterables, arrays or a column.
 
     Every depth of lists below the first is a ragged level, unless ``levels`` says how many are. A
-    row given as an array is one level, and keeps its item axes. Empty lists have no say in the
+    row given as an array is one level, and keeps its item axes. Empty lists do not affect the
     dtype; with no items and no arrays it is float64. A value that the dtype
     :ref:`cannot hold <coming-in>` is refused. The items are copied, except that an Arrow, Polars or
     Hugging Face column is read as :func:`from_arrow` reads it.
@@ -43,7 +43,7 @@ def array(
     ((2, None, None), (2, None, 2))
     """
     dtype = None if dtype is None else np.dtype(dtype)
-    if (whole := _whole(rows)) is None:
+    if (whole := _from_flat_storage(rows)) is None:
         result = RaggedArray._of(lists.from_lists(rows, dtype, levels))
     else:
         depth = max(len(whole.levels), 1) if levels is None else whole_number(levels, "levels", 1)
@@ -55,8 +55,8 @@ def array(
     return result if device is None else result.to_device(device)
 
 
-def _whole(rows: Any) -> Nested | None:
-    """`rows` at once, if it is stored as offsets and flat data."""
+def _from_flat_storage(rows: Any) -> Nested | None:
+    """Convert `rows` in one step if it is stored as offsets and flat data, or return None."""
     if type(rows) in (list, tuple):
         return None
     if isinstance(rows, RaggedArray):

@@ -1,1 +1,4 @@
-"""`RaggedArray`'s methods, by family. They are thin, and carry the docstrings."""
+"""`RaggedArray` and `LoD`. The array's methods are grouped into mixin classes, one in each file.
+
+The methods carry the manual's docstrings, and leave the work to ``ragged/ops``.
+"""

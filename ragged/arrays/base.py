@@ -1,4 +1,8 @@
-"""What every family of methods builds on: getting in and out of `Nested`."""
+"""`Base`, the base class of `RaggedArray`'s mixins, which wraps and unwraps `Nested`.
+
+`Nested` is the internal array type that the operations take and return: flat data under levels of
+offsets. A public array holds one in ``_nested``.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +33,7 @@ class Base(Operators, Generic[D, E]):
 
     @classmethod
     def _of(cls: type[Self], nested: Nested, lod: LoD | None = None) -> Self:
+        """Wrap `nested` without validating it."""
         array = cls.__new__(cls)
         array._nested, array._lod, array._shown = nested, lod, None
         return array
@@ -45,7 +50,11 @@ class Base(Operators, Generic[D, E]):
         return self._lod
 
     def _like(self: Self, nested: Nested) -> Self:
-        """A result of one of this array's methods."""
+        """Wrap the result of a method in this array's class.
+
+        If this array was made from empty lists, an empty float64 result also keeps its dtype
+        undecided.
+        """
         array = _new(type(self))
         array._nested, array._lod, array._shown = nested, None, None
         if self._nested.untyped and nested.data.dtype == FLOAT64 and not nested.data.shape[0]:
@@ -56,19 +65,20 @@ class Base(Operators, Generic[D, E]):
         return self._like(selection.apply(self._nested.data))
 
     def _dense(self, data: Any) -> D:
+        """Return `data` unchanged, typed as a dense result for the type checker."""
         return data
 
     def _data(self) -> D:
-        """A view, so that assigning to its shape changes nothing of ours."""
+        """Return a view of the flat data, so that setting its shape cannot alter this array."""
         ours, shown = self._nested.data, self._shown
         if shown is None or (shown.shape, shown.dtype) != (ours.shape, ours.dtype):
-            # A view gives away the array that owns its memory, so that must not be ours.
+            # A view exposes the array that owns its memory as `base`, so keep only a view here too.
             self._nested.data, shown = ours[:], ours[:]
             self._shown = shown
         return cast(D, shown)
 
     def _result(self, nested: Nested) -> Any:
-        """A ragged array, or a dense one if no level is left."""
+        """Wrap `nested` as a ragged array, or return its dense data if it has no levels."""
         if nested.levels:
             return self._like(nested)
         return self._data() if nested.data is self._nested.data else nested.data
@@ -76,7 +86,7 @@ class Base(Operators, Generic[D, E]):
 
 def unwrap(x: Any) -> Any:
     """A ragged array as `Nested`, a one-level LoD as its `Level`, and anything else as it is."""
-    if x is None or type(x) is int:  # the commonest arguments, and isinstance is slow to say no
+    if x is None or type(x) is int:  # the commonest arguments; a failed isinstance is slow
         return x
     if isinstance(x, Base):
         return x._nested

@@ -1,4 +1,4 @@
-"""The methods that only move data."""
+"""The `RaggedArray` methods that move items without arithmetic: reverse, shift, join and pad."""
 
 from __future__ import annotations
 
@@ -38,7 +38,8 @@ class Moving(Base[D, E]):
     def shift_left(self: Self, n: Any = 1, fill: Any = 0, *, axis: int | None = None) -> Self:
         """Move items towards the start: ``row[n:] + [fill] * min(n, len(row))``.
 
-        ``n`` is one integer, or one for each row. So may ``fill`` be, as ``(rows, 1, *item)``.
+        ``n`` is one integer, or one for each row. ``fill`` may also have a value for each row, in
+        shape ``(rows, 1, *item)``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).shift_left(fill=-100)
         RaggedArray([[7, -100], [], [1, 8, -100]], dtype=int64)

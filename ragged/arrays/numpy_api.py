@@ -1,4 +1,7 @@
-"""Operators, ufuncs and NumPy's functions on ragged arrays."""
+"""Support for operators, ufuncs and NumPy's functions on ragged arrays.
+
+`FUNCTIONS` maps each supported NumPy function to its implementation.
+"""
 
 from __future__ import annotations
 
@@ -54,6 +57,8 @@ def _method(name: str) -> Callable[..., Any]:
 
 
 def _accumulating(name: str) -> Callable[..., Any]:
+    """Adapt method `name` to a NumPy function that also takes ``dtype``."""
+
     def call(a: Any, axis: int | None = None, dtype: Any = None, **options: Any) -> Any:
         if dtype is None:
             return getattr(a, name)(axis, **options)
@@ -74,11 +79,17 @@ def _flip(m: Any, axis: Any = None) -> Any:
 
 
 def _sorting(name: str) -> Callable[..., Any]:
-    """Every kind of sort may be a stable one."""
-    return lambda a, axis=-1, kind=None, stable=None: getattr(a, name)(axis=_given(axis, name))
+    """Adapt a sorting method.
+
+    ``kind`` and ``stable`` are ignored, as a stable sort always serves.
+    """
+    return lambda a, axis=-1, kind=None, stable=None: getattr(a, name)(
+        axis=_required_axis(axis, name)
+    )
 
 
-def _given(axis: int | None, name: str) -> int:
+def _required_axis(axis: int | None, name: str) -> int:
+    """Return `axis`, after checking that it is not None."""
     if axis is None:
         raise ValueError(
             f"numpy.{name} needs an axis for a RaggedArray. For all items, use a.data."
@@ -87,8 +98,10 @@ def _given(axis: int | None, name: str) -> int:
 
 
 def _along_rows(name: str) -> Callable[..., Any]:
+    """Adapt method `name` to a NumPy function that is supported only with ``axis=0``."""
+
     def call(a: Any, argument: Any, axis: int | None = None) -> Any:
-        if axis_index(_given(axis, name), a.ndim):
+        if axis_index(_required_axis(axis, name), a.ndim):
             raise ValueError(f"numpy.{name} takes only axis=0 for a RaggedArray, not {axis}.")
         return getattr(a, name)(argument)
 
@@ -100,7 +113,9 @@ def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Nested:
         raise TypeError(
             "numpy.take_along_axis needs ragged data here. For a dense one, use ragged.take."
         )
-    return along_axis.take_along_axis(arr._nested, unwrap(indices), _given(axis, "take_along_axis"))
+    return along_axis.take_along_axis(
+        arr._nested, unwrap(indices), _required_axis(axis, "take_along_axis")
+    )
 
 
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Nested:
@@ -131,6 +146,8 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: An
 
 
 def _without_nans(name: str) -> Callable[..., Any]:
+    """Implement ``numpy.nan<name>`` by masking out the NaNs."""
+
     def call(a: Any, axis: int | None = None, where: Any = True, **options: Any) -> Any:
         counted = a == a if where is True else (a == a) & where
         if name in ("min", "max") and (is_float(a.dtype) or is_time(a.dtype)):
@@ -225,7 +242,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.take: _along_rows("take"),
     np.repeat: _along_rows("repeat"),
     np.concatenate: lambda arrays, axis=0: concat.concatenate(
-        [unwrap(x) for x in arrays], _given(axis, "concatenate")
+        [unwrap(x) for x in arrays], _required_axis(axis, "concatenate")
     ),
     np.take_along_axis: _take_along_axis,
     np.flip: _flip,

@@ -1,4 +1,7 @@
-"""`RaggedArray`: making one, its attributes, and moving it between host and GPU."""
+"""`RaggedArray`: its constructors and attributes, and moving it between the host and a GPU.
+
+Its other methods come from the mixin classes that `Methods` lists.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +32,7 @@ from .sort import Ordering
 
 
 def as_nested(data: Any) -> Nested:
+    """Convert a ragged array, a dense array, a list or a column to the internal `Nested` type."""
     if type(data) is np.ndarray:
         return Nested(as_data(data))
     if isinstance(data, RaggedArray):
@@ -42,6 +46,7 @@ def as_nested(data: Any) -> Nested:
 
 
 def public(x: Nested) -> Any:
+    """Return `x` as users see it: a `RaggedArray`, or its dense data if it has no levels."""
     return RaggedArray._of(x) if x.levels else x.data
 
 
@@ -341,7 +346,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
 if TYPE_CHECKING:
 
     class DenseOrRagged(RaggedArray, Dense):  # type: ignore[misc, override]
-        """A result that is ragged only if a level is left. As `Dense`, it has both's members."""
+        """A result that is ragged if any level is left. It is typed with both kinds' members."""
 
         shape: Any
 

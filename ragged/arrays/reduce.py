@@ -1,4 +1,4 @@
-"""Reductions, scans and softmax."""
+"""The `RaggedArray` methods for reductions, scans and softmax."""
 
 from __future__ import annotations
 
@@ -228,7 +228,7 @@ class Reducing(Base[D, E]):
         fill: Any = None,
         where: Any = None,
     ) -> E:
-        """The middle value, or the mean of the two. It is NaN for a row that is empty or holds one.
+        """The middle value, or the mean of the middle two; NaN if a row is empty or holds a NaN.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).median(axis=1)
         array([4.5, nan, 5. ])

@@ -1,4 +1,4 @@
-"""The methods that select, cut and number."""
+"""The `RaggedArray` methods that index, slice and split rows, and that number their items."""
 
 from __future__ import annotations
 
@@ -120,7 +120,7 @@ class Selecting(Base[D, E]):
     def pick(self, index: Any, fill: Any = None, *, axis: int | None = None) -> E:
         """``row[index]``, for an ``index`` that is one integer or one for each row.
 
-        One that is out of range is an ``IndexError``, or gives ``fill`` if there is one.
+        An index that is out of range raises ``IndexError``, or gives ``fill`` if one was passed.
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
         >>> a.pick(a.argmin(axis=1, fill=0), fill=-1)

@@ -20,9 +20,10 @@ class Series(Base[D, E]):
         return self._like(series.diff(self._nested, axis))
 
     def fill_forward(self: Self, missing: Any = None, *, axis: int | None = None) -> Self:
-        """Give each NaN or NaT, or each item that is ``missing``, the nearest good one before it.
+        """Replace each NaN, NaT or ``missing`` item with the nearest valid item before it.
 
-        With none in its row, it stays.
+        If ``missing`` is given, it alone says which items to replace. An item with no valid item
+        before it in its row is unchanged.
 
         >>> ragged.array([[2, np.nan], [np.nan, 1]]).fill_forward().tolist()
         [[2.0, 2.0], [nan, 1.0]]
@@ -30,7 +31,7 @@ class Series(Base[D, E]):
         return self._like(series.fill_gaps(self._nested, unwrap(missing), axis, False))
 
     def fill_backward(self: Self, missing: Any = None, *, axis: int | None = None) -> Self:
-        """As :meth:`fill_forward`, from the nearest good item after.
+        """As :meth:`fill_forward`, using the nearest valid item after the gap.
 
         >>> a = ragged.array([[2, -1], [-1, 1]])
         >>> a.fill_backward(a < 0).tolist()

@@ -83,9 +83,10 @@ class Ordering(Base[D, E]):
     def searchsorted(
         self, values: Any, side: Literal["left", "right"] = "left", *, axis: int | None = None
     ) -> E:
-        """Where in each sorted row its own ``values`` would go: a ragged row of them, or one.
+        """The positions at which ``values`` would be inserted to keep each sorted row in order.
 
-        With ``side="right"``, less 1, it is an as-of lookup.
+        ``values`` is ragged, with a row of values for each row; or one value for each row; or one
+        for all. For an as-of lookup, pass ``side="right"`` and subtract 1.
 
         >>> ragged.array([[2, 7], [1, 5, 8]]).searchsorted(ragged.array([[7], [0, 6]]))
         RaggedArray([[1], [0, 2]], dtype=int64)

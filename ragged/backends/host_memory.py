@@ -1,4 +1,9 @@
-"""Host allocation. Large blocks are reused, since a fresh page costs as much as a copy into it."""
+"""Allocating host arrays, with a pool that reuses large blocks of memory.
+
+The first write to a fresh page costs about as much as the copy itself, so reuse saves time. A
+*lease* is the object that owns a block while arrays use it. Blocks too large for the pool are
+handled by ``oversized``.
+"""
 
 from __future__ import annotations
 
@@ -20,16 +25,17 @@ _MOST_IDLE_BYTES = int(os.environ.get("RAGGED_HOST_POOL_MB", "1024")) << 20
 _LIMIT_IS_STRICT = "RAGGED_HOST_POOL_MB" in os.environ
 _PAGE = 4096
 
-# Blocks start at different cache lines of a page. A CPU stalls a load that follows a store to the
-# same place in another page, which is what a copy between equally placed arrays does throughout.
+# Arrays start at different offsets within a page to avoid 4K aliasing: a CPU stalls a load that
+# follows a store to the same offset in another page, as a copy between aligned arrays always does.
 _skews = itertools.cycle([1024, 2560, 1536, 3072, 2048])
 
-# Oldest first. Each use is one atomic dict operation, as a finalizer may not take a lock.
+# Idle blocks, oldest first. Each access is one atomic dict operation, since a finalizer must not
+# take a lock.
 _idle: dict[int, np.ndarray] = {}
 
 
 class _Lease:
-    """The base of every view of a block. When the last view goes, the block is idle."""
+    """The ``base`` of every array that views a block, so it lives as long as the last of them."""
 
     def __init__(self, block: np.ndarray, size: int) -> None:
         self._block = block
@@ -45,7 +51,9 @@ class _Lease:
 
 
 class _PoolLease(_Lease):
-    _pool = _idle, _MOST_IDLE_BYTES, _MOST_IDLE_BLOCKS  # at exit, globals may go before we do
+    """A lease that returns its block to the pool, and then trims the pool to its limits."""
+
+    _pool = _idle, _MOST_IDLE_BYTES, _MOST_IDLE_BLOCKS  # globals may be cleared first at exit
 
     def __del__(self) -> None:
         idle, room, most = self._pool
@@ -57,6 +65,7 @@ class _PoolLease(_Lease):
 
 
 def _block(size: int) -> np.ndarray:
+    """Take an idle block of `size` bytes or up to a quarter more, or else allocate one."""
     for key, block in reversed(_idle.copy().items()):
         if size <= block.size <= size + size // 4 and _idle.pop(key, None) is not None:
             return block
@@ -93,11 +102,12 @@ def empty_items(count: int, like: np.ndarray) -> np.ndarray:
 
 
 def allocator(large: bool) -> Callable[[tuple[int, ...], DType], np.ndarray]:
-    """`empty` for large calls. The results of small ones gain nothing from the pool."""
+    """Return `empty` for a large call, and ``numpy.empty`` for a small one, which needs no pool."""
     return empty if large else np.empty
 
 
 def release() -> None:
+    """Free all idle blocks."""
     _idle.clear()
     oversized.release()
 

@@ -1,4 +1,8 @@
-"""Compiled kernels on disk, one file each. Any trouble with it is a miss."""
+"""The disk cache of compiled kernels, with one file for each kernel.
+
+Each file starts with a checksum. A missing, unreadable or corrupt file counts as a cache miss, and
+a failed write is ignored.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,11 @@ _DIGEST_BYTES = 32
 
 
 def folder(*settings: str) -> Path:
-    """``RAGGED_CACHE_DIR``, or else the first of these variables that is set, or the user's."""
+    """Return the cache folder.
+
+    It is named by ``RAGGED_CACHE_DIR``, or else by the first of the environment variables
+    `settings` that is set. The default is inside the user's cache folder.
+    """
     for name in ("RAGGED_CACHE_DIR", *settings):
         if value := os.environ.get(name):
             return Path(value)
@@ -24,7 +32,7 @@ def fingerprint(*parts: object) -> str:
 
 
 def _digest(path: Path, content: bytes) -> bytes:
-    """It covers the name too, so that one kernel's file cannot pass for another's."""
+    """Hash the content and the file's name, so that a renamed file fails the check."""
     return hashlib.sha256(f"{path.parent.name}/{path.name}".encode() + content).digest()
 
 
@@ -38,7 +46,7 @@ def read(path: Path) -> bytes | None:
 
 
 def write(path: Path, content: bytes) -> None:
-    """Another process sees the whole file or none of it, and any user may read it."""
+    """Write the file atomically, and make it readable by every user."""
     temporary = path.with_name(f".{os.urandom(8).hex()}")
     with suppress(OSError):
         try:

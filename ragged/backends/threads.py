@@ -1,4 +1,7 @@
-"""The host's thread pool: for work that releases the GIL, and safe after ``fork``."""
+"""The host's thread pool: for work that releases the GIL, and safe after ``fork``.
+
+A pass over an array is divided into *shares*, one for each thread.
+"""
 
 from __future__ import annotations
 
@@ -59,7 +62,7 @@ def get_num_threads() -> int:
     if _in_loader_worker():
         return 1
     outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if outermost.isdecimal() and int(outermost):  # not ours, so a bad value is not our error
+    if outermost.isdecimal() and int(outermost):  # other libraries own it: ignore bad values
         return int(outermost)
     return usable_cpus()
 
@@ -70,19 +73,22 @@ def _in_loader_worker() -> bool:
 
 
 def shares(nbytes: int) -> int:
-    """How many threads a pass over `nbytes` is worth."""
+    """Return the number of threads that are worth using for a pass over `nbytes`."""
     most = nbytes // _BYTES_PER_THREAD
     return min(get_num_threads(), most) if most > 1 else 1
 
 
 def edge(nbytes: int, share: int, count: int) -> int:
-    """Where a share after the first begins. The caller starts sooner, and so takes more."""
+    """Return the byte at which share number `share` of `count` begins, for ``share >= 1``.
+
+    The first share is larger, because the calling thread starts before the workers wake.
+    """
     head_start = _BYTES_PER_THREAD // 2
     return head_start + (nbytes - head_start) * share // count
 
 
 def slices(count: int, nbytes: int) -> list[slice]:
-    """`count` things that come to `nbytes`, cut into a share for each thread."""
+    """Split `count` items that total `nbytes` into one slice for each thread."""
     n = min(shares(nbytes), count)
     if n <= 1:
         return [slice(0, count)]
@@ -91,13 +97,15 @@ def slices(count: int, nbytes: int) -> list[slice]:
 
 
 class _Job:
+    """A list of tasks, which the caller and the workers take one at a time until none is left."""
+
     def __init__(self, function: Callable[[Any], object], tasks: Sequence[Any]) -> None:
         # Each task holds the function, so that a job left in the queue keeps no arrays alive.
         self.tasks = [(function, task) for task in reversed(tasks)]
         self.finished: SimpleQueue[None] = SimpleQueue()
         self.errors: list[BaseException] = []
 
-    @np.errstate(all="ignore")  # a caller's own setting stays on its thread
+    @np.errstate(all="ignore")  # the caller's error settings do not reach other threads
     def work(self) -> None:
         while True:
             try:
@@ -140,7 +148,7 @@ def run(function: Callable[[T], object], tasks: Sequence[T]) -> None:
 
 
 def run_kernel(function: Callable[[T], object], tasks: Sequence[T]) -> None:
-    """`run`, for work that NumPy cannot warn about. A single task then needs no job."""
+    """Like `run`, for work that raises no NumPy warnings, so a single task is called directly."""
     if len(tasks) == 1:
         function(tasks[0])
     else:

@@ -1,4 +1,4 @@
-"""Questions about dtypes that NumPy's ``kind`` gets wrong for bfloat16."""
+"""Dtype constants and helpers that also handle bfloat16, whose NumPy ``kind`` is not a float's."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def widened(dtype: DType) -> DType:
 
 @cache
 def neutral(name: str, dtype: DType) -> Any:
-    """A value that changes no result of the reduction `name`."""
+    """Return the identity of the reduction `name`: a value that does not affect its result."""
     if not name.endswith(("min", "max", "logsumexp")):
         return np.array(name in ("prod", "all"), dtype)
     if dtype == BOOL:
@@ -62,7 +62,11 @@ def neutral(name: str, dtype: DType) -> Any:
 
 @cache
 def sort_key_masks(dtype: DType, descending: bool) -> tuple[int, int]:
-    """For sorting items as unsigned words: the bits to flip, and infinity's bits, or 0."""
+    """Return two constants for sorting items as unsigned integers.
+
+    The first is the mask of bits to flip. The second is the bit pattern of infinity, or 0 if
+    `dtype` is not a float.
+    """
     bits = 8 * dtype.itemsize
     flip = ((1 << bits) - 1 if descending else 0) ^ (1 << bits - 1 if dtype.kind == "i" else 0)
     return flip, np.array(np.inf, dtype).view(f"u{dtype.itemsize}").item() if is_float(dtype) else 0

@@ -1,4 +1,7 @@
-"""How the primitives are told where rows are. Positions count items; index arrays are int64."""
+"""The types that tell a primitive where rows are in a buffer.
+
+Positions are counted in items, not bytes, and index arrays are int64.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 B = TypeVar("B", covariant=True)  # a back end's buffer
 
 HUGE = 2**52
-"""Beyond any length. Counts and bounds are clipped to it, so that sums of them cannot overflow."""
+"""Larger than any length. Counts and bounds are clamped to it, so their sums cannot overflow."""
 
 
 @dataclass(slots=True)
@@ -22,7 +25,10 @@ class Packed(Generic[B]):
 
 
 class Grid(NamedTuple):
-    """Rows in equal slots of a dense array: at the start of each or, with `at_end`, its end."""
+    """A padded layout, in which each row has a slot of `width` items in a dense array.
+
+    A row lies at the start of its slot or, with `at_end`, at the end.
+    """
 
     rows: int
     width: int
@@ -39,12 +45,12 @@ class Grid(NamedTuple):
 
     @property
     def pitch(self) -> int:
-        """From one row to the next."""
+        """The distance in items from one row's slot to the next."""
         return 1 if self.time_major else self.width
 
     @property
     def stride(self) -> int:
-        """From one item of a row to the next."""
+        """The distance in items between consecutive items of a row."""
         return self.rows if self.time_major else 1
 
 
@@ -95,10 +101,11 @@ Scan: TypeAlias = Literal["sum", "prod", "discounted", "min", "max", "valid"]
 
 @dataclass(slots=True)
 class Plan(Generic[B]):
-    """The rows of a result, and where each begins in the source.
+    """The offsets of a result's rows, and where each row starts in the source.
 
-    `summary` gives the total, shortest and longest length, and is what waits for a GPU. If a row
-    breaks a rule, the shortest is negative and nothing else may be used.
+    `summary()` returns the total, shortest and longest length. On a GPU, only that call waits for
+    the device. If the input was invalid, the shortest length is negative and nothing else may be
+    used.
     """
 
     offsets: B
@@ -107,7 +114,7 @@ class Plan(Generic[B]):
 
 
 def item_bytes(data: Any, axes: int = 1) -> int:
-    """The size of what lies behind the first `axes` axes."""
+    """Return the size in bytes of one entry of the first `axes` axes."""
     size: int = data.dtype.itemsize * prod(data.shape[axes:])
     return size
 

@@ -3,6 +3,9 @@
 An operation is split in two. Its *binder* takes a form and the options, makes every check and
 choice that depends on nothing else, and returns a function. `bound` caches that function, which
 does only the work that needs the batch itself.
+
+A *size class* is a coarse measure of an array's size, by which the back end is chosen. A *layer*
+intercepts the primitives that a thread calls, so that PyTorch can record them.
 """
 
 from __future__ import annotations
@@ -20,7 +23,10 @@ from .nested import Nested
 
 @dataclass(slots=True, eq=False)
 class Form:
-    """Equal forms are one object, as a rule, so that looking one up is quick."""
+    """An array's dtype, item shape, depth, device and size class.
+
+    Equal forms are normally the same object, so that a cache can look them up by identity.
+    """
 
     dtype: DType
     item_shape: tuple[int, ...]
@@ -28,8 +34,8 @@ class Form:
     device: str
     untyped: bool
     size: int | None  # the size class, or None if a layer must see each call of a primitive
-    in_model: bool  # of the thread that `size` was worked out for
-    rows: int | None = None  # set only to quote it in an error
+    in_model: bool  # the value of `thread.in_model` when `size` was computed
+    rows: int | None = None  # set only when an error message needs the number of rows
 
     @property
     def ndim(self) -> int:
@@ -40,10 +46,11 @@ class Form:
         return (self.rows, *[None] * self.depth, *self.item_shape)
 
     def launcher(self, primitive: Callable[..., Any], *options: Any) -> Callable[..., Any]:
-        """`primitive`, bound for this form's data and the offsets of its innermost level.
+        """Return `primitive` with its back end already chosen for arrays of this form.
 
-        `options` are those that the primitive passes to the dispatcher. The result takes all of
-        the primitive's arguments by position.
+        The choice assumes a call on the array's data and the offsets of its innermost level.
+        `options` are those that the primitive passes to the dispatcher. The returned function takes
+        all of the primitive's arguments by position.
         """
         if self.size is None:
             return primitive
@@ -51,7 +58,10 @@ class Form:
         return primitives.bind(primitive.__name__, *items, self.size, *options)
 
     def of_indices(self) -> Form:
-        """For a primitive whose main input is offsets or indices, no more than there is data."""
+        """Return the form with which to bind a primitive whose main input is offsets or indices.
+
+        The size class is kept, so that input must be no larger than the array.
+        """
         return replace(self, dtype=INT64, item_shape=())
 
 
@@ -59,6 +69,7 @@ _shared_form = by_signature(Form)
 
 
 def form_of(x: Nested) -> Form:
+    """Return the form of `x`, which is cached on `x` until the thread's state makes it stale."""
     form: Form | None = x.form
     direct, in_model = thread.layer is None, thread.in_model
     if form is None or form.in_model is not in_model or (form.size is None) is direct:

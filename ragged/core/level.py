@@ -1,4 +1,8 @@
-"""One level of offsets: checked once on entry, and trusted afterwards."""
+"""`Level`: one array of offsets, which divides items or sub-rows into rows.
+
+Row ``r`` runs from ``offsets[r]`` to ``offsets[r + 1]``. Offsets are validated before a level is
+made from them, and are never checked again.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +14,16 @@ from .. import primitives
 from ..basics.layouts import Packed, Plan
 from ..primitives import CPU, Buffer, to_host, transfer
 
-# With this few rows the host works out a result's rows sooner than a GPU can be waited for.
+# Up to this many rows, computing a result's offsets on the host is quicker than waiting for a GPU.
 _FEW_ROWS = 4096
 
 
 class Level:
-    """Keeps its counts on the host, and its offsets wherever they have been needed."""
+    """The offsets of `count` rows that hold `total` items or sub-rows.
+
+    The two counts are Python integers, so reading them never waits for a GPU. A copy of the offsets
+    is kept on each device where they have been needed.
+    """
 
     __slots__ = (
         "__weakref__",
@@ -31,7 +39,10 @@ class Level:
     def __init__(
         self, offsets: Buffer, total: int, extremes: tuple[int, int] | None = None
     ) -> None:
-        """Takes over `offsets`, which nothing else may hold."""
+        """The level takes ownership of `offsets`, so the caller must keep no reference to them.
+
+        `extremes` are the shortest and longest row lengths, if they are already known.
+        """
         self.count: int = offsets.size - 1
         self.total = total
         self.last_plan: tuple[Any, Any, Any] | None = None  # see ops/plan_cache.py
@@ -42,7 +53,10 @@ class Level:
 
     @staticmethod
     def of(plan: Plan[Buffer]) -> Level:
-        """The rows of a plan, which are unusable if `shortest` is negative."""
+        """Make a level from a plan. If the plan's input was invalid, `shortest` is negative.
+
+        Such a level must not be used for anything else.
+        """
         total, shortest, longest = plan.summary()
         offsets = plan.offsets
         if shortest >= 0 and longest * len(offsets) >= 2**63:
@@ -62,17 +76,21 @@ class Level:
 
     @property
     def home(self) -> str:
-        """Where the offsets can be read without waiting, if there is such a place."""
+        """The best device to read the offsets from: the host if it has a copy, or else a GPU."""
         return CPU if CPU in self._copies else next(iter(self._copies))
 
     def on(self, device: str) -> Buffer:
+        """Return the offsets on `device`, copying them there on first use."""
         offsets = self._copies.get(device)
         if offsets is None:
             offsets = self._copies.setdefault(device, transfer(self._copies[self.home], device))
         return offsets
 
     def shared(self, device: str) -> Buffer:
-        """The offsets for a caller. They are a copy, as any library can write to an array."""
+        """Return a copy of the offsets for the user, since any library can write to an array.
+
+        The copy is reused. A small host copy is replaced if it is found to have been changed.
+        """
         shown = self._shown = self._shown or {}
         offsets, copy = self.on(device), shown.get(device)
         checkable = isinstance(offsets, np.ndarray) and self.count <= _FEW_ROWS
@@ -110,11 +128,11 @@ class Level:
         return (self._extremes or self._measure())[1]
 
     def permuted(self, offsets: Buffer) -> Level:
-        """The same rows in another order."""
+        """Make a level from the `offsets` of these rows in another order, reusing the counts."""
         return Level(offsets, self.total, self._extremes)
 
     def bounds(self, first: int, last: int) -> tuple[int, int]:
-        """The items of rows ``first .. last``. Fetches only those two offsets."""
+        """Return ``offsets[first]`` and ``offsets[last]``, fetching only those two from a GPU."""
         offsets = self._copies[self.home]
         if not isinstance(offsets, np.ndarray):
             ends = offsets[first : last + 1 : max(last - first, 1)].tolist()
@@ -122,7 +140,7 @@ class Level:
         return offsets.item(first), offsets.item(last)
 
     def cut(self, first: int, last: int) -> tuple[Level, int, int]:
-        """Rows ``first .. last`` as a level of their own, and the range of their items."""
+        """Return rows ``first:last`` as a level, with the start and stop of their items."""
         if last - first == self.count:
             return self, 0, self.total
         start, stop = self.bounds(first, last)
@@ -134,7 +152,7 @@ class Level:
         if (self.count, self.total) != (other.count, other.total):
             return False
         device = self.home if self.home != CPU else other.home
-        ours, theirs = self._visiting(device), other._visiting(device)
+        ours, theirs = self._on_without_caching(device), other._on_without_caching(device)
         if primitives.checks_later(lambda: ours == theirs, "The arrays' rows differ in length."):
             return True
         if not primitives.all_equal(ours, theirs, False):
@@ -144,14 +162,15 @@ class Level:
         )  # so that the next comparison is free
         return True
 
-    def _visiting(self, device: str) -> Buffer:
-        """As `on`, without keeping a copy there."""
+    def _on_without_caching(self, device: str) -> Buffer:
+        """Return the offsets on `device` without caching a copy there."""
         return transfer(self._copies.get(device, self._copies[self.home]), device)
 
     def planning_device(self, device: str, *arguments: object) -> str:
-        """Where to work out rows that depend on these offsets and `arguments`.
+        """Choose where to compute a result's offsets from these offsets and `arguments`.
 
-        For data on a GPU it is the host when everything needed is there, which saves a wait.
+        `device` holds the data. If it is a GPU, the host is chosen when it has all the inputs,
+        which avoids waiting for the GPU.
         """
         if device == CPU or CPU not in self._copies:
             return device

@@ -1,4 +1,8 @@
-"""`Nested`, which operations take and return, and the checks on its axes."""
+"""`Nested`, the internal array type that operations take and return, and checks on its axes.
+
+A *level* is one array of offsets. Axis 0 counts the rows, axis ``k + 1`` is the ragged axis of
+level ``k``, and any later axes are *item axes*: the fixed shape of one item of the flat data.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,8 @@ class Nested:
 
     data: Buffer
     levels: tuple[Level, ...] = ()
-    # It has no items and was given no dtype. Its placeholder, float64, is ignored in promotion.
+    # True if the array has no items and was given no dtype, as when it is made from empty lists.
+    # Its placeholder dtype, float64, is ignored in dtype promotion.
     untyped: bool = False
     form: Any = None  # cached by `form.form_of`
 
@@ -43,14 +48,21 @@ class Nested:
         return (self.rows, *[None] * len(self.levels), *self.data.shape[1:])
 
     def inside(self, level: int) -> Nested:
-        """The items or sub-rows that the rows of `level` hold."""
+        """Return the array without `level` and the levels outside it.
+
+        The result's rows are the items or sub-rows that the rows of `level` hold.
+        """
         return Nested(self.data, self.levels[level + 1 :])
 
     def under(self, levels: tuple[Level, ...]) -> Nested:
+        """Return the array with `levels` added outside its own."""
         return Nested(self.data, stacked(levels + self.levels), self.untyped)
 
     def to(self, device: str) -> Nested:
-        """Offsets follow when they are needed; for the host now, so that no GPU is needed later."""
+        """Move the data to `device`. Offsets are copied to a GPU only when they are needed there.
+
+        They are copied to the host at once, so that a host array never needs the GPU again.
+        """
         if device == CPU and self.data.device != CPU:
             for level in self.levels:
                 level.on(CPU)
@@ -69,6 +81,7 @@ class HasAxes(Protocol):
 
 
 def stacked(levels: tuple[Level, ...]) -> tuple[Level, ...]:
+    """Return `levels`, after checking that there are not too many for one array."""
     if len(levels) > MOST_LEVELS:
         raise ValueError(f"An array has at most {MOST_LEVELS} levels. Flatten some first.")
     return levels
@@ -82,7 +95,10 @@ def axis_index(axis: int, ndim: int) -> int:
 
 
 def level_of(x: HasAxes, axis: int | None, name: str) -> int:
-    """The level that a sequence method works on."""
+    """Return the index of the level for ragged `axis`, or of the innermost level for None.
+
+    `name` is the operation's name, for the error message.
+    """
     depth = x.depth
     if axis is None:
         return depth - 1

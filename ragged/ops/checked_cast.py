@@ -1,6 +1,6 @@
-"""The one checked conversion: a value comes in as it is, or is refused.
+"""Dtype conversion that raises an error instead of changing a value.
 
-Only floats may round, and only to a dtype that the caller asked for.
+The one exception is that floats may be rounded, and only to a dtype that the caller asked for.
 """
 
 from __future__ import annotations
@@ -28,7 +28,10 @@ class DoesNotFit(ValueError):
 
 
 def common_dtype(dtypes: Iterable[DType]) -> DType:
-    """NumPy's promotion; float64 if there is nothing to promote."""
+    """Promote `dtypes` as NumPy does, but refuse to mix strings or dates with other kinds.
+
+    The result is float64 if `dtypes` is empty.
+    """
     kinds = set(dtypes)
     if len(kinds) <= 1:
         return kinds.pop() if kinds else FLOAT64
@@ -41,7 +44,7 @@ def common_dtype(dtypes: Iterable[DType]) -> DType:
 
 
 def converted(values: Buffer, dtype: DType) -> Buffer:
-    """`values` as `dtype`, without a copy if they are that already."""
+    """Return `values` as `dtype`, or raise `DoesNotFit`. The same dtype needs no copy."""
     if values.dtype == dtype:
         return values
     if not values.size:
@@ -61,7 +64,7 @@ def _is_integer(dtype: DType) -> bool:
 
 
 def _convert(values: Any, dtype: DType) -> tuple[Any, Any]:
-    """The result, and which values it does not hold, or None if it must hold all."""
+    """Return the converted values and a mask of those that changed, or None if none can have."""
     source = values.dtype
     if dtype.names and source.names and len(dtype.names) == len(source.names):
         for ours, theirs in zip(dtype.names, source.names, strict=True):
@@ -92,6 +95,7 @@ def _convert(values: Any, dtype: DType) -> tuple[Any, Any]:
 
 
 def _changed_integers(values: Any, result: Any) -> Any:
+    """Return a mask of the integer `values` that `result` altered, or None if it cannot have."""
     source, dtype = values.dtype, result.dtype
     if _is_integer(dtype):
         return None if np.can_cast(source, dtype) else result != values

@@ -1,4 +1,7 @@
-"""Combinations of a row's items, and products of two rows. Their size is checked first."""
+"""Combinations of a row's items, and Cartesian products of two rows.
+
+Results can be enormous, so their size is checked before they are allocated.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,10 @@ _SURELY_FITS = 1 << 24  # bytes
 
 
 def _is_surely_small(factors: list[Level], *arrays: Nested) -> bool:
-    """Whether a bound that needs no pass over the rows shows that the result will fit."""
+    """Whether a cheap upper bound shows that the result fits in memory.
+
+    `factors` has the level that each member of a result tuple is drawn from.
+    """
     if any(level.home != CPU for level in factors):  # measuring them would wait for the GPU
         return False
     most = factors[0].total * prod([level.longest for level in factors[1:]])
@@ -32,7 +38,10 @@ def _is_surely_small(factors: list[Level], *arrays: Nested) -> bool:
 
 
 def _require_room(counts: Buffer, arrays: list[Nested], name: str) -> None:
-    """`counts` are floats, which do not wrap round."""
+    """Raise `MemoryError` if there is no room for ``sum(counts)`` tuples of items from `arrays`.
+
+    `counts` are floats, so that their sum cannot wrap around.
+    """
     whole = primitives.arange(2, counts.device, counts.size)
     total = to_host(primitives.reduce("sum", counts, whole, FLOAT64)).item()
     each = sum(8 if x.levels else prod(x.data.shape[1:]) * x.data.dtype.itemsize for x in arrays)
@@ -48,14 +57,18 @@ def _require_room(counts: Buffer, arrays: list[Nested], name: str) -> None:
 
 
 class _Choices(NamedTuple):
-    """Each of the `chosen` is repeated as `runs` say, beside a span from each of the `starts`."""
+    """The tuples of a result, stored as runs in which only the last member varies.
+
+    In run ``r``, member ``j`` is the item at ``chosen[j][r]``, and the last member counts up from
+    ``starts[r]``. The rows of `runs` give the length of each run.
+    """
 
     chosen: list[Buffer]
     starts: Buffer
     runs: Level
 
     def repeated(self, inner: Nested, indices: Buffer | None) -> Nested:
-        """These items or sub-rows, or all of them."""
+        """Repeat each item or sub-row at `indices` for the length of its run. None means all."""
         if inner.levels:
             assert indices is not None
             return select_rows(inner, spread(indices, self.runs)).apply(inner.data)
@@ -64,6 +77,7 @@ class _Choices(NamedTuple):
         )
 
     def spanned(self, inner: Nested) -> Nested:
+        """Return the last member of every tuple."""
         return select_spans(inner, Spans(self.starts), self.runs).apply(inner.data).inside(0)
 
 
@@ -84,6 +98,7 @@ def combinations(x: Nested, n: int, axis: int | None) -> list[Nested]:
 
 
 def _binomials(level: Level, n: int, device: str) -> Buffer:
+    """Return ``length choose n`` for each row, as floats."""
     counts = lengths = level.lengths(device).astype(FLOAT64)
     with np.errstate(all="ignore"):
         for j in range(1, n):  # a row that is too short reaches 0 before it could overflow
@@ -92,7 +107,11 @@ def _binomials(level: Level, n: int, device: str) -> Buffer:
 
 
 def _choose(offsets: Buffer, n: int) -> tuple[Level, _Choices]:
-    """Each step extends every choice so far by each item that leaves enough for the steps after."""
+    """Return the level and the tuples of all combinations of `n` items in each row.
+
+    Each step extends every partial combination by each later item that leaves enough items for the
+    remaining steps.
+    """
     chosen: list[Buffer] = []
     starts, stops, edges = offsets[:-1], offsets[1:], None
     for left in reversed(range(n)):

@@ -1,4 +1,8 @@
-"""Joining arrays: row with row, rows after rows, and feature beside feature."""
+"""Concatenation along any axis: the rows, a ragged axis or an item axis.
+
+`like` is the ragged operand whose shape the others must match. A *form* describes an array apart
+from its row lengths and values, and a *binder* returns a cached function for it (``core/form.py``).
+"""
 
 from __future__ import annotations
 
@@ -53,7 +57,11 @@ def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
 def _bind_concatenate(
     form: Form, axis: int | None, is_pair: bool, *typed_kinds: tuple[type, Any]
 ) -> Callable[[list[Any], Nested], Nested]:
-    """A kind is a ragged operand's form, a dense one's dtype, or the type of a Python scalar."""
+    """Check the axis, choose the dtype, and return the function that joins such operands.
+
+    `typed_kinds` has a ``(type(kind), kind)`` pair for each distinct kind of operand. A kind is a
+    ragged operand's form, a dense operand's dtype, or the type of a Python scalar.
+    """
     kinds, depth = [kind for _, kind in typed_kinds], form.depth
     index = depth if axis is None else axis_index(axis, form.ndim)
     forms = [kind for kind in kinds if type(kind) is Form]
@@ -63,7 +71,7 @@ def _bind_concatenate(
             f"Scalars and dense arrays can be joined only on the innermost ragged axis, {depth}, "
             f"not on axis {index}. Make them ragged first, for example with ragged.expand."
         )
-    dtype = _promoted(kinds)
+    dtype = _result_dtype(kinds)
     converts = any(x.dtype != dtype for x in forms)
     interleave: Callable[..., Any] = primitives.interleave
     if len(forms) == 1 and not any(isinstance(kind, np.dtype) for kind in kinds):
@@ -76,10 +84,10 @@ def _bind_concatenate(
         for i, x in enumerate(operands):
             if type(x) is Nested:
                 if not are_alike or index > 1 or (index and x.levels[0].count != rows):
-                    x = operands[i] = _shaped(x, like) if x.untyped else x
+                    x = operands[i] = _reshaped_like(x, like) if x.untyped else x
                     _require_matching(like, x, index)
                 if converts:
-                    operands[i] = Nested(_as(x.data, dtype), x.levels)
+                    operands[i] = Nested(_cast_operand(x.data, dtype), x.levels)
         if index == depth:
             return _join_rows(interleave, like, operands, dtype)
         if index == 0:
@@ -97,8 +105,8 @@ def _dense_operand(x: Any) -> Buffer:
     return as_data(x, 0)
 
 
-def _as(data: Buffer, dtype: DType) -> Buffer:
-    """Numbers promote as NumPy's do. A time must still be the same time."""
+def _cast_operand(data: Buffer, dtype: DType) -> Buffer:
+    """Convert `data` to the promoted dtype. Numbers are cast, but times must keep their values."""
     return (
         converted(data, dtype)
         if dtype.kind in "mM" or not data.size
@@ -106,8 +114,11 @@ def _as(data: Buffer, dtype: DType) -> Buffer:
     )
 
 
-def _shaped(x: Nested, like: Nested) -> Nested:
-    """Empty lists cannot tell how deep they would have gone, or what items they would hold."""
+def _reshaped_like(x: Nested, like: Nested) -> Nested:
+    """Give an array made of empty lists the depth and item shape of `like`.
+
+    Empty lists do not show how deeply they nest or what items they would hold.
+    """
     if x.ndim >= like.ndim or len(x.levels) > len(like.levels):
         return x
     deeper = (Level.uniform(0, 0, CPU),) * (len(like.levels) - len(x.levels))
@@ -129,7 +140,8 @@ def _require_matching(like: Nested, x: Nested, axis: int) -> None:
         require_equal_levels(like.levels[: axis - 1], x.levels[: axis - 1], "concat")
 
 
-def _promoted(kinds: Sequence[Any]) -> DType:
+def _result_dtype(kinds: Sequence[Any]) -> DType:
+    """Return the result dtype for these kinds of operand."""
     scalars = [kind(0) for kind in kinds if isinstance(kind, type)]
     dtypes = [kind for kind in kinds if isinstance(kind, np.dtype)]
     dtypes += [kind.dtype for kind in kinds if type(kind) is Form and not kind.untyped]
@@ -138,7 +150,7 @@ def _promoted(kinds: Sequence[Any]) -> DType:
 
 
 def _dense_part(x: Any, like: Nested, dtype: DType) -> Part[Buffer]:
-    """A scalar or a dense array, as a part with the rows of `like`."""
+    """Describe a scalar or a dense array as an input of `interleave`, with the rows of `like`."""
     rows, item, device = like.levels[-1].count, like.data.shape[1:], like.data.device
     if type(x) in _PYTHON_SCALARS or not x.shape:
         value = as_fill(x, dtype) if type(x) in (*_PYTHON_SCALARS, np.ndarray) else x.astype(dtype)
@@ -150,13 +162,14 @@ def _dense_part(x: Any, like: Nested, dtype: DType) -> Part[Buffer]:
         wanted = ", ".join([f"{rows} or 1", "width", *map(str, item)])
         raise ValueError(f"A dense operand must have shape ({wanted}), not {x.shape}.")
     width = x.shape[1]
-    data = _as(x, dtype).reshape((len(x) * width, *item))
+    data = _cast_operand(x, dtype).reshape((len(x) * width, *item))
     return data, Grid(rows, width) if len(x) == rows else Repeated(rows, width)
 
 
 def _join_rows(
     interleave: Callable[..., Any], like: Nested, operands: Sequence[Any], dtype: DType
 ) -> Nested:
+    """Join row with row on the innermost ragged axis."""
     parts: list[Part[Buffer]] = []
     device, total = like.data.device, 0
     for x in operands:
@@ -171,6 +184,7 @@ def _join_rows(
 
 
 def _join_sub_rows(arrays: Sequence[Nested], k: int) -> Nested:
+    """Join row with row on outer level `k`, by interleaving the indices of the sub-rows."""
     pool = append([x.inside(k) for x in arrays])
     numbers, parts, start = primitives.arange(pool.rows, pool.data.device), [], 0
     for x in arrays:
@@ -183,6 +197,7 @@ def _join_sub_rows(arrays: Sequence[Nested], k: int) -> Nested:
 
 
 def _join_features(arrays: Sequence[Buffer], axis: int) -> Buffer:
+    """Join flat data along an item axis."""
     before, after = arrays[0].shape[:axis], arrays[0].shape[axis + 1 :]
     rows, widths = prod(before), [x.shape[axis] for x in arrays]
     parts = [

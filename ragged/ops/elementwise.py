@@ -1,4 +1,8 @@
-"""Lining operands up against ragged axes, so that a dense function applies to the flat data."""
+"""Elementwise functions: operands are broadcast along ragged axes, then used as flat data.
+
+`like` is the ragged array whose rows the result has. An *item* is one entry of a row, and may
+itself be an array of *elements*. A *form* describes an array apart from its row lengths and values.
+"""
 
 from __future__ import annotations
 
@@ -28,11 +32,21 @@ from .inputs import as_data
 from .scalars import from_scalars
 from .sort_keys import require_comparable
 
-_ON_BITS = ("invert", "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift")
+_BITWISE_UFUNCS = (
+    "invert",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "left_shift",
+    "right_shift",
+)
 
 
 def as_operand(x: Any) -> Any:
-    """Python's numbers stay as they are, since they do not widen a dtype as arrays do."""
+    """Convert `x` to a buffer, unless it is a `Nested` or a Python int or float.
+
+    Python numbers are kept because, unlike arrays, they do not widen the result's dtype.
+    """
     if type(x) in (Nested, int, float):
         return x
     if isinstance(x, (date, timedelta)):
@@ -40,8 +54,11 @@ def as_operand(x: Any) -> Any:
     return as_data(x, 0)
 
 
-def _flat(x: Any, like: Nested, ndim: int, name: str) -> Any:
-    """An operand that broadcasts against `like.data` as it does against `like`."""
+def _flat_operand(x: Any, like: Nested, ndim: int, name: str) -> Any:
+    """Return flat data that broadcasts against ``like.data`` as `x` does against `like`.
+
+    `ndim` is the number of axes of the result.
+    """
     if type(x) is not Nested:
         if type(x) in (int, float) or not x.shape:
             return x
@@ -74,17 +91,17 @@ def _flat(x: Any, like: Nested, ndim: int, name: str) -> Any:
 
 
 def beside(x: Any, like: Nested) -> Any:
-    """An operand in a form that broadcasts against the flat data of `like`."""
+    """Convert a user's operand so that it broadcasts against the flat data of `like`."""
     x = as_operand(x)
     if type(x) is Nested and len(x.levels) > len(like.levels):
         raise ValueError(f"An array of shape {x.shape} must be a RaggedTensor here.")
-    return _flat(x, like, max(like.ndim, x.ndim), "The operation")
+    return _flat_operand(x, like, max(like.ndim, x.ndim), "The operation")
 
 
 def one_for_each_item(x: Any, like: Nested, name: str) -> Buffer:
-    """`x` with an entry for each item of `like`, which broadcasts over that item.
+    """Broadcast `x` to one entry for each item of `like`. Its item axes may keep a size of 1.
 
-    A ragged `x` with no item axes stands for whole items.
+    If `x` is ragged and has no item axes, each of its scalars applies to a whole item.
     """
     if type(x) is Nested and x.levels == like.levels and x.data.shape == like.data.shape:
         require_one_device([like.data.device, x.data.device])
@@ -94,7 +111,7 @@ def one_for_each_item(x: Any, like: Nested, name: str) -> Buffer:
     x = x if type(x) is Nested else as_data(x, 0)
     if x.ndim > like.ndim or (type(x) is Nested and len(x.levels) > len(like.levels)):
         raise ValueError(f"{name} must broadcast to shape {like.shape}, but has shape {x.shape}.")
-    flat, device = _flat(x, like, like.ndim, name), like.data.device
+    flat, device = _flat_operand(x, like, like.ndim, name), like.data.device
     shape = (like.data.shape[0], *(flat.shape[1:] or [1] * (like.data.ndim - 1)))
     if any(1 != ours != theirs for ours, theirs in zip(shape, like.data.shape, strict=True)):
         raise ValueError(f"{name} must broadcast to shape {like.shape}, but has shape {x.shape}.")
@@ -102,17 +119,18 @@ def one_for_each_item(x: Any, like: Nested, name: str) -> Buffer:
 
 
 def one_for_each_element(x: Any, like: Nested, name: str) -> Buffer:
+    """Broadcast `x` to exactly the shape of ``like.data``."""
     flat, shape = one_for_each_item(x, like, name), like.data.shape
     require_arithmetic_operands(name, [flat])
     return flat if flat.shape == shape else primitives.full(shape, flat, flat.device)
 
 
-def _typed(operands: list[Any], name: str) -> list[Any]:
-    """Empty lists take the dtype of the other operands."""
+def _with_inferred_dtypes(operands: list[Any], name: str) -> list[Any]:
+    """Give operands made of empty lists the dtype of the other operands."""
     others = [x for x in operands[name == "where" :] if not (type(x) is Nested and x.untyped)]
     flat = [x.data if type(x) is Nested else x for x in others]
     kinds = [getattr(x, "dtype", x) for x in flat]
-    dtype = np.result_type(*kinds) if kinds else BOOL if name in _ON_BITS else FLOAT64
+    dtype = np.result_type(*kinds) if kinds else BOOL if name in _BITWISE_UFUNCS else FLOAT64
     return [
         Nested(x.data.astype(dtype), x.levels) if type(x) is Nested and x.untyped else x
         for x in operands
@@ -120,13 +138,13 @@ def _typed(operands: list[Any], name: str) -> list[Any]:
 
 
 def lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level, ...]]:
-    """The operands as flat data that broadcasts, and the levels of the result."""
+    """Return the operands as flat data that broadcasts together, and the result's levels."""
     operands = [as_operand(x) for x in inputs]
     like = max((x for x in operands if type(x) is Nested), key=lambda x: len(x.levels))
     if any(type(x) is Nested and x.untyped for x in operands):
-        operands = _typed(operands, name)
+        operands = _with_inferred_dtypes(operands, name)
     ndim = max(getattr(x, "ndim", 0) for x in operands)
-    flat = [_flat(x, like, ndim, name) for x in operands]
+    flat = [_flat_operand(x, like, ndim, name) for x in operands]
     for x in flat:
         if type(x) not in (int, float):
             require_comparable(x, f"numpy.{name}")
@@ -144,7 +162,10 @@ def _kinds(operands: Sequence[Any]) -> list[Any]:
 
 @by_signature
 def _bind_function(function: Any, *kinds: Any) -> Callable[..., tuple[Any, tuple[Level, ...]]]:
-    """``run(operands, options)`` applies an elementwise function. It returns data and levels."""
+    """Return ``run(operands, options)``, which applies `function` and returns data and levels.
+
+    `kinds` is the result of `_kinds`. Operands of equal shapes skip the broadcasting.
+    """
     name = function.__name__
 
     def broadcasting(operands: Sequence[Any], options: Any) -> tuple[Any, tuple[Level, ...]]:
@@ -187,7 +208,10 @@ def where(*operands: Any) -> Nested:
 
 
 def _where(choose: Callable[..., Buffer], condition: Any, x: Any, y: Any) -> Buffer:
-    """Python's numbers must fit the result's dtype, where NumPy would wrap them."""
+    """Call `choose`, after checking that Python numbers fit the result's dtype.
+
+    NumPy would silently wrap a number that does not fit.
+    """
     x_is_number, y_is_number = type(x) in (int, float), type(y) in (int, float)
     if x_is_number or y_is_number:
         dtype = _promoted(type(x) if x_is_number else x.dtype, type(y) if y_is_number else y.dtype)
@@ -197,7 +221,7 @@ def _where(choose: Callable[..., Buffer], condition: Any, x: Any, y: Any) -> Buf
 
 @by_signature
 def _promoted(*kinds: Any) -> DType:
-    """Of dtypes and the types of Python numbers."""
+    """Return the promoted dtype of some dtypes and Python number types."""
     return np.result_type(*[kind(0) if isinstance(kind, type) else kind for kind in kinds])
 
 

@@ -1,4 +1,7 @@
-"""Reducing looked-up items without making them."""
+"""`embedding_bag`: reduce the table entries that each row of ids (a *bag*) refers to.
+
+The looked-up entries are never stored as an array.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +42,7 @@ def reduce_bags(table: Nested, ids: Any, weights: Any, mode: str) -> Nested:
     numbers = wrapped(numbers, table.rows, ids.data)
     numbers, offsets = transfer(numbers, items.device), level.on(items.device)
     if mode == "max":
-        return Nested(_greatest(items, numbers, level), ids.levels[:-1])
+        return Nested(_max_of_bags(items, numbers, level), ids.levels[:-1])
     each, dtype = None, sum_dtype(items.dtype)
     if weights is not None:
         each, dtype = as_weights(weights, Nested(numbers, ids.levels), items.dtype)
@@ -57,7 +60,8 @@ def reduce_bags(table: Nested, ids: Any, weights: Any, mode: str) -> Nested:
     return Nested(means.astype(dtype, copy=False), ids.levels[:-1])
 
 
-def _greatest(table: Buffer, ids: Buffer, level: Level) -> Buffer:
+def _max_of_bags(table: Buffer, ids: Buffer, level: Level) -> Buffer:
+    """Return the elementwise maximum of each bag's table entries, or zeros for an empty bag."""
     device, width, zero = table.device, prod(table.shape[1:]), np.zeros((), table.dtype)
     shape, offsets = (level.count, *table.shape[1:]), level.on(device)
     if not level.total:

@@ -1,7 +1,8 @@
-"""Fills, which never change the dtype.
+"""Checking and applying *fills*: the values used for padding and for missing items.
 
-A constant fill is a scalar or one item, and the primitives write it. A *variable* one is a tensor,
-or differs by row, and is put in afterwards.
+A fill never changes the array's dtype. A *constant* fill is a scalar or one item, and the
+primitives write it directly. A *variable* fill is a PyTorch tensor or has a value for each row, and
+is applied afterwards by `with_fill`.
 """
 
 from __future__ import annotations
@@ -37,7 +38,11 @@ def as_fill(fill: Any, dtype: DType, item_shape: tuple[int, ...] = ()) -> np.nda
 
 @by_signature
 def _number_as_fill(number: int | bytes, dtype: DType) -> np.ndarray:
-    """A float comes as its bytes, since -0.0 equals 0.0 and a NaN equals nothing."""
+    """Convert a Python number to a read-only fill, with caching.
+
+    A float is passed as its bytes, because as a cache key -0.0 would match 0.0 and NaN would match
+    nothing.
+    """
     if type(number) is int and not number:
         value = np.zeros((), dtype)
     else:
@@ -71,13 +76,17 @@ def is_variable(fill: Any, data: Buffer) -> bool:
     if type(fill) is Nested or isinstance(fill, Wrapped):
         return True
     if isinstance(fill, list) and data.dtype.names is None:
-        with suppress(ValueError):  # as a constant, it gets its own message
+        with suppress(ValueError):  # an uneven list is reported later, by `as_fill`
             return np.ndim(fill) == data.ndim + 1
     return len(getattr(fill, "shape", ())) == data.ndim + 1
 
 
 def fill_values(fill: Any, data: Buffer, rows: int | None) -> Buffer:
-    """Any fill, as one item or one for each of `rows`, behind an axis of that length."""
+    """Return a constant or variable fill as a buffer with the dtype of `data`.
+
+    The result broadcasts to one item. If the fill has a value for each row, the result has an extra
+    first axis of length `rows`. With ``rows=None``, such a fill is an error.
+    """
     item, dtype = data.shape[1:], data.dtype
     if not is_variable(fill, data):
         value = as_fill(fill, dtype, item)
@@ -104,16 +113,20 @@ def fill_values(fill: Any, data: Buffer, rows: int | None) -> Buffer:
 
 
 def with_fill(kept: Buffer, data: Buffer, values: Buffer) -> Buffer:
-    """`data` where it is `kept`, whose axes are its first ones, and elsewhere `values`."""
+    """Return `data` where `kept` is true, and `values` elsewhere.
+
+    The axes of `kept` match the leading axes of `data`.
+    """
     flags = kept.reshape((*kept.shape, *[1] * (data.ndim - kept.ndim)))
     if data.device == CPU or name_of(data.dtype) in ARITHMETIC:
         return apply(np.where, flags, data, values)
-    # A GPU chooses only between numbers.
+    # On a GPU, `where` supports only numeric dtypes, so other items are selected as bytes.
     ours, theirs = (transfer(x, data.device)[..., None].view("u1") for x in (data, values))  # type: ignore[union-attr]
     return np.where(flags[..., None], ours, theirs).view(data.dtype).reshape(data.shape)
 
 
 def require_empty_fill(fill: Any) -> None:
+    """Check that `fill` is ``[]`` or the default 0, which both stand for an empty sub-row."""
     if not (fill == [] if type(fill) is list else type(fill) is int and not fill):
         raise ValueError(
             f"On an outer ragged axis the fill is an empty sub-row, and cannot be {fill!r}."

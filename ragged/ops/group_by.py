@@ -21,7 +21,7 @@ from .sort_keys import ordered
 
 
 def sorting_order(keys: Buffer, level: Level | None = None) -> Buffer:
-    """The flat indices that sort numbers stably: all together, or within rows."""
+    """Return flat indices that stably sort `keys`: within the rows of `level`, or as a whole."""
     rows = Level.uniform(1, keys.size, keys.device) if level is None else level
     offsets = rows.on(keys.device)
     order = primitives.sort(keys, offsets, rows.longest, False, True)
@@ -29,13 +29,17 @@ def sorting_order(keys: Buffer, level: Level | None = None) -> Buffer:
 
 
 def bags_of(ids: Buffer, count: int) -> tuple[Buffer, Level]:
-    """The items in the order of their `ids`, and a row for each of ``0 .. count - 1``."""
+    """Group items by their `ids`, which are from 0 to ``count - 1``.
+
+    The result is the indices that sort the items by id, and a level with a row for each id.
+    """
     order = sorting_order(ids)
     edges = primitives.searchsorted(gather(ids, order), primitives.arange(count + 1, ids.device))
     return order, Level(edges, ids.size)
 
 
 def group_rows(keys: Sequence[Nested], order_by: Sequence[Nested]) -> tuple[list[Buffer], Nested]:
+    """Return the distinct values of each key, and a row of table indices for each group."""
     if not keys:
         raise ValueError("group_by needs at least one array of keys.")
     for x in (*keys, *order_by):

@@ -1,4 +1,8 @@
-"""Turning what callers pass into buffers."""
+"""Converting and validating users' arguments.
+
+A *buffer* is a dense, contiguous array on the host or a GPU. `name` is the argument's name for
+error messages.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,7 @@ _HOST_TYPES = (list, tuple, int, float, bool, range)
 
 
 def as_buffer(x: Any) -> Buffer:
-    """`x` as a buffer, except that one on the host may have any layout."""
+    """Convert `x` to a dense array. Unlike `as_data`, this allows any strides on the host."""
     if type(x) is np.ndarray:
         return x
     if type(x) in (list, tuple):
@@ -42,7 +46,7 @@ def as_buffer(x: Any) -> Buffer:
 
 
 def _from_list(x: Any) -> np.ndarray:
-    """As NumPy reads it, unless that would round an integer or wrap a time."""
+    """Convert a list as NumPy does, but raise if that rounds an integer or overflows a time."""
     array = np.asarray(x)
     if array.dtype.kind in "mM":
         for each in x:
@@ -55,7 +59,10 @@ def _from_list(x: Any) -> np.ndarray:
 
 
 def _has_nulls(x: Any) -> bool:
-    """NumPy would read a column's nulls as NaN, and round its integers to make room for that."""
+    """Whether `x` is an Arrow, Polars or pandas column with nulls that NumPy would misread.
+
+    NumPy would read the nulls as NaN, and would round the column's integers to floats to do so.
+    """
     if hasattr(x, "null_count") and len(getattr(x, "shape", (0,))) == 1:  # Arrow and Polars
         nulls = x.null_count() if callable(x.null_count) else x.null_count
         return bool(nulls) and np.asarray(x).dtype.kind not in "mM"
@@ -81,7 +88,7 @@ def require_fixed_size(dtype: np.dtype[Any]) -> None:
 def as_data(x: Any, least_axes: int = 1) -> Buffer:
     """`x` as a buffer, copied only if it is strided, misaligned or byte-swapped.
 
-    It is a view of its own, since an array's shape can be assigned to.
+    The result is a new view, so that the user cannot alter it by assigning to ``x.shape``.
     """
     data = x if type(x) is np.ndarray else as_buffer(x)
     if data.ndim < least_axes:
@@ -96,6 +103,7 @@ def as_data(x: Any, least_axes: int = 1) -> Buffer:
 
 
 def clip(number: int) -> int:
+    """Clamp `number` to ``-HUGE .. HUGE``, so that arithmetic on it cannot overflow int64."""
     return HUGE if number > HUGE else -HUGE if number < -HUGE else number
 
 
@@ -162,6 +170,7 @@ def per_row(x: Any, name: str, rows: int, device: str) -> Buffer | int:
 
 
 def per_row_count(x: Any, name: str, rows: int, device: str) -> Buffer | int:
+    """Like `per_row`, for counts: negative values are an error, and huge ones are clamped."""
     if type(x) is int and 0 <= x <= HUGE:
         return x
     counts = per_row(x, name, rows, device)

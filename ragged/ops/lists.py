@@ -1,4 +1,4 @@
-"""Between Python's nested lists and flat data."""
+"""Converting between nested Python lists and flat data with levels of offsets."""
 
 from __future__ import annotations
 
@@ -47,7 +47,11 @@ def _is_row(kind: type, dtype: DType | None) -> bool:
 
 @by_signature
 def _classify(kinds: frozenset[type], dtype: DType | None) -> tuple[set[type], ...]:
-    """The types of arrays; of rows; of rows that are joined whole; and of rows to make lists of."""
+    """Sort the types found at one depth of nesting into four sets, which may overlap.
+
+    They are: dense array types; types that count as rows; buffers and ragged arrays, which are
+    joined without iterating; and other iterables, which must first be converted to lists.
+    """
     whole = {kind for kind in kinds if is_buffer(kind) or _is_ragged(kind)}
     rows = {kind for kind in kinds if _is_row(kind, dtype)}
     return set(filter(_is_array, kinds)), rows, whole, rows - whole - _TYPES_WITH_EXACT_LEN
@@ -74,13 +78,16 @@ def from_lists(rows: Any, dtype: DType | None, depth: int | None) -> Nested:
 
 
 def _read(current: list[Any], dtype: DType | None, least: int) -> Nested:
-    """A level for each depth of lists, and `least` of them if the lists are deep enough."""
+    """Read nested rows, making a level for each depth of lists.
+
+    It is an error to find scalars before `least` levels have been made.
+    """
     levels: tuple[Level, ...] = ()
     while True:
         kinds = frozenset(map(type, current))
         arrays, row_kinds, whole, iterables = _classify(kinds, dtype)
         if arrays:
-            current = [_unboxed(x) if type(x) in arrays else x for x in current]
+            current = [_normalized_array(x) if type(x) in arrays else x for x in current]
             kinds = frozenset(map(type, current))
             _, row_kinds, whole, iterables = _classify(kinds, dtype)
         if not row_kinds and (len(levels) >= least or not current):
@@ -108,12 +115,16 @@ def _read(current: list[Any], dtype: DType | None, least: int) -> Nested:
             ints = from_ints(current, offsets, dtype)
             if ints is not None:
                 return Nested(ints, levels)
-        _require_finite(current, first, len(levels))
+        _require_bounded_depth(current, first, len(levels))
         current = reduce(iadd, current, [])
 
 
-def _require_finite(rows: list[Any], first: Any, depth: int) -> None:
-    """A list that holds itself twice would double in size at each depth. `first` is an item."""
+def _require_bounded_depth(rows: list[Any], first: Any, depth: int) -> None:
+    """Raise if the lists nest too deeply, as they do when a list contains itself.
+
+    A list that contains itself twice doubles in size at each depth, so repeated rows are followed
+    ahead of time without their duplicates. `first` is the first item of the rows.
+    """
     if type(first) in (list, tuple) and len(set(map(id, rows))) < len(rows):
         while rows and depth <= _MOST_AXES:
             inner = (x for row in {id(row): row for row in rows}.values() for x in row)
@@ -126,7 +137,11 @@ def _require_finite(rows: list[Any], first: Any, depth: int) -> None:
 
 
 def with_depth(x: Nested, depth: int) -> Nested:
-    """`x` with this many levels: item axes become levels, or even levels become item axes."""
+    """Return `x` with `depth` levels.
+
+    To add levels, item axes are converted to levels. To remove levels, those whose rows all have
+    one length are converted to item axes.
+    """
     data, levels = x.data, x.levels
     if len(levels) == depth <= MOST_LEVELS:
         return x
@@ -149,8 +164,8 @@ def with_depth(x: Nested, depth: int) -> Nested:
     return Nested(data, stacked(levels), x.untyped)
 
 
-def _unboxed(x: Any) -> Any:
-    """An array as a buffer; or as a scalar or a list, if it only holds those."""
+def _normalized_array(x: Any) -> Any:
+    """Convert an array to a buffer, a scalar (if it has no axes) or a list (of objects)."""
     if is_untyped(x):
         return []
     array = as_buffer(x)
@@ -160,7 +175,7 @@ def _unboxed(x: Any) -> Any:
 
 
 def _join(rows: list[Any], dtype: DType | None) -> Nested:
-    """The contents of rows among which are arrays."""
+    """Concatenate the contents of `rows`, at least one of which is a dense or ragged array."""
     if set(map(type, rows)) == {np.ndarray} and len({(x.dtype, x.shape[1:]) for x in rows}) == 1:
         data = as_data(np.concatenate(rows))
         return Nested(data if dtype is None else as_data(converted(data, dtype)))
@@ -195,7 +210,10 @@ def _join(rows: list[Any], dtype: DType | None) -> Nested:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """New lists of numbers hold no cycles, yet searching them takes longer than making them."""
+    """Pause the garbage collector.
+
+    New lists of numbers hold no cycles, yet scanning them takes longer than creating them.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,7 +1,8 @@
-"""Checking a caller's offsets, lengths, row ids and spans, and making levels of them.
+"""Validating users' offsets, lengths, row ids and spans, and making levels from them.
 
-The check runs where the argument lives. Only when it fails are the values brought to the host, to
-name the offending one; so every back end gives the same message.
+A *level* is a validated array of offsets. Each check runs on the device that holds the argument.
+Only after a failure are the values copied to the host to find the offending one, so every back end
+gives the same message. `total` is the number of items that the rows must cover.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ _RENUMBER = "Number the rows from 0, with numpy.unique(row_ids, return_inverse=T
 
 
 def from_offsets(offsets: Any, total: int | None, device: str | None) -> Level:
-    """With `total` None, the offsets may end anywhere."""
+    """Validate `offsets` and make a level. If `total` is None, the last offset is not checked."""
     values = as_vector(offsets, "offsets", device)
     rows = len(values) - 1
     if rows > 0 and total is not None and values.device != CPU:
@@ -107,6 +108,7 @@ def padded_lengths(lengths: Any, rows: int, width: int, device: str) -> Level:
 def from_offset_lists(
     lod: Sequence[Any], total: int | None, device: str | None
 ) -> tuple[Level, ...]:
+    """Make levels from a list of offset arrays, outermost first (a *LoD*)."""
     lod = stacked(tuple(lod))
     if not lod or any(isinstance(offsets, (int, np.integer)) for offsets in lod):
         raise ValueError(
@@ -126,7 +128,10 @@ def from_offset_lists(
 def from_row_ids(
     row_ids: Any, n_rows: int | None, total: int, device: str, in_order: Buffer | None = None
 ) -> Level:
-    """`in_order` are the same ids, if they have been sorted."""
+    """Make a level from each item's row id.
+
+    `in_order` is the sorted ids, if they needed sorting.
+    """
     ids = as_vector(row_ids, "row_ids", device) if in_order is None else in_order
     if len(ids) != total:
         raise ValueError(f"row_ids must have one entry for each of {total} items, not {len(ids)}.")

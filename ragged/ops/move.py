@@ -1,4 +1,9 @@
-"""Moving items within their rows: reverse, shifts, windows, and the first and last item."""
+"""Moving items within their rows: reverse, shifts, windows, and the first and last item.
+
+A *fill* is the value for positions that have no source item. On an outer ragged axis, the operation
+moves the indices of the sub-rows and then selects those sub-rows. Each ``_bind_*`` function checks
+the options once and returns a cached function (see ``core/form.py``).
+"""
 
 from __future__ import annotations
 
@@ -51,7 +56,7 @@ def shift(x: Nested, n: Any, fill: Any, axis: int | None, left: bool) -> Nested:
 def _bind_shift(
     form: Form, steps: int | None, fill_is_number: bool, axis: int | None, left: bool
 ) -> Callable[[Nested, Any, Any], Nested]:
-    """`steps` is the distance, if that is one Python integer."""
+    """Return the shifting function. `steps` is the distance if that is a Python int, or None."""
     k, device, dtype = (
         level_of(form, axis, "shift_left" if left else "shift_right"),
         form.device,
@@ -109,14 +114,17 @@ def _bind_end_item(
 
 
 def _items_on_level(x: Nested, k: int) -> tuple[Buffer, Buffer]:
-    """What moves on level `k`, and its offsets. Sub-rows move as their indices."""
+    """Return the values to move on level `k` (items, or indices of sub-rows) and the offsets."""
     level, device = x.levels[k], x.data.device
     innermost = k == len(x.levels) - 1
     return x.data if innermost else primitives.arange(level.total, device), level.on(device)
 
 
 def _moved(x: Nested, k: int, fill: Any, move: Move, per_item: bool) -> Buffer:
-    """Apply `move` on level `k`, with any kind of fill. It gives an entry `per_item` or per row."""
+    """Apply `move` on level `k`, with a constant, per-row or tensor fill.
+
+    `per_item` says whether `move` returns an entry for each item or one for each row.
+    """
     items, offsets = _items_on_level(x, k)
     if k < len(x.levels) - 1:
         require_empty_fill(fill)
@@ -134,7 +142,7 @@ def _moved(x: Nested, k: int, fill: Any, move: Move, per_item: bool) -> Buffer:
 def _result(
     x: Nested, k: int, moved: Buffer, levels: tuple[Level, ...], permutation: bool = False
 ) -> Nested:
-    """`moved` holds items or, on an outer level, the indices of the sub-rows to fetch."""
+    """Build the result from `moved`: items or, on an outer level, indices of sub-rows to fetch."""
     if k == len(x.levels) - 1:
         return Nested(moved, levels)
     return select_rows(x.inside(k), moved, True, permutation).under(levels).apply(x.data)

@@ -1,4 +1,8 @@
-"""Between ragged and padded."""
+"""Converting between ragged arrays and padded dense arrays.
+
+A `Grid` describes the padded layout, and a `Cut` says how rows that are too long are truncated.
+`_bind_pad` checks the options once and returns a cached function (see ``core/form.py``).
+"""
 
 from __future__ import annotations
 
@@ -27,6 +31,7 @@ _FALSE = np.array(False)
 
 
 def _sides(side: Any, depth: int, name: str, allowed: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Validate a side argument, and return one side for each level."""
     if side in allowed:
         return (side,) * depth
     if isinstance(side, (tuple, list)) and len(side) == depth and all(s in allowed for s in side):
@@ -49,8 +54,12 @@ def _limits(length: Any, depth: int) -> list[int | None]:
     return [None if n is None else whole_number(n, "length") for n in lengths]
 
 
-def _cut_to_fit(x: Nested, k: int, limit: int) -> Cut:
-    """Check that no row of level `k` is over the limit. A traced graph cuts them until it has."""
+def _check_row_lengths(x: Nested, k: int, limit: int) -> Cut:
+    """Check that no row of level `k` is longer than `limit`, and return the cut to apply.
+
+    A traced graph may run the check after the padding, so there the rows are also truncated, to
+    keep the writes in bounds.
+    """
     level, remedy = x.levels[k], "Pass truncation_side='right' or 'left' to drop that end."
     if primitives.checks_later(
         lambda: level.lengths(x.data.device) <= limit, f"A row is longer than length. {remedy}"
@@ -69,7 +78,7 @@ def pad(
     x: Nested, length: Any, fill: Any, padding_side: Any, truncation_side: Any, multiple_of: int,
     time_major: bool, mask: bool = False,
 ) -> Buffer:  # fmt: skip
-    """`x` padded or, with `mask`, True where its items would be."""
+    """Return `x` padded or, with `mask`, bools that are true where padding would put an item."""
     options = (padding_side, truncation_side, multiple_of, time_major)
     if type(fill) not in NUMBERS and is_variable(fill, x.data):
         values = fill_values(fill, x.data, x.rows)
@@ -77,7 +86,7 @@ def pad(
             outer = Grid(x.rows, 1, bool(time_major)).shape
             values = values.reshape((*outer, *[1] * (x.depth - 1), *values.shape[1:]))
         return with_fill(pad(x, length, 0, *options, True), pad(x, length, 0, *options), values)
-    if type(length) is tuple:  # a list is never cached, so 2.0 in it cannot pass for 2
+    if type(length) is tuple:  # bypass the cache, in which (2.0,) would match (2,)
         length = list(length)
     return bound(_bind_pad, x, length, *options, mask)(x, fill)
 
@@ -102,7 +111,7 @@ def _bind_pad(
     def width_and_cut(x: Nested, k: int) -> tuple[int, Cut]:
         limit = limits[k]
         width = x.levels[k].longest if limit is None else limit
-        cut = known_cuts[k] or _cut_to_fit(x, k, width)
+        cut = known_cuts[k] or _check_row_lengths(x, k, width)
         return width if multiples[k] == 1 else width + -width % multiples[k], cut
 
     def pad_level(data: Buffer, level: Level, k: int, width: int, cut: Cut, fill: Any) -> Buffer:
@@ -159,6 +168,7 @@ def unpad(padded: Any, lengths: list[Any], padding_side: Any, time_major: bool) 
 
 
 def unmask(padded: Any, mask: Any, time_major: bool) -> Nested:
+    """Make rows from the entries of `padded` where `mask` is true."""
     data, flags = as_data(padded, 2), as_data(mask, 0)
     require_within_reach(data.device, flags.device)
     if flags.shape != data.shape[:2]:

@@ -1,7 +1,8 @@
-"""Reusing one plan for all the fields of a table, when the same call is made on each in turn.
+"""Reusing a *plan* (the offsets and indices of a result) for several arrays with the same rows.
 
-The fields share their levels, so the last plan is kept on a level. It is dropped with that level,
-or sooner, when the object that it was made for is.
+The fields of a table share their levels, and users often make the same call on each field in turn.
+The last plan is therefore stored on a level, with a key (`made_for`) and a weak reference to its
+*owner*, such as the user's mask. The plan is freed when the level or the owner is.
 """
 
 from __future__ import annotations
@@ -22,18 +23,18 @@ T = TypeVar("T")
 _COPIED_ON_THREADS_FROM = 1 << 18  # elements
 
 
-def _recall(level: Level, made_for: tuple[Any, ...]) -> tuple[Any, Any]:
-    """The object that the level's plan was made for, and the plan; or two Nones."""
+def _cached_plan(level: Level, made_for: tuple[Any, ...]) -> tuple[Any, Any]:
+    """Return the owner and the plan stored on `level` under `made_for`, or two Nones."""
     last = level.last_plan
     return (last[1](), last[2]) if last and last[0] == made_for else (None, None)
 
 
-def _remember(level: Level, made_for: tuple[Any, ...], owner: Any, plan: Any) -> None:
+def _store_plan(level: Level, made_for: tuple[Any, ...], owner: Any, plan: Any) -> None:
     # The weak reference's callback must not hold the plan, or the two would form a cycle.
-    level.last_plan = (made_for, ref(owner, partial(_forget, ref(level))), plan)
+    level.last_plan = (made_for, ref(owner, partial(_drop_plan, ref(level))), plan)
 
 
-def _forget(level: ref[Level], owner: ref[Any]) -> None:
+def _drop_plan(level: ref[Level], owner: ref[Any]) -> None:
     if (alive := level()) is not None and (last := alive.last_plan) and last[1] is owner:
         alive.last_plan = None
 
@@ -41,20 +42,24 @@ def _forget(level: ref[Level], owner: ref[Any]) -> None:
 def planned_once(
     plan: Callable[[Nested, Any], Selection], x: Nested, key: Any, given: Any
 ) -> Selection:
-    """``plan(x, key)``, for a mask or indices. `given` is the caller's own object for `key`."""
+    """Return ``plan(x, key)`` for a mask or indices, reusing the last result if it still applies.
+
+    `given` is the key as the user passed it. A plan is reused only for that same object, and only
+    if its values have not changed.
+    """
     values, data = key.data if type(key) is Nested else key, x.data
     is_plain = primitives.is_buffer(type(values)) and not isinstance(values, Wrapped)
     if not is_plain or not x.levels or isinstance(data, Wrapped) or values.dtype.kind not in "biu":
         return plan(x, key)
     level, made_for = x.levels[0], (plan, x.levels[1:], data.device, values.dtype, values.shape)
     if level.last_plan:
-        owner, known = _recall(level, made_for)
+        owner, known = _cached_plan(level, made_for)
         if owner is given and _is_unchanged(values, known[0]):
             return known[1]
     selection, copy = plan(x, key), None
     if not primitives.cannot_change(values):
         copy = primitives.join([values]) if values.size > _COPIED_ON_THREADS_FROM else values.copy()
-    _remember(level, made_for, given, (copy, selection))
+    _store_plan(level, made_for, given, (copy, selection))
     return selection
 
 
@@ -67,10 +72,13 @@ def _is_unchanged(values: Any, copy: Any) -> bool:
 def for_each_field(
     plan: Callable[[], tuple[Level, T]], source: Level, made_for: tuple[Any, ...], x: Nested
 ) -> tuple[Level, T]:
-    """``plan()``, which depends only on `source` and `made_for`. It lasts as its own level does."""
-    level, rest = _recall(source, made_for)
+    """Return ``plan()``, with caching. It must depend only on `source` and `made_for`.
+
+    The cache entry lives as long as the level that `plan` returns.
+    """
+    level, rest = _cached_plan(source, made_for)
     if level is None:
         level, rest = plan()
         if not isinstance(x.data, Wrapped):
-            _remember(source, made_for, level, rest)
+            _store_plan(source, made_for, level, rest)
     return level, rest

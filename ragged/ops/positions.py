@@ -1,4 +1,4 @@
-"""Telling each item about its row: its number, its position in it, or a value."""
+"""Giving each item its row's index, its position in its row, or a value of its row."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _bind_numbering(
     k, device = level_of(form, axis, name), form.device
     is_sized = (
         k == form.depth - 1 and not form.item_shape
-    )  # else the form's size says nothing of it
+    )  # otherwise the form's size class does not describe the result
     launch = form.of_indices().launcher(number, False) if is_sized else number
     return lambda x: Nested(
         launch(x.levels[k].packed(device), per_row, per_item), x.levels[: k + 1]

@@ -36,7 +36,7 @@ def quantile(x: Nested, q: Any, axis: int | None, keepdims: bool, fill: Any, whe
     flags = None if where is None else view.flags(where)
     if flags is not None and flags.shape != data.shape:
         flags = primitives.full(data.shape, flags, data.device)
-    if item:  # each element's items become a row
+    if item:  # make a separate row of scalars for each element of the item shape
         data, level = _transposed(data), _repeated(level, prod(item), data.device)
         flags = None if flags is None else _transposed(flags)
     if flags is not None:
@@ -47,7 +47,7 @@ def quantile(x: Nested, q: Any, axis: int | None, keepdims: bool, fill: Any, whe
         rows = view.level.count
         return _transposed(y.reshape((prod(item), rows))).reshape((rows, *item)) if item else y
 
-    result = by_row(_of_scalars(data, level, float(q)))
+    result = by_row(_row_quantiles(data, level, float(q)))
     if fill is not None:
         filled = by_row(level.lengths(data.device) > 0)
         result = with_fill(filled, result, fill_values(fill, result, None))
@@ -57,18 +57,20 @@ def quantile(x: Nested, q: Any, axis: int | None, keepdims: bool, fill: Any, whe
 
 
 def _transposed(data: Buffer) -> Buffer:
-    """Flat, with the items of each element together."""
+    """Flatten `data` from ``[items, elements]`` to element-major order."""
     count, width, device = data.shape[0], prod(data.shape[1:]), data.device
     indices = primitives.arange(width, device)[:, None] + primitives.arange(count, device, width)
     return gather(data.reshape(data.size), indices.reshape(indices.size), distinct=True)
 
 
 def _repeated(level: Level, times: int, device: str) -> Level:
+    """Return a level with the rows of `level` repeated `times` times, end to end."""
     starts = primitives.arange(times, device, level.total)[:, None] + level.on(device)[:-1]
     return Level.starting_at(starts.reshape(starts.size), times * level.total)
 
 
-def _of_scalars(data: Buffer, level: Level, q: float) -> Buffer:
+def _row_quantiles(data: Buffer, level: Level, q: float) -> Buffer:
+    """Return quantile `q` of each row of scalars, with NaN or NaT for an empty row."""
     device, timed, dtype = data.device, is_time(data.dtype), float_dtype(data.dtype)
     unknown = np.array(NAT).view(data.dtype) if timed else np.array(np.nan, dtype)
     if not level.total:

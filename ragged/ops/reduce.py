@@ -1,4 +1,9 @@
-"""Reductions: NumPy's result dtypes, the rules for empty rows, masks and weights."""
+"""Reductions, with NumPy's result dtypes, masks, weights and the rules for empty rows.
+
+`name` is the reduction, such as ``"sum"``, and `fill` is the result for an empty row. `view`
+presents the reduced axis as rows of flat data, and `flags` is the ``where`` mask for that data.
+`_bind_reduce` chooses an implementation once for each kind of call (see ``core/form.py``).
+"""
 
 from __future__ import annotations
 
@@ -81,7 +86,7 @@ def _bind_reduce(
     require_arithmetic(form.dtype, name)
     converts = name == "logsumexp" and not is_float(form.dtype)
     if not is_plain or converts or axis_of_data(form, axis, name) != 0:
-        return partial(_in_steps, name, axis, keepdims)
+        return partial(_reduce_general, name, axis, keepdims)
     dtype, device = _result_dtype(name, form.dtype), form.device
     launch = form.launcher(primitives.reduce, name, dtype, has_fill)
     refuses_empty_rows = name in _EXTREMES and not has_fill
@@ -97,11 +102,11 @@ def _bind_reduce(
     return in_one_launch
 
 
-def _in_steps(
+def _reduce_general(
     name: Fold, axis: int | None, keepdims: bool, x: Nested, fill: Any, ddof: float, where: Any,
     weights: Any,
 ) -> Any:  # fmt: skip
-    """For a call whose axis, mask, weights or fill needs a step before or after the primitive."""
+    """Reduce when the axis, mask, weights or fill needs work before or after the primitive."""
     view, counts = along(x, axis, name), None
     flags = None if where is None else view.flags(where)
     if flags is not None and (fill is not None or name in _EXTREMES + _MOMENTS):
@@ -109,11 +114,11 @@ def _in_steps(
     if fill is None and name in _EXTREMES:
         _refuse_empty_rows(name, view, counts)
     if weights is not None:
-        result = _weighted(name, view, flags, weights)
+        result = _reduce_weighted(name, view, flags, weights)
     elif flags is not None:
-        result = _masked(name, view, flags, counts, ddof)
+        result = _reduce_masked(name, view, flags, counts, ddof)
     else:
-        result, fill = _plain(name, view, view.data, fill, ddof)
+        result, fill = _reduce_unmasked(name, view, view.data, fill, ddof)
     if fill is not None:
         filled = (view.lengths() if counts is None else counts) > 0
         result = with_fill(filled, result, fill_values(fill, result, None))
@@ -126,6 +131,7 @@ def _on_outer_axis(
     name: Fold, axis: Any, keepdims: bool, x: Nested, fill: Any, ddof: float, where: Any,
     weights: Any,
 ) -> Nested:  # fmt: skip
+    """Reduce across rows, combining the items at the same position of different rows."""
     if name == "sum" and where is None and weights is None and is_flat_sum(x):
         return flat_sum(x, sum_dtype(x.data.dtype), keepdims)
     across = Across(x, axis)
@@ -160,7 +166,7 @@ def _of_times(
 def _reduce_times(
     name: Fold, x: Nested, axis: int | None, keepdims: bool, fill: Any, where: Any
 ) -> Nested:
-    """As their counts, except that NaT spreads."""
+    """Reduce datetimes or timedeltas as int64 counts. A NaT in a row propagates, as NaN does."""
     data, least = x.data, name not in ("max", "argmax")
     if name not in _EXTREMES and not (name in ("sum", "mean") and data.dtype.kind == "m"):
         require_arithmetic(data.dtype, name)
@@ -187,10 +193,10 @@ def _reduce_times(
     return Nested(values, result.levels)
 
 
-def _plain(
+def _reduce_unmasked(
     name: Fold, view: AxisAsRows, data: Buffer, fill: Any = None, ddof: float = 0
 ) -> tuple[Buffer, Any]:
-    """The result, and the fill if it is still to be applied."""
+    """Reduce without a mask or weights. Return the result, and the fill if it was not applied."""
     dtype, scalar = _result_dtype(name, data.dtype), None
     if fill is not None and not is_variable(fill, data):
         value = as_fill(fill, dtype, data.shape[1:])
@@ -201,22 +207,30 @@ def _plain(
 
 
 def masked(name: str, flags: Buffer, data: Buffer) -> Buffer:
+    """Replace the items whose flags are false with the identity of the reduction `name`."""
     return primitives.apply(np.where, flags, data, neutral(name, data.dtype))
 
 
-def _masked(name: Fold, view: AxisAsRows, flags: Buffer, counts: Any, ddof: float) -> Buffer:
+def _reduce_masked(name: Fold, view: AxisAsRows, flags: Buffer, counts: Any, ddof: float) -> Buffer:
     data = masked(name, flags, as_floats(view.data) if name == "logsumexp" else view.data)
     if name in _MOMENTS:
         return _masked_moments(name, view, data, flags, counts, ddof)
     if not name.startswith("arg"):
-        return _plain(name, view, data)[0]
-    # An item that counts may tie with the neutral value of one that does not.
-    best = spread(_plain("min" if name == "argmin" else "max", view, data)[0], view.level)
-    return _plain("argmax", view, flags & ((data == best) | (data != data)))[0]
+        return _reduce_unmasked(name, view, data)[0]
+    # A selected item may equal the identity that replaced a masked one, so find the extreme first
+    # and then the first selected item that equals it.
+    best = spread(_reduce_unmasked("min" if name == "argmin" else "max", view, data)[0], view.level)
+    return _reduce_unmasked("argmax", view, flags & ((data == best) | (data != data)))[0]
 
 
-def _divided(totals: Buffer, divisors: Buffer, defined: Buffer, otherwise: Any = np.nan) -> Buffer:
-    """The division is not even tried where it is not `defined`, or its gradient would be NaN."""
+def _safe_divide(
+    totals: Buffer, divisors: Buffer, defined: Buffer, otherwise: Any = np.nan
+) -> Buffer:
+    """Return ``totals / divisors`` where `defined` is true, and `otherwise` elsewhere.
+
+    The other divisors are replaced by 1 first, because dividing by them would make the gradient
+    NaN.
+    """
     one = np.ones((), totals.dtype)
     with np.errstate(all="ignore"):
         quotients = totals / np.where(defined, divisors.astype(totals.dtype, copy=False), one)
@@ -228,14 +242,14 @@ def _masked_moments(
 ) -> Buffer:
     dtype = float_dtype(data.dtype)
     working = widened(dtype)
-    result = _divided(primitives.reduce("sum", data, view.offsets, working), counts, counts > 0)
+    result = _safe_divide(primitives.reduce("sum", data, view.offsets, working), counts, counts > 0)
     with np.errstate(all="ignore"):
         if name != "mean":
             apart = masked(
                 "sum", flags, data.astype(working, copy=False) - spread(result, view.level)
             )
             squares = primitives.reduce("sum", apart * apart, view.offsets, working)
-            result = _divided(squares, np.maximum(counts - ddof, 0), counts > 0)
+            result = _safe_divide(squares, np.maximum(counts - ddof, 0), counts > 0)
         if name == "std":  # the root has no gradient at zero
             roots = np.sqrt(np.where(result > 0, result, np.ones((), working)))
             result = np.where(result > 0, roots, result)
@@ -243,7 +257,10 @@ def _masked_moments(
 
 
 def as_weights(weights: Any, x: Nested, items: DType) -> tuple[Buffer, DType]:
-    """One for each item of `x`, in the dtype that `bag_sum` takes; and that of their sum."""
+    """Return one weight for each item of `x`, as `bag_sum` takes them, and the sum's dtype.
+
+    `items` is the dtype of the values that the weights multiply.
+    """
     if type(weights) is not Nested or any(size != 1 for size in weights.data.shape[1:]):
         raise ValueError("weights must be ragged, with one scalar for each item.")
     require_arithmetic(weights.data.dtype, "weights")
@@ -254,7 +271,7 @@ def as_weights(weights: Any, x: Nested, items: DType) -> tuple[Buffer, DType]:
     return cast(flat, widened(dtype)), dtype
 
 
-def _weighted(name: Fold, view: AxisAsRows, flags: Buffer | None, weights: Any) -> Buffer:
+def _reduce_weighted(name: Fold, view: AxisAsRows, flags: Buffer | None, weights: Any) -> Buffer:
     if view.axis != 0:
         depth = len(view.source.levels)
         raise ValueError(f"weights apply along the innermost ragged axis. Pass axis={depth}.")
@@ -265,7 +282,7 @@ def _weighted(name: Fold, view: AxisAsRows, flags: Buffer | None, weights: Any) 
     column = each.reshape((view.level.total, *[1] * (data.ndim - 1)))
     if flags is not None:
         column = masked("sum", flags, column)
-        if column.size != each.size:  # the mask tells an item's elements apart
+        if column.size != each.size:  # the mask varies within an item
             data = data * column
     scales = column.reshape(each.shape) if column.size == each.size else None
     working = dtype if name == "sum" else widened(dtype)
@@ -273,11 +290,11 @@ def _weighted(name: Fold, view: AxisAsRows, flags: Buffer | None, weights: Any) 
     if name == "sum":
         return totals
     divisors = primitives.reduce("sum", column, view.offsets, working)
-    return _divided(totals, divisors, divisors != 0).astype(dtype, copy=False)
+    return _safe_divide(totals, divisors, divisors != 0).astype(dtype, copy=False)
 
 
 def _refuse_empty_rows(name: str, view: AxisAsRows, counts: Buffer | None) -> None:
-    """`counts` are of the items that a mask leaves."""
+    """Raise if a row is empty. With a mask, `counts` is the number of items left in each row."""
     remedy = "Pass fill= to say what it gives."
     message = f"{name} needs at least one item, but a row is empty. {remedy}"
     if primitives.checks_later(lambda: (view.lengths() if counts is None else counts) > 0, message):

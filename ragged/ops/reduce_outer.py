@@ -1,4 +1,7 @@
-"""Reducing across rows: position by position, over the rows that reach that position."""
+"""Reducing across rows: each result combines the items at one position of different rows.
+
+Rows that are too short to have that position are left out.
+"""
 
 from __future__ import annotations
 
@@ -20,11 +23,12 @@ from .positions import positions
 
 
 def is_outer(x: HasAxes, axis: int | None) -> bool:
+    """Whether `axis` comes before the innermost ragged axis."""
     return axis is not None and axis_index(axis, x.ndim) < x.depth
 
 
 def _sums_exactly(x: Nested, axis: int) -> bool:
-    """Whether float64 serves for the sums."""
+    """Whether float64 can accumulate the sums: the items are floats, or the sums fit 53 bits."""
     dtype = x.data.dtype
     most = x.levels[axis].count << 8 * dtype.itemsize
     return is_float(dtype) or (dtype.kind in "biu" and most <= 2**53)
@@ -35,14 +39,18 @@ def is_flat_sum(x: Nested) -> bool:
 
 
 def flat_sum(x: Nested, dtype: DType, keepdims: bool) -> Nested:
-    """Across the rows of one level, where an item's position alone says which result it goes to."""
+    """Sum over axis 0 of a one-level array, where an item's position is its result's index."""
     level, device = x.levels[0], x.data.device
     sums = primitives.sum_across(x.data, level.on(device), level.longest, dtype)
     return Nested(sums, (Level.uniform(1, level.longest, device),) if keepdims else ())
 
 
 class Across:
-    """The items that meet in each result, gathered into a row of their own."""
+    """Regroups an array so that a reduction across rows becomes a reduction within rows.
+
+    `rows` has one row for each result, holding the items that are combined into it. `result` gives
+    the reduced values their final levels.
+    """
 
     def __init__(self, x: Nested, axis: int) -> None:
         self.source, self.axis = x, axis_index(axis, x.ndim)
@@ -75,7 +83,7 @@ class Across:
         return Nested(gather(data, order, distinct=True), (bags,), untyped)
 
     def sums(self) -> Buffer | None:
-        """In float64 and with no sort, unless that could round integers."""
+        """Return the sums in float64, without sorting, or None if that could round integers."""
         if not _sums_exactly(self.source, self.axis):
             return None
         return primitives.bag_spread(
@@ -83,14 +91,14 @@ class Across:
         )
 
     def beside(self, argument: Any, name: str) -> Any:
-        """A mask or weights, for `rows`."""
+        """Regroup a mask or weights in the same way as `rows`."""
         if argument is None:
             return None
         flat = one_for_each_item(argument, self.source, name)
         return self._gathered(flat, getattr(argument, "untyped", False))
 
     def on_the_axis(self, found: Buffer) -> Buffer:
-        """Positions in `rows`, as positions on the axis that was reduced."""
+        """Convert positions within `rows`, as argmax gives, to indices along the reduced axis."""
         x, (order, bags) = self.source, self._bags
         numbers = positions(Nested(x.data, (self.groups,)), None).data
         for level in x.levels[self.axis :]:

@@ -1,6 +1,6 @@
 """Computing along any axis but an outer ragged one, by viewing that axis as rows of flat data.
 
-The innermost ragged axis is that already. An item axis becomes rows of equal length, and
+The innermost ragged axis needs no change. An item axis becomes rows of equal length, and
 ``axis=None`` becomes a single row of all the elements.
 """
 
@@ -35,7 +35,7 @@ class AxisAsRows:
         return lengths.reshape((self.level.count, *[1] * (self.data.ndim - 1)))
 
     def flags(self, where: Any) -> Buffer:
-        """A caller's mask, with as many items as the data, which it broadcasts against."""
+        """Return the user's `where` mask with an entry for each item of the view's data."""
         if self.axis == 0:
             flags = one_for_each_item(where, self.source, "where")
         else:
@@ -45,6 +45,7 @@ class AxisAsRows:
         return flags.astype(BOOL, copy=False)
 
     def per_item(self, result: Buffer) -> Nested:
+        """Give the source's shape to a result that has an entry for each item of the view."""
         if self.axis is None:
             return Nested(result)
         return Nested(
@@ -52,6 +53,7 @@ class AxisAsRows:
         )
 
     def per_row(self, result: Buffer, keepdims: bool) -> Nested:
+        """Give the shape of a reduction to a result that has an entry for each row of the view."""
         x, axis = self.source, self.axis
         if axis is None:
             return Nested(result.reshape((1,) * x.ndim if keepdims else ()))
@@ -73,6 +75,7 @@ def axis_of_data(x: HasAxes, axis: int | None, name: str) -> int | None:
 
 
 def along(x: Nested, axis: int | None, name: str) -> AxisAsRows:
+    """Return a view of `x` whose rows run along `axis`."""
     data, inner = x.data, axis_of_data(x, axis, name)
     if inner is None:
         return AxisAsRows(data.reshape(data.size), Level.uniform(1, data.size, CPU), x, None)

@@ -1,4 +1,4 @@
-"""Python's and NumPy's scalars, as one flat array."""
+"""Converting a list of Python or NumPy scalars to a flat array without changing any value."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ def from_ints(rows: list[Any], offsets: np.ndarray, dtype: DType | None) -> np.n
 
 
 def from_scalars(items: list[Any], kinds: set[type], dtype: DType | None) -> np.ndarray:
-    """`kinds` are the items' types. Those of each dtype are read apart, and then converted."""
+    """Convert `items`, whose set of types is `kinds`, to an array.
+
+    Items of each type are read separately and then converted to the result's dtype with a check.
+    """
     if dtype is not None and (dtype.names or dtype.subdtype):
         return _records(items, dtype)
     if kinds == {float} and (dtype is None or dtype == FLOAT64):
@@ -47,7 +50,7 @@ def from_scalars(items: list[Any], kinds: set[type], dtype: DType | None) -> np.
             places[getattr(x, "dtype", type(x))].append(i)
         groups = {key: [items[i] for i in where] for key, where in places.items()}
     nulls = places.pop(type(None), None)
-    arrays = {key: _natural(groups[key], dtype) for key in places}
+    arrays = {key: _exact_array(groups[key], dtype) for key in places}
     if dtype is None or not dtype.itemsize or dtype in ("M8", "m8"):
         own = [x.dtype if dtype is None else x.astype(dtype).dtype for x in arrays.values()]
         dtype = common_dtype(own) if own or dtype is None else dtype
@@ -65,8 +68,8 @@ def none_error() -> TypeError:
     return TypeError("None is neither a row nor a fixed-size item. Put [] or a number there.")
 
 
-def _natural(items: list[Any], dtype: DType | None) -> np.ndarray:
-    """Items of one type, in a dtype that holds them exactly."""
+def _exact_array(items: list[Any], dtype: DType | None) -> np.ndarray:
+    """Convert items of one type to an array whose dtype holds them exactly."""
     if not items:
         return np.zeros(0, dtype)
     if items[0] is None:
@@ -81,7 +84,9 @@ def _natural(items: list[Any], dtype: DType | None) -> np.ndarray:
     array = np.array(items)
     if array.dtype.hasobject and dtype is not None and hasattr(items[0], "__float__"):
         exact = all(x == int(x) for x in items) if dtype.kind in "iub" else False
-        return _natural([int(x) if exact else float(x) for x in items], dtype)  # Decimal and kin
+        return _exact_array(
+            [int(x) if exact else float(x) for x in items], dtype
+        )  # Decimal and kin
     require_fixed_size(array.dtype)
     return array
 
@@ -97,7 +102,7 @@ def _huge_integers(items: list[int], dtype: DType | None) -> np.ndarray:
 
 
 def _as_time(x: Any) -> Any:
-    """A time as NumPy's scalar, in UTC. Anything else, as it is."""
+    """Convert a date, time or duration to a NumPy scalar in UTC. Other values are unchanged."""
     if isinstance(x, datetime.date) and x != x:  # pandas' NaT, which is a duration too
         return None
     if isinstance(x, _TIMES[:2]) and hasattr(x, "asm8"):  # pandas' times have nanoseconds

@@ -1,4 +1,8 @@
-"""Scans and softmax."""
+"""Scans (running sums, products, minima and maxima) and softmax.
+
+Each ``_bind_*`` function checks the options once and returns a cached function that does the work
+on each batch (see ``core/form.py``).
+"""
 
 from __future__ import annotations
 
@@ -32,7 +36,7 @@ def _bind_scan(
 ) -> Callable[[Nested, Any], Nested]:
     name, backwards, device = f"cum{op}", bool(backwards), form.device
     if is_time(form.dtype) and not discounted:
-        return lambda x, _: _of_times(op, x, axis, backwards)
+        return lambda x, _: _scan_times(op, x, axis, backwards)
     require_arithmetic(form.dtype, name)
     if axis is None and (backwards or discounted):
         raise ValueError(
@@ -55,6 +59,7 @@ def _bind_scan(
 
 
 def _discounted(view: AxisAsRows, backwards: bool, discount: Any) -> Nested:
+    """Compute ``y[t] = x[t] + discount[t] * y[t - 1]`` along each row of the view."""
     data, dtype = view.data, float_dtype(view.data.dtype)
     factors: Buffer | float
     if isinstance(discount, (Nested, Wrapped)):
@@ -70,7 +75,8 @@ def _discounted(view: AxisAsRows, backwards: bool, discount: Any) -> Nested:
     )
 
 
-def _of_times(op: Scan, x: Nested, axis: int | None, backwards: bool) -> Nested:
+def _scan_times(op: Scan, x: Nested, axis: int | None, backwards: bool) -> Nested:
+    """Scan datetimes or timedeltas as int64 counts. A NaT propagates, as NaN does."""
     if op not in ("min", "max") and (op, x.data.dtype.kind) != ("sum", "m"):
         require_arithmetic(x.data.dtype, f"cum{op}")
     counts = Nested(ordered(x.data, op, op != "max"), x.levels)

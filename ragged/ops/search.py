@@ -1,4 +1,4 @@
-"""Looking for values, in their own row or in a list."""
+"""Searching within rows: `find`, `searchsorted` and `isin`."""
 
 from __future__ import annotations
 
@@ -33,15 +33,15 @@ def find(x: Nested, value: Any, axis: int | None) -> Nested:
             f"find takes a scalar or one item of shape {item}, or one for each row, of shape "
             f"{(level.count, 1, *item)}; not {shape}."
         )
-    data, scalar = x.data, None if item else _exactly(value, x.data)
+    data, scalar = x.data, None if item else _comparable_scalar(value, x.data)
     if scalar is None:
         matches = primitives.apply(np.equal, data, transfer(value, device) if shape else value)
         data, scalar = each_item("all", matches), np.array(True)
     return Nested(primitives.find(data, level.on(device), scalar), x.levels[:-1])
 
 
-def _exactly(value: Any, like: Buffer) -> np.ndarray | None:
-    """One number in the dtype of `like`, if it compares there as it does itself."""
+def _comparable_scalar(value: Any, like: Buffer) -> np.ndarray | None:
+    """Return scalar `value` in the dtype of `like`, or None if that could change a comparison."""
     dtype = like.dtype
     if type(value) is int and dtype.kind in "iu":
         return _integer_in(value, dtype)
@@ -74,7 +74,7 @@ def searchsorted(x: Nested, values: Any, side: str, axis: int | None) -> Nested:
     else:
         if type(values) is Nested:
             require_equal_levels(x.levels[:-1], values.levels[: len(x.levels) - 1], "searchsorted")
-        keys = values.data if type(values) is Nested else _typed(values, x.data)
+        keys = values.data if type(values) is Nested else _search_key(values, x.data)
         require_within_reach(device, keys.device)
         if keys.shape not in ((), (level.count,), (level.count, 1)):
             raise ValueError(
@@ -89,8 +89,8 @@ def searchsorted(x: Nested, values: Any, side: str, axis: int | None) -> Nested:
     return Nested(found.reshape(shape), levels)
 
 
-def _typed(value: Any, like: Buffer) -> Buffer:
-    """A Python float is compared in the data's own precision, as by ``==``."""
+def _search_key(value: Any, like: Buffer) -> Buffer:
+    """Convert a Python number to an array. Against floats it takes their dtype, as ``==`` does."""
     if type(value) not in (int, float):
         return value
     return np.asarray(value, like.dtype if like.dtype.kind == "f" else None)

@@ -1,4 +1,4 @@
-"""Each item beside its neighbours: differences, gaps and moving windows."""
+"""Operations on neighbouring items of a row: differences, filling gaps and rolling windows."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def diff(x: Nested, axis: int | None) -> Nested:
     require_comparable(data, "diff")
     steps = primitives.apply(ufunc, data[1:], data[:-1])
     starts, level = plan_slices(x.levels[k], 0, -1, 1, data.device)
-    starts = np.minimum(starts, steps.shape[0])  # those of empty rows at the end
+    starts = np.minimum(starts, steps.shape[0])  # trailing empty rows start beyond `steps`
     return select_spans(x, Spans(starts, 1, True, True), level, k + 1, x.levels[:k]).apply(steps)
 
 

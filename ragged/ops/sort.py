@@ -27,12 +27,12 @@ _STEP, _MIXING = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB1
 
 
 def require_scalars(x: Nested, axis: int | None, name: str) -> None:
-    """For an operation that compares the scalars of the innermost rows."""
+    """Check that the items are comparable scalars and `axis` is the innermost ragged axis."""
     bound(_check_comparing, x, axis, name, True)
 
 
 def require_comparable_rows(x: Nested, axis: int | None, name: str) -> None:
-    """For an operation that compares the items, of any shape, of the innermost rows."""
+    """Like `require_scalars`, but items may have any shape."""
     bound(_check_comparing, x, axis, name, False)
 
 
@@ -48,8 +48,8 @@ def _check_comparing(form: Form, axis: int | None, name: str, needs_scalars: boo
         )
 
 
-def _at(x: Nested, positions: Nested) -> Nested:
-    """For distinct positions, which are known to be in their rows."""
+def _items_at(x: Nested, positions: Nested) -> Nested:
+    """Return the items at `positions` within each row, which must be distinct and in range."""
     offsets, rows = (y.levels[-1].on(x.data.device) for y in (x, positions))
     flat = primitives.locate(offsets, positions.data, rows)
     return Nested(gather(x.data, flat, distinct=True), positions.levels)
@@ -62,7 +62,7 @@ def sort(x: Nested, descending: bool, axis: int | None, indices: bool = False) -
     by_keys = keys is not x.data and not indices
     offsets = level.on(keys.device)
     result = primitives.sort(keys, offsets, level.longest, bool(descending), indices or by_keys)
-    return _at(x, Nested(result, x.levels)) if by_keys else Nested(result, x.levels)
+    return _items_at(x, Nested(result, x.levels)) if by_keys else Nested(result, x.levels)
 
 
 def topk(x: Nested, k: Any, largest: bool, axis: int | None) -> tuple[Nested, Nested]:
@@ -74,11 +74,14 @@ def topk(x: Nested, k: Any, largest: bool, axis: int | None) -> tuple[Nested, Ne
         keys, level.on(device), level.longest, chosen.packed(device), chosen.longest, bool(largest)
     )
     order = Nested(found, levels)
-    return _at(x, order), order
+    return _items_at(x, order), order
 
 
 def shuffle(x: Nested, seed: int, axis: int | None) -> Nested:
-    """Each item's key is a hash of the seed and its number, which any back end can work out."""
+    """Shuffle each row by sorting on a hash of the seed and each item's flat index.
+
+    Every back end computes the same hash, and so the same order.
+    """
     k, seed = level_of(x, axis, "shuffle"), whole_number(seed, "seed")
     start = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
     keys = primitives.arange(x.levels[k].total, x.data.device).astype(np.uint64) * _STEP + start
@@ -97,13 +100,14 @@ def each_item(test: Literal["any", "all"], flags: Buffer) -> Buffer:
 
 
 def _runs(x: Nested, axis: int | None, name: str) -> tuple[Buffer, tuple[Level, ...]]:
-    """Which items start a run of equal ones, and the rows of runs."""
+    """Return flags for the items that start a run of equal items, and the levels of the runs."""
     require_comparable_rows(x, axis, name)
     flags = primitives.run_starts(x.data, x.levels[-1].on(x.data.device))
     return flags, (*x.levels[:-1], kept(x.levels[-1], flags))
 
 
-def _sizes(flags: Buffer, levels: tuple[Level, ...]) -> Nested:
+def _lengths_of_runs(flags: Buffer, levels: tuple[Level, ...]) -> Nested:
+    """Return the length of each run, given the result of `_runs`."""
     runs = Level.starting_at(primitives.nonzero(flags, levels[-1].total), flags.size)
     edges = runs.on(flags.device)
     return Nested(primitives.apply(np.subtract, edges[1:], edges[:-1]), levels)
@@ -115,7 +119,7 @@ def unique_consecutive(x: Nested, axis: int | None) -> Nested:
 
 
 def run_lengths(x: Nested, axis: int | None) -> Nested:
-    return _sizes(*_runs(x, axis, "run_lengths"))
+    return _lengths_of_runs(*_runs(x, axis, "run_lengths"))
 
 
 def unique(x: Nested, counted: bool, axis: int | None) -> list[Nested]:
@@ -124,7 +128,7 @@ def unique(x: Nested, counted: bool, axis: int | None) -> list[Nested]:
     x = sort(x, False, None)
     flags, levels = _runs(x, None, "unique")
     values = Nested(primitives.compress(x.data, flags, levels[-1].total), levels)
-    return [values, _sizes(flags, levels)] if counted else [values]
+    return [values, _lengths_of_runs(flags, levels)] if counted else [values]
 
 
 def bincount(x: Nested, size: int, weights: Any, axis: int | None) -> Nested:

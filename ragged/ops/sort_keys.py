@@ -1,4 +1,4 @@
-"""Times and strings as numbers that compare as they do."""
+"""Converting times and strings to numbers that sort in the same order."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from .checked_cast import common_dtype, converted
 
 
 def is_text(data: Any, name: str) -> bool:
+    """Whether `data` holds strings. Strings on a GPU are an error."""
     if data.dtype.kind in "SU" and data.device != CPU:
         raise TypeError(
             f"{name} takes strings only on the host. Number them there first, with "
@@ -31,8 +32,8 @@ def reinterpreted(data: Any, dtype: Any) -> Buffer:
 
 
 def ordered(data: Buffer, name: str, nat_least: bool = False) -> Buffer:
-    """Numbers in the order of the items. NaT is the greatest, unless it is to be the least."""
-    if is_time(data.dtype):  # NaT is the least int64, and one less wraps round
+    """Return numbers that sort as the items do. NaT sorts last, or first with `nat_least`."""
+    if is_time(data.dtype):  # NaT is the least int64, so subtracting 1 wraps it to the greatest
         return reinterpreted(data, INT64) if nat_least else reinterpreted(data, INT64) - 1
     if is_text(data, name):
         return np.unique(to_host(data), return_inverse=True)[1].reshape(data.shape)
@@ -46,7 +47,7 @@ def as_times(keys: Buffer, like: Buffer, nat_least: bool) -> Buffer:
 
 
 def ordered_together(x: Buffer, y: Buffer, name: str) -> tuple[Buffer, Buffer]:
-    """As `ordered`, in one dtype."""
+    """Apply `ordered` to two buffers, so that keys from one compare with keys from the other."""
     if not x.size or not y.size:
         dtype = (x if x.size else y).dtype
         x, y = (z if z.size else converted(z, dtype) for z in (x, y))

@@ -1,4 +1,4 @@
-"""Merging and cutting rows."""
+"""Removing a level (`flatten`), and adding one by cutting rows into pieces (`chunk`, `split`)."""
 
 from __future__ import annotations
 

@@ -13,6 +13,7 @@ _INT32 = np.dtype(np.int32)
 
 
 def cumulative_lengths(level: Level, max_rows: int | None, device: str) -> Buffer:
+    """Return the offsets as int32 (``cu_seqlens``), padded with empty rows up to `max_rows`."""
     rows = level.count if max_rows is None else whole_number(max_rows, "max_rows")
     if rows < level.count:
         raise ValueError(f"There are {level.count} rows, more than max_rows={rows}. Raise it.")

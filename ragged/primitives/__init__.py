@@ -1,8 +1,12 @@
 """The primitives: pure functions on plain buffers, which allocate and return their result.
 
-Arguments are checked before they get here. The buffers of a call are contiguous and in one place;
-a *fill* is a host array of the data's dtype that broadcasts to an item. `reference` defines each
-primitive in plain Python, and a test holds every back end to that.
+A *buffer* is a contiguous dense array, and all the buffers of a call are on one device. A *fill* is
+a host array of the data's dtype that broadcasts to one item. Callers validate the arguments; the
+primitives do not.
+
+Each primitive's docstring is its contract. Its body only calls `launcher`, which chooses the back
+end from the main input, the number of elements and the options that select a kernel. `reference`
+defines each primitive in plain Python, and a test compares every back end with that.
 """
 
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum

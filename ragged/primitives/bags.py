@@ -1,8 +1,12 @@
-"""The three derivatives of one sum, ``Σ weights[t] * <totals[row of t], table[ids[t]]>``.
+"""The primitives behind `embedding_bag`, weighted sums and their gradients.
 
-So each one's gradients are the other two, and none makes the looked-up items. Without `ids`, item
-``t`` is ``table[t]``; without `weights`, they are 1. Weights are float32 for the half types, and
-otherwise of the result's dtype. All add in a fixed order.
+A *bag* is a row of ids into a table. `bag_sum`, `bag_spread` and `bag_dot` are the derivatives of
+``Σ weights[t] * <totals[row of t], table[ids[t]]>`` with respect to `totals`, `table` and
+`weights`, where ``<,>`` is a dot product. The gradients of each are therefore the other two, and
+none of them stores the looked-up items.
+
+Without `ids`, item ``t`` is ``table[t]``. Without `weights`, every weight is 1. Weights are float32
+for float16 and bfloat16, and otherwise have the result's dtype. Sums are added in a fixed order.
 """
 
 from __future__ import annotations
@@ -21,9 +25,9 @@ def _looked_up_elements(table: Buffer, ids: Buffer | None) -> int:
 def bag_sum(
     table: Buffer, offsets: Buffer, ids: Buffer | None, weights: Buffer | None, dtype: DType
 ) -> Buffer:
-    """``Σ weights[t] * table[ids[t]]`` over each row, as a `dtype` that `table` converts to.
+    """Return ``Σ weights[t] * table[ids[t]]`` over each row, with `table` converted to `dtype`.
 
-    For this one, `ids` on the host may be int32 too.
+    Unlike the other primitives here, this also accepts int32 `ids` on the host.
     """
     elements = _looked_up_elements(table, ids) + offsets.size
     id_dtype = None if ids is None else ids.dtype
@@ -34,9 +38,10 @@ def bag_sum(
 def bag_spread(
     totals: Buffer, offsets: Buffer | None, ids: Buffer | None, weights: Buffer | None, count: int
 ) -> Buffer:
-    """`count` floats' items of zero, with ``weights[t] * totals[row of t]`` added at ``ids[t]``.
+    """Start from `count` zero items, and add ``weights[t] * totals[row of t]`` at ``ids[t]``.
 
-    Without `offsets`, each row is one item, and there are `ids`. One out of range adds nothing.
+    `totals` are floats. Without `offsets`, each row has one item, and `ids` is required. An id that
+    is out of range adds nothing.
     """
     elements = (count if ids is None else ids.size) * prod(totals.shape[1:])
     launch = launcher("bag_spread", totals, elements, ids is not None)
@@ -44,10 +49,13 @@ def bag_spread(
 
 
 def bag_dot(totals: Buffer, table: Buffer, offsets: Buffer, ids: Buffer | None) -> Buffer:
-    """``<totals[row of t], table[ids[t]]>`` for each item, from floats of one dtype, as weights."""
+    """Return the dot product of ``totals[row of t]`` and ``table[ids[t]]`` for each item ``t``.
+
+    Both inputs are floats of one dtype. The result has the dtype that weights have.
+    """
     return launcher("bag_dot", table, _looked_up_elements(table, ids))(totals, table, offsets, ids)
 
 
 def bag_argmax(table: Buffer, offsets: Buffer, ids: Buffer) -> Buffer:
-    """`reduce`'s argmax of ``table[ids]``."""
+    """Return the same as ``reduce("argmax", table[ids], offsets)``."""
     return launcher("bag_argmax", table, _looked_up_elements(table, ids))(table, offsets, ids)

@@ -1,6 +1,7 @@
-"""Compositions of the primitives that are worth a kernel of their own.
+"""*Composites*: functions built from the primitives, which a back end may replace with a kernel.
 
-Each function here is the definition, and what runs wherever a back end has nothing quicker.
+Each function here is the definition, and runs whenever the back end has no kernel for the call. The
+optional argument of ``@composite`` extracts the options that choose between kernels.
 """
 
 from __future__ import annotations
@@ -41,10 +42,13 @@ def end_items(data: Buffer, offsets: Buffer, fill: np.ndarray, last: bool) -> Bu
 
 @composite()
 def ends_in_order(ids: Buffer) -> tuple[int, int]:
-    """The extremes of one or more int64s in order. The first is negative if they are not."""
+    """Return the first and last of one or more int64 ids that should be sorted.
+
+    If they are not sorted, the first result is negative.
+    """
     falls = apply(np.less, ids[1:], ids[:-1])
     fall = reduce("any", falls, arange(2, ids.device, falls.size), BOOL)
-    return extremes(join([ids[:1], ids[-1:], np.where(fall, -1, ids[:1])]))  # so one wait serves
+    return extremes(join([ids[:1], ids[-1:], np.where(fall, -1, ids[:1])]))  # waits for a GPU once
 
 
 @composite()
@@ -64,7 +68,10 @@ def run_starts(data: Any, offsets: Buffer) -> Buffer:
 
 @composite(lambda data, offsets, value: (value.dtype == BOOL and bool(value),))
 def find(data: Buffer, offsets: Buffer, value: np.ndarray) -> Buffer:
-    """Where each row of scalars first equals a scalar of their dtype on the host, or its length."""
+    """Return the position of the first `value` in each row, or the row's length if there is none.
+
+    The items are scalars, and `value` is a host scalar of the same dtype.
+    """
     matches = data if data.dtype == BOOL and value else apply(np.equal, data, value)
     found, first = reduce("any", matches, offsets, BOOL), reduce("argmax", matches, offsets, INT64)
     return np.where(found, first, offsets[1:] - offsets[:-1])
@@ -74,9 +81,11 @@ def find(data: Buffer, offsets: Buffer, value: np.ndarray) -> Buffer:
 def pick(
     data: Buffer, offsets: Buffer, picks: Buffer, rows: Buffer | None, fill: np.ndarray | None
 ) -> Any:
-    """The items at positions in rows, as `locate` reads them. With no `rows`, each has one.
+    """Return the items at positions `picks` within the rows. Negative positions count from the end.
 
-    One out of range makes the result None or, where each row has one, may give a `fill`.
+    `rows` are the offsets of `picks`; None means one pick for each row. A position out of range
+    makes the whole result None, unless there is a `fill` to use instead. A fill is allowed only
+    when `rows` is None.
     """
     edges = arange(offsets.size, data.device) if rows is None else rows
     flat = locate(offsets, picks, edges)
@@ -87,9 +96,11 @@ def pick(
 
 @composite(lambda data, offsets, gaps, reverse: (gaps.ndim == 1, reverse))
 def fill_gaps(data: Buffer, offsets: Buffer, gaps: Buffer, reverse: bool) -> Buffer:
-    """Where `gaps` is true, the last item before it in its row where it is not, if there is one.
+    """Replace each item marked in `gaps` with the nearest unmarked item before it in its row.
 
-    `gaps` has one flag for each item, or else broadcasts to the data and goes element by element.
+    With `reverse`, the nearest one after it is used. If there is none, the item is unchanged.
+    `gaps` has one flag for each item, or else broadcasts to the data and applies to each element
+    separately.
     """
     source = data if gaps.ndim == 1 else data.reshape(data.size)
     own = arange(source.shape[0], data.device).reshape(data.shape[: gaps.ndim])
@@ -102,15 +113,16 @@ def fill_gaps(data: Buffer, offsets: Buffer, gaps: Buffer, reverse: bool) -> Buf
 
 @composite(lambda data, offsets, op, size, dtype: (op, size, dtype))
 def rolling(data: Buffer, offsets: Buffer, op: Any, size: int, dtype: DType) -> Buffer:
-    """The sum, mean, min or max of each item and up to ``size - 1`` before it in its row.
+    """Return the sum, mean, min or max of each item and up to ``size - 1`` before it in its row.
 
-    With rows cut into blocks of `size`, a window is the end of one and the start of the next. So
-    nothing is ever subtracted, and no value reaches a window that does not hold it.
+    Rows are cut into blocks of `size`, so that a window is a suffix of one block and a prefix of
+    the next, and two scans give those. Nothing is subtracted, so a NaN or a huge value affects only
+    the windows that contain it.
     """
     fold: Any = "sum" if op == "mean" else op
     working, total = widened(dtype), data.shape[0]
     values, rest = cast(data, working), neutral(fold, working)
-    # With a block to spare for each row, their number is known without counting them.
+    # Allowing one spare block for each row makes the number of blocks known without counting.
     rows = offsets.size - 1
     slots = Packed(offsets // size + arange(rows + 1, data.device), total // size + rows)
     blocks = np.minimum(number(slots, offsets[:-1], size), spread(offsets[1:], slots))
@@ -139,7 +151,7 @@ def histograms(data: Buffer, offsets: Buffer, size: int, weights: Buffer | None)
 
 @composite(lambda data, offsets, longest, dtype: (dtype,))
 def sum_across(data: Buffer, offsets: Buffer, longest: int, dtype: DType) -> Buffer:
-    """For each position, the sum of the rows' items there. Integers' sums must be below 2**53."""
+    """Return the sum over all rows at each position. Integer sums must be below 2**53."""
     positions = number(Packed(offsets, data.shape[0]), 0, 1)
     sums = bag_spread(cast(data, FLOAT64), None, positions, None, longest)
     with np.errstate(over="ignore"):
@@ -148,13 +160,16 @@ def sum_across(data: Buffer, offsets: Buffer, longest: int, dtype: DType) -> Buf
 
 @composite()
 def interpolate(three: Buffer, offsets: Buffer, q: float) -> Buffer:
-    """Each row's quantile, from what `ranked` gave. It is NaN for an empty row, or beside a NaN."""
+    """Return each row's quantile from `three`, the result of `ranked`.
+
+    The quantile is NaN for a row that is empty or contains a NaN.
+    """
     dtype, lengths = three.dtype if is_float(three.dtype) else FLOAT64, offsets[1:] - offsets[:-1]
     places = np.maximum(lengths - 1, 0).astype(FLOAT64) * q
     shares, low, greatest = places - places.astype(INT64), three[:, 0].copy(), three[:, 2].copy()
     high: Buffer = np.where(shares > 0, three[:, 1], low)
     low, high, shares = (x.astype(widened(dtype), copy=False) for x in (low, high, shares))
-    with np.errstate(all="ignore"):  # as weights, so that one infinity gives no NaN
+    with np.errstate(all="ignore"):  # a weighted mean, so that one infinity gives no NaN
         between = np.where(low == high, low, low * (1 - shares) + high * shares)
     known = (lengths > 0) & (greatest == greatest)
     return np.where(known, between.astype(dtype, copy=False), np.array(np.nan, dtype))

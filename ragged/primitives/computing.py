@@ -1,4 +1,7 @@
-"""The primitives that compute. They take the arithmetic dtypes."""
+"""The primitives that do arithmetic or compare values: reductions, scans, sorting and searching.
+
+They accept the dtypes in ``dtypes.ARITHMETIC``. Row ``r`` is ``data[offsets[r]:offsets[r + 1]]``.
+"""
 
 from __future__ import annotations
 
@@ -18,11 +21,12 @@ def reduce(
     fill: np.ndarray | None = None,
     ddof: float = 0.0,
 ) -> Buffer:
-    """One item of `dtype`, which is NumPy's result type for `op`, for each row.
+    """Reduce each row to one item of `dtype`, which is NumPy's result type for `op`.
 
-    An empty row gives the scalar `fill`. With none, sum, prod, any, all and logsumexp give their
-    identity, mean, var and std NaN, and the rest any value. The dtype of a sum may also be float64
-    for integers, or float32 for the half types. logsumexp takes only floats.
+    An empty row gives the scalar `fill`. Without a fill, sum, prod, any, all and logsumexp give
+    their identity; mean, var and std give NaN; and the others give an unspecified value. The dtype
+    of a sum may also be float64 for integers, or float32 for float16 and bfloat16. logsumexp takes
+    only floats.
     """
     launch = launcher("reduce", data, data.size + offsets.size, op, dtype, fill is not None)
     return launch(op, data, offsets, dtype, fill, ddof)
@@ -36,10 +40,11 @@ def scan(
     discount: Buffer | float = 0.0,
     reverse: bool = False,
 ) -> Buffer:
-    """Running results in each row, in NumPy's `dtype` for them; with `reverse`, from its end.
+    """Return the running `op` of each row, in NumPy's result `dtype`; with `reverse`, from its end.
 
-    A discount is one number, or float32 or float64 of the data's shape, and the result a float.
-    ``"valid"`` gives the last float that is not NaN, if there is one.
+    For ``"discounted"``, `discount` is one number or a float32 or float64 buffer of the data's
+    shape, and the result is a float. ``"valid"`` gives the latest float that is not NaN, if there
+    is one.
     """
     discounts = getattr(discount, "dtype", None)
     launch = launcher("scan", data, data.size + offsets.size, op, dtype, discounts, reverse)
@@ -47,32 +52,39 @@ def scan(
 
 
 def softmax(data: Buffer, offsets: Buffer, log: bool) -> Buffer:
-    """Of each row of floats."""
+    """Return the softmax of each row of floats or, with `log`, its logarithm."""
     return launcher("softmax", data, data.size + offsets.size, log)(data, offsets, log)
 
 
 def softmax_gradient(g: Buffer, shares: Buffer, offsets: Buffer) -> Buffer:
-    """``shares * (g - Σ g * shares)`` in each row, for float32 or float64. It has no gradient."""
+    """Return ``shares * (g - Σ g * shares)`` in each row, for float32 or float64.
+
+    `shares` is the output of softmax, and `g` is the gradient of that output. This primitive is not
+    itself differentiable.
+    """
     return launcher("softmax_gradient", g, g.size + offsets.size)(g, shares, offsets)
 
 
 def sort(data: Buffer, offsets: Buffer, longest: int, descending: bool, indices: bool) -> Buffer:
-    """Each row of scalars in stable order with NaN last, or the `indices` that make it so."""
+    """Sort each row of scalars stably, with NaN last. With `indices`, return positions instead.
+
+    `longest` is the length of the longest row.
+    """
     launch = launcher("sort", data, data.size + offsets.size, descending, indices)
     return launch(data, offsets, longest, descending, indices)
 
 
 def search_rows(data: Buffer, offsets: Buffer, keys: Buffer, rows: Buffer, right: bool) -> Buffer:
-    """For each key, how many scalars in its sorted row are less; with `right`, or equal.
+    """For each key, count the scalars in its sorted row that are less (with `right`, or equal).
 
-    `keys` have the data's dtype, and `rows` are their offsets. NaN is greatest.
+    `keys` have the data's dtype, and `rows` are the offsets of the keys. NaN is the greatest value.
     """
     launch = launcher("search_rows", data, keys.size + offsets.size, right)
     return launch(data, offsets, keys, rows, right)
 
 
 def bincount(keys: Buffer, weights: Buffer | None, size: int) -> Buffer:
-    """How often each of ``0 .. size - 1`` is among the int64 `keys`, or its float64 weight."""
+    """Count each of ``0 .. size - 1`` among the int64 `keys`, or sum its float64 `weights`."""
     return launcher("bincount", keys, keys.size, weights is not None)(keys, weights, size)
 
 
@@ -82,5 +94,5 @@ def isin(data: Buffer, values: Buffer, invert: bool) -> Buffer:
 
 
 def all_equal(x: Buffer, y: Buffer, equal_nan: bool) -> bool:
-    """Whether buffers of one shape hold equal elements. This one takes any dtype."""
+    """Whether two buffers of the same shape hold equal elements. Any dtype is accepted."""
     return launcher("all_equal", items_of(x, x.ndim), 0)(x, y, equal_nan)

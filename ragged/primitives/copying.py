@@ -1,4 +1,8 @@
-"""The primitives that only move items. They take any fixed-size dtype, and keep every byte."""
+"""The primitives that only move items. They take any fixed-size dtype, and keep every byte.
+
+Row ``r`` is ``data[offsets[r]:offsets[r + 1]]``. A `fill` is the value for positions that have no
+source item. ``basics/layouts.py`` defines `Packed`, `Grid`, `Spans`, `Cut` and ``HUGE``.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,10 @@ from .dispatch import items_of, launcher
 
 
 def _elements(items: int, like: Buffer) -> int:
+    """Return the number of elements in `items` items shaped like those of `like`.
+
+    An item with no elements counts as one.
+    """
     return items if like.ndim == 1 else items * (prod(like.shape[1:]) or 1)
 
 
@@ -68,7 +76,7 @@ def unpad(padded: Buffer, grid: Grid, rows: Packed[Buffer]) -> Buffer:
 
 
 def copy_spans(data: Buffer, spans: Spans[Buffer], rows: Packed[Buffer]) -> Buffer:
-    """`spans`, as long as `rows`, back to back. The stride is not 0.
+    """Copy `spans` end to end, with the lengths that `rows` gives. The stride must not be 0.
 
     An empty span may start anywhere from -1 to ``len(data)``.
     """
@@ -91,13 +99,19 @@ def gather(data: Buffer, indices: Buffer, distinct: bool = False) -> Buffer:
 
 
 def scatter(values: Buffer, indices: Buffer, count: int) -> Buffer:
-    """`count` items of zero bytes, with `values` at those of the distinct `indices` in range."""
+    """Return `count` zeroed items, with ``values[i]`` written at ``indices[i]``.
+
+    The indices must be distinct. Those that are out of range are ignored.
+    """
     elements = values.size + _elements(count, values)
     return launcher("scatter", values, elements)(values, indices, count)
 
 
 def interleave(parts: Sequence[Part[Buffer]]) -> tuple[Buffer, Buffer]:
-    """The items and offsets of ``parts[0][r] + parts[1][r] + ...``, for one or more like parts."""
+    """Join row ``r`` of every part into row ``r`` of the result, and return items and offsets.
+
+    There are one or more parts, all with the same dtype, item shape and number of rows.
+    """
     first, items = parts[0][0], 0
     for _, layout in parts:
         items += layout.total
@@ -106,7 +120,7 @@ def interleave(parts: Sequence[Part[Buffer]]) -> tuple[Buffer, Buffer]:
 
 
 def join(buffers: Sequence[Buffer]) -> Buffer:
-    """One or more buffers of like items, end to end."""
+    """Concatenate one or more buffers that have the same dtype and item shape."""
     return launcher("join", buffers[0], 0)(buffers)
 
 

@@ -1,4 +1,8 @@
-"""The primitives that work out rows and indices."""
+"""The primitives that compute offsets and indices.
+
+The ``plan_*`` functions return a `Plan`: the offsets of a result's rows, and where each row starts
+in the source. They report invalid input by a negative shortest length in the plan's summary.
+"""
 
 from __future__ import annotations
 
@@ -18,9 +22,9 @@ def plan_spans(starts: Buffer, stops: Buffer, limit: int) -> Plan[Buffer]:
 
 
 def plan_rows(offsets: Buffer, indices: Buffer, holes: bool) -> Plan[Buffer]:
-    """Rows by index, which must be in range. A negative one counts from the end.
+    """Plan the rows at `indices`, which must be in range. A negative index counts from the end.
 
-    With `holes`, indices are from -1, an empty row, to the last row.
+    With `holes`, index -1 selects an empty row instead, and no other index may be negative.
     """
     return launcher("plan_rows", offsets, indices.size)(offsets, indices, holes)
 
@@ -33,12 +37,15 @@ def plan_slices(
 
 
 def extremes(values: Buffer) -> tuple[int, int]:
-    """The least and the greatest of one or more int64 values; on the host, or int32."""
+    """Return the least and greatest of one or more int64 values. The host also accepts int32."""
     return launcher("extremes", values, values.size)(values)
 
 
 def nonzero(flags: Buffer, count: int | None = None) -> Buffer:
-    """The indices of the true flags among 1-D bools. Knowing their `count` saves a wait."""
+    """Return the indices of the true 1-D `flags`.
+
+    Passing their `count` avoids waiting for a GPU.
+    """
     return launcher("nonzero", flags, flags.size)(flags, count)
 
 

@@ -1,8 +1,9 @@
 """Each primitive and composite in plain Python: what every back end is tested against.
 
-A buffer is a list here, and a fill is one item. Computing primitives take scalar items; with item
-axes they work on each element's column apart. Results are exact, and a back end rounds or wraps
-them to its dtype.
+The contracts are the docstrings of the functions of the same names in this package. Here a buffer
+is a list, and a fill is one item. The arithmetic primitives take scalar items; a back end applies
+them separately to each element of a wider item. Results are exact, whereas a back end rounds or
+wraps them to its dtype.
 """
 
 from __future__ import annotations
@@ -38,10 +39,12 @@ def _at(row: Items, t: int, fill: Any) -> Any:
 
 
 def _slots(padded: list[Items], grid: Grid) -> list[Items]:
+    """Return the padded rows as a list with one entry for each row, even if they are time-major."""
     return [[step[r] for step in padded] for r in range(grid.rows)] if grid.time_major else padded
 
 
 def _dense(slots: list[Items], grid: Grid) -> list[Items]:
+    """The inverse of `_slots`."""
     return [[slot[t] for slot in slots] for t in range(grid.width)] if grid.time_major else slots
 
 
@@ -159,7 +162,7 @@ def end_steps(
     ]
 
 
-# Planning. A length of -1 marks a row that breaks a rule.
+# Planning. A length of -1 marks a row whose input is invalid.
 
 
 def _plan(starts: Items, lengths: Ints) -> Plan[Items]:
@@ -206,7 +209,7 @@ def searchsorted(values: Ints, keys: Ints) -> Ints:
 
 
 def _position(row: Items, best: Callable[[Items], Any]) -> int:
-    """The first NaN wins, and then the first tie."""
+    """Return the index of the row's first NaN or, if there is none, of its first `best` item."""
     nans = [t for t, x in enumerate(row) if x != x]
     return nans[0] if nans else row.index(best(row))
 
@@ -349,7 +352,7 @@ def all_equal(x: Items, y: Items, equal_nan: bool) -> bool:
     return all(a == b or (equal_nan and a != a and b != b) for a, b in zip(x, y, strict=True))
 
 
-# Bags. `bag_dot` alone works across an item, which is a list there.
+# Bags. Only `bag_dot` sums over the elements of an item, so its items are lists.
 
 
 def _looked_up(table: Items, ids: Ints | None) -> Items:

@@ -8,7 +8,10 @@ from .dispatch import launcher
 
 
 def number(rows: Packed[Buffer], starts: Buffer | int, stride: int) -> Buffer:
-    """``starts[r] + t * stride`` for item t of row r. A number stands for ``r * starts``."""
+    """Return ``starts[r] + t * stride`` for item ``t`` of row ``r``.
+
+    If `starts` is an integer, row ``r`` starts at ``r * starts``.
+    """
     launch = launcher(
         "number", rows.offsets, rows.total + rows.offsets.size, hasattr(starts, "device")
     )
@@ -16,9 +19,9 @@ def number(rows: Packed[Buffer], starts: Buffer | int, stride: int) -> Buffer:
 
 
 def locate(offsets: Buffer, picks: Buffer, rows: Buffer) -> Buffer:
-    """Positions in rows as flat indices, or -1 out of range. `rows` are the offsets of `picks`.
+    """Convert positions within rows to flat indices, giving -1 for a position out of range.
 
-    A negative one counts from the end.
+    `rows` are the offsets of `picks`. A negative position counts from the end of its row.
     """
     return launcher("locate", picks, picks.size + rows.size)(offsets, picks, rows)
 
@@ -31,14 +34,19 @@ def compress(data: Buffer, flags: Buffer, count: int) -> Buffer:
 def top(
     data: Buffer, offsets: Buffer, longest: int, kept: Packed[Buffer], most: int, descending: bool
 ) -> Buffer:
-    """The first of `sort`'s indices in each row: as many as `kept` has, which is up to `most`."""
+    """Return the first few of `sort`'s indices for each row.
+
+    The row lengths of `kept` say how many, and `most` is the greatest of those lengths.
+    """
     launch = launcher("top", data, data.size + offsets.size, descending)
     return launch(data, offsets, longest, kept, most, descending)
 
 
 def ranked(data: Buffer, offsets: Buffer, longest: int, q: float) -> Buffer:
-    """``[rows, 3]``: of each sorted row, item ``int(q * last)``, the next if any, and the last.
+    """Return ``[rows, 3]``: the three items of each sorted row that its quantile `q` needs.
 
-    `data` is not empty. An empty row gives any values, and so do the first two beside a NaN.
+    They are item ``int(q * (length - 1))``, the next item if there is one, and the last item.
+    `data` must not be empty. The values are unspecified for an empty row, and so are the first two
+    for a row that contains a NaN.
     """
     return launcher("ranked", data, data.size + offsets.size)(data, offsets, longest, q)

@@ -1,4 +1,8 @@
-"""The vectorised NumPy back end. It is complete, and loops in Python only over blocks."""
+"""The vectorised NumPy back end, which implements every primitive.
+
+The functions of the same names in ``ragged/primitives`` document the contracts. Python loops run
+only over blocks of data, which keeps temporary arrays small.
+"""
 
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum, softmax_gradient
 from .dense import all_equal, arange, bincount, full, gather, isin, join, scatter

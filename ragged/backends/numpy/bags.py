@@ -1,4 +1,7 @@
-"""The primitives on bags, in NumPy: a block of items at a time, so that temporaries stay small."""
+"""The primitives of ``primitives/bags.py`` in NumPy: weighted sums of looked-up table entries.
+
+They work on one block of items at a time, so that temporary arrays stay small.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from ..host_memory import empty
 from .length_groups import by_length
 from .runs import BLOCK_BYTES, item_blocks
 
-_LOOP_FROM = 2048  # elements in a row, from which a call for each row beats reduceat
+_LOOP_FROM = 2048  # from this many elements per row, one call per row is quicker than reduceat
 
 
 def _flat(items: np.ndarray) -> np.ndarray:
@@ -21,7 +24,7 @@ def _flat(items: np.ndarray) -> np.ndarray:
 
 
 def _blocks(offsets: np.ndarray, width: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
-    """Items, the rows that they touch, and how many are in each."""
+    """Yield, for each block: its slice of items, the rows it overlaps, and its items per row."""
     size, total = max(1, BLOCK_BYTES // (8 * width)), offsets.item(-1)
     if 0 < total <= size:
         return iter([(slice(0, total), slice(None), offsets[1:] - offsets[:-1])])
@@ -74,7 +77,7 @@ def bag_spread(
             continue
         inside = (ids[items] >= 0) & (ids[items] < count)
         places, part = (ids[items], part) if inside.all() else (ids[items][inside], part[inside])
-        # Only with one axis is `at` quick.
+        # `np.add.at` is quick only on one-dimensional arrays.
         np.add.at(
             out.reshape(-1), (places[:, None] * width + np.arange(width)).ravel(), part.ravel()
         )

@@ -1,4 +1,4 @@
-"""The primitives that know nothing of rows, in NumPy."""
+"""The primitives that take no offsets, in NumPy."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .. import threads
 from ..host_memory import SMALLEST_POOLED, empty, empty_items
 from .runs import RAMP, opaque
 
-_FEW_VALUES = 16  # up to which a comparison with each is quickest
+_FEW_VALUES = 16  # up to this many, comparing with each value is quicker than numpy.isin
 _CACHED_ELEMENTS = 1 << 19
 
 
@@ -91,7 +91,11 @@ def isin(data: np.ndarray, values: np.ndarray, invert: bool) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def _in_dtype_if_exact(values: np.ndarray, dtype: DType) -> np.ndarray:
-    """Otherwise every item would be converted, once for each value."""
+    """Return `values` as `dtype` if that is exact, and otherwise unchanged.
+
+    With differing dtypes, NumPy converts all of the data again for each value that it is compared
+    with.
+    """
     alike = values.astype(dtype)
     return (
         alike if (alike == values).all() and (dtype.itemsize < 8 or dtype.kind == "f") else values

@@ -1,4 +1,7 @@
-"""NumPy's elementwise functions on large arrays: on every thread, into memory from the pool."""
+"""NumPy's elementwise functions on large arrays, split across threads.
+
+Results are allocated from the pool in ``host_memory``.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ _WORDS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 
 def _choose(flags: Any, x: Any, y: Any, out: np.ndarray) -> None:
-    """By masking bits, as ``numpy.where`` guesses a branch for each element."""
+    """``numpy.where`` by bit masking, which avoids a mispredicted branch for each element."""
     if out.itemsize not in _WORDS:
         out[...] = np.where(flags, x, y)
         return
@@ -34,7 +37,7 @@ _INTO: dict[Any, Callable[..., Any]] = {np.where: _choose, np.ndarray.astype: _c
 
 
 def apply(function: Callable[..., Any], operands: Sequence[Any], options: dict[str, Any]) -> Any:
-    """`function` is a ufunc with one result, ``numpy.where`` or ``ndarray.astype``."""
+    """Apply a ufunc with one result, ``numpy.where`` or ``ndarray.astype``, in slices of axis 0."""
     shape = np.broadcast_shapes(*(x.shape for x in operands if isinstance(x, np.ndarray)))
     cut = [isinstance(x, np.ndarray) and x.ndim == len(shape) and len(x) > 1 for x in operands]
 
@@ -47,7 +50,9 @@ def apply(function: Callable[..., Any], operands: Sequence[Any], options: dict[s
     widest = max(x.itemsize for x in (out, *operands) if isinstance(x, np.ndarray))
     size = widest * out[0].size
     step = max(1, _CACHED_BYTES // size)
-    if function is not np.where:  # one pass needs no cache, but a part that warns is done twice
+    # Only `where` makes several passes and needs slices that fit the CPU cache. Other slices are
+    # larger, but still limited, because a slice that raises a warning is computed twice.
+    if function is not np.where:
         step = max(4 * step, -(-len(out) // (4 * threads.shares(size * len(out)))))
 
     def run(start: int) -> None:
@@ -56,7 +61,7 @@ def apply(function: Callable[..., Any], operands: Sequence[Any], options: dict[s
             into(*part(rows), out=out[rows], **options)
 
     threads.run(run, range(0, len(out), step))
-    for start in set(dict(warned).values()):  # again, so that the caller's error settings apply
+    for start in set(dict(warned).values()):  # redo these under the caller's error settings
         function(*part(slice(start, start + step)), **options)
     return out
 

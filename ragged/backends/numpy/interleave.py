@@ -1,4 +1,4 @@
-"""`interleave` in NumPy."""
+"""`interleave` in NumPy: row ``r`` of the result joins row ``r`` of every part."""
 
 from __future__ import annotations
 
@@ -37,6 +37,7 @@ def interleave(parts: Sequence[Part[np.ndarray]]) -> tuple[np.ndarray, np.ndarra
 
 
 def _bounds(layout: Packed[np.ndarray] | Grid | Repeated, low: int, high: int) -> np.ndarray:
+    """Return the offsets of rows ``low:high`` of any layout, as if they were packed end to end."""
     if isinstance(layout, Packed):
         return layout.offsets[low : high + 1]
     return (RAMP[: high - low + 1] + low) * layout.width

@@ -26,11 +26,14 @@ def in_turn(function: Callable[[Any], object], tasks: Sequence[Any]) -> None:
 
 
 class Group(NamedTuple):
+    """Rows that all have one `length`: their indices, and where each starts in the data."""
+
     rows: np.ndarray
     starts: np.ndarray
     length: int
 
     def _every_window(self, data: np.ndarray) -> np.ndarray:
+        """Return a view whose entry ``i`` is ``data[i : i + length]``."""
         shape = (len(data) - self.length + 1, self.length, *data.shape[1:])
         return np.ndarray(shape, data.dtype, data, 0, (data.nbytes // len(data), *data.strides))
 
@@ -47,7 +50,10 @@ class Group(NamedTuple):
 def by_length(
     data: np.ndarray, offsets: np.ndarray, longer_than: int = 0, at_most: int = HUGE
 ) -> list[Group]:
-    """Longest first, so that threads finish together."""
+    """Group the rows whose length is above `longer_than` and up to `at_most`.
+
+    The longest rows come first, so that threads finish at about the same time.
+    """
     lengths = offsets[1:] - offsets[:-1]
     rows = np.flatnonzero((lengths > longer_than) & (lengths <= at_most))
     if not len(rows) or not data.size:

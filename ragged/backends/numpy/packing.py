@@ -1,4 +1,4 @@
-"""The copies that put rows back to back, in NumPy."""
+"""The primitives that copy scattered rows end to end, in NumPy."""
 
 from __future__ import annotations
 
@@ -17,7 +17,11 @@ def pack(
     stride: int,
     starts: Callable[[int, np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """``starts(first row, lengths)`` says where a block of rows begins in `data`."""
+    """Copy rows from `data` into a new buffer with these `offsets`.
+
+    ``starts(first_row, lengths)`` returns where each row of a block of rows begins in `data`, and
+    `stride` is the distance between a row's items there.
+    """
     out = empty_items(offsets.item(-1), data)
     for low, own in row_blocks(offsets) if out.nbytes else ():
         lengths = own[1:] - own[:-1]

@@ -1,4 +1,4 @@
-"""The copies that write a grid, in NumPy."""
+"""The primitives on padded arrays, in NumPy. A `Grid` describes the padded layout."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Working out the rows of a result, in NumPy."""
+"""The planning primitives in NumPy, which compute the offsets of a result's rows."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import numpy as np
 from ...basics.layouts import Plan
 from .runs import RAMP, running_total
 
-_REFUSED = Plan(RAMP[:1], RAMP[:0], lambda: (0, -1, 0))
+_INVALID_PLAN = Plan(RAMP[:1], RAMP[:0], lambda: (0, -1, 0))  # the shortest length is negative
 
 
 def extremes(values: np.ndarray) -> tuple[int, int]:
-    # Cheaper to call than min and max, and as quick.
+    # argmin and argmax have less call overhead than min and max, and scan as quickly.
     return values.item(values.argmin()), values.item(values.argmax())
 
 
@@ -31,7 +31,7 @@ def plan_spans(starts: np.ndarray, stops: np.ndarray, limit: int) -> Plan[np.nda
     for bounds in (starts, stops) if len(starts) else ():
         least, greatest = extremes(bounds)
         if least < 0 or greatest > limit:
-            return _REFUSED
+            return _INVALID_PLAN
     return _plan(stops - starts, starts)
 
 
@@ -42,7 +42,7 @@ def plan_rows(offsets: np.ndarray, indices: np.ndarray, holes: bool) -> Plan[np.
     try:
         starts = offsets[:-1].take(indices)
     except IndexError:
-        return _REFUSED
+        return _INVALID_PLAN
     return _plan(offsets[1:].take(indices) - starts, starts)
 
 

@@ -15,12 +15,12 @@ UFUNCS = {
 
 
 class Rows:
-    """The passes over rows that reductions are made of. The Numba back end has quicker ones."""
+    """The per-row steps from which reductions are built. The Numba back end has quicker ones."""
 
     def __init__(self, offsets: np.ndarray) -> None:
         self.offsets, self.starts = offsets, offsets[:-1]
         self.lengths = offsets[1:] - self.starts
-        # None if every row has items, which makes each pass one call.
+        # A mask of the non-empty rows, or None if no row is empty; then each step is one call.
         self.filled = None if _all_positive(self.lengths) else self.lengths > 0
 
     def fold(self, op: str, data: np.ndarray, dtype: DType) -> np.ndarray:
@@ -37,7 +37,7 @@ class Rows:
         return values.repeat(self.lengths, 0)
 
     def subtract(self, data: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Each item less its row's value."""
+        """Subtract each row's value from the items of that row."""
         out = self.spread(values)
         return np.subtract(data, out, out)
 
@@ -80,11 +80,14 @@ def _arg_extremes(op: str, rows: Rows, data: np.ndarray) -> np.ndarray:
 
 
 def _moments(op: str, rows: Rows, data: np.ndarray, dtype: DType, ddof: float) -> np.ndarray:
-    """The variance takes two passes, since the difference of two large sums would cancel."""
+    """Return the mean, variance or standard deviation of each row.
+
+    The variance takes two passes, since the one-pass formula loses precision by cancellation.
+    """
     counts = rows.lengths if data.ndim == 1 else rows.lengths.reshape(-1, *[1] * (data.ndim - 1))
     result = rows.fold("sum", data, dtype)
     if op == "mean" and data.dtype.kind == "f":
-        result += 0  # as for a sum
+        result += 0  # turns -0.0 into +0.0, as numpy.sum does
     result /= counts
     if op != "mean":
         apart = rows.subtract(data, result)

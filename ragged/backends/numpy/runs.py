@@ -1,4 +1,8 @@
-"""Copying runs of items by index arrays, a block at a time so that temporaries stay small."""
+"""Copying *runs* (evenly spaced items, usually one row) by building index arrays.
+
+The work is done one block at a time, so that the index arrays stay small. ``RAMP`` is a shared
+``arange`` that saves making one for each block.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,7 @@ _EVERY_OTHER = np.resize([True, False], 2 * BLOCK)
 Runs: TypeAlias = tuple[np.ndarray, Any, int]
 """One side of a copy: items, where each run starts, and the stride within a run.
 
-An int for the starts means back to back from there.
+If the starts are one int, the runs lie end to end from that position.
 """
 
 
@@ -30,12 +34,17 @@ def row_blocks(offsets: np.ndarray) -> list[tuple[int, np.ndarray]]:
 
 
 def block_items(data: np.ndarray) -> int:
+    """Return how many items of `data` to copy in one block."""
     size = data.nbytes // len(data)
     return BLOCK if size <= BLOCK_BYTES // BLOCK else max(1, BLOCK_BYTES // size)
 
 
 def item_blocks(offsets: np.ndarray, size: int) -> Iterator[tuple[int, int, slice, np.ndarray]]:
-    """Cut the items into blocks: their range, the rows they touch and how much of each."""
+    """Cut the items into blocks of `size`.
+
+    Each block is given as its start, its stop, the slice of rows that it overlaps, and the number
+    of its items in each of those rows.
+    """
     for low in range(int(offsets[0]), int(offsets[-1]), size):
         high = min(low + size, int(offsets[-1]))
         first = int(offsets.searchsorted(low, "right")) - 1
@@ -47,7 +56,11 @@ def item_blocks(offsets: np.ndarray, size: int) -> Iterator[tuple[int, int, slic
 def _index(
     side: Runs, rows: slice | None, before: np.ndarray, counts: np.ndarray, low: int, size: int
 ) -> Any:
-    """Where items ``low .. low + size`` of the copy are, given how many precede each run."""
+    """Return a slice or indices that locate items ``low:low + size`` of a copy on one side.
+
+    `before` is the number of items that precede each run. `rows` selects the runs in this block
+    (None for all), and `counts` is the number of the block's items in each.
+    """
     _, starts, stride = side
     if type(starts) is int:
         return slice(starts + low, starts + low + size)
@@ -77,7 +90,7 @@ def _copy(out: np.ndarray, to: Any, source: np.ndarray, index: Any) -> None:
 
 
 def copy_runs(out: Runs, source: Runs, lengths: np.ndarray, offsets: np.ndarray) -> None:
-    """Copy runs of these `lengths`, whose running total, from any number, is `offsets`."""
+    """Copy runs of these `lengths`. `offsets` is their running total, and need not start at 0."""
     if offsets.item(0):
         offsets = offsets - offsets.item(0)
     total, before, size = offsets.item(-1), offsets[:-1], block_items(out[0])
@@ -98,12 +111,15 @@ def running_total(lengths: np.ndarray) -> np.ndarray:
 
 
 def alternating(trues: np.ndarray, falses: np.ndarray) -> np.ndarray:
-    """A mask of runs of True and False in turn, for at most a block of rows."""
+    """Return a mask of ``trues[0]`` Trues, ``falses[0]`` Falses, ``trues[1]`` Trues, and so on.
+
+    Each argument has at most ``BLOCK`` entries.
+    """
     runs = np.empty(2 * len(trues), np.int64)
     runs[::2], runs[1::2] = trues, falses
     return _EVERY_OTHER[: len(runs)].repeat(runs)
 
 
 def opaque(data: np.ndarray) -> np.ndarray:
-    """`data` as plain bytes if it has fields, since NumPy does not copy the gaps between them."""
+    """View structured items as raw bytes, since NumPy does not copy the padding between fields."""
     return data.view(f"V{data.itemsize}") if data.dtype.names and data.itemsize else data

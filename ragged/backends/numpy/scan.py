@@ -1,4 +1,4 @@
-"""Scans in NumPy."""
+"""Scans (running sums, products, minima and maxima within each row) in NumPy."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .. import host_memory
 from .length_groups import Group, by_length, in_turn
 from .reduce import UFUNCS
 
-_ONE_MATRIX = 1 << 15  # elements, up to which one call on padded rows beats one for each length
+_ONE_MATRIX = 1 << 15  # up to this many elements, padding all rows beats a call for each length
 
 
 def scan(
@@ -43,7 +43,7 @@ def scan(
 
     lengths = offsets[1:] - offsets[:-1]
     if data.size and len(lengths) * data[0].size * int(lengths.max()) <= _ONE_MATRIX:
-        steps = np.arange(lengths.max())  # what follows a row's end cannot reach its results
+        steps = np.arange(lengths.max())  # items read past a row's end do not affect its results
         places = offsets[1:, None] - 1 - steps if reverse else offsets[:-1, None] + steps
         inside = steps < lengths[:, None]
         with np.errstate(all="ignore"):
@@ -55,19 +55,24 @@ def scan(
 
 
 def _last_valid(rows: np.ndarray) -> np.ndarray:
+    """Replace each NaN with the latest value before it along axis 1 that is not NaN, if any."""
     positions = np.arange(rows.shape[1]).reshape(-1, *[1] * (rows.ndim - 2))
     return np.take_along_axis(rows, np.maximum.accumulate((rows == rows) * positions, 1), 1)
 
 
 def _discounted(rows: np.ndarray, factors: np.ndarray | float) -> np.ndarray:
-    """Each pass doubles the number of items that every total covers."""
+    """Return discounted running sums along axis 1.
+
+    Each pass doubles the number of items that every total covers, so the passes are logarithmic in
+    the length.
+    """
     totals, reach, limits = rows.astype(np.float64), 1, np.finfo(np.float64)
     decays, each = np.array(factors, np.float64, ndmin=2), isinstance(factors, np.ndarray)
     totals[:, 0] += decays[:, 0] * -0.0
     while reach < totals.shape[1]:
         later, earlier = (decays[:, reach:], decays[:, :-reach]) if each else (decays, decays)
         totals[:, reach:] += later * totals[:, :-reach]
-        # A decay is kept from 0 and inf, which would turn an inf or a 0 into NaN.
+        # Keep the combined decay from underflowing to 0 or overflowing, since 0 * inf is NaN.
         sizes = np.abs(later * earlier).clip(limits.smallest_subnormal, limits.max)
         later[...] = sizes * np.sign(later) * np.sign(earlier)
         reach *= 2

@@ -1,4 +1,8 @@
-"""Sorting in NumPy. Only its unstable sort uses SIMD, so we use that and put ties in order."""
+"""Sorting and searching within rows, in NumPy.
+
+Only NumPy's unstable sort uses SIMD, so this module uses that sort and restores the order of ties
+itself.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from .. import host_memory
 from .length_groups import Group, by_length, in_turn
 from .runs import BLOCK
 
-_MANY_KEYS = 8  # in a row, from which a call for each row is quicker
+_MANY_KEYS = 8  # from this many keys per row, one call for each row is quicker
 
 
 def sort(
@@ -39,7 +43,10 @@ def sort(
 
 
 def _sort_together(data: np.ndarray, offsets: np.ndarray, span: int, descending: bool) -> Any:
-    """One sort of every row, each lifted clear of the one before by the values' `span`."""
+    """Sort all rows of integers with one call. `span` is the size of the range of the values.
+
+    Adding ``r * span`` to row ``r`` keeps the rows from mixing.
+    """
     lengths = offsets[1:] - offsets[:-1]
     lifts = (np.arange(len(lengths), dtype=data.dtype) * span).repeat(lengths)
     keys = lifts - data if descending else lifts + data
@@ -48,7 +55,10 @@ def _sort_together(data: np.ndarray, offsets: np.ndarray, span: int, descending:
 
 
 def _order_together(keys: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Flat indices, by one sort of words that hold a row's number, a key and an index."""
+    """Return the flat indices that sort each row, with one call.
+
+    Each item's row number, key and index are packed into one int64, in that order of significance.
+    """
     bits, lengths = len(keys).bit_length(), offsets[1:] - offsets[:-1]
     words = (np.arange(len(lengths)) << 32).repeat(lengths) + _as_integers(keys)
     words <<= bits
@@ -58,7 +68,10 @@ def _order_together(keys: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def _as_integers(values: np.ndarray) -> np.ndarray:
-    """float32s as int32s in the same order, with NaN last."""
+    """Map float32 values to int32 values in the same order, with NaN last.
+
+    Integers pass through.
+    """
     if values.dtype.kind != "f":
         return values
     with np.errstate(invalid="ignore"):
@@ -67,7 +80,7 @@ def _as_integers(values: np.ndarray) -> np.ndarray:
 
 
 def _mirrored(rows: np.ndarray) -> np.ndarray:
-    """Values in the opposite order, with NaN still NaN."""
+    """Map values to values that sort in the opposite order. NaN stays NaN."""
     return -rows if rows.dtype.kind == "f" else ~rows
 
 
@@ -79,6 +92,7 @@ def sort_group(
     indices: bool,
     sort_in_place: Callable[[np.ndarray], object] = np.ndarray.sort,
 ) -> None:
+    """Sort a group of rows of equal length, and write their values or `indices` to `out`."""
     rows = group.read(data)
     if indices:
         group.write(out, _order(_mirrored(rows) if descending else rows, sort_in_place))
@@ -97,7 +111,7 @@ def sort_group(
 def sort_row(
     out: np.ndarray, row: np.ndarray, descending: bool, sort_in_place: Callable[[Any], object]
 ) -> None:
-    """One long row, in its place in the result, and with no pass that it does not need."""
+    """Sort one long row directly in `out`, with as few passes as possible."""
     is_float = row.dtype.kind == "f"
     mirror = np.negative if is_float else np.invert
     (mirror if descending else np.positive)(row, out=out)
@@ -113,7 +127,10 @@ def sort_row(
 
 
 def leaves_room_for_indices(rows: np.ndarray) -> bool:
-    """Whether a key and its index fit in one int64. Ids and times seldom need all their bits."""
+    """Whether a key and its position in the row can be packed into one int64.
+
+    This often holds for 64-bit ids and times too, since their range seldom needs all the bits.
+    """
     bits = (rows.shape[-1] - 1).bit_length()
     if rows.itemsize <= 4:
         return bits <= 31
@@ -121,6 +138,7 @@ def leaves_room_for_indices(rows: np.ndarray) -> bool:
 
 
 def _order(rows: np.ndarray, sort_in_place: Callable[[np.ndarray], object]) -> np.ndarray:
+    """Return the stable argsort of a matrix along axis 1."""
     bits = (rows.shape[1] - 1).bit_length()
     if not leaves_room_for_indices(rows):
         return rows.argsort(kind="stable")
@@ -137,7 +155,7 @@ def _order(rows: np.ndarray, sort_in_place: Callable[[np.ndarray], object]) -> n
 def search_rows(
     data: np.ndarray, offsets: np.ndarray, keys: np.ndarray, rows: np.ndarray, right: bool
 ) -> np.ndarray:
-    """One bisection of all rows at once. Keys drop out as they are placed."""
+    """Run a binary search in all rows at once, dropping each key when its position is found."""
     data, keys = (x.astype(widened(x.dtype), copy=False) for x in (data, keys))
     if len(keys) >= _MANY_KEYS * len(rows):
         side: Any = "right" if right else "left"

@@ -1,4 +1,4 @@
-"""The copies that keep items in their rows, in NumPy."""
+"""The primitives that move items within their rows, in NumPy: reverse, shift and windows."""
 
 from __future__ import annotations
 
@@ -47,7 +47,8 @@ def _shift_together(
         out[:-by] = data[by:]
     else:
         out[-by:] = data[: by or None]
-    if by == 1 or by == -1:  # an empty row names its neighbour's edge, which is filled anyway
+    if by == 1 or by == -1:
+        # For an empty row this index is the edge of a neighbouring row, which is filled anyway.
         out[offsets[1:] - _ONE if by > 0 else offsets[:-1] % len(out)] = fill
         return
     for _, own in row_blocks(offsets):

@@ -1,4 +1,7 @@
-"""One or more items from each row, or elements from each item, by an index of their own."""
+"""`pick` and `take_along_axis`, in which each row or item has its own indices.
+
+`given` is the indices as the user passed them, for error messages.
+"""
 
 from __future__ import annotations
 
@@ -63,8 +66,12 @@ def take_along_axis(x: Nested, indices: Any, axis: int) -> Nested:
     return _within_items(x, key, inner, given.data) if inner else _within_rows(x, key, given.data)
 
 
-def _elements(data: Buffer, lines: Buffer, axis: int, distinct: bool) -> Buffer:
-    """`lines` index `data` with its axes up to `axis` merged, and broadcast over the later ones."""
+def _gather_along(data: Buffer, lines: Buffer, axis: int, distinct: bool) -> Buffer:
+    """Gather from `data` along `axis`.
+
+    `lines` are flat indices into the axes up to and including `axis`. Their trailing axes broadcast
+    against the later axes of `data`.
+    """
     after = data.shape[axis + 1 :]
     merged, tail = prod(data.shape[: axis + 1]), lines.shape[lines.ndim - len(after) :]
     if all(size == 1 for size in tail):
@@ -79,6 +86,7 @@ def _elements(data: Buffer, lines: Buffer, axis: int, distinct: bool) -> Buffer:
 
 
 def _within_items(x: Nested, key: Nested, axis: int, given: Any) -> Nested:
+    """`take_along_axis` for item axis `axis` of the flat data."""
     data, picks = x.data, key.data
     size, before = data.shape[axis], data.shape[:axis]
     if any(1 != ours != theirs != 1 for ours, theirs in zip(before, picks.shape, strict=False)):
@@ -86,10 +94,11 @@ def _within_items(x: Nested, key: Nested, axis: int, given: Any) -> Nested:
     picks = wrapped(picks.reshape(picks.size), size, given).reshape(picks.shape)
     starts = arange(prod(before), data.device, size).reshape((*before, *[1] * (data.ndim - axis)))
     distinct = picks.shape[axis] == 1 and picks.shape[:axis] == before
-    return Nested(_elements(data, starts + picks, axis, distinct), x.levels)
+    return Nested(_gather_along(data, starts + picks, axis, distinct), x.levels)
 
 
 def _within_rows(x: Nested, key: Nested, given: Any) -> Nested:
+    """`take_along_axis` for the innermost ragged axis."""
     level, picks, device = x.levels[-1], key.data, x.data.device
     is_ragged = len(key.levels) == len(x.levels)
     if is_ragged and picks.ndim == 1:
@@ -103,4 +112,4 @@ def _within_rows(x: Nested, key: Nested, given: Any) -> Nested:
         return (row_ids(key, None).data if is_ragged else np.arange(level.count)).reshape(column)
 
     lines = within_rows(starts.reshape(column), lengths.reshape(column), picks, rows, given)
-    return Nested(_elements(x.data, lines, 0, False), key.levels)
+    return Nested(_gather_along(x.data, lines, 0, False), key.levels)

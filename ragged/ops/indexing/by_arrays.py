@@ -1,4 +1,4 @@
-"""Selecting with index arrays on the ragged axes, which pair up as NumPy's do."""
+"""Indexing ragged axes with index arrays, which broadcast together as in NumPy."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ from .selection import Selection, gather, select_rows, span_indices, spread
 
 
 def select_by_arrays(x: Nested, parts: list[Any], first: bool) -> Selection:
-    """`parts` are for the outermost axes, and the last is an array or an integer.
+    """Plan ``x[tuple(parts)]``, where `parts` index the outermost axes and do not end in a slice.
 
-    The arrays broadcast to one shape. It takes the place of the first of them or, with `first`,
-    goes before all other axes.
+    The index arrays broadcast to one shape. In the result, that shape takes the place of the first
+    indexed axis or, if `first` is true, comes before all other axes.
     """
     given = {k: _indices(x, k, p) for k, p in enumerate(parts) if not isinstance(p, slice)}
     shape = _common_shape([picks.shape for picks, _ in given.values()])
@@ -62,7 +62,7 @@ def select_by_arrays(x: Nested, parts: list[Any], first: bool) -> Selection:
 
 
 def _indices(x: Nested, k: int, part: Any) -> tuple[Buffer, int | None]:
-    """A part as integers, and its length if it was a mask."""
+    """Return the index for axis `k` as integers, and the mask's length if it was a mask."""
     values = np.asarray(part) if type(part) in (list, tuple) else as_buffer(part)
     if values.dtype != BOOL:
         return as_integers(part, "indices", x.data.device), None
@@ -83,7 +83,11 @@ def _common_shape(shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
 
 
 def _slice(starts: Buffer, lengths: Buffer, part: slice, each: int | None) -> tuple[Buffer, Level]:
-    """What a slice takes from these rows, and how much from each. `each` is their one length."""
+    """Apply a slice to the rows with these starts and lengths.
+
+    The result is the flat indices that it selects, and their level. `each` is the length of every
+    row, if all are known to be equal.
+    """
     device = starts.device
     if each is None:
         rows = Level.of(primitives.plan_lengths(lengths))
@@ -95,7 +99,10 @@ def _slice(starts: Buffer, lengths: Buffer, part: slice, each: int | None) -> tu
 
 
 def _arranged(inner: Nested, nodes: Buffer, axes: list[int | Level]) -> Selection:
-    """Fixed axes are item axes if nothing ragged follows them, and otherwise levels."""
+    """Select `nodes` from `inner`, arranged along `axes`, which are fixed sizes or levels.
+
+    A fixed axis becomes an item axis if no ragged axis follows it, and otherwise a level.
+    """
     item: tuple[int, ...] = ()
     while not inner.levels and len(axes) > 1 and isinstance(last := axes[-1], int):
         axes, item = axes[:-1], (last, *item)

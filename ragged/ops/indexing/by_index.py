@@ -1,4 +1,8 @@
-"""Selecting by indices, which are checked here."""
+"""Selecting rows or items by integer indices, with bounds checks.
+
+*Picks* are positions within rows, and *flat* indices count from the start of the data. `given` is
+the indices as the user passed them, for error messages.
+"""
 
 from __future__ import annotations
 
@@ -25,11 +29,11 @@ def _out_of_range(indices: Any, rows: int) -> IndexError:
 
 
 def wrapped(flat: Buffer, rows: int, given: Any) -> Buffer:
-    """Indices from 0, where negative ones counted from the end."""
+    """Check that the indices are in range for `rows`, and make negative ones non-negative."""
     if primitives.checks_later(
         lambda: (flat >= -rows) & (flat < rows), "An index is out of range."
     ):
-        # A graph may run its kernels before its checks.
+        # A compiled graph may run its kernels before its checks, so clamp the indices.
         return np.minimum(np.maximum(np.where(flat < 0, flat + rows, flat), 0), rows - 1)
     least, greatest = primitives.extremes(flat) if flat.size else (0, -1)
     if least < -rows or greatest >= rows:
@@ -38,7 +42,7 @@ def wrapped(flat: Buffer, rows: int, given: Any) -> Buffer:
 
 
 def take(x: Nested, indices: Any) -> Selection:
-    """Rows of `x`, arranged as `indices` are: ragged, or dense of any shape."""
+    """Select rows of `x`. The result is arranged like `indices`, which are ragged or dense."""
     indices, levels = (indices.data, indices.levels) if type(indices) is Nested else (indices, ())
     numbers = as_integers(indices, "indices", x.data.device)
     shape = numbers.shape
@@ -71,17 +75,23 @@ def repeat(x: Nested, counts: Any) -> Selection:
 
 
 def flat_indices(level: Level, picks: Buffer, rows: Level, given: Any) -> Buffer:
-    """Of positions in the rows of `level`, which are themselves in `rows`."""
+    """Convert positions within the rows of `level` to flat indices, or raise `IndexError`.
+
+    `rows` divides `picks` into one group for each row of `level`.
+    """
     device = picks.device
     flat = primitives.locate(level.on(device), picks, rows.on(device))
-    if flat.size and primitives.extremes(flat)[0] < 0:  # the slower way names the index
+    if flat.size and primitives.extremes(flat)[0] < 0:  # redo it to report the bad index
         ids = primitives.number(rows.packed(device), 1, 0)
         return within_rows(ids * 0, spread(level.lengths(device), rows), picks, lambda: ids, given)
     return flat
 
 
 def picked(x: Nested, k: int, picks: Buffer, rows: Level | None, given: Any) -> Nested:
-    """What is at positions in the rows of level `k`. `picks` are in `rows`, or one for each."""
+    """Return the items or sub-rows at positions `picks` within the rows of level `k`.
+
+    `rows` divides `picks` into one group for each row. If it is None, each row has one pick.
+    """
     level, device, data = x.levels[k], picks.device, x.data
     offsets, levels = level.on(device), x.levels[:k] if rows is None else (*x.levels[:k], rows)
     edges = None if rows is None else rows.on(device)

@@ -1,4 +1,4 @@
-"""Selecting by masks."""
+"""Selecting rows, sub-rows or items by boolean masks."""
 
 from __future__ import annotations
 

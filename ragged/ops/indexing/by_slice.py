@@ -1,4 +1,8 @@
-"""Selecting by Python's slices, in every row."""
+"""Applying a Python slice to every row: `slice`, `head` and `tail`.
+
+Each bound may be one integer or one for each row. `HUGE` is larger than any row's length, and
+stands for an open end.
+"""
 
 from __future__ import annotations
 

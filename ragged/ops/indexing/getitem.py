@@ -1,4 +1,7 @@
-"""``a[key]``: reading a key, and applying its parts from the outermost axis in."""
+"""``a[key]``: parsing the key, and applying its *parts* from the outermost axis inwards.
+
+A part is one entry of a tuple key: an integer, a slice, an array, None or an Ellipsis.
+"""
 
 from __future__ import annotations
 
@@ -41,43 +44,47 @@ def _is_whole(part: Any) -> bool:
 
 
 def index(x: Nested, key: Any, given: Any) -> Nested:
-    """`given` is the caller's own object for `key`."""
+    """Return ``x[key]``.
+
+    `given` is the key as the user passed it, which identifies a cached plan.
+    """
     if key is None or key is ...:
         key = (key,)
     elif type(key) is not tuple:
-        plan = _by_ragged if type(key) is Nested else _rows
+        plan = _by_ragged if type(key) is Nested else _select_on_axis_0
         if plan is _by_ragged and key.data.dtype != BOOL and len(key.levels) == len(x.levels):
             k = _level_of_key(x, key)  # the result has the key's own rows, and needs no plan
             return picked(x, k, as_integers(key.data, "indices"), key.levels[-1], key.data)
         return planned_once(plan, x, key, given).apply(x.data)
-    key = tuple(map(_simplified, key))
-    parts, depth = _spelled_out(key, x.ndim), len(x.levels)
+    key = tuple(map(_normalized_part, key))
+    parts, depth = _expand_ellipsis(key, x.ndim), len(x.levels)
     arrays = [i for i, part in enumerate(p for p in parts if p is not None) if _is_array(part)]
     if arrays and arrays[0] <= depth:
         return _with_arrays(x, key, parts)
     while x.levels and parts and _is_integer(parts[0]):
         x, parts = select_row(x, int(parts[0])).apply(x.data), parts[1:]
     if not x.levels:
-        return Nested(_dense(x.data, parts))
+        return Nested(_index_dense(x.data, parts))
     if not parts:
         return x
     _refuse_new_axes(x, parts)
-    return _inner_axes(_rows(x, parts[0]).apply(x.data), 0, parts[1:], 1)
+    return _inner_axes(_select_on_axis_0(x, parts[0]).apply(x.data), 0, parts[1:], 1)
 
 
 def _with_arrays(x: Nested, key: tuple[Any, ...], parts: list[Any]) -> Nested:
-    """For a key with an index array on the rows or a ragged axis."""
+    """Apply a key that has an index array on axis 0 or on a ragged axis."""
     _refuse_new_axes(x, parts)
     outer, items = parts[: len(x.levels) + 1], parts[len(x.levels) + 1 :]
     used = max(k for k, part in enumerate(outer) if not isinstance(part, slice)) + 1
-    # In NumPy an integer counts as an array here, and if anything parts two of them, their axes go
-    # first. An array on an item axis keeps its own place, and parts nothing.
+    # NumPy treats integers as index arrays here. If another part separates two index arrays, the
+    # broadcast axes come first in the result. An array on an item axis keeps its own position,
+    # and does not count as a separator.
     apart = sum(map(_is_array, items)) and sum(not isinstance(p, slice) for p in outer)
     paired = [i for i, part in enumerate(key) if _is_array(part) or _is_integer(part)][
         : apart or None
     ]
     if used == 1:
-        selection = _rows(x, parts[0])
+        selection = _select_on_axis_0(x, parts[0])
     else:
         selection = select_by_arrays(x, outer[:used], paired[-1] - paired[0] >= len(paired))
     result, left = selection.apply(x.data), len(x.levels) + 1 - used
@@ -86,7 +93,10 @@ def _with_arrays(x: Nested, key: tuple[Any, ...], parts: list[Any]) -> Nested:
 
 
 def _inner_axes(x: Nested, k: int, parts: list[Any], fixed: int) -> Nested:
-    """Apply slices and integers from level `k` in, and the rest past the data's `fixed` axes."""
+    """Apply slices and integers to level `k` and the levels inside it.
+
+    Any remaining parts apply to the flat data, after its first `fixed` axes.
+    """
     while parts and k < len(x.levels):
         part, parts = parts[0], parts[1:]
         if _is_integer(part):
@@ -94,7 +104,7 @@ def _inner_axes(x: Nested, k: int, parts: list[Any], fixed: int) -> Nested:
         elif not _is_whole(part):
             x = slice_rows(x, part.start, part.stop, part.step, k + 1)
         k += not _is_integer(part)
-    return Nested(_dense(x.data, [*[_WHOLE] * fixed, *parts]), x.levels) if parts else x
+    return Nested(_index_dense(x.data, [*[_WHOLE] * fixed, *parts]), x.levels) if parts else x
 
 
 def _refuse_new_axes(x: Nested, parts: list[Any]) -> None:
@@ -104,8 +114,8 @@ def _refuse_new_axes(x: Nested, parts: list[Any]) -> None:
         )
 
 
-def _simplified(part: Any) -> Any:
-    """An array of no axes is an integer."""
+def _normalized_part(part: Any) -> Any:
+    """Convert a zero-dimensional array to an integer, and refuse a ragged part."""
     if type(part) is Nested:
         raise IndexError("A ragged index must be the only one. Index twice, as in a[keep][..., 0].")
     if _is_array(part) and type(part) not in (list, tuple, range) and not as_buffer(part).shape:
@@ -113,8 +123,8 @@ def _simplified(part: Any) -> Any:
     return part
 
 
-def _spelled_out(key: tuple[Any, ...], ndim: int) -> list[Any]:
-    """With whole slices in place of an Ellipsis."""
+def _expand_ellipsis(key: tuple[Any, ...], ndim: int) -> list[Any]:
+    """Return the parts of `key`, with an Ellipsis replaced by full slices."""
     parts = list(key)
     dots = [i for i, part in enumerate(parts) if part is ...]
     used = sum(part is not None and part is not ... for part in parts)
@@ -125,8 +135,8 @@ def _spelled_out(key: tuple[Any, ...], ndim: int) -> list[Any]:
     return parts
 
 
-def _dense(data: Buffer, parts: list[Any]) -> Buffer:
-    """NumPy's indexing; for an index array, of one axis at most."""
+def _index_dense(data: Buffer, parts: list[Any]) -> Buffer:
+    """Index dense data as NumPy does, with at most one index array."""
     arrays = [i for i, part in enumerate(parts) if _is_array(part)]
     if not arrays:
         result = data[tuple(parts)]
@@ -135,7 +145,7 @@ def _dense(data: Buffer, parts: list[Any]) -> Buffer:
         raise IndexError("Only one item axis at a time may be indexed by an array. Index twice.")
     at = arrays[0]
     part, axis = parts[at], sum(not _is_integer(part) for part in parts[:at])
-    data = _dense(data, [*parts[:at], _WHOLE, *parts[at + 1 :]])
+    data = _index_dense(data, [*parts[:at], _WHOLE, *parts[at + 1 :]])
     before, size, after = data.shape[:axis], data.shape[axis], data.shape[axis + 1 :]
     if _is_mask(part):
         if (flags := to_host(as_buffer(part))).shape != (size,):
@@ -151,7 +161,8 @@ def _dense(data: Buffer, parts: list[Any]) -> Buffer:
     return taken.reshape((*before, *picks.shape, *after))
 
 
-def _rows(x: Nested, key: Any) -> Selection:
+def _select_on_axis_0(x: Nested, key: Any) -> Selection:
+    """Select along axis 0 by an integer, a slice, a mask or indices."""
     if _is_integer(key):
         return select_row(x, int(key))
     if isinstance(key, slice):
@@ -166,7 +177,7 @@ def _rows(x: Nested, key: Any) -> Selection:
 
 
 def _column(x: Nested, k: int, index: Any) -> Selection:
-    """The same index in every row of level `k`."""
+    """Select position `index` of every row of level `k`."""
     level = x.levels[k]
     device = level.planning_device(x.data.device)
     picks = transfer(as_integers(index, "indices"), device)
@@ -176,6 +187,7 @@ def _column(x: Nested, k: int, index: Any) -> Selection:
 
 
 def _level_of_key(x: Nested, key: Nested) -> int:
+    """Check that a ragged key matches `x`, and return the index of the level it selects in."""
     require_within_reach(x.data.device, key.data.device)
     k = len(key.levels) - 1
     if k >= len(x.levels) or len(key.data.shape) > 1 or key.rows != x.rows:

@@ -1,7 +1,8 @@
-"""Selections: plans that say which items to keep, and in what rows.
+"""`Selection`: a plan that says which items to keep, and which rows they form.
 
-Planning reads only an array's rows and its place. So one plan applies to any buffer with as many
-items, and all its results share their levels.
+A selection depends only on an array's offsets and device, not on its values. It can therefore be
+applied to any buffer with the same number of items, and all the results share their levels. A
+*span* is a run of evenly spaced items, given by its start and a stride.
 """
 
 from __future__ import annotations
@@ -17,13 +18,19 @@ from ...primitives import CPU, Buffer, transfer
 
 @dataclass(slots=True, eq=False)
 class Flagged:
+    """A boolean mask over the items, and the number of its true entries."""
+
     flags: Buffer
     count: int
 
 
 @dataclass(slots=True, eq=False)
 class Selection:
-    """`items` are indices of any shape, flags, spans and the rows that they make, or a view."""
+    """The `items` to take from a buffer, and the `levels` of the result.
+
+    `items` is an index array of any shape, a mask, spans with the level that gives their lengths,
+    or a slice, which yields a view.
+    """
 
     items: Buffer | Flagged | tuple[Spans[Buffer], Level] | slice
     levels: tuple[Level, ...] = ()
@@ -62,15 +69,17 @@ def spread(values: Buffer, level: Level) -> Buffer:
 
 
 def span_indices(starts: Buffer, level: Level, stride: int = 1) -> Buffer:
+    """Return ``starts[r] + t * stride`` for each position ``t`` of each row ``r`` of `level`."""
     return primitives.number(level.packed(starts.device), starts, stride)
 
 
 def select_spans(
     x: Nested, spans: Spans[Buffer], level: Level, depth: int = 0, outer: tuple[Level, ...] = ()
 ) -> Selection:
-    """Rows of `level`'s lengths under the `outer` levels, made of spans of items or sub-rows.
+    """Select one span of items or sub-rows for each row of `level`, which gives its length.
 
-    The spans count what lies inside the first `depth` levels of `x`.
+    The spans index the contents of level ``depth - 1`` of `x`, or the rows of `x` if `depth` is 0.
+    The `outer` levels are placed outside `level` in the result.
     """
     if len(x.levels) > depth:
         indices, inner = span_indices(spans.starts, level, spans.stride), x.inside(depth - 1)
@@ -83,7 +92,7 @@ def select_spans(
 def plan_rows(
     x: Nested, indices: Buffer, holes: bool = False, permutation: bool = False
 ) -> tuple[Buffer, Level]:
-    """The starts and the level of `x`'s rows at `indices`."""
+    """Return where each row at `indices` starts in `x`, and the level of the selected rows."""
     source, device = x.levels[0], x.data.device
     if device != CPU:
         device = source.planning_device(device, indices)
@@ -99,9 +108,10 @@ def select_rows(
     permutation: bool = False,
     distinct: bool = False,
 ) -> Selection:
-    """Rows at indices that are known to be in range. With `holes`, -1 is an empty row.
+    """Select rows by indices that are known to be in range.
 
-    A `permutation` keeps every size, and so never waits for a GPU.
+    With `holes`, index -1 selects an empty row. If the indices are a `permutation`, all totals are
+    already known, so there is no wait for a GPU. `distinct` promises that no index is repeated.
     """
     if not x.levels:
         return Selection(transfer(indices, x.data.device), (), distinct or permutation)
