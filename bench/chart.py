@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 
 from .cases import OPERATIONS
 from .peers import NAMES as PEERS
-from .workloads import NAMES
+from .workloads import LARGE
 
 
 def draw(entries: list[dict[str, Any]], path: Path) -> None:
     figure = Figure(figsize=(10, 4.6), layout="constrained")
-    panels = figure.subplots(1, len(NAMES), sharex=True, sharey=True)
-    for panel, workload in zip(panels, NAMES, strict=True):
+    panels = figure.subplots(1, len(LARGE), sharex=True, sharey=True)
+    for panel, workload in zip(panels, LARGE, strict=True):
         own = [e for e in entries if e["workload"] == workload]
         for name, marker in zip([*PEERS, "floor"], "*osD^vP|", strict=True):
             times = [(e, e["floor"] if name == "floor" else e["peers"].get(name)) for e in own]
