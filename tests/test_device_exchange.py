@@ -11,7 +11,7 @@ from helpers import BFLOAT16, EXAMPLE
 
 import ragged
 from ragged.backends import dlpack
-from ragged.backends.cuda.runtime import driver_api
+from ragged.backends.cuda.runtime.streams import Event
 
 pytestmark = pytest.mark.cuda
 NON_BLOCKING = 1  # such a stream is not ordered with the legacy one
@@ -131,7 +131,7 @@ class LikeCuPy(Producer):
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
         self.asked.append(max_version)
-        driver_api.Event(self.x.runtime, self.stream.handle).hold_back(stream or 1)
+        Event(self.x.runtime, self.stream.handle).hold_back(stream or 1)
         return self.x.__dlpack__(stream=-1, max_version=max_version)
 
 

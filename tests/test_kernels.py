@@ -8,23 +8,20 @@ import numpy as np
 import pytest
 
 import ragged
-from ragged.backends.cuda import elementwise, flags, segments
+from ragged.backends.cuda import elementwise, flags
 from ragged.backends.cuda.bags import _DOT
 from ragged.backends.cuda.dense_primitives import _SCATTER, RANGE
-from ragged.backends.cuda.flags import _PACK
+from ragged.backends.cuda.flags import PACK
 from ragged.backends.cuda.interleave import _INTERLEAVE
 from ragged.backends.cuda.numbering import _NUMBER
-from ragged.backends.cuda.plan import _PLAN, _SEARCH
+from ragged.backends.cuda.plan import _SEARCH, PLAN
 from ragged.backends.cuda.remap import _REMAP_COLUMNS, _REMAP_ROWS
 from ragged.backends.cuda.rolling import _NEIGHBOURS
 from ragged.backends.cuda.runtime import launch
+from ragged.backends.cuda.segments import REDUCE, SCAN, SOFTMAX
 from ragged.backends.cuda.selecting import _TOP, compress
-from ragged.backends.cuda.sort import _COUNT, _SORT
-from ragged.backends.cuda.strided import _STRIDED
-
-REDUCE, SCAN, SOFTMAX = (
-    segments.kernel(f"{name}.cu", "reduce") for name in ("reduce", "scan", "softmax")
-)
+from ragged.backends.cuda.sort import COUNT, SORT
+from ragged.backends.cuda.strided import STRIDED
 
 # The commonest variant of each kernel, and those that need the most registers.
 VARIANTS = [
@@ -35,22 +32,22 @@ VARIANTS = [
     (_REMAP_COLUMNS, ("i64", 16, True, "GRID", "KEEP", True, False)),
     (_INTERLEAVE, ("int", 4, 2)),
     (_INTERLEAVE, ("i64", 16, 4)),
-    (_STRIDED, (16,)),
+    (STRIDED, (16,)),
     (RANGE, ()),
-    (_COUNT, ()),
+    (COUNT, ()),
     (_SCATTER, (16,)),
     (_DOT, ("float",)),
     (REDUCE, ("VAR", "float", "float", 1, "PLAIN")),
     (REDUCE, ("SUM", "float", "float", 32, "BAGS")),
     (_SEARCH, ("double",)),
-    (_PLAN, ("SLICES",)),
-    (_PACK, (16,)),
+    (PLAN, ("SLICES",)),
+    (PACK, (16,)),
     (_NUMBER, ("i64",)),
     (_NEIGHBOURS, ("i64", 8, "int", "double", "MEAN")),
     (_NEIGHBOURS, ("int", 1, "Half", "float", "DIFFERS")),
     (_TOP, (8,)),
-    (_SORT, (4,)),
-    (_SORT, (8,)),
+    (SORT, (4,)),
+    (SORT, (8,)),
     (REDUCE, ("ARGMAX", "double", "double", 4, "BAGS")),
     (SCAN, ("SUM", "int", "u64", 1, "PLAIN")),
     (SCAN, ("DISCOUNTED", "double", "double", 32, "REVERSED")),

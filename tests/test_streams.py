@@ -6,7 +6,6 @@ The simulator runs work as late as CUDA's rules allow, so a missing event gives 
 import ctypes
 import gc
 import threading
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -16,6 +15,8 @@ from helpers import EXAMPLE
 
 import ragged
 from ragged.backends.cuda.runtime import driver_api, pool
+from ragged.backends.cuda.runtime.context import Gpu
+from ragged.backends.cuda.runtime.work_queue import using
 
 pytestmark = pytest.mark.cuda
 NON_BLOCKING = 1  # such a stream is not ordered with the legacy one
@@ -33,8 +34,8 @@ FORMS = {
 @pytest.fixture
 def calls(monkeypatch):
     """Each call of the driver, with its arguments."""
-    made, call = [], driver_api.call
-    monkeypatch.setattr(driver_api, "call", lambda *job: (made.append(job), call(*job))[1])
+    made, call = [], Gpu.call
+    monkeypatch.setattr(Gpu, "call", lambda gpu, *job: (made.append(job), call(gpu, *job))[1])
     return made
 
 
@@ -112,9 +113,7 @@ def test_a_warm_call_adds_no_wait_allocation_or_event(gpu, driver, calls):
         for side in sides:
             with ragged.stream(side):
                 a.concat(a).reverse().softmax()
-    assert set(Counter(job[0] for job in calls)) <= {
-        "cuLaunchKernel", "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2"
-    }  # fmt: skip
+    assert {job[0] for job in calls} == {"cuLaunchKernel"}
     assert set(a.data.runtime.pool.blocks) == blocks or not pool.pooling
 
 
@@ -157,7 +156,7 @@ def test_another_librarys_allocator(gpu, driver):
         given.append(driver.mem_alloc(dtype.itemsize * int(np.prod(shape))))
         return int(given[-1]), Memory(stream)
 
-    with a.data.runtime.using(a.data.runtime.legacy, allocate):
+    with using(a.data.runtime, a.data.runtime.legacy, allocate):
         flipped = a.reverse()
     assert [flipped.data.pointer] == list(map(int, given)) and flipped.tolist() == FLIPPED
     assert a.reverse().data.pointer not in map(int, given)

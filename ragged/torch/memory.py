@@ -1,9 +1,8 @@
-"""Tensors as plain buffers and back, on the same memory; and PyTorch's stream and allocator."""
+"""Converting between tensors and buffers without a copy, and using PyTorch's GPU resources."""
 
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ import torch
 
 from ..backends.cuda import DeviceArray, foreign
 from ..backends.cuda.runtime.streams import Memory, Stream
-from ..backends.cuda.runtime.work_queue import runtime_of
+from ..backends.cuda.runtime.work_queue import runtime_of, using
 from ..basics.dtypes import DType, bfloat16, name_of
+from ..basics.signature_cache import by_signature
 
 
-@cache
+@by_signature
 def torch_dtype(dtype: DType) -> torch.dtype:
     found = getattr(torch, name_of(dtype), None)
     if not isinstance(found, torch.dtype):
@@ -43,16 +43,18 @@ def to_tensor(buffer: np.ndarray | DeviceArray) -> torch.Tensor:
         if dtype is torch.bfloat16:
             return torch.from_numpy(array.view(np.int16)).view(dtype)
         return torch.from_numpy(array)
-    memory, stream = buffer.owner, torch.cuda.current_stream(buffer.runtime.ordinal).cuda_stream
+    memory = buffer.owner
     if not buffer.nbytes:
         return torch.empty(buffer.shape, dtype=dtype, device=buffer.device)
     if not isinstance(memory, foreign.TensorMemory):
         with torch.cuda.device(buffer.device):
             return torch.utils.dlpack.from_dlpack(buffer)
-    memory.prepare(buffer.runtime.lasting_stream(stream))
+    runtime, current_handle = foreign.pytorch_gpu(buffer.device)
+    if (stream := runtime.permanent_streams[current_handle()]) not in memory.uses:
+        memory.make_ready_on(stream)
     owner: torch.Tensor = memory.owner
-    whole = (owner.data_ptr(), owner.shape, owner.dtype) == (buffer.pointer, buffer.shape, dtype)
-    if whole and owner.is_contiguous():
+    is_whole = (owner.data_ptr(), owner.shape, owner.dtype) == (buffer.pointer, buffer.shape, dtype)
+    if is_whole and owner.is_contiguous():
         return owner.detach()
     storage = owner.untyped_storage()
     skipped = (buffer.pointer - storage.data_ptr()) // dtype.itemsize
@@ -60,15 +62,15 @@ def to_tensor(buffer: np.ndarray | DeviceArray) -> torch.Tensor:
 
 
 def _allocate(shape: tuple[int, ...], dtype: DType, stream: Stream) -> tuple[int, Memory]:
+    """Allocate a result as a tensor, so that it comes from PyTorch's caching allocator."""
     runtime = runtime_of(stream.gpu.device)
-    if dtype.kind == "V" and name_of(dtype) != "bfloat16":  # the bytes of a fill
+    if dtype.kind == "V" and name_of(dtype) != "bfloat16":  # a fill, uploaded as raw bytes
         shape, dtype = (*shape, dtype.itemsize), np.dtype(np.uint8)
     tensor = torch.empty(shape, dtype=torch_dtype(dtype), device=runtime.device)
-    return tensor.data_ptr(), foreign.TensorMemory(runtime, stream, tensor, tensor.nbytes, None)
+    return tensor.data_ptr(), foreign.TensorMemory(runtime, stream, tensor)
 
 
 def as_pytorch_would(device: Any) -> AbstractContextManager[None]:
     """Inside, work on this GPU goes to PyTorch's current stream, in memory from its allocator."""
-    runtime = runtime_of(str(device))
-    stream = runtime.lasting_stream(torch.cuda.current_stream(runtime.ordinal).cuda_stream)
-    return runtime.using(stream, _allocate)
+    runtime, current_handle = foreign.pytorch_gpu(device)
+    return using(runtime, runtime.permanent_streams[current_handle()], _allocate)

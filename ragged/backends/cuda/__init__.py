@@ -19,6 +19,7 @@ from .copying import (
 from .dense_primitives import all_equal, arange, full, join, scatter
 from .flags import nonzero, plan_flags
 from .interleave import interleave
+from .loading import loading_kernels
 from .numbering import locate, number
 from .plan import extremes, plan_lengths, plan_rows, plan_slices, plan_spans, searchsorted
 from .rolling import rolling, run_starts
@@ -47,6 +48,7 @@ __all__ = [
     "interleave",
     "isin",
     "join",
+    "loading_kernels",
     "locate",
     "mask",
     "nonzero",

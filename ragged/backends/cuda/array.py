@@ -1,9 +1,10 @@
-"""`DeviceArray`: the CUDA back end's buffer."""
+"""`DeviceArray`: the public dense array on a GPU, with NumPy's protocols and DLPack."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from ...basics import checks
 from ...basics.dtypes import is_time
 from ...basics.operators import Operators
+from ...basics.signature_cache import by_signature
 from ...basics.wrapped import Wrapped
 from .. import dlpack
 from . import elementwise, foreign, strided, times
@@ -50,21 +52,21 @@ class DeviceArray(DeviceBuffer, Operators):
         >>> ragged.to_device(np.array([2, 7]))[1].item()
         7
         """
-        return self._only().item()
+        return self._only_element().item()
 
-    def _only(self) -> Any:
+    def _only_element(self) -> Any:
         if self.size != 1:
             raise ValueError(f"Only an array of one element is a scalar; this has {self.size}.")
         return self.to_host().reshape(())
 
     def __bool__(self) -> bool:
-        return bool(self._only())
+        return bool(self._only_element())
 
     def __int__(self) -> int:
-        return int(self._only())
+        return int(self._only_element())
 
     def __float__(self) -> float:
-        return float(self._only())
+        return float(self._only_element())
 
     def reshape(self, *shape: Any) -> DeviceArray:
         """A view with another shape. One size may be -1.
@@ -85,7 +87,7 @@ class DeviceArray(DeviceBuffer, Operators):
         >>> ragged.to_device(np.array([-1], np.int8)).view(np.uint8).tolist()
         [255]
         """
-        like = strided.stand_in(self).view(dtype)
+        like = strided.layout_of(self).view(dtype)
         if self.pointer % like.dtype.alignment:
             return self.copy().view(dtype)
         return DeviceArray(self.runtime, self.pointer, like.shape, like.dtype, self.owner)
@@ -108,8 +110,8 @@ class DeviceArray(DeviceBuffer, Operators):
         """
         if np.dtype(dtype) == self.dtype:
             return self.copy() if copy else self
-        timed = is_time(self.dtype) or is_time(np.dtype(dtype))
-        return (times if timed else elementwise).cast(self, np.dtype(dtype))
+        has_times = is_time(self.dtype) or is_time(np.dtype(dtype))
+        return (times if has_times else elementwise).cast(self, np.dtype(dtype))
 
     def __getitem__(self, key: Any) -> DeviceArray:
         if type(key) is slice and key.step is None and self.shape:
@@ -125,20 +127,23 @@ class DeviceArray(DeviceBuffer, Operators):
         raise TypeError(f"This array is on {self.device}. Call to_host() for a NumPy array.")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if any(_has_own_dispatch(type(x)) for x in inputs):
+        if any(map(_has_own_dispatch, map(type, inputs))):
             return NotImplemented
         checks.require_plain_call(ufunc, method, options)
-        operands = [_operand(x, self) for x in inputs]
-        if _has_times(operands) and not options:
-            return times.apply(ufunc, operands)
-        return elementwise.apply(ufunc, operands, options.get("dtype"))
+        operands, kinds = [], []
+        for x in inputs:
+            operand = x if type(x) in _NEEDS_NO_CONVERSION else _operand(x, self)
+            operands.append(operand)
+            kinds.append(type(operand) if type(operand) in (int, float) else operand.dtype)
+        return _bind_ufunc(ufunc, options.get("dtype"), *kinds)(*operands)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if any(map(_has_own_dispatch, types)):
             return NotImplemented
         if function is np.where and len(args) == 3:
             operands = [_operand(x, self) for x in args]
-            return (times if _has_times(operands[1:]) else elementwise).where(*operands)
+            has_times = any(type(x) not in (int, float) and is_time(x.dtype) for x in operands[1:])
+            return (times if has_times else elementwise).where(*operands)
         if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
             return getattr(args[0], function.__name__)
         raise TypeError(
@@ -148,7 +153,7 @@ class DeviceArray(DeviceBuffer, Operators):
 
     def __repr__(self) -> str:
         text = np.array2string(
-            strided.shown(self),
+            strided.printed_part(self),
             separator=", ",
             prefix="DeviceArray(",
             threshold=(0 if self.size > np.get_printoptions()["threshold"] else None),
@@ -158,25 +163,24 @@ class DeviceArray(DeviceBuffer, Operators):
     def __reduce__(self) -> Any:
         return DeviceArray.from_host, (self.to_host(), self.device)
 
-    def _hand_over(self, *streams: int) -> None:
-        """Make these streams wait until the array is written."""
+    def _lend_to_streams(self, *streams: int) -> None:
+        """Mark the memory as shared with another library, whose streams must wait for its data."""
         if (memory := self.owner) is None:
             return
         memory.lend()
         runtime, home = self.runtime, memory.home
         for handle in streams:
             if handle == runtime.chosen.stream.handle:
-                memory.prepare(runtime.chosen.stream)
+                memory.make_ready_on(runtime.chosen.stream)
             elif handle <= driver_api.LEGACY_STREAM:
-                memory.prepare(runtime.legacy)
+                memory.make_ready_on(runtime.legacy)
             elif memory.uses[home] and not (home.is_open and handle == home.handle):
-                with runtime:
-                    home.mark(memory.uses[home])[1].hold_back(handle)
+                home.event_after(memory.uses[home])[1].hold_back(handle)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        # Some consumers ignore the stream, and are then likely to be on one of these two.
-        self._hand_over(driver_api.LEGACY_STREAM, self.runtime.chosen.stream.handle)
+        # Some consumers ignore the "stream" entry. They most likely use one of these two streams.
+        self._lend_to_streams(driver_api.LEGACY_STREAM, self.runtime.chosen.stream.handle)
         return {
             "shape": self.shape,
             "typestr": self.dtype.str,
@@ -206,8 +210,11 @@ class DeviceArray(DeviceBuffer, Operators):
             return dlpack.export(host, host.ctypes.data, (dlpack.CPU, 0), max_version, copied=True)
         array = self.copy() if copy else self
         capsule = dlpack.export(array, array.pointer, here, max_version, bool(copy))
-        array._hand_over(*[] if stream == -1 else [stream or driver_api.LEGACY_STREAM])
+        array._lend_to_streams(*[] if stream == -1 else [stream or driver_api.LEGACY_STREAM])
         return capsule
+
+
+_NEEDS_NO_CONVERSION = (DeviceArray, int, float)
 
 
 def as_device_array(x: Any) -> DeviceArray | None:
@@ -215,13 +222,20 @@ def as_device_array(x: Any) -> DeviceArray | None:
     return x if type(x) is DeviceArray else foreign.wrap(DeviceArray, x)
 
 
-def _has_times(operands: list[Any]) -> bool:
-    return any(type(x) not in (int, float) and is_time(x.dtype) for x in operands)
+@by_signature
+def _bind_ufunc(ufunc: np.ufunc, dtype: Any, *kinds: Any) -> Callable[..., Any]:
+    """Choose the function that applies `ufunc` to operands of these `kinds`.
+
+    A kind is an operand's dtype, or ``int`` or ``float`` for a Python number.
+    """
+    if dtype is None and any(isinstance(kind, np.dtype) and is_time(kind) for kind in kinds):
+        return partial(times.apply, ufunc)
+    return elementwise.bind_ufunc(ufunc, dtype, *kinds)
 
 
 def _operand(x: Any, like: DeviceArray) -> Any:
-    """A device array, a Python number, or a NumPy scalar."""
-    if type(x) in (DeviceArray, int, float):
+    """Convert a ufunc's input to a device array, a Python number or a NumPy scalar."""
+    if type(x) in _NEEDS_NO_CONVERSION:
         return x
     if (array := as_device_array(x)) is not None:
         return array
@@ -231,6 +245,7 @@ def _operand(x: Any, like: DeviceArray) -> Any:
     return x[()]
 
 
+@by_signature
 def _has_own_dispatch(kind: type) -> bool:
-    """As a ragged array does."""
+    """Whether `kind`, such as `RaggedArray`, handles NumPy calls that include a `DeviceArray`."""
     return hasattr(kind, "__ragged_dispatch__") or issubclass(kind, Wrapped)

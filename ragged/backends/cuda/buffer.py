@@ -1,4 +1,4 @@
-"""Dense memory on a GPU: all that launching a kernel needs of an array."""
+"""`DeviceBuffer`: the pointer, shape and dtype of a dense array on a GPU."""
 
 from __future__ import annotations
 
@@ -16,9 +16,16 @@ D = TypeVar("D", bound="DeviceBuffer")
 
 
 class DeviceBuffer:
-    """What `DeviceArray` is built on. The kernels that serve its methods see only this."""
+    """The base class of `DeviceArray`.
 
-    __slots__ = ("__weakref__", "device", "dtype", "owner", "pointer", "runtime", "shape")
+    The modules that implement the methods of `DeviceArray` import only this class, which avoids an
+    import cycle. `owner` keeps the memory alive, and may be None if the array is empty.
+    """
+
+    __slots__ = (
+        "__weakref__", "device", "dtype", "nbytes", "ndim", "owner", "pointer", "runtime", "shape",
+        "size",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -30,22 +37,20 @@ class DeviceBuffer:
     ) -> None:
         self.runtime, self.pointer, self.owner = runtime, pointer, owner
         self.shape, self.dtype, self.device = shape, dtype, runtime.device
+        self.ndim, self.size = len(shape), prod(shape)
+        self.nbytes: int = self.size * dtype.itemsize
 
     @classmethod
     def empty(cls: type[D], shape: tuple[int, ...], dtype: DType, device: str) -> D:
-        """An array that nothing has written yet.
+        """Allocate an uninitialised array.
 
         :meta private:
         """
-        runtime, size = runtime_of(device), prod(shape) * dtype.itemsize
-        if not size:
-            return cls(runtime, 0, shape, dtype, None)
-        pointer, memory = runtime.allocate(shape, dtype, size)
-        return cls(runtime, pointer, shape, dtype, memory)
+        return cls(runtime_of(device), 0, (0,), dtype, None)._new(shape)
 
     @classmethod
     def from_host(cls: type[D], array: np.ndarray, device: str) -> D:
-        """A copy of `array`. Stored pickles call this by name.
+        """Copy a NumPy array to a GPU. Stored pickles call this method by name.
 
         :meta private:
         """
@@ -55,30 +60,23 @@ class DeviceBuffer:
         return out
 
     def _new(self: D, shape: tuple[int, ...], dtype: DType | None = None) -> D:
-        """An unwritten array in the same place."""
-        return self.empty(shape, self.dtype if dtype is None else dtype, self.device)
+        """Allocate an uninitialised array on the same GPU, by default with the same dtype."""
+        dtype = self.dtype if dtype is None else dtype
+        out = type(self)(self.runtime, 0, shape, dtype, None)
+        if out.nbytes:
+            out.pointer, out.owner = self.runtime.allocate(shape, dtype, out.nbytes)
+        return out
 
     def _view(self: D, skipped_bytes: int, shape: tuple[int, ...]) -> D:
         return type(self)(self.runtime, self.pointer + skipped_bytes, shape, self.dtype, self.owner)
 
     def _to_peer(self: D, device: str) -> D:
+        """Copy the array to another GPU."""
         out = self.empty(self.shape, self.dtype, device)
         if size := self.nbytes:
             to, source = ((x.pointer, x.runtime.context.handle) for x in (out, self))
-            out.runtime.copy("cuMemcpyPeerAsync", [out.owner, self.owner], *to, *source, size)
+            out.runtime.queue("cuMemcpyPeerAsync", [out.owner, self.owner], *to, *source, size)
         return out
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return prod(self.shape) * self.dtype.itemsize
 
     def __len__(self) -> int:
         if not self.shape:

@@ -1,4 +1,4 @@
-"""The copying primitives on the device, each as a `remap`."""
+"""The copying primitives on the GPU. Each describes its source and output rows to `remap`."""
 
 from __future__ import annotations
 
@@ -7,25 +7,20 @@ from math import prod
 
 import numpy as np
 
-from ...basics.layouts import UNCUT, Cut, Grid, Move, Packed, Spans
+from ...basics.layouts import Cut, Grid, Move, Packed, Spans
 from .array import DeviceArray
 from .numbering import row_ids
-from .remap import LAST, START, First, Source, remap
+from .remap import LAST, START, Output, remap
 
 
-def _flat(dense: DeviceArray, axes: int = 2) -> DeviceArray:
+def _merge_axes(dense: DeviceArray, axes: int = 2) -> DeviceArray:
+    """A view with the first `axes` axes merged into one."""
     return dense._view(0, (prod(dense.shape[:axes]), *dense.shape[axes:]))
-
-
-def _packed(rows: Packed[DeviceArray], source: Source) -> DeviceArray:
-    out = source.data._new((rows.total, *source.data.shape[1:]))
-    remap(out, rows, source)
-    return out
 
 
 def reverse(data: DeviceArray, offsets: DeviceArray) -> DeviceArray:
     out = data._new(data.shape)
-    remap(out, Packed(offsets, len(data)), Source("OWN", data), LAST, -1)
+    remap(out, "packed", offsets.size - 1, data, "OWN", out_offsets=offsets, first=LAST, step=-1)
     return out
 
 
@@ -33,92 +28,126 @@ def shift(
     data: DeviceArray, offsets: DeviceArray, by: DeviceArray | int, fill: np.ndarray,
     target: Packed[DeviceArray] | None,
 ) -> DeviceArray:  # fmt: skip
-    source = Source("OWN", data) if target is None else Source("PACKED", data, offsets)
-    target = target or Packed(offsets, len(data))
-    out = data._new((target.total, *data.shape[1:]))
-    remap(out, target, source, First(0, by) if isinstance(by, int) else First(per_row=by), 1, fill)
+    rows = offsets.size - 1
+    first, per_row = ((0, by), None) if isinstance(by, int) else (START, by)
+    if target is None:
+        out = data._new(data.shape)
+        remap(
+            out, "packed", rows, data, "OWN", out_offsets=offsets,
+            first=first, first_per_row=per_row, rest=fill,
+        )  # fmt: skip
+    else:
+        out = data._new((target.total, *data.shape[1:]))
+        remap(
+            out, "packed", rows, data, "PACKED", out_offsets=target.offsets, offsets=offsets,
+            first=first, first_per_row=per_row, rest=fill,
+        )  # fmt: skip
     return out
 
 
 def windows(
     data: DeviceArray, offsets: DeviceArray, size: int, start: int, fill: np.ndarray
 ) -> DeviceArray:
-    out = data._new((len(data), size, *data.shape[1:]))
-    if out.nbytes:
-        source = Source("PACKED", data, offsets, picks=row_ids(offsets, len(data)))
-        remap(_flat(out), Grid(len(data), size), source, First(0, start), 1, fill)
-    return out
-
-
-def _pad(source: Source, grid: Grid, fill: np.ndarray) -> DeviceArray:
-    out, first = source.data._new(grid.shape + source.data.shape[1:]), START
-    if grid.width == 1 and source.cut.limit:  # the slot cuts the row, for less work
-        first, source.cut = LAST if source.cut.keep_end else START, UNCUT
-    elif grid.at_end:
-        first = First(1, -grid.width)
-    remap(_flat(out), grid, source, first, 1, fill)
+    items = data.shape[0]
+    out = data._new((items, size, *data.shape[1:]))
+    remap(
+        out, "batch-major", items, data, "PACKED", out_width=size,
+        offsets=offsets, picks=row_ids(offsets, items), first=(0, start), rest=fill,
+    )  # fmt: skip
     return out
 
 
 def pad(
     data: DeviceArray, offsets: DeviceArray, grid: Grid, fill: np.ndarray, cut: Cut
 ) -> DeviceArray:
-    return _pad(Source("PACKED", data, offsets, cut=cut), grid, fill)
+    out = data._new(grid.shape + data.shape[1:])
+    remap(
+        out, "time-major" if grid.time_major else "batch-major", grid.rows, data, "PACKED",
+        out_width=grid.width, offsets=offsets, cut=cut,
+        first=(1, -grid.width) if grid.at_end and grid.width > 1 else START, rest=fill,
+        item_may_be_padded=True,
+    )  # fmt: skip
+    return out
 
 
 def mask(rows: Packed[DeviceArray], grid: Grid, cut: Cut) -> DeviceArray:
+    """Pads rows whose items are all read from one True, by a stride of 0."""
     true = DeviceArray.from_host(np.array([True]), rows.offsets.device)
-    source = Source("GRID", true, rows.offsets, width=rows.total, stride=0, cut=cut)
-    return _pad(source, grid, np.array(False))
-
-
-def _slots(padded: DeviceArray, grid: Grid, offsets: DeviceArray | None) -> Source:
-    cut = Cut(keep_end=grid.at_end)
-    return Source(
-        "GRID", padded, offsets, width=grid.width, pitch=grid.pitch, stride=grid.stride, cut=cut
-    )
+    out = true._new(grid.shape)
+    remap(
+        out, "time-major" if grid.time_major else "batch-major", grid.rows, true, "GRID",
+        out_width=grid.width, offsets=rows.offsets, width=rows.total, stride=0, cut=cut,
+        first=(1, -grid.width) if grid.at_end else START, rest=np.array(False),
+    )  # fmt: skip
+    return out
 
 
 def unpad(padded: DeviceArray, grid: Grid, rows: Packed[DeviceArray]) -> DeviceArray:
-    return _packed(rows, _slots(_flat(padded), grid, rows.offsets if grid.at_end else None))
+    out = padded._new((rows.total, *padded.shape[2:]))
+    remap(
+        out, "packed", rows.offsets.size - 1, _merge_axes(padded), "GRID", out_offsets=rows.offsets,
+        offsets=rows.offsets if grid.at_end else None, cut=Cut(keep_end=grid.at_end),
+        width=grid.width, pitch=grid.pitch, stride=grid.stride, time_major=grid.time_major,
+        item_may_be_padded=True,
+    )  # fmt: skip
+    return out
 
 
 def copy_spans(
     data: DeviceArray, spans: Spans[DeviceArray], rows: Packed[DeviceArray]
 ) -> DeviceArray:
-    return _packed(rows, Source("SPANS", data, starts=spans.starts, stride=spans.stride))
+    out = data._new((rows.total, *data.shape[1:]))
+    remap(
+        out, "packed", rows.offsets.size - 1, data, "SPANS", out_offsets=rows.offsets,
+        starts=spans.starts, stride=spans.stride,
+    )  # fmt: skip
+    return out
 
 
 def spread(values: DeviceArray, rows: Packed[DeviceArray]) -> DeviceArray:
-    return _packed(rows, Source("GRID", values, width=rows.total, pitch=1, stride=0))
+    """Reads each value as a row that repeats it, by a stride of 0."""
+    out = values._new((rows.total, *values.shape[1:]))
+    remap(
+        out, "packed", rows.offsets.size - 1, values, "GRID", out_offsets=rows.offsets,
+        width=rows.total, pitch=1, stride=0,
+    )  # fmt: skip
+    return out
 
 
 def gather(data: DeviceArray, indices: DeviceArray, distinct: bool = False) -> DeviceArray:
-    out = data._new((len(indices), *data.shape[1:]))
-    remap(out, Grid(len(indices), 1), Source("SPANS", data, starts=indices))
+    """Writes a single time step, with a row for each index."""
+    out = data._new((indices.size, *data.shape[1:]))
+    remap(out, "time-major", indices.size, data, "SPANS", out_width=1, starts=indices)
     return out
 
 
 def realign(
     padded: DeviceArray, grid: Grid, offsets: DeviceArray, moves: Sequence[Move]
 ) -> DeviceArray:
-    out, rows, zero = padded._new(padded.shape), len(offsets) - 1, np.zeros((), padded.dtype)
-    own = grid._replace(rows=rows)
+    out, rows, zero = padded._new(padded.shape), offsets.size - 1, np.zeros((), padded.dtype)
+    output: Output = "time-major" if grid.time_major else "batch-major"
     for group, move in enumerate(moves):
-        to, items = _flat(out)[group * rows :], _flat(padded)[group * rows :]
-        source = _slots(items, grid._replace(at_end=move == "to_start"), offsets)
-        if move == "reverse":
-            remap(to, own, source, LAST, -1, "KEEP", grid.stride)
-        else:
-            first = First(1, -grid.width) if move == "to_end" else START
-            remap(to, own, source, first, 1, zero, grid.stride)
+        backwards = move == "reverse"
+        remap(
+            _merge_axes(out)[group * rows :], output, rows,
+            _merge_axes(padded)[group * rows :], "GRID",
+            out_width=grid.width, out_stride=grid.stride, offsets=offsets,
+            width=grid.width, pitch=grid.pitch, stride=grid.stride, time_major=grid.time_major,
+            cut=Cut(keep_end=move == "to_start"),
+            first=LAST if backwards else (1, -grid.width) if move == "to_end" else START,
+            step=-1 if backwards else 1, rest="KEEP" if backwards else zero,
+        )  # fmt: skip
     return out
 
 
 def end_steps(padded: DeviceArray, offsets: DeviceArray, lasts: Sequence[bool]) -> DeviceArray:
     (width, groups, rows), zero = padded.shape[:3], np.zeros((), padded.dtype)
-    out, grid = padded._new(padded.shape[1:]), Grid(groups * rows, width, time_major=True)
+    out = padded._new(padded.shape[1:])
     for group, last in enumerate(lasts):
-        source = _slots(_flat(padded, 3)[group * rows :], grid, offsets)
-        remap(_flat(out)[group * rows :], Grid(rows, 1), source, LAST if last else START, 1, zero)
+        remap(
+            _merge_axes(out)[group * rows :], "time-major", rows,
+            _merge_axes(padded, 3)[group * rows :], "GRID", out_width=1, offsets=offsets,
+            width=width, pitch=1, stride=groups * rows, time_major=True,
+            first=LAST if last else START, rest=zero,
+        )  # fmt: skip
     return out

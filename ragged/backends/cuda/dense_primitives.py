@@ -1,4 +1,4 @@
-"""The primitives on whole buffers, which know nothing of rows, on the device."""
+"""The GPU primitives that work on dense arrays and take no offsets."""
 
 from __future__ import annotations
 
@@ -32,9 +32,10 @@ def full(shape: tuple[int, ...], value: DeviceArray) -> DeviceArray:
 def scatter(values: DeviceArray, indices: DeviceArray, count: int) -> DeviceArray:
     out, item = values._new((count, *values.shape[1:])), item_bytes(values)
     if out.nbytes:
-        out.runtime.copy("cuMemsetD8Async", [out.owner], out.pointer, 0, out.nbytes)
+        out.runtime.queue("cuMemsetD8Async", [out.owner], out.pointer, 0, out.nbytes)
+    if item:
         word = word_size(item, out.pointer, values.pointer)
-        words = values.nbytes // word
+        words = values.nbytes // word if count else 0
         launch(
             out.runtime, _SCATTER, (word,), blocks_for(words, 4 * THREADS),
             out, values, indices, count, words, *divisor(item // word),
@@ -52,7 +53,9 @@ def join(buffers: Sequence[DeviceArray]) -> DeviceArray:
 
 def all_equal(x: DeviceArray, y: DeviceArray, equal_nan: bool) -> bool:
     x, y = x.reshape(x.size), y.reshape(y.size)
-    if name_of(x.dtype) not in ARITHMETIC:  # these are compared in parts
+    if (
+        name_of(x.dtype) not in ARITHMETIC
+    ):  # compare complex numbers as floats, and the rest as bytes
         if x.dtype != y.dtype:
             raise TypeError(f"The GPU cannot compare {x.dtype} with {y.dtype}. Call to_host first.")
         part = f"f{x.dtype.itemsize // 2}" if x.dtype.kind == "c" else "u1"

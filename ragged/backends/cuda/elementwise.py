@@ -1,10 +1,14 @@
-"""NumPy's ufuncs, ``where`` and ``astype`` on the device."""
+"""NumPy's ufuncs, ``where`` and ``astype`` on the GPU. All of them launch the kernel in map.cu.
+
+An *operand* is a device array, a Python number or a NumPy scalar. `value`, wherever it is an
+argument, names the CUDA type that the kernel computes in.
+"""
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -12,21 +16,23 @@ import numpy as np
 
 from ...basics import checks
 from ...basics.dtypes import BOOL, INT64, DType, is_float, require_arithmetic
+from ...basics.signature_cache import by_signature
 from . import strided
 from .buffer import D, DeviceBuffer
 from .dtypes import code_of, value_type
 from .plan import extremes
-from .runtime.launch import THREADS, Kernel, blocks_for, divisor, launch
-from .ufunc_table import CHEAP, FAMILIES, ON_BOOLS, UFUNCS
+from .runtime.launch import THREADS, Kernel, divisor, launch, loading, preload
+from .ufunc_table import FAMILIES, MEMORY_BOUND, ON_BOOLS, UFUNCS
 
 _MAP = Kernel("map.cu", "map", ("Value", "OPERANDS", "CASES"))
-_FORMATS = {"float": "<fxxxx", "double": "<d", "int": "<q", "i64": "<q", "u64": "<Q"}
-_PLAIN = (0, 0, 0, 0)
+_SCALAR_FORMATS = {"float": "<fxxxx", "double": "<d", "int": "<q", "i64": "<q", "u64": "<Q"}
+_NOT_BROADCAST = (0, 0, 0, 0)  # the last fields of an `Operand` in map.cu
+_UNUSED_OPERAND = (0, 0, 0, *_NOT_BROADCAST)
+_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 
 
-@cache
 def _variant(name: str, value: str) -> tuple[tuple[str, int, str], int] | None:
-    """The module that holds the expression `name` for this type, and its number there."""
+    """The macro values of the kernel that holds the function `name`, and its case number there."""
     column = 1 if value in ("float", "double") else 0
     for operands, family in FAMILIES:
         if name in family and family[name][column]:
@@ -36,131 +42,153 @@ def _variant(name: str, value: str) -> tuple[tuple[str, int, str], int] | None:
     return None
 
 
-def _operand(x: Any, shape: tuple[int, ...], value: str) -> tuple[Any, ...]:
-    """map.cu's `Operand`."""
+def _operand_fields(x: Any, shape: tuple[int, ...], value: str) -> tuple[Any, ...]:
+    """The fields of `Operand` in map.cu, for a scalar or an array that is broadcast to `shape`."""
     if not isinstance(x, DeviceBuffer):
         number = float(x) if value in ("float", "double") else int(x)
-        return (0, 0, struct.unpack("<q", struct.pack(_FORMATS[value], number))[0], *_PLAIN)
-    if x.shape != shape and x.size != prod(shape):
-        sizes = (1,) * (len(shape) - x.ndim) + x.shape
-        real = [axis for axis, size in enumerate(sizes) if size > 1] or [0]
-        if sizes[real[0] : real[-1] + 1] == shape[real[0] : real[-1] + 1] or x.size == 1:
-            repeats = prod(shape[real[-1] + 1 :])
-            return (x, code_of(x.dtype), 0, *divisor(repeats), *divisor(x.size))
-        narrow, x = x, x._new(shape)
-        strided.assign(x, narrow)
-    return (x, code_of(x.dtype), 0, *_PLAIN)
+        bits = struct.unpack("<q", struct.pack(_SCALAR_FORMATS[value], number))[0]
+        return (0, 0, bits, *_NOT_BROADCAST)
+    sizes = (1,) * (len(shape) - x.ndim) + x.shape
+    long_axes = [axis for axis, size in enumerate(sizes) if size > 1] or [0]
+    start, stop = long_axes[0], long_axes[-1] + 1
+    if sizes[start:stop] == shape[start:stop] or x.size == 1:
+        return (x, code_of(x.dtype), 0, *divisor(prod(shape[stop:])), *divisor(x.size))
+    expanded = x._new(shape)  # the kernel broadcasts only over leading and trailing axes
+    strided.assign(expanded, x)
+    return (expanded, code_of(x.dtype), 0, *_NOT_BROADCAST)
 
 
-def _is_bytes(x: Any, size: int) -> bool:
-    """Whether an operand suits the kernel that moves 16 bytes at once."""
+def _suits_byte_kernel(x: Any, size: int) -> bool:
+    """Whether an operand suits the variant that loads 16 one-byte elements at once."""
     if isinstance(x, DeviceBuffer):
         return x.dtype.itemsize == 1 and x.size == size and x.pointer % 16 == 0
     return -128 <= int(x) < 256
 
 
-def _map(name: str, value: str, operands: Sequence[Any], dtype: DType) -> Any:
-    arrays = [x for x in operands if isinstance(x, DeviceBuffer)]
-    shape = arrays[0].shape
-    if len(arrays) > 1:
-        checks.require_one_device([x.device for x in arrays])
-        if any(x.shape != shape for x in arrays):
-            shape = np.broadcast_shapes(*(x.shape for x in arrays))
-    size = prod(shape)
-    on_bytes = value == "i64" and dtype.itemsize == 1 and name in CHEAP
-    if on_bytes and all(_is_bytes(x, size) for x in operands):
-        value = "int"
-    found = _variant(name, value)
-    if found is None:
-        raise TypeError(f"numpy.{name} does not take {dtype} on the GPU. Convert with astype.")
-    variant, case = found
-    out = arrays[0]._new(shape, dtype)
-    if size:
-        table = [n for x in operands for n in _operand(x, shape, value)]
-        table += [0] * 7 * (variant[1] - len(operands))
-        blocks = blocks_for(size, (16 if value == "int" else 4) * THREADS)
-        launch(out.runtime, _MAP, variant, blocks, out, code_of(dtype), size, case, *table)
-    return out
+@by_signature
+def _bind_map(
+    name: str, value: str, result: DType, convert_to: DType | None = None
+) -> Callable[..., Any]:
+    """Return a function that applies `name` to operands, at least one of which is an array.
+
+    If `convert_to` is given, the operands are first converted to that dtype.
+    """
+    general = _variant(name, value)
+    if general is None:
+        raise TypeError(f"numpy.{name} does not take {result} on the GPU. Convert with astype.")
+    may_be_bytes = value == "i64" and result.itemsize == 1 and name in MEMORY_BOUND
+    for_bytes, result_code = _variant(name, "int") if may_be_bytes else None, code_of(result)
+
+    def run(*given: Any) -> Any:
+        operands: list[Any] = []
+        first: Any = None  # the first array
+        shape: tuple[int, ...] = ()
+        for x in given:
+            is_array = isinstance(x, DeviceBuffer)
+            convert = convert_to is not None and not (is_array and x.dtype == convert_to)
+            operands.append(_converted(x, convert_to) if convert else x)  # type: ignore[arg-type]
+            if is_array and first is None:
+                first, shape = x, x.shape
+            elif is_array and (x.shape != shape or x.device != first.device):
+                checks.require_one_device([first.device, x.device])
+                shape = np.broadcast_shapes(shape, x.shape)
+        out = first._new(shape, result)
+        size, (variant, case), per_thread = out.size, general, 4
+        if for_bytes is not None:
+            if loading:  # the choice depends on alignment, and so on the sizes of rows
+                preload(out.runtime, _MAP, variant)
+                preload(out.runtime, _MAP, for_bytes[0])
+            if all(map(_suits_byte_kernel, operands, (size,) * len(operands))):
+                (variant, case), per_thread = for_bytes, 16
+        fields: list[Any] = []
+        for x in operands if size else ():
+            if isinstance(x, DeviceBuffer) and x.size == size:
+                fields += x, code_of(x.dtype), 0, *_NOT_BROADCAST
+            else:
+                fields += _operand_fields(x, shape, variant[0])
+        fields += _UNUSED_OPERAND * (variant[1] - len(operands))
+        blocks = -(-size // (per_thread * THREADS))
+        launch(out.runtime, _MAP, variant, blocks, out, result_code, size, case, *fields)
+        return out
+
+    return run
+
+
+def _converted(x: Any, dtype: DType) -> Any:
+    """`x` in a form from which a kernel for `dtype` loads the values that NumPy would use."""
+    if not isinstance(x, DeviceBuffer):
+        return np.asarray(x, dtype)[()]
+    if x.dtype == dtype or (dtype != BOOL and np.can_cast(x.dtype, dtype)):
+        return x  # the kernel widens as it loads
+    return cast(x, dtype)
 
 
 def cast(array: D, dtype: DType) -> D:
     for each in (array.dtype, dtype):
         require_arithmetic(each, "Converting on the GPU")
-    return _map("positive", value_type(array.dtype), [array], dtype)
+    return _bind_map("positive", value_type(array.dtype), dtype)(array)
 
 
-def apply(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any = None) -> Any:
-    """`inputs` are device arrays, Python numbers or NumPy scalars."""
-    checks.require_arithmetic_operands(ufunc.__name__, inputs)
-    name = ufunc.__name__
+def bind_ufunc(ufunc: np.ufunc, dtype: Any, *kinds: Any) -> Callable[..., Any]:
+    """Return a function that applies `ufunc`, with its ``dtype=`` option, to operands.
+
+    `kinds` has each operand's dtype, or ``int`` or ``float`` for a Python number.
+    """
+    name, dtypes = ufunc.__name__, [kind for kind in kinds if isinstance(kind, np.dtype)]
+    for each in dtypes:
+        require_arithmetic(each, f"numpy.{name}")
     if name == "divmod":
-        return apply(np.floor_divide, inputs), apply(np.remainder, inputs)
+        parts = [bind_ufunc(part, None, *kinds) for part in (np.floor_divide, np.remainder)]
+        return lambda *operands: tuple(part(*operands) for part in parts)
     if name not in UFUNCS:
         raise TypeError(
             f"numpy.{name} is not available on the GPU. Call to_host() first, or build it from: "
             f"{', '.join(sorted(UFUNCS))}."
         )
-    kinds: Any = tuple(type(x) if type(x) in (int, float) else x.dtype for x in inputs)
-    *loop, result = _loop(ufunc, kinds, dtype)
-    if name in _COMPARISONS and loop[0].kind in "iu":
-        return _compare_integers(ufunc, inputs)
-    if name == "power" and loop[1].kind == "i":
-        _refuse_negative_powers(inputs[1])
-    common = loop[0]
-    if common == BOOL:
-        name = ON_BOOLS.get(name, name)
-    operands = [_as(x, common) for x in inputs]
-    return _map(name, value_type(common), operands, result)
-
-
-@cache
-def _loop(ufunc: np.ufunc, kinds: tuple[Any, ...], dtype: Any) -> tuple[DType, ...]:
     signature = {} if dtype is None else {"signature": (None,) * ufunc.nin + (np.dtype(dtype),)}
-    return ufunc.resolve_dtypes((*kinds, None), **signature)  # type: ignore[arg-type]
+    *inputs, result = ufunc.resolve_dtypes((*kinds, None), **signature)  # type: ignore[arg-type]
+    common = inputs[0]
+    if name in _COMPARISONS and common.kind in "iu":
+        return partial(_compare_integers, ufunc)
+    function = ON_BOOLS.get(name, name) if common == BOOL else name
+    run = _bind_map(function, value_type(common), result, common)
+    return partial(_integer_power, run) if name == "power" and inputs[1].kind == "i" else run
 
 
-def _as(x: Any, dtype: DType) -> Any:
-    """`x` in a form that a kernel for `dtype` loads as NumPy would convert it."""
-    if not isinstance(x, DeviceBuffer):
-        return np.asarray(x, dtype)[()]
-    if x.dtype == dtype or (dtype != BOOL and np.can_cast(x.dtype, dtype)):
-        return x
-    return cast(x, dtype)
-
-
-_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
-
-
-def _compare_integers(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
-    """NumPy compares integers by value, whatever their types."""
-    arrays = [x for x in inputs if isinstance(x, DeviceBuffer)]
-    unsigned = [value_type(x.dtype) == "u64" for x in arrays]
+def _compare_integers(ufunc: np.ufunc, x: Any, y: Any) -> Any:
+    """Compare by exact value, as NumPy does, even if no one integer type holds both operands."""
+    arrays = [z for z in (x, y) if isinstance(z, DeviceBuffer)]
+    unsigned = [value_type(z.dtype) == "u64" for z in arrays]
     value, limits = ("u64", range(2**64)) if any(unsigned) else ("i64", range(-(2**63), 2**63))
+    compare = _bind_map(ufunc.__name__, value, BOOL)
     if len(arrays) == 1:
-        if any(not isinstance(x, DeviceBuffer) and int(x) not in limits for x in inputs):
-            answer = ufunc(*[np.zeros((), x.dtype) if x is arrays[0] else x for x in inputs])
-            return _map("positive", value, [answer, arrays[0]], BOOL)
-    elif any(unsigned) and any(x.dtype.kind == "i" for x in arrays):
+        if int(y if x is arrays[0] else x) not in limits:  # so every element has the same answer
+            answer = ufunc(*[np.zeros((), z.dtype) if z is arrays[0] else z for z in (x, y)])
+            return _bind_map("positive", value, BOOL)(answer, arrays[0])
+    elif any(unsigned) and any(z.dtype.kind == "i" for z in arrays):
         signed = arrays[unsigned.index(False)]
-        if_negative = ufunc(*[-1 if x is signed else 0 for x in inputs])
-        return where(
-            apply(np.less, [signed, 0]), if_negative, _map(ufunc.__name__, value, inputs, BOOL)
-        )
-    return _map(ufunc.__name__, value, inputs, BOOL)
+        if_negative = ufunc(*[-1 if z is signed else 0 for z in (x, y)])
+        return where(_compare_integers(np.less, signed, 0), if_negative, compare(x, y))
+    return compare(x, y)
 
 
-def _refuse_negative_powers(exponent: Any) -> None:
+def _integer_power(power: Callable[..., Any], base: Any, exponent: Any) -> Any:
+    """Refuse negative exponents, as NumPy does. For an array of them, this waits for the GPU."""
+    least = exponent
     if isinstance(exponent, DeviceBuffer):
         signed = exponent.size and exponent.dtype.kind == "i"
-        exponent = extremes(cast(exponent, INT64)._view(0, (exponent.size,)))[0] if signed else 0
-    if exponent < 0:
+        least = extremes(cast(exponent, INT64)._view(0, (exponent.size,)))[0] if signed else 0
+    if least < 0:
         raise ValueError("Integers to negative integer powers are not allowed.")
+    return power(base, exponent)
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:
     checks.require_arithmetic_operands("where", (condition, x, y))
     dtype = np.result_type(*[z if type(z) in (int, float) else z.dtype for z in (x, y)])
-    operands = [_as(condition, BOOL), _as(x, dtype), _as(y, dtype)]
-    return _map("where", value_type(dtype) if is_float(dtype) else "i64", [
-        z if isinstance(z, DeviceBuffer) or is_float(dtype) else z.astype(INT64) for z in operands
-    ], dtype)  # fmt: skip
+    operands = [_converted(condition, BOOL), _converted(x, dtype), _converted(y, dtype)]
+    if is_float(dtype):
+        return _bind_map("where", value_type(dtype), dtype)(*operands)
+    # Choosing only moves bits, so the int64 kernel serves every integer type.
+    operands = [z if isinstance(z, DeviceBuffer) else z.astype(INT64) for z in operands]
+    return _bind_map("where", "i64", dtype)(*operands)

@@ -3,87 +3,116 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ...basics.dtypes import DType
+from ...basics.signature_cache import by_signature
 from .. import dlpack
 from . import strided
 from .buffer import D
 from .runtime import context, driver_api
-from .runtime.driver_api import LEGACY_STREAM, Event
-from .runtime.streams import Memory, Stream, tick
+from .runtime.driver_api import LEGACY_STREAM
+from .runtime.streams import Event, Memory, Stream, next_stamp
 from .runtime.work_queue import Borrowed, Runtime, runtime_of
 
 
-class _Foreign(Memory):
-    """Holds foreign memory while arrays use it, and then until the work they queued is done."""
+class _ForeignMemory(Memory):
+    """Holds another library's memory while arrays use it, and then until their work is done."""
 
     __slots__ = ("owner", "producer", "runtime", "size")
 
     def __init__(
         self, runtime: Runtime, home: Stream, owner: Any, size: int, producer: Any
     ) -> None:
-        """The memory is ready on `home`. `producer` may name a stream in its array interface."""
-        super().__init__(home, tick())
-        home.busy = self.uses[home]
-        self.runtime, self.owner, self.size, self.producer = runtime, owner, size, producer
+        """The memory is valid once the work now queued on `home` is done.
 
-    def _unguarded(self) -> list[Stream]:
-        return list(self.uses)
+        `owner` keeps the memory alive. `producer` is the other library's array, or None.
+        """
+        stamp = home.last_stamp = next_stamp()
+        self.home, self.uses = home, {home: stamp}
+        self.runtime, self.owner, self.size, self.producer = runtime, owner, size, producer
 
     def __del__(self) -> None:
         runtime = self.runtime
-        if not runtime.usable() or not (streams := self._unguarded()):
+        if not runtime.usable():
             return
-        events = [stream.mark(self.uses[stream])[1] for stream in streams]
-        # The stream is asked for again, as CuPy's may be gone since we took the array.
+        events = [stream.event_after(stamp)[1] for stream, stamp in list(self.uses.items())]
+        # The producer's next write must not overtake the reads queued here. Its stream is looked up
+        # again, because CuPy may have destroyed the stream that it named earlier.
         if (theirs := _interface_stream(self.producer)) > driver_api.PER_THREAD_STREAM:
-            with runtime:
-                for event in events:  # so that the owner's next write does not overtake our reads
-                    event.hold_back(theirs)
+            for event in events:
+                event.hold_back(theirs)
         runtime.borrowed.append(Borrowed(events, self.size, (self.owner, self.producer)))
         self.owner = self.producer = None
-        runtime.forget_finished()
+        runtime.drop_finished_borrows()
 
 
-class TensorMemory(_Foreign):
-    """PyTorch's allocator can wait for its own streams, so a tensor goes back to it at once."""
+class TensorMemory(_ForeignMemory):
+    """The memory of a PyTorch tensor, which is the `owner`.
 
-    __slots__ = ()
+    PyTorch's allocator can wait for streams itself, so memory that came from it is released at
+    once. A tensor that wraps a third library's memory is held like any other foreign memory.
+    """
 
-    def _unguarded(self) -> list[Stream]:
-        tensor, cuda = self.owner, sys.modules["torch"].cuda
-        if not tensor.untyped_storage().resizable():  # it is a view of another library's memory
-            return list(self.uses)
-        for stream, stamp in list(self.uses.items())[1:]:  # on the first, we are like any kernel
-            if stream is self.runtime.legacy:
-                tensor.record_stream(cuda.default_stream(tensor.device))
-            elif self.runtime.lasts(stream):
-                tensor.record_stream(cuda.ExternalStream(stream.handle, tensor.device))
-            else:
-                self.home.follow(stream, stamp)
-        return []
+    __slots__ = ("from_allocator",)
+
+    def __init__(self, runtime: Runtime, home: Stream, tensor: Any) -> None:
+        # This runs for every tensor argument and result, so it saves the call of the base class.
+        stamp = home.last_stamp = next_stamp()
+        self.home, self.uses = home, {home: stamp}
+        self.runtime, self.owner, self.size, self.producer = runtime, tensor, tensor.nbytes, None
+        self.from_allocator: bool = tensor.untyped_storage().resizable()
+
+    def __del__(self) -> None:
+        if not self.from_allocator:
+            super().__del__()
+        # Work on the home stream needs no guard, as it is ordered like PyTorch's own kernels.
+        elif len(self.uses) > 1 and self.runtime.usable():
+            tensor, cuda = self.owner, sys.modules["torch"].cuda
+            for stream, stamp in list(self.uses.items())[1:]:
+                if stream is self.runtime.legacy:
+                    tensor.record_stream(cuda.default_stream(tensor.device))
+                elif self.runtime.permanent_streams.get(stream.handle) is stream:
+                    tensor.record_stream(cuda.ExternalStream(stream.handle, tensor.device))
+                else:
+                    self.home.wait_for(stream, stamp)
+
+
+@by_signature
+def pytorch_gpu(device: Any) -> tuple[Runtime, Callable[[], int]]:
+    """Return a GPU's runtime, and a function that gives PyTorch's current stream as a handle."""
+    torch, runtime = sys.modules["torch"], runtime_of(str(device))
+    # This private function gives the same handle without building a Python object for the stream.
+    if (raw_stream := getattr(torch._C, "_cuda_getCurrentRawStream", None)) is not None:
+        torch.cuda.init()
+        return runtime, partial(raw_stream, runtime.ordinal)
+    return runtime, lambda: torch.cuda.current_stream(runtime.ordinal).cuda_stream
+
+
+@by_signature
+def _numpy_dtype(torch_dtype: Any) -> DType:
+    return dlpack.dtype_of_tensor(SimpleNamespace(dtype=torch_dtype))
 
 
 def _interface_stream(x: Any) -> int:
+    """The stream that `x` names in its CUDA array interface, or 0."""
     try:
         return int(x.__cuda_array_interface__.get("stream") or 0)
-    except Exception:  # an array may refuse in any way, and a finalizer has no one to tell
+    except Exception:  # the property may raise anything, and a finalizer cannot report it
         return 0
 
 
-def _view(
-    kind: type[D], runtime: Runtime, memory: Memory | None, pointer: int, shape: tuple[int, ...],
-    dtype: DType, strides: Sequence[int] | None,
-) -> D:  # fmt: skip
-    """A view of foreign memory, or a copy if it is strided or misaligned."""
-    view = kind(runtime, pointer, shape, dtype, memory)
+def _contiguous(view: D, strides: Sequence[int] | None) -> D:
+    """Return `view`, or a copy if its memory is misaligned or has non-contiguous `strides`."""
     if not view.nbytes:
         return view
-    plain = strided.stand_in(view).strides
+    pointer, shape, dtype = view.pointer, view.shape, view.dtype
+    plain = strided.layout_of(view).strides
     strides = plain if strides is None else strides
     contiguous = all(n == 1 or a == b for n, a, b in zip(shape, strides, plain, strict=True))
     if contiguous and not pointer % dtype.alignment:
@@ -96,7 +125,8 @@ def _view(
 def wrap(kind: type[D], x: Any) -> D | None:
     """`x` as an array of this `kind` if it is on a GPU, or else None.
 
-    DLPack comes first: it names the GPU and bfloat16, and makes the producer finish its work.
+    DLPack is preferred to the CUDA array interface, because it names the GPU, can describe
+    bfloat16, and makes the producer order its own work before ours.
     """
     if (torch := sys.modules.get("torch")) is not None and isinstance(x, torch.Tensor):
         return wrap_tensor(kind, x) if x.is_cuda else None
@@ -114,24 +144,27 @@ def wrap(kind: type[D], x: Any) -> D | None:
 
 
 def wrap_tensor(kind: type[D], tensor: Any) -> D:
-    """It is ready on PyTorch's current stream."""
-    torch, runtime = sys.modules["torch"], runtime_of(f"cuda:{tensor.device.index}")
-    tensor, dtype = tensor.detach(), dlpack.dtype_of_tensor(tensor)
-    home = runtime.lasting_stream(torch.cuda.current_stream(tensor.device).cuda_stream)
-    memory = TensorMemory(runtime, home, tensor, tensor.nbytes, None)
-    strides = None if tensor.is_contiguous() else [n * dtype.itemsize for n in tensor.stride()]
-    return _view(kind, runtime, memory, tensor.data_ptr(), tuple(tensor.shape), dtype, strides)
+    """Wrap a CUDA tensor, whose values are taken to be ready on PyTorch's current stream."""
+    runtime, current_handle = pytorch_gpu(tensor.device)
+    tensor, dtype, pointer = tensor.detach(), _numpy_dtype(tensor.dtype), tensor.data_ptr()
+    memory = TensorMemory(runtime, runtime.permanent_streams[current_handle()], tensor)
+    view = kind(runtime, pointer, tuple(tensor.shape), dtype, memory)
+    if tensor.is_contiguous() and not pointer % dtype.alignment:
+        return view
+    return _contiguous(view, [n * dtype.itemsize for n in tensor.stride()])
 
 
 def _from_dlpack(kind: type[D], x: Any, runtime: Runtime) -> D:
     stream = runtime.chosen.stream
-    with runtime:
-        capsule, pointer, shape, dtype, strides, _ = dlpack.read(x, stream.handle)
-    memory = _Foreign(runtime, stream, capsule, dtype.itemsize * int(np.prod(shape)), x)
-    return _view(kind, runtime, memory, pointer, shape, dtype, strides)
+    capsule, pointer, shape, dtype, strides, _ = runtime.run_in_context(
+        dlpack.read, x, stream.handle
+    )
+    memory = _ForeignMemory(runtime, stream, capsule, dtype.itemsize * int(np.prod(shape)), x)
+    return _contiguous(kind(runtime, pointer, shape, dtype, memory), strides)
 
 
 def _from_interface(kind: type[D], x: Any, interface: dict[str, Any]) -> D:
+    """Wrap `x`, given its ``__cuda_array_interface__``."""
     if interface.get("mask") is not None:
         raise TypeError("Masked device arrays are not supported. Fill the masked values first.")
     dtype = np.dtype(interface["typestr"])
@@ -149,7 +182,6 @@ def _from_interface(kind: type[D], x: Any, interface: dict[str, Any]) -> D:
     runtime = runtime_of(device if ordinal is None else f"cuda:{ordinal}")
     stream, theirs = runtime.chosen.stream, interface.get("stream") or LEGACY_STREAM
     if size and theirs != stream.handle:
-        with runtime:
-            Event(runtime, theirs).hold_back(stream.handle)
-    memory = _Foreign(runtime, stream, None, size, x) if size else None
-    return _view(kind, runtime, memory, pointer, shape, dtype, interface.get("strides"))
+        Event(runtime, theirs).hold_back(stream.handle)
+    memory = _ForeignMemory(runtime, stream, None, size, x) if size else None
+    return _contiguous(kind(runtime, pointer, shape, dtype, memory), interface.get("strides"))

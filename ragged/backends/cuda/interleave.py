@@ -1,4 +1,4 @@
-"""`interleave` on the device."""
+"""The `interleave` primitive on the GPU, which concatenates arrays row by row."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from ...basics.dtypes import INT64
 from ...basics.layouts import Grid, Packed, Part, item_bytes, items_in, rows_in
 from .array import DeviceArray
-from .remap import index_type, tiles
+from .remap import INDEX_TYPES, index_type, tiles
 from .runtime.launch import Kernel, launch
 from .strided import word_size
 
-_INTERLEAVE = Kernel("interleave.cu", "interleave", ("Index", "WORD", "PARTS"))
-_MOST_PARTS = 4
+_INTERLEAVE = Kernel("interleave.cu", "interleave", ("Index", "WORD", "PARTS"), INDEX_TYPES)
+_MOST_PARTS = 4  # in one launch; more are first joined in groups
 
 
 def interleave(parts: Sequence[Part[DeviceArray]]) -> tuple[DeviceArray, DeviceArray]:
@@ -22,7 +22,7 @@ def interleave(parts: Sequence[Part[DeviceArray]]) -> tuple[DeviceArray, DeviceA
     total, item = sum(items_in(layout) for _, layout in parts), item_bytes(like)
     out, offsets = like._new((total, *like.shape[1:])), like._new((rows + 1,), INT64)
     word = word_size(item, out.pointer, *[data.pointer for data, _ in parts])
-    table: list[DeviceArray | int] = []
+    table: list[DeviceArray | int] = []  # for each part: its data, offsets, width and pitch
     for data, layout in parts:
         if isinstance(layout, Packed):
             table += data, layout.offsets, 0, 0

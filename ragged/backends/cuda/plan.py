@@ -1,4 +1,4 @@
-"""Working out the rows of a result on the device."""
+"""Computing the offsets of a result's rows on the GPU, as a prefix sum of their lengths."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from .buffer import D, DeviceBuffer
 from .dtypes import code_of, value_type
 from .runtime.launch import THREADS, Kernel, blocks_for, launch
 
-_PLAN = Kernel("plan.cu", "plan", ("KIND",))
+PLAN = Kernel("plan.cu", "plan", ("KIND",))
 _SEARCH = Kernel("search.cu", "search_sorted", ("Value",))
-_ROUND = 4 * THREADS
-_MOST_BLOCKS = 1024  # each block adds up the totals of those before it
+_ROUND = 4 * THREADS  # rows that a block takes at a time
+_MOST_BLOCKS = 1024  # limited because each block sums the totals of all earlier blocks
 
 
-class _Scan:
-    """The two passes of plan.cu over `rows` rows."""
+class _PrefixSum:
+    """The prefix sum of plan.cu. `kind` says how it finds each row's length from the arguments."""
 
     def __init__(self, kind: str, source: DeviceBuffer, rows: int, *arguments: Any) -> None:
         chunk = _ROUND * max(1, blocks_for(rows, _ROUND * _MOST_BLOCKS))
@@ -27,13 +27,13 @@ class _Scan:
         self.arguments: list[Any] = [rows, chunk, source, *arguments, *[0] * (5 - len(arguments))]
 
     def run(self, offsets: DeviceBuffer | None = None, starts: DeviceBuffer | None = None) -> None:
-        """With no outputs, only summarises each block's rows."""
+        """Launch one pass. With no outputs, it writes only each block's summary."""
         out = (self.summaries, offsets, starts)
-        launch(self.summaries.runtime, _PLAN, (self.kind,), self.blocks, *out, *self.arguments)
+        launch(self.summaries.runtime, PLAN, (self.kind,), self.blocks, *out, *self.arguments)
 
 
-def summary(summaries: DeviceBuffer) -> tuple[int, int, int]:
-    """Of those that summary.cuh writes for each block."""
+def read_summary(summaries: DeviceBuffer) -> tuple[int, int, int]:
+    """The total, shortest and longest length, from each block's. This waits for the GPU."""
     totals, least, greatest = summaries.to_host().T
     return int(totals.sum()), int(least.min()), int(greatest.max())
 
@@ -41,11 +41,13 @@ def summary(summaries: DeviceBuffer) -> tuple[int, int, int]:
 def _plan(kind: str, source: D, rows: int, *arguments: Any) -> Plan[D]:
     offsets = source._new((rows + 1,))
     starts = source._new((rows,)) if kind in ("ROWS", "SLICES") else source
-    scan = _Scan(kind, source, rows, *arguments)
-    if scan.blocks > 1:
+    scan = _PrefixSum(kind, source, rows, *arguments)
+    if scan.blocks > 1:  # each block needs the totals of the earlier ones
         scan.run()
     scan.run(offsets, None if starts is source else starts)
-    return Plan(offsets, starts, partial(summary, scan.summaries) if rows else lambda: (0, 0, 0))
+    return Plan(
+        offsets, starts, partial(read_summary, scan.summaries) if rows else lambda: (0, 0, 0)
+    )
 
 
 def plan_lengths(lengths: D) -> Plan[D]:
@@ -66,9 +68,9 @@ def plan_slices(offsets: D, start: D | int, stop: D | int, step: int) -> Plan[D]
 
 
 def extremes(values: DeviceBuffer) -> tuple[int, int]:
-    scan = _Scan("LENGTHS", values, len(values))
+    scan = _PrefixSum("LENGTHS", values, len(values))
     scan.run()
-    return summary(scan.summaries)[1:]
+    return read_summary(scan.summaries)[1:]
 
 
 def searchsorted(values: D, keys: D) -> D:

@@ -1,138 +1,202 @@
-"""The one copy that serves most primitives on the device: choosing its kernel and access width.
+"""The general copy behind padding, shifting, reversing and gathering on the GPU.
 
-``out[r][t] = source[r][first + step * t]`` where that is in the row, and otherwise `rest`.
+It computes ``out[r][t] = source[r][first + step * t]`` where that index is inside source row ``r``.
+This module chooses the kernel and its variant; kernels/remap.cuh describes the arguments. Memory is
+copied in *words*: the widest access, up to 16 bytes, that the item size and the addresses allow.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Literal, NamedTuple
+from itertools import product
+from math import prod
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ...basics.dtypes import INT64
-from ...basics.layouts import HUGE, UNCUT, Cut, Grid, Packed, item_bytes, rows_in
+from ...basics.layouts import HUGE, UNCUT, Cut
+from ...basics.signature_cache import by_signature
 from .array import DeviceArray
-from .runtime.launch import THREADS, Kernel, blocks_for, divisor, launch
+from .runtime.launch import THREADS, Kernel, blocks_for, divisor, launch, loading, preload
 from .strided import word_size
 
+NARROW_BELOW = 1 << 29  # smaller jobs use 32-bit positions, in which a sum of three still fits
+INDEX_TYPES = {"Index": ("int", "i64")}  # for `Kernel.varying`
+
 _SETTINGS = ("Index", "WORD", "WIDE", "SOURCE", "REST", "EXTRAS")
-_REMAP_ROWS = Kernel("remap_rows.cu", "remap_rows", (*_SETTINGS, "PACKED_OUT", "DIRECTION"))
-_REMAP_COLUMNS = Kernel("remap_columns.cu", "remap_columns", (*_SETTINGS, "STAGED"))
+_REMAP_ROWS = Kernel(
+    "remap_rows.cu", "remap_rows", (*_SETTINGS, "PACKED_OUT", "DIRECTION"), INDEX_TYPES
+)
+_REMAP_COLUMNS = Kernel("remap_columns.cu", "remap_columns", (*_SETTINGS, "STAGED"), INDEX_TYPES)
 
-# Jobs smaller than this use 32-bit positions. Sums of three of them must not overflow.
-NARROW_BELOW = 1 << 29
+_STEPS_PER_BLOCK = 128  # as in remap_columns.cu
+_STAGED_ABOVE = 32  # time steps; a wider time-major output is transposed in shared memory
 
-_STEPS_PER_BLOCK = 128  # of remap_columns.cu
+Source: TypeAlias = Literal["OWN", "PACKED", "GRID", "SPANS"]
+"""How the source rows are laid out. See `Source` in remap.cuh."""
 
+Output: TypeAlias = Literal["packed", "batch-major", "time-major"]
+"""How the output rows are laid out: by offsets, or padded to one width."""
 
-@dataclass(slots=True)
-class Source:
-    """Where rows are read, as remap.cuh's `Source` and the fields that go with it."""
+First: TypeAlias = tuple[int, int]
+"""``(a, b)`` starts reading a row of L items at ``a * L + b``.
 
-    kind: Literal["OWN", "PACKED", "GRID", "SPANS"]
-    data: DeviceArray
-    offsets: DeviceArray | None = None  # for a grid, of rows shorter than their slots
-    starts: DeviceArray | None = None  # of spans
-    picks: DeviceArray | None = None  # each item's row, if the rows are windows round the items
-    width: int = 0
-    pitch: int = 0
-    stride: int = 1
-    cut: Cut = UNCUT  # in a grid, `keep_end` reads the end of the slot
+This is a formula because, with very short rows, an array of starts would be much of the traffic.
+"""
 
-
-class First(NamedTuple):
-    """Where reading starts in a row of L items: ``lengths * L + constant + per_row[r]``.
-
-    A formula, because on rows of three items an int64 for each would be much of the traffic.
-    """
-
-    lengths: int = 0
-    constant: int = 0
-    per_row: DeviceArray | None = None
+START, LAST = (0, 0), (1, -1)
 
 
-START, LAST = First(), First(1, -1)
+class _Variant(NamedTuple):
+    """A kernel, its macro values, and the launch arguments that do not depend on the batch."""
+
+    kernel: Kernel
+    values: tuple[object, ...]
+    words_per_item: int
+    item_period: tuple[int, int]
+    item_divisor: tuple[int, int]
+    tile_size: tuple[int, int]
+    staged: bool
+
+
+@by_signature
+def _tile_size(word: int, parts: int) -> tuple[int, int]:
+    """How many words a row counts as, and how many one block writes, as in write_tile.cuh."""
+    capacity = min(8192, 32768 // word)
+    return capacity // (1024 if parts <= 2 else 512), capacity - 32
 
 
 def tiles(word: int, words: int, rows: int, parts: int = 1) -> int:
-    """How many blocks `write_tile` needs. Mirrors its constants."""
-    capacity = min(8192, 32768 // word)
-    row_cost = capacity // (1024 if parts <= 2 else 512)
-    return blocks_for(words + rows * row_cost, capacity - 32)
+    """How many blocks a kernel built on write_tile.cuh needs to write `words` words."""
+    row_cost, per_block = _tile_size(word, parts)
+    return blocks_for(words + rows * row_cost, per_block)
 
 
 def index_type(reach: int) -> str:
+    """The CUDA type for positions up to `reach`."""
     return "int" if reach < NARROW_BELOW else "i64"
 
 
+@by_signature
 def _period(size: int) -> tuple[int, int]:
-    """write_tile.cuh's `Period`."""
+    """The fields of `Period` in write_tile.cuh."""
     capped = max(1, min(size, 1 << 14))
-    return capped, -(-(1 << 31) // capped)
+    return capped, blocks_for(1 << 31, capped)
 
 
-@lru_cache(maxsize=256)
-def _repeated(pattern: bytes, word: int) -> tuple[int, int] | None:
-    """The word that `pattern` repeats, as two int64, if it is a repeat of one."""
-    unit = (pattern * word)[:word]
-    if pattern * word != unit * len(pattern):
+_word_size = by_signature(word_size)
+
+
+@by_signature
+def _fill_word(fill: bytes, word: int) -> tuple[int, int] | None:
+    """If repeating one word gives repeats of `fill`, return 16 bytes of it as two int64."""
+    unit = (fill * word)[:word]
+    if fill * word != unit * len(fill):
         return None
     low, high = np.frombuffer(unit * (16 // word), INT64).tolist()
     return low, high
 
 
-def remap(
-    out: DeviceArray,
-    target: Packed[DeviceArray] | Grid,
-    source: Source,
-    first: First = START,
-    step: int = 1,
-    rest: np.ndarray | Literal["KEEP", "NONE"] = "NONE",
-    stride: int | None = None,
-) -> None:
-    """`out` is flat items. `stride`, if given, replaces that of a time-major `target`."""
-    item, rows = item_bytes(out), rows_in(target)
-    if not item or not out.shape[0]:
-        return
-    word = word_size(item, out.pointer, source.data.pointer)
-    per_item = item // word
+@by_signature
+def _variant(
+    item_bytes: int, word: int, source: Source, rest: str, direction: int, output: Output,
+    narrow: bool, extras: bool, one_step: bool, many_steps: bool,
+) -> _Variant:  # fmt: skip
+    """Choose the kernel. The last four arguments can change with the size of the batch."""
+    per_item, staged = item_bytes // word, False
+    values: tuple[object, ...]
+    values = ("int" if narrow else "i64", word, per_item > 1, source, rest, extras)
+    if output == "time-major" or (output == "batch-major" and one_step):
+        staged = many_steps and source == "PACKED" and per_item == 1 and word <= 8
+        kernel, values = _REMAP_COLUMNS, (*values, staged)
+    else:
+        consecutive = rest != "ITEM_FILL" and (direction == 1 or (direction, per_item) == (-1, 1))
+        kernel, values = _REMAP_ROWS, (*values, output == "packed", direction * consecutive)
+    return _Variant(
+        kernel, values, per_item, _period(per_item), divisor(per_item), _tile_size(word, 1), staged
+    )
 
-    fill, fill_item = (0, 0), None
+
+def _item_sizes(data: DeviceArray) -> list[int]:
+    """Item sizes, in bytes, that between them need every variant for any size of the item axes.
+
+    When an array with several levels is padded, its inner rows are item axes of the outer copy.
+    """
+    if data.ndim == 1:
+        return [data.dtype.itemsize]
+    # Each word size occurs for an item of one word, and for an item of three.
+    return [data.dtype.itemsize * words << shift for shift in range(5) for words in (1, 3)]
+
+
+def remap(
+    out: DeviceArray, output: Output, rows: int, data: DeviceArray, source: Source, *,
+    out_offsets: DeviceArray | None = None, out_width: int = 0, out_stride: int | None = None,
+    offsets: DeviceArray | None = None, starts: DeviceArray | None = None,
+    picks: DeviceArray | None = None, width: int = 0, pitch: int = 0, stride: int = 1,
+    time_major: bool = False, cut: Cut = UNCUT, first: First = START,
+    first_per_row: DeviceArray | None = None, step: int = 1,
+    rest: np.ndarray | Literal["KEEP", "NONE"] = "NONE", item_may_be_padded: bool = False,
+) -> None:  # fmt: skip
+    """Write `rows` rows of `out` from `data`, whose first axis counts items.
+
+    A packed output has `out_offsets`. A padded one has `out_width` items in each row; if it is
+    time-major, its steps are `out_stride` items apart, which is `rows` by default.
+
+    `offsets`, `starts`, `picks`, `width`, `pitch` and `stride` locate the source rows, as remap.cuh
+    explains, and `time_major` says that a GRID source is. `cut` shortens the source rows. `rest` is
+    the fill for output items whose source is out of range, or one of the other choices of `Rest`.
+    `item_may_be_padded` tells `loading_kernels` that the item size can change with the batch.
+    """
+    item_bytes = data.dtype.itemsize * prod(data.shape[1:])
+    if not item_bytes:
+        return
+    word = _word_size(item_bytes, (out.pointer | data.pointer) % 16)
+    words = out.nbytes // word
+
+    fill_word, fill_item = (0, 0), None
     if isinstance(rest, str):
         rest_kind: str = rest
-    elif rest.nbytes <= 256 and rest.ndim == 0 and (bits := _repeated(rest.tobytes(), word)):
-        rest_kind, fill = "WORD_FILL", bits
+    elif rest.nbytes <= 256 and rest.ndim == 0 and (bits := _fill_word(rest.tobytes(), word)):
+        rest_kind, fill_word = "WORD_FILL", bits
     else:
-        whole = np.broadcast_to(rest.view(f"V{rest.itemsize}"), out.shape[1:])
+        whole = np.broadcast_to(rest.view(f"V{rest.itemsize}"), data.shape[1:])
         rest_kind, fill_item = "ITEM_FILL", DeviceArray.from_host(whole, out.device)
 
-    out_offsets, width = (target.offsets, 0) if isinstance(target, Packed) else (None, target.width)
-    index = index_type(max(out.shape[0], source.data.shape[0], source.width) * per_item + 16 * rows)
-    limit = NARROW_BELOW if index == "int" else HUGE
-    arguments = (
-        rows, per_item, out, out_offsets, width,
-        source.data, source.offsets, source.starts, source.picks,
-        source.width, source.pitch, source.stride,
-        min(source.cut.limit, limit), source.cut.keep_end,
-        first.lengths, max(-limit, min(first.constant, limit)), first.per_row,
-        step, fill_item, *fill,
+    # 1 or -1 if a row's source items are adjacent, and otherwise 0.
+    direction = step * stride if stride in (1, -1) and not time_major else 0
+    per_row = picks is not None or first_per_row is not None
+    if loading:  # the variants for other output widths, with and without the cut
+        sizes = _item_sizes(data) if item_may_be_padded else [item_bytes]
+        for size, extras in product(sizes, {per_row, per_row or cut != UNCUT}):
+            its_word = word if size == item_bytes else word_size(size)
+            for widths in (True, False), (False, False), (False, True):
+                other = _variant(
+                    size, its_word, source, rest_kind, direction, output, True, extras, *widths
+                )
+                preload(out.runtime, other.kernel, other.values)
+    if out_width == 1 and source == "PACKED" and cut.limit and first == START and not per_row:
+        # Only one item of each row is read, which needs no cut and so a simpler kernel.
+        first, cut = LAST if cut.keep_end else START, UNCUT
+
+    narrow = max(words, data.nbytes // word, width * item_bytes // word) + 16 * rows < NARROW_BELOW
+    kernel, values, per_item, item_period, item_divisor, tile_size, staged = _variant(
+        item_bytes, word, source, rest_kind, direction, output,
+        narrow, per_row or cut != UNCUT, out_width == 1, out_width > _STAGED_ABOVE,
     )  # fmt: skip
-    extras = source.cut != UNCUT or source.picks is not None or first.per_row is not None
-    variant = (index, word, per_item > 1, source.kind, rest_kind, extras)
-    if isinstance(target, Grid) and target.pitch == 1:  # time-major, or one item a row
-        staged = source.kind == "PACKED" and per_item == 1 and width > 32 and word <= 8
-        columns = blocks_for(rows * per_item, 128 if staged else THREADS)
-        blocks = columns * blocks_for(width, _STEPS_PER_BLOCK)
-        extra = ((stride or target.stride) * per_item, columns, *divisor(per_item))
-        launch(out.runtime, _REMAP_COLUMNS, (*variant, staged), blocks, *arguments, *extra)
-        return
-    direction = step * source.stride
-    if rest_kind == "ITEM_FILL" or not (direction == 1 or (direction == -1 and per_item == 1)):
-        direction = 0  # any: the kernel works out each word's item
+    if kernel is _REMAP_COLUMNS:
+        column_blocks = -(-rows * per_item // (THREADS // 2 if staged else THREADS))
+        blocks = column_blocks * -(-out_width // _STEPS_PER_BLOCK)
+        step_words = (rows if out_stride is None else out_stride) * per_item
+        own_arguments: tuple[int, ...] = (step_words, column_blocks, *item_divisor)
+    else:
+        row_cost, per_block = tile_size
+        blocks = -(-(words + rows * row_cost) // per_block)
+        own_arguments = (*item_period, *_period(out_width * per_item), *item_divisor)
+    limit = NARROW_BELOW if narrow else HUGE
     launch(
-        out.runtime, _REMAP_ROWS, (*variant, out_offsets is not None, direction),
-        tiles(word, out.shape[0] * per_item, rows),
-        *arguments, *_period(per_item), *_period(width * per_item), *divisor(per_item),
+        out.runtime, kernel, values, blocks if words else 0,
+        rows, per_item, out, out_offsets, out_width,
+        data, offsets, starts, picks, width, pitch, stride, min(cut.limit, limit), cut.keep_end,
+        first[0], max(-limit, min(first[1], limit)), first_per_row,
+        step, fill_item, *fill_word, *own_arguments,
     )  # fmt: skip

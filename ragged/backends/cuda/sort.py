@@ -1,4 +1,4 @@
-"""Sorting on the device, and the counting and searching that rest on it."""
+"""Sorting each row on the GPU, and the counting and searching primitives that use sorting."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from .dtypes import code_of, value_type
 from .numbering import row_ids
 from .plan import searchsorted
 from .runtime.launch import THREADS, Kernel, blocks_for, int64, launch
-from .segments import fold
+from .segments import reduce
 
-_SORT = Kernel("sort.cu", "sort_pieces", ("WORD",))
+SORT = Kernel("sort.cu", "sort_pieces", ("WORD",), companions=("merge_pieces",))
 _MERGE = Kernel("sort.cu", "merge_pieces", ("WORD",))
-_COUNT = Kernel("count.cu", "count_keys")
+COUNT = Kernel("count.cu", "count_keys")
 _SEARCH = Kernel("search.cu", "search_rows", ("Value",))
 _PIECE, _RUN = 1024, 8  # as in sort.cu
 
@@ -24,10 +24,11 @@ _PIECE, _RUN = 1024, 8  # as in sort.cu
 def sort(
     data: DeviceArray, offsets: DeviceArray, longest: int, descending: bool, indices: bool
 ) -> DeviceArray:
+    """Sorts pieces of up to `_PIECE` items, then merges pairs of them until rows are whole."""
     merges = (max(longest - 1, 0) // _PIECE).bit_length()
 
     def buffers(dtype: DType, wanted: bool) -> list[DeviceArray]:
-        """The result, and the other buffer that merging alternates with."""
+        """The result and a second buffer; the merge passes alternate between them."""
         sizes = (len(data) * wanted, len(data) * (wanted and merges > 0))
         return [DeviceArray.empty((size,), dtype, data.device) for size in sizes]
 
@@ -42,7 +43,7 @@ def sort(
         *map(int64, sort_key_masks(data.dtype, descending)),
     )
     blocks = blocks_for(len(data) + _RUN * rows, _PIECE) if len(data) else 0
-    launch(data.runtime, _SORT, word, blocks, *arguments, 0)
+    launch(data.runtime, SORT, word, blocks, *arguments, 0)
     for merge in range(merges):
         launch(data.runtime, _MERGE, word, blocks, *arguments, merge)
     return order[0] if indices else values[0]
@@ -64,7 +65,7 @@ def bincount(keys: DeviceArray, weights: DeviceArray | None, size: int) -> Devic
         counts = arange(size, keys.device, 0)
         launch(
             keys.runtime,
-            _COUNT,
+            COUNT,
             (),
             blocks_for(len(keys), THREADS),
             counts,
@@ -72,16 +73,16 @@ def bincount(keys: DeviceArray, weights: DeviceArray | None, size: int) -> Devic
             len(keys),
         )
         return counts
-    # Float atomics would add in a different order on each run.
+    # Atomic float additions would run in a different order each time, so sort and sum instead.
     order = sort(keys, arange(2, keys.device, len(keys)), len(keys), False, True)
     bins = searchsorted(gather(keys, order), arange(size + 1, keys.device, 1))
-    return fold("sum", weights, bins, weights.dtype, ids=order)
+    return reduce("sum", weights, bins, weights.dtype, ids=order)
 
 
 def isin(data: DeviceArray, values: DeviceArray, invert: bool) -> DeviceArray:
     common, count = np.result_type(data.dtype, values.dtype), len(values)
     if common.kind == "f" and data.dtype.kind in "iu" and values.dtype.kind in "iu":
-        common = data.dtype  # float64 would round; the last comparison is by exact value
+        common = data.dtype  # float64 would round. The final comparison catches values that wrap.
     if not count:
         return full(data.shape, DeviceArray.from_host(np.array(invert), data.device))
     keys = values.astype(common, copy=False)

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..dlpack import array_at
 from .buffer import D, DeviceBuffer
-from .runtime.launch import THREADS, Kernel, blocks_for, divisor, launch
+from .runtime.launch import THREADS, Kernel, blocks_for, divisor, launch, loading, preload
 
-_STRIDED = Kernel("dense.cu", "copy_strided", ("WORD",))
+STRIDED = Kernel("dense.cu", "copy_strided", ("WORD",), {"WORD": (1, 2, 4, 8, 16)})
 _MOST_AXES = 8
 _PER_BLOCK = 4 * THREADS
-_NOWHERE = 1 << 40
+_FAKE_ADDRESS = 1 << 40
 
 
 def word_size(*multiples: int) -> int:
@@ -26,13 +26,17 @@ def word_size(*multiples: int) -> int:
     return bits & -bits
 
 
-def stand_in(array: DeviceBuffer) -> np.ndarray:
-    """An array of the same layout and no memory, for NumPy to work out views. Never read it."""
-    return np.ndarray(array.shape, array.dtype, array_at(None, _NOWHERE, (array.nbytes,), "u1"))
+def layout_of(array: DeviceBuffer) -> np.ndarray:
+    """A NumPy array of the same shape and dtype, for computing views. Reading it would crash."""
+    return np.ndarray(
+        array.shape, array.dtype, array_at(None, _FAKE_ADDRESS, (array.nbytes,), "u1")
+    )
 
 
 def copy_strided(out: DeviceBuffer, source: DeviceBuffer, strides: Sequence[int]) -> None:
-    """Fill `out` from where `source` begins, read with these `strides` in bytes."""
+    """Fill `out` by reading from the address of `source` with these `strides`, in bytes."""
+    if loading:  # with other sizes, a copy that is contiguous now may be strided
+        preload(out.runtime, STRIDED, (1,))
     if not out.nbytes:
         return
     axes = [(out.dtype.itemsize, 1)]  # size and stride, innermost first, merged where possible
@@ -43,7 +47,7 @@ def copy_strided(out: DeviceBuffer, source: DeviceBuffer, strides: Sequence[int]
             axes.append((size, stride))
     if len(axes) == 1:
         memories = [out.owner, source.owner]
-        out.runtime.copy("cuMemcpyDtoDAsync_v2", memories, out.pointer, source.pointer, out.nbytes)
+        out.runtime.queue("cuMemcpyDtoDAsync_v2", memories, out.pointer, source.pointer, out.nbytes)
         return
     if len(axes) > _MOST_AXES:
         raise ValueError(
@@ -56,16 +60,17 @@ def copy_strided(out: DeviceBuffer, source: DeviceBuffer, strides: Sequence[int]
     table += [0] * 3 * (_MOST_AXES - len(axes))
     words = out.nbytes // word
     blocks = blocks_for(words, _PER_BLOCK)
-    launch(out.runtime, _STRIDED, (word,), blocks, out, source, words, len(axes), *table)
+    launch(out.runtime, STRIDED, (word,), blocks, out, source, words, len(axes), *table)
 
 
 def assign(out: DeviceBuffer, source: DeviceBuffer) -> None:
+    """Copy `source` into `out`, broadcasting it if necessary."""
     if out.nbytes:
-        copy_strided(out, source, np.broadcast_to(stand_in(source), out.shape).strides)
+        copy_strided(out, source, np.broadcast_to(layout_of(source), out.shape).strides)
 
 
 def basic_index(array: D, key: Any) -> D:
-    """A view if the selection is contiguous, or else a copy."""
+    """``array[key]``: a view if the selection is contiguous, and otherwise a copy."""
     key = key if isinstance(key, tuple) else (key,)
     for part in key:
         basic = part is None or part is ... or isinstance(part, (slice, int, np.integer))
@@ -74,9 +79,9 @@ def basic_index(array: D, key: Any) -> D:
                 "A DeviceArray takes integers, slices, None and ... as indices, not "
                 f"{type(part).__name__}. For rows by index, use ragged.take."
             )
-    # With an Ellipsis NumPy returns a view even of one element, rather than read it.
-    view = stand_in(array)[key if any(part is ... for part in key) else (*key, ...)]
-    pointer = array.pointer + view.ctypes.data - _NOWHERE if view.nbytes else 0
+    # The Ellipsis makes NumPy return a view of a single element instead of reading it.
+    view = layout_of(array)[key if any(part is ... for part in key) else (*key, ...)]
+    pointer = array.pointer + view.ctypes.data - _FAKE_ADDRESS if view.nbytes else 0
     start = type(array)(array.runtime, pointer, view.shape, array.dtype, array.owner)
     if view.flags.c_contiguous:
         return start
@@ -85,8 +90,8 @@ def basic_index(array: D, key: Any) -> D:
     return out
 
 
-def shown(array: DeviceBuffer) -> np.ndarray:
-    """As much of `array` as NumPy prints: its edges, with one more item where the dots go."""
+def printed_part(array: DeviceBuffer) -> np.ndarray:
+    """Download only what NumPy prints: both ends of each axis, and one item for the dots."""
     options = np.get_printoptions()
     if array.size <= options["threshold"]:
         return array.to_host()

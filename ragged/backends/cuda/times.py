@@ -1,8 +1,11 @@
-"""datetime64 and timedelta64 on the device, as int64 counts of their unit with NumPy's NaT."""
+"""Ufuncs and conversions for datetime64 and timedelta64 on the GPU.
+
+A time is stored as an int64 count of its unit, and NaT as the smallest int64. These functions
+compute on the counts with the integer kernels, and then restore NaT.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -11,10 +14,11 @@ import numpy as np
 from ...basics.dtypes import FLOAT64, INT64, NAT, DType, is_time
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-_ON_COUNTS = ("add", "subtract", "minimum", "maximum", "negative", "positive", "absolute")
+_SAME_ON_COUNTS = ("add", "subtract", "minimum", "maximum", "negative", "positive", "absolute")
 
 
-def _ratio(coarse: DType, fine: DType) -> int:
+def _units_in(coarse: DType, fine: DType) -> int:
+    """How many units of `fine` make one of `coarse`; 0 if `fine` is the longer unit."""
     units: list[Any] = [np.datetime_data(x) for x in (coarse, fine)]
     if units[0][0] == "generic":
         return 1
@@ -27,7 +31,7 @@ def _ratio(coarse: DType, fine: DType) -> int:
 
 
 def cast(x: Any, dtype: DType) -> Any:
-    """From a time, to one, or both."""
+    """Convert `x` to `dtype`, where at least one of the two dtypes is a time."""
     if isinstance(x, (np.generic, np.ndarray, int, float)):
         return np.asarray(x).astype(dtype)[()]
     if not is_time(x.dtype):
@@ -36,12 +40,13 @@ def cast(x: Any, dtype: DType) -> Any:
     counts = x.view(INT64)
     if not is_time(dtype):
         return counts.astype(dtype)
-    if factor := _ratio(x.dtype, dtype):
+    if factor := _units_in(x.dtype, dtype):
         return np.where(counts == NAT, NAT, counts * factor).view(dtype)
-    return np.where(counts == NAT, NAT, counts // _ratio(dtype, x.dtype)).view(dtype)
+    return np.where(counts == NAT, NAT, counts // _units_in(dtype, x.dtype)).view(dtype)
 
 
 def _counts(x: Any, dtype: DType) -> Any:
+    """Convert `x` to `dtype` and, if that is a time, view the result as int64."""
     if not is_time(dtype):
         return x if isinstance(x, (int, float)) else x.astype(dtype)
     return (x if getattr(x, "dtype", None) == dtype else cast(x, dtype)).view(INT64)
@@ -52,7 +57,7 @@ def where(condition: Any, x: Any, y: Any) -> Any:
     return np.where(condition, _counts(x, dtype), _counts(y, dtype)).view(dtype)
 
 
-def apply(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
+def apply(ufunc: np.ufunc, *inputs: Any) -> Any:
     name = ufunc.__name__
     kinds = [type(x) if type(x) in (int, float) else x.dtype for x in inputs]
     *loop, result = ufunc.resolve_dtypes((*kinds, None))
@@ -63,7 +68,7 @@ def apply(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
         return ~nat if name == "isfinite" else nat
     if name in _COMPARISONS:
         return np.where(nat, name == "not_equal", ufunc(*counts))
-    if name in _ON_COUNTS:
+    if name in _SAME_ON_COUNTS:
         values = ufunc(*counts)
     elif name == "divide" and result == FLOAT64:
         return np.where(nat, np.nan, counts[0] / counts[1])

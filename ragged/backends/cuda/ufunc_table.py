@@ -1,13 +1,13 @@
 """The ufuncs that run on the GPU: for each, its CUDA expression on integers and on floats.
 
-Operands are `a`, `b` and `c`, of type `Value`. Integers are computed in 64 bits, or bytes in 32,
-and cut to size when stored. A family is compiled as one kernel, so that cheap functions do not pay
-for costly ones.
+An expression reads its operands as `a`, `b` and `c`, of type `Value`. Integers are computed in 64
+bits (one-byte integers sometimes in 32) and truncated when stored. Each *family* of ufuncs is
+compiled as one kernel, so that cheap functions do not need the registers of costly ones.
 """
 
 from __future__ import annotations
 
-Family = dict[str, tuple[str, str]]
+Family = dict[str, tuple[str, str]]  # an expression is "" where the ufunc does not apply
 
 
 def _both(**expressions: str) -> Family:
@@ -70,7 +70,7 @@ _TRIGONOMETRY = _floats(
     rad2deg="a * Value(180 / PI)", degrees="a * Value(180 / PI)",
 )  # fmt: skip
 
-# With how many operands each takes at most.
+# The most operands that any ufunc in the family takes, and the family.
 FAMILIES = (
     (2, _ARITHMETIC),
     (2, _DIVISION),
@@ -79,6 +79,6 @@ FAMILIES = (
     (3, _both(where="a ? b : c")),
 )
 
-CHEAP = frozenset({*_ARITHMETIC, "where"})  # so that moving the data is most of their work
-ON_BOOLS = {"invert": "logical_not"}
+MEMORY_BOUND = frozenset({*_ARITHMETIC, "where"})  # moving the data is most of their work
+ON_BOOLS = {"invert": "logical_not"}  # ufuncs that mean another one on bools
 UFUNCS = frozenset({name for _, family in FAMILIES for name in family} - {"where"} | {"divmod"})

@@ -1,19 +1,24 @@
-"""Starting CUDA, and a GPU's primary context."""
+"""Starting CUDA, and making calls in a GPU's primary context, which other libraries share."""
 
 from __future__ import annotations
 
 import ctypes
 import os
 import sys
-from typing import Any
+from collections.abc import Callable
+from ctypes import byref, c_void_p
+from typing import Any, TypeVar
 
 from ....errors import DeviceError
 from . import driver_api
 
-_opened = forked = False
+T = TypeVar("T")
+
+_opened = False  # whether this process has opened a GPU
+forked = False  # whether it was forked from a process that had, and so cannot use CUDA
 
 
-def _driver() -> Any:
+def _import_pycuda() -> Any:
     try:
         import pycuda.driver as driver
     except ImportError as error:
@@ -37,9 +42,10 @@ def fork_error() -> DeviceError:
 
 
 def start_driver(ordinal: int = 0) -> Any:
+    """Initialise CUDA, check that GPU number `ordinal` exists, and return ``pycuda.driver``."""
     if forked:
         raise fork_error()
-    driver = _driver()
+    driver = _import_pycuda()
     try:
         driver.init()
         found = driver.Device.count()
@@ -55,7 +61,10 @@ def start_driver(ordinal: int = 0) -> Any:
 
 
 def current_device() -> str:
-    """This thread's GPU. PyTorch is asked if it is running, as it may not have told CUDA yet."""
+    """The name of this thread's current GPU.
+
+    If PyTorch is using CUDA, its current device is returned, as it may not have told CUDA yet.
+    """
     if forked or not _opened:
         start_driver()
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
@@ -65,10 +74,11 @@ def current_device() -> str:
 
 
 class Gpu:
-    """As a context manager, makes the GPU current on this thread and translates PyCUDA's errors.
+    """One GPU and its primary context.
 
-    The thread's own context is current again afterwards. One left on PyCUDA's stack would abort
-    the process when its thread ends.
+    Each method leaves the thread's current context as it found it, even on a KeyboardInterrupt.
+    Other libraries rely on that, and a context left on PyCUDA's stack aborts the process when its
+    thread ends.
     """
 
     def __init__(self, device: str) -> None:
@@ -83,12 +93,63 @@ class Gpu:
         self.name: str = gpu.name()
         self.architecture = "sm_{}{}".format(*gpu.compute_capability())
         self.capacity: int = gpu.total_memory()
+        self._handle: int = self.context.handle
+        self._get_current = driver_api.function("cuCtxGetCurrent")
+        self._set_current = driver_api.function("cuCtxSetCurrent")
         _opened = True
-        # PyCUDA's destructors warn or abort at exit, on other threads and after fork. They are
-        # never run: the driver takes everything back when the process ends.
+        # PyCUDA's destructors warn or abort at exit, on other threads and after fork. This extra
+        # reference stops them from running; the driver frees everything when the process ends.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
+    def call(self, name: str, *arguments: Any) -> None:
+        """Call the driver function `name` in this GPU's context, and raise if it fails."""
+        if forked:
+            raise fork_error()
+        function, previous = driver_api.function(name), c_void_p()
+        self._get_current(byref(previous))  # on every call, because other libraries change it
+        if previous.value == self._handle:
+            code = function(*arguments)
+        else:
+            # Unlike a pop, restoring is correct whether or not an interrupt preceded the switch.
+            try:
+                code = self._set_current(self._handle) or function(*arguments)
+            finally:
+                self._set_current(previous)
+        if code:
+            raise driver_api.failure_of(name, code)
+
+    def new_handle(self, name: str, *arguments: Any) -> int:
+        """Call a driver function that returns a new handle through its first argument."""
+        handle = c_void_p()
+        self.call(name, byref(handle), *arguments)
+        return handle.value or 0
+
+    def run_in_context(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Call `work`, which may use PyCUDA, with the context on top of PyCUDA's own stack."""
+        if forked:
+            raise fork_error()
+        pushed = True  # set first, because Python raises an interrupt just after a call returns
+        try:
+            try:
+                self.context.push()
+            except self.driver.Error:
+                pushed = False
+                raise
+            return work(*arguments)
+        except self.driver.Error as error:
+            raise driver_api.failure(f"on {self.device}, {error}") from error
+        finally:
+            if pushed:
+                self.context.pop()
+
+    def wait_until_idle(self) -> None:
+        self.run_in_context(self.context.synchronize)
+
     def __enter__(self) -> Any:
+        """Return ``pycuda.driver`` with the context current, for scripts that use PyCUDA directly.
+
+        The package itself uses `run_in_context`, as an interrupt can skip an ``__exit__`` method.
+        """
         if forked:
             raise fork_error()
         self.context.push()
@@ -100,7 +161,7 @@ class Gpu:
             raise driver_api.failure(f"on {self.device}, {error}") from error
 
     def usable(self, is_finalizing: Any = sys.is_finalizing) -> bool:
-        """Whether a finalizer may call CUDA. Globals may be gone by the time one runs."""
+        """Whether a finalizer may call CUDA. The default argument outlives the module's globals."""
         return not is_finalizing() and not forked
 
 

@@ -1,9 +1,11 @@
-"""The calls of the CUDA driver that PyCUDA lacks: it cannot use a stream that it did not make."""
+"""Direct calls of the CUDA driver, through ctypes.
+
+PyCUDA can queue work only on streams that it created, and this package must use any library's.
+"""
 
 from __future__ import annotations
 
 import ctypes
-import struct
 import sys
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from functools import cache
@@ -14,15 +16,12 @@ from ....errors import DeviceError
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 _MEMORY_TYPE, _DEVICE_ORDINAL = 2, 9  # CUpointer_attribute
 _HOST_MEMORY = 1  # CUmemorytype
-_DISABLE_TIMING = 2  # CUevent_flags
-_NOT_READY = 600  # CUresult
 
 _ADDRESS = c_void_p
-_Extra: Any = c_char_p * 5
-_ARGUMENTS = {
+_ARGUMENT_TYPES = {
+    "cuCtxGetCurrent": (_ADDRESS,),
+    "cuCtxSetCurrent": (_ADDRESS,),
     "cuCtxGetDevice": (_ADDRESS,),
-    "cuCtxPushCurrent_v2": (_ADDRESS,),
-    "cuCtxPopCurrent_v2": (_ADDRESS,),
     "cuStreamGetCtx": (_ADDRESS, _ADDRESS),
     "cuStreamSynchronize": (_ADDRESS,),
     "cuStreamWaitEvent": (_ADDRESS, _ADDRESS, c_uint),
@@ -46,9 +45,9 @@ _ARGUMENTS = {
 
 @cache
 def function(name: str) -> Any:
-    """It returns CUDA's error code, which is 0 for success."""
+    """Look up a function of the driver. Each returns an error code, which is 0 for success."""
     found = getattr(ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"), name)
-    found.argtypes = _ARGUMENTS[name]
+    found.argtypes = _ARGUMENT_TYPES[name]
     return found
 
 
@@ -59,17 +58,11 @@ def failure(what: object) -> DeviceError:
     )
 
 
-def call(name: str, *arguments: Any) -> None:
-    if code := function(name)(*arguments):
-        text = c_char_p()
-        function("cuGetErrorString")(code, byref(text))
-        raise failure(f"{name}: {(text.value or b'').decode()}")
-
-
-def new_handle(name: str, *arguments: Any) -> int:
-    handle = c_void_p()
-    call(name, byref(handle), *arguments)
-    return handle.value or 0
+def failure_of(name: str, code: int) -> DeviceError:
+    """The error to raise when the driver function `name` has returned this error code."""
+    text = c_char_p()
+    function("cuGetErrorString")(code, byref(text))
+    return failure(f"{name}: {(text.value or b'').decode()}")
 
 
 def _attribute(pointer: int, attribute: int) -> int | None:
@@ -84,51 +77,25 @@ def device_ordinal(pointer: int) -> int | None:
 
 
 def is_pinned(pointer: int) -> bool:
+    """Whether `pointer` is in page-locked host memory."""
     return _attribute(pointer, _MEMORY_TYPE) == _HOST_MEMORY
 
 
 def current_ordinal() -> int:
-    """The GPU of this thread's current context, or else 0."""
+    """The GPU of this thread's current context, or 0 if the thread has no context."""
     ordinal = c_int()
     return 0 if function("cuCtxGetDevice")(byref(ordinal)) else ordinal.value
 
 
 def stream_context(stream: int) -> tuple[int, int]:
-    """A stream's context, and that context's GPU."""
-    context = c_void_p()
+    """Return the handle of a stream's context, and the number of that context's GPU."""
+    context, previous, set_current = c_void_p(), c_void_p(), function("cuCtxSetCurrent")
     if function("cuStreamGetCtx")(stream, byref(context)):
         raise DeviceError(f"CUDA does not know the stream {stream:#x}. Was it destroyed?")
-    call("cuCtxPushCurrent_v2", context)
+    function("cuCtxGetCurrent")(byref(previous))
     try:
+        if code := set_current(context):
+            raise failure_of("cuCtxSetCurrent", code)
         return context.value or 0, current_ordinal()
     finally:
-        new_handle("cuCtxPopCurrent_v2")
-
-
-def launch(kernel: int, blocks: int, threads: int, stream: int, words: list[int]) -> None:
-    """`words` are the kernel's arguments, each an int64."""
-    packed, size = struct.pack(f"{len(words)}q", *words), c_size_t(8 * len(words))
-    extra = _Extra(1, packed, 2, ctypes.addressof(size), 0)  # CU_LAUNCH_PARAM_*
-    call("cuLaunchKernel", kernel, blocks, 1, 1, threads, 1, 1, 0, stream, None, extra)
-
-
-class Event:
-    """Marks the work that is now queued on a stream, whose context must be current."""
-
-    __slots__ = ("_gpu", "handle")
-
-    def __init__(self, gpu: Any, stream: int) -> None:
-        self._gpu, self.handle = gpu, 0
-        self.handle = new_handle("cuEventCreate", _DISABLE_TIMING)
-        call("cuEventRecord", self.handle, stream)
-
-    def hold_back(self, stream: int) -> None:
-        """Make later work on `stream` wait for this. The host does not wait."""
-        call("cuStreamWaitEvent", stream, self.handle, 0)
-
-    def is_done(self) -> bool:
-        return function("cuEventQuery")(self.handle) != _NOT_READY
-
-    def __del__(self) -> None:
-        if self.handle and self._gpu.usable():
-            function("cuEventDestroy_v2")(self.handle)
+        set_current(previous)

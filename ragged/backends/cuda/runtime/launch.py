@@ -2,38 +2,52 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import shutil
+import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from ctypes import addressof, c_char_p, c_size_t
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ....basics.signature_cache import by_signature
 from ....errors import DeviceError
 from ... import kernel_cache
 from ..buffer import DeviceBuffer
-from . import driver_api
 from .work_queue import Runtime
 
-THREADS = 256
+THREADS = 256  # in each block
 # No fused multiply-add, so that elementwise results round as NumPy's do.
 OPTIONS = ("-std=c++17", "-fmad=false", "-diag-suppress=177")
 
 _FOLDER = Path(__file__).parent.parent / "kernels"
 _compiling = threading.Lock()
+_LaunchOptions: Any = c_char_p * 5
+_BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 0  # CU_LAUNCH_PARAM_*
+
+loading: dict[object, set[Runtime]] = {}
+"""For each open `loading_kernels` block, the GPUs that have been used in it. Usually empty."""
 
 
 class Kernel(NamedTuple):
-    """A kernel that takes one struct of 8-byte fields, so that every argument is an int64."""
+    """A CUDA function in the kernels folder. Each of its arguments is passed as an int64.
+
+    The file is compiled once for each combination of macro values; each is called a *variant*. The
+    last two fields say what else batches of other sizes need, so that `preload` can load it.
+    """
 
     file: str
     name: str
-    settings: tuple[str, ...] = ()  # macros, whose values come with each launch
+    settings: tuple[str, ...] = ()  # the names of the macros, whose values come with each launch
+    varying: Mapping[str, tuple[object, ...]] = {}  # all values of the macros that depend on size
+    companions: tuple[str, ...] = ()  # the functions in the file that may run beside this one
 
 
 def source_of(kernel: Kernel, values: Sequence[object]) -> str:
-    """The text to compile, with its includes written out, so that it names the cached file."""
+    """The text to compile. Includes are expanded, so the text alone can key the disk cache."""
     seen: set[str] = set()
 
     def read(file: str) -> str:
@@ -51,14 +65,14 @@ def source_of(kernel: Kernel, values: Sequence[object]) -> str:
 
 
 def cache_file(source: str, architecture: str) -> Path:
-    """It does not depend on nvcc, which a full cache can then do without."""
+    """The key ignores nvcc's version, so that a machine with a full cache needs no nvcc."""
     return (
         kernel_cache.folder() / f"cuda-{architecture}" / kernel_cache.fingerprint(source, OPTIONS)
     )
 
 
 def _compile(runtime: Runtime, kernel: Kernel, source: str) -> bytes:
-    """What ``SourceModule`` would load. Its functions could run only on PyCUDA's own streams."""
+    """Return a cubin. ``SourceModule`` is not used, as it can launch only on PyCUDA's streams."""
     if not shutil.which("nvcc"):
         raise DeviceError(
             "GPU kernels are compiled on first use, and nvcc is not on PATH. Install the CUDA "
@@ -81,27 +95,48 @@ def _compile(runtime: Runtime, kernel: Kernel, source: str) -> bytes:
         ) from error
 
 
-def _module(runtime: Runtime, kernel: Kernel, source: str) -> int:
+def _load_module(runtime: Runtime, kernel: Kernel, source: str) -> int:
     path = cache_file(source, runtime.architecture)
     if cached := kernel_cache.read(path):
         with suppress(DeviceError):  # this driver may be older than the nvcc that made it
-            return driver_api.new_handle("cuModuleLoadData", cached)
+            return runtime.new_handle("cuModuleLoadData", cached)
     cubin = _compile(runtime, kernel, source)
-    module = driver_api.new_handle("cuModuleLoadData", cubin)
+    module = runtime.new_handle("cuModuleLoadData", cubin)
     kernel_cache.write(path, cubin)
     return module
 
 
 def _load(runtime: Runtime, kernel: Kernel, values: tuple[object, ...]) -> int:
-    source = source_of(kernel, values)
-    with runtime, _compiling:
-        if source not in runtime.modules:
-            runtime.modules[source] = _module(runtime, kernel, source)
-        module, name = runtime.modules[source], kernel.name.encode()
-        function = runtime.kernels[kernel, values] = driver_api.new_handle(
-            "cuModuleGetFunction", module, name
-        )
-    return function
+    """Return the handle of one variant of `kernel`, compiling and loading it if necessary."""
+    key = kernel.file, kernel.name, values
+    if key not in runtime.kernels:
+        source = source_of(kernel, values)
+        with _compiling:
+            if source not in runtime.modules:
+                runtime.modules[source] = _load_module(runtime, kernel, source)
+            runtime.kernels[key] = runtime.new_handle(
+                "cuModuleGetFunction", runtime.modules[source], kernel.name.encode()
+            )
+    return runtime.kernels[key]
+
+
+def preload(runtime: Runtime, kernel: Kernel, values: tuple[object, ...]) -> None:
+    """Load this variant of `kernel`, and the variants and companions that other sizes need."""
+    for used in list(loading.values()):
+        used.add(runtime)
+    choices = [
+        kernel.varying.get(name, (value,))
+        for name, value in zip(kernel.settings, values, strict=True)
+    ]
+    for variant in itertools.product(*choices):
+        for name in (kernel.name, *kernel.companions):
+            _load(runtime, kernel._replace(name=name), variant)
+
+
+@by_signature
+def _argument_format(count: int) -> tuple[Callable[..., bytes], c_size_t]:
+    """The function that packs `count` int64 arguments, and their size in bytes."""
+    return struct.Struct(f"{count}q").pack, c_size_t(8 * count)
 
 
 def launch(
@@ -111,23 +146,42 @@ def launch(
     blocks: int,
     *arguments: DeviceBuffer | int | None,
 ) -> None:
-    """Queue `kernel`, specialised on `values`, on this thread's stream."""
-    if blocks:
-        function = runtime.kernels.get((kernel, values)) or _load(runtime, kernel, values)
-        words = [x.pointer if isinstance(x, DeviceBuffer) else x or 0 for x in arguments]
-        memories = [x.owner for x in arguments if isinstance(x, DeviceBuffer)]
-        runtime.queue(lambda on: driver_api.launch(function, blocks, THREADS, on, words), memories)
+    """Queue `kernel`, compiled with the macro `values`, on this thread's stream.
+
+    Nothing runs if `blocks` is 0. Callers pass that for an empty batch instead of returning early,
+    so that `loading_kernels` learns of the kernel even then.
+    """
+    if loading:
+        preload(runtime, kernel, values)
+    if not blocks:
+        return
+    key = kernel.file, kernel.name, values
+    function = runtime.kernels.get(key) or _load(runtime, kernel, values)
+    words, memories = [], []
+    for argument in arguments:
+        if isinstance(argument, DeviceBuffer):
+            words.append(argument.pointer)
+            memories.append(argument.owner)
+        else:
+            words.append(argument or 0)
+    pack, size = _argument_format(len(words))
+    options = _LaunchOptions(_BUFFER_POINTER, pack(*words), _BUFFER_SIZE, addressof(size), _END)
+    runtime.queue(
+        "cuLaunchKernel", memories, function, blocks, 1, 1, THREADS, 1, 1, 0,
+        after_stream=(None, options),
+    )  # fmt: skip
 
 
 def blocks_for(work: int, per_block: int) -> int:
+    """``work / per_block``, rounded up."""
     return -(-work // per_block)
 
 
 def int64(bits: int) -> int:
-    """64 bits as the signed number that a launch takes."""
+    """Reinterpret an unsigned 64-bit number as the signed one that `launch` can pack."""
     return bits - (1 << 64) if bits >> 63 > 0 else bits
 
 
 def divisor(d: int) -> tuple[int, int]:
-    """The kernels' `Divisor`."""
+    """The fields of the kernels' `Divisor` struct, which divides by `d` with a multiplication."""
     return d, int64((2**64 - 1) // d)

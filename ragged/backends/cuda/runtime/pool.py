@@ -1,15 +1,15 @@
-"""A GPU's memory pool.
+"""A GPU's memory pool, which reuses freed blocks because CUDA's own allocation is slow.
 
-A freed block goes back to the stream that wrote it, where later work is in order anyway. Any other
-stream that read it is waited for, on the GPU, when the block is reused. Finalizers run on any
-thread and may not take a lock, so each change to a list is one atomic operation.
+A freed block is reused by the stream that wrote it, whose later work runs in order anyway. If other
+streams read the block, the reusing stream first waits for them on the GPU. Finalizers run on any
+thread and must not take a lock, so each change to a list is one atomic operation.
 """
 
 from __future__ import annotations
 
 import os
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 from .context import Gpu
 from .streams import Memory, Stream
@@ -17,109 +17,107 @@ from .streams import Memory, Stream
 pooling = os.environ.get("RAGGED_DEVICE_POOL", "1") != "0"
 
 _SMALLEST_BLOCK = 512
-_MOST_LENT_BYTES = 256 << 20
+_MOST_LENT_BYTES = 256 << 20  # in freed blocks that cannot be reused until the GPU has finished
 
+_FreeBlock: TypeAlias = tuple[int, int, Stream | None, dict[Stream, int]]
+"""The pointer, size, `home` and `uses` of a freed allocation. With no home, any stream may take it.
 
-class _Idle:
-    """A block that no array holds. `home` is None once all its work is known to be done."""
-
-    __slots__ = ("home", "pointer", "size", "uses")
-
-    def __init__(self, block: Allocation) -> None:
-        self.pointer, self.size, self.uses = block.pointer, block.size, block.uses
-        self.home: Stream | None = block.home
+It is a plain tuple because one is made for every array that is freed.
+"""
 
 
 class Allocation(Memory):
+    """A block of the pool that is in use. It returns to the pool when its last array is dropped."""
+
     __slots__ = ("lent", "pointer", "pool", "size")
 
     def __init__(self, pool: Pool, pointer: int, size: int, stream: Stream) -> None:
-        self.pool, self.pointer, self.size, self.lent = pool, pointer, size, False
+        self.pool, self.pointer, self.size = pool, pointer, size
         self.home, self.uses = stream, {stream: 0}
+        self.lent = False  # whether another library has been given the pointer
 
     def lend(self) -> None:
         self.lent = True
 
     def __del__(self) -> None:
-        self.pool.recycle(self)
+        pool, block = self.pool, (self.pointer, self.size, self.home, self.uses)
+        if not pooling:
+            pool.return_to_driver(block)
+        elif self.lent:
+            pool.freed_after_lending.append(block)
+        else:
+            pool.free_by_size.setdefault(self.size, []).append(block)
 
 
 class Pool:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
-        self.blocks: dict[int, Any] = {}
-        self._idle: dict[int, list[_Idle]] = {}
-        self._lent: list[_Idle] = []
+        self.blocks: dict[int, Any] = {}  # PyCUDA's object for every block, by pointer
+        self.free_by_size: dict[int, list[_FreeBlock]] = {}
+        # Another library may still have work queued on these, on streams that are unknown here.
+        self.freed_after_lending: list[_FreeBlock] = []
 
     def allocate(self, size: int, stream: Stream) -> Allocation | None:
-        """`size` bytes, or None if the GPU does not have them."""
-        if pooling:  # round up to an eighth of a power of two, so that like sizes share blocks
+        """Return at least `size` bytes for use on `stream`, or None if the GPU is out of memory."""
+        if pooling:  # round up to an eighth of a power of two, so that similar sizes share blocks
             unit = max(_SMALLEST_BLOCK, 1 << max(size.bit_length() - 4, 0))
             size = -(-size // unit) * unit
-            if (block := self._reuse(size, stream)) is not None:
-                return block
-            if sum(idle.size for idle in self._lent[:]) > _MOST_LENT_BYTES:
-                self.recall()
+            candidates = self.free_by_size.get(size, [])
+            for block in reversed(candidates):
+                pointer, _, home, uses = block
+                if home is not stream and home is not None and home.is_open:
+                    continue  # taking it would make this stream wait for an unrelated one
+                try:
+                    candidates.remove(block)
+                except ValueError:  # another thread took it first
+                    continue
+                for other, stamp in uses.items():
+                    if other is not stream:
+                        stream.wait_for(other, stamp)
+                return Allocation(self, pointer, size, stream)
+            if sum(block[1] for block in self.freed_after_lending[:]) > _MOST_LENT_BYTES:
+                self._reclaim_lent_blocks()
                 return self.allocate(size, stream)
-        with self.gpu as driver:
-            try:
-                memory = driver.mem_alloc(size)
-            except driver.MemoryError:
-                return None
+        memory = self.gpu.run_in_context(self._allocate_from_driver, size)
+        if memory is None:
+            return None
         self.blocks[int(memory)] = memory
         return Allocation(self, int(memory), size, stream)
 
-    def _reuse(self, size: int, stream: Stream) -> Allocation | None:
-        """Not from another stream that is in use, which would then hold this one back."""
-        candidates = self._idle.get(size, [])
-        for idle in reversed(candidates):
-            if idle.home is stream or idle.home is None or not idle.home.is_open:
-                with suppress(ValueError):  # another thread was first
-                    candidates.remove(idle)
-                    block = Allocation(self, idle.pointer, size, stream)
-                    for other, stamp in idle.uses.items():
-                        stream.follow(other, stamp)
-                    return block
-        return None
+    def _allocate_from_driver(self, size: int) -> Any:
+        try:
+            return self.gpu.driver.mem_alloc(size)
+        except self.gpu.driver.MemoryError:
+            return None
 
-    def recycle(self, block: Allocation) -> None:
+    def return_to_driver(self, block: _FreeBlock) -> None:
         if not self.gpu.usable():
             return
-        if not pooling:
-            self._free(_Idle(block))
-        elif block.lent:
-            self._lent.append(_Idle(block))
-        else:
-            self._idle.setdefault(block.size, []).append(_Idle(block))
-
-    def _free(self, idle: _Idle) -> None:
-        """Freeing waits for this GPU's work, but not for another's copy from it."""
-        for stream in idle.uses:
+        pointer, _, _, uses = block
+        # Freeing waits for this GPU's work, but not for another GPU that is copying from the block.
+        for stream in uses:
             if stream.gpu is not self.gpu:
-                with stream.gpu:
-                    stream.gpu.context.synchronize()
-        with self.gpu:
-            self.blocks.pop(idle.pointer).free()
+                stream.gpu.wait_until_idle()
+        self.gpu.run_in_context(self.blocks.pop(pointer).free)
 
-    def recall(self) -> None:
-        """Wait for every stream, after which blocks that were lent out are safe to reuse."""
-        returned = drain(self._lent)
-        with self.gpu:
-            self.gpu.context.synchronize()
-        for idle in returned:
-            idle.home = None
-            idle.uses = {s: stamp for s, stamp in idle.uses.items() if s.gpu is not self.gpu}
-            self._idle.setdefault(idle.size, []).append(idle)
+    def _reclaim_lent_blocks(self) -> None:
+        """Wait for the whole GPU, after which blocks that other libraries used can be reused."""
+        blocks = drain(self.freed_after_lending)
+        self.gpu.wait_until_idle()
+        for pointer, size, _, uses in blocks:
+            on_other_gpus = {s: stamp for s, stamp in uses.items() if s.gpu is not self.gpu}
+            self.free_by_size.setdefault(size, []).append((pointer, size, None, on_other_gpus))
 
     def release(self) -> None:
-        self.recall()
-        for candidates in list(self._idle.values()):
-            for idle in drain(candidates):
-                self._free(idle)
+        """Return every free block to the driver."""
+        self._reclaim_lent_blocks()
+        for candidates in list(self.free_by_size.values()):
+            for block in drain(candidates):
+                self.return_to_driver(block)
 
 
 def drain(shared: list[Any]) -> list[Any]:
-    """Take the entries of a list that other threads may be changing."""
+    """Remove and return the entries of a list that other threads may be changing."""
     taken = []
     with suppress(IndexError):
         while True:

@@ -1,8 +1,9 @@
-"""Streams, and the order of the work that they do on a piece of memory.
+"""CUDA streams, and keeping the work of different streams on the same memory in order.
 
-One clock stamps work after it is queued, and events before they are recorded. So an event covers
-all of its stream's work that has a lower stamp, whichever threads queued them, and nothing needs a
-lock. An event is recorded only when another stream asks for one.
+One process-wide counter gives out *stamps*. Work takes a stamp after it is queued, and an event
+takes one before it is recorded. So an event covers all of its stream's work that has a lower stamp,
+whichever threads queued them, and nothing needs a lock. An event is recorded only when another
+stream has to wait for one.
 """
 
 from __future__ import annotations
@@ -12,59 +13,91 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from . import driver_api
 from .context import Gpu
-from .driver_api import Event
 
-tick: Callable[[], int] = itertools.count(1).__next__
+next_stamp: Callable[[], int] = itertools.count(1).__next__
+
+_DISABLE_TIMING = 2  # CUevent_flags
+_NOT_READY = 600  # CUresult
+
+
+class Event:
+    """A CUDA event, which completes when the work queued so far on `stream` has finished."""
+
+    __slots__ = ("_gpu", "handle")
+
+    def __init__(self, gpu: Gpu, stream: int) -> None:
+        self._gpu, self.handle = gpu, 0  # the finalizer reads these even if the next line fails
+        self.handle = gpu.new_handle("cuEventCreate", _DISABLE_TIMING)
+        gpu.call("cuEventRecord", self.handle, stream)
+
+    def hold_back(self, stream: int, gpu: Gpu | None = None) -> None:
+        """Make later work on `stream` wait for this event. The host does not wait.
+
+        `gpu` is the stream's GPU, if that is not the event's.
+        """
+        (gpu or self._gpu).call("cuStreamWaitEvent", stream, self.handle, 0)
+
+    def is_done(self) -> bool:
+        return driver_api.function("cuEventQuery")(self.handle) != _NOT_READY
+
+    def __del__(self) -> None:
+        if self.handle and self._gpu.usable():
+            driver_api.function("cuEventDestroy_v2")(self.handle)
 
 
 class Stream:
-    """`owner` keeps the handle valid. Once closed, only the stream's last event is used."""
+    """A CUDA stream that some other code created. `owner` is an object that keeps it alive.
 
-    __slots__ = ("__weakref__", "_followed", "_mark", "busy", "gpu", "handle", "is_open", "owner")
+    Once the stream is closed, its handle may be invalid, and only its last event is used.
+    """
+
+    __slots__ = (
+        "__weakref__", "_last_event", "_waited_up_to", "gpu", "handle", "is_open", "last_stamp",
+        "owner",
+    )  # fmt: skip
 
     def __init__(self, gpu: Gpu, handle: int, owner: Any = None) -> None:
         self.gpu, self.handle, self.owner, self.is_open = gpu, handle, owner, True
-        self.busy = 0  # the stamp of our latest work on it
-        self._mark: tuple[int, Event] | None = None
-        self._followed: WeakKeyDictionary[Stream, int] = WeakKeyDictionary()
+        self.last_stamp = 0  # of the latest work that this package queued on the stream
+        self._last_event: tuple[int, Event] | None = None
+        self._waited_up_to: WeakKeyDictionary[Stream, int] = WeakKeyDictionary()
 
-    def mark(self, stamp: int) -> tuple[int, Event]:
-        """An event that covers the work with this stamp, and its own stamp."""
-        mark = self._mark
-        if mark is None or (mark[0] < stamp and self.is_open):
-            with self.gpu:
-                self._mark = mark = tick(), Event(self.gpu, self.handle)
-        return mark
+    def event_after(self, stamp: int) -> tuple[int, Event]:
+        """Return the stamp of an event that covers the work with this `stamp`, and the event."""
+        last = self._last_event
+        if last is None or (last[0] < stamp and self.is_open):
+            self._last_event = last = next_stamp(), Event(self.gpu, self.handle)
+        return last
 
-    def follow(self, other: Stream, stamp: int) -> None:
-        """Make later work here wait for `other`'s, up to `stamp`."""
-        if other is not self and self._followed.get(other, 0) < stamp:
-            covered, event = other.mark(stamp)
-            with self.gpu:
-                event.hold_back(self.handle)
-            self._followed[other] = covered
+    def wait_for(self, other: Stream, stamp: int) -> None:
+        """Make later work on this stream wait for the work on `other`, up to `stamp`."""
+        if other is not self and self._waited_up_to.get(other, 0) < stamp:
+            covered, event = other.event_after(stamp)
+            event.hold_back(self.handle, self.gpu)
+            self._waited_up_to[other] = covered
 
     def close(self) -> None:
-        """After this the stream may be destroyed."""
-        if self.busy:
-            self.mark(self.busy)
+        """Record a final event, after which the CUDA stream may be destroyed."""
+        if self.last_stamp:
+            self.event_after(self.last_stamp)
         self.is_open, self.owner = False, None
 
 
 class Memory:
-    """What keeps an array's memory alive. It knows the streams that have work on it."""
+    """Keeps an array's memory alive, and records which streams have work queued on it."""
 
     __slots__ = ("home", "uses")
 
-    def __init__(self, home: Stream, stamp: int = 0) -> None:
-        self.home = home  # the stream that writes it
-        self.uses: dict[Stream, int] = {home: stamp}
+    def __init__(self, home: Stream) -> None:
+        self.home = home  # the stream that writes the memory
+        self.uses: dict[Stream, int] = {home: 0}  # the stamp of each stream's latest work on it
 
-    def prepare(self, stream: Stream) -> None:
-        """Call this before queueing work on the memory, and stamp `uses` afterwards."""
+    def make_ready_on(self, stream: Stream) -> None:
+        """Make `stream` wait until the memory is written, unless it has used the memory before."""
         if stream not in self.uses:
-            stream.follow(self.home, self.uses[self.home])
+            stream.wait_for(self.home, self.uses[self.home])
 
     def lend(self) -> None:
-        """Another library may now queue work on it, on streams that we know nothing of."""
+        """Note that another library may now queue work on the memory, on any of its streams."""

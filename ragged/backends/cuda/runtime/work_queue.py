@@ -1,4 +1,4 @@
-"""One object for each GPU: the stream that a thread's work goes to, its memory and its copies."""
+"""`Runtime`, which allocates one GPU's memory and queues its work on each thread's stream."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import gc
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,30 +15,32 @@ import numpy as np
 from ....basics.dtypes import DType
 from ....errors import DeviceError
 from . import context, driver_api
-from .driver_api import LEGACY_STREAM, PER_THREAD_STREAM, Event
+from .driver_api import LEGACY_STREAM, PER_THREAD_STREAM
 from .pool import Pool, drain
-from .streams import Memory, Stream, tick
+from .streams import Event, Memory, Stream, next_stamp
 
 Allocator: TypeAlias = Callable[[tuple[int, ...], DType, Stream], tuple[int, Memory]]
-"""Another library's: a pointer for an array's shape and dtype, good for use on that stream."""
+"""Another library's allocator. It returns a pointer and its owner, for use on the given stream."""
 
 _MOST_KEPT_STREAMS = 16
+# Above either limit, `Runtime.drop_finished_borrows` asks CUDA which borrowed memory is finished.
 _MOST_BORROWED, _MOST_BORROWED_BYTES = 16, 16 << 20
 _STAGING_BYTES = 1 << 16
 
-_runtimes: dict[str, Runtime] = {}
 _starting = threading.RLock()
 
 
 class Borrowed(NamedTuple):
-    """Foreign memory that no array holds, until the work on it is done."""
+    """Another library's memory that no array uses now. It is held until `events` complete."""
 
     events: list[Event]
     size: int
     owner: Any
 
 
-class _Choice(threading.local):
+class _ThreadChoice(threading.local):
+    """The stream that a thread's work goes to, and the allocator that replaces the pool, if any."""
+
     stream: Stream
     allocator: Allocator | None = None
 
@@ -46,58 +48,75 @@ class _Choice(threading.local):
         self.stream = stream
 
 
+class _PermanentStreams(dict[int, Stream]):
+    """The one `Stream` object for each CUDA stream that is never destroyed, by handle."""
+
+    def __init__(self, legacy: Stream) -> None:
+        super().__init__({0: legacy, LEGACY_STREAM: legacy})
+        self._gpu = legacy.gpu
+
+    def __missing__(self, handle: int) -> Stream:
+        return self.setdefault(handle, Stream(self._gpu, handle))
+
+
+class using:
+    """Inside this block, the thread uses `stream` and `allocator` for its work on one GPU."""
+
+    __slots__ = ("_before", "_chosen", "_inside")
+
+    def __init__(
+        self, runtime: Runtime, stream: Stream, allocator: Allocator | None = None
+    ) -> None:
+        self._chosen, self._inside = runtime.chosen, (stream, allocator)
+
+    def __enter__(self) -> None:
+        chosen = self._chosen
+        self._before = chosen.stream, chosen.allocator
+        chosen.stream, chosen.allocator = self._inside
+
+    def __exit__(self, *error: object) -> None:
+        self._chosen.stream, self._chosen.allocator = self._before
+
+
 class Runtime(context.Gpu):
+    """The package's state for one GPU: its streams, memory and loaded kernels."""
+
     def __init__(self, device: str) -> None:
         super().__init__(device)
         self.legacy = Stream(self, LEGACY_STREAM)
-        self.chosen, self.pool = _Choice(self.legacy), Pool(self)
-        self.kernels: dict[Any, int] = {}
-        self.modules: dict[str, int] = {}
+        self.chosen, self.pool = _ThreadChoice(self.legacy), Pool(self)
+        self.kernels: dict[Any, int] = {}  # function handles, by file, name and macro values
+        self.modules: dict[str, int] = {}  # module handles, by source text
         self.borrowed: list[Borrowed] = []
-        self._lasting = {0: self.legacy, LEGACY_STREAM: self.legacy}
-        self._kept: dict[int, Stream] = {}  # those that we keep alive, but no thread has chosen
-        self._staging: list[np.ndarray] = []
-
-    def lasting_stream(self, handle: int) -> Stream:
-        """For a stream that is never destroyed."""
-        return self._lasting.get(handle) or self._lasting.setdefault(handle, Stream(self, handle))
-
-    def lasts(self, stream: Stream) -> bool:
-        return self._lasting.get(stream.handle) is stream
+        self.permanent_streams = _PermanentStreams(self.legacy)
+        # Streams of recent `ragged.stream` blocks, kept open so that reusing one costs no event.
+        self._kept: dict[int, Stream] = {}
+        self._staging: list[np.ndarray] = []  # unused page-locked buffers, for small downloads
 
     @contextmanager
-    def using(self, stream: Stream, allocator: Allocator | None = None) -> Iterator[None]:
-        chosen = self.chosen
-        before = chosen.stream, chosen.allocator
-        chosen.stream, chosen.allocator = stream, allocator
-        try:
-            yield
-        finally:
-            chosen.stream, chosen.allocator = before
-
-    @contextmanager
-    def using_mortal(self, handle: int, owner: Any) -> Iterator[None]:
-        """For a stream that lives as long as its `owner` or, with none, only until the end."""
+    def using_temporary_stream(self, handle: int, owner: Any) -> Iterator[None]:
+        """Use a stream that lives as long as `owner` or, if that is None, until the block ends."""
         stream = self._kept.pop(handle, None) or Stream(self, handle, owner)
         try:
-            with self.using(stream):
+            with using(self, stream):
                 yield
         finally:
             if stream.owner is None or self._kept.setdefault(handle, stream) is not stream:
                 stream.close()
-            self._close_kept(_MOST_KEPT_STREAMS)
+            self._close_kept_streams(_MOST_KEPT_STREAMS)
 
-    def _close_kept(self, spared: int) -> None:
-        for handle in list(self._kept)[: -spared or None]:
+    def _close_kept_streams(self, newest_to_keep: int) -> None:
+        for handle in list(self._kept)[: -newest_to_keep or None]:
             if (stream := self._kept.pop(handle, None)) is not None:
                 stream.close()
 
     def allocate(self, shape: tuple[int, ...], dtype: DType, size: int) -> tuple[int, Memory]:
+        """Return a pointer to `size` bytes for this thread's stream, and the memory's owner."""
         chosen = self.chosen
         if context.forked:
             raise context.fork_error()
         if self.borrowed:
-            self.forget_finished()
+            self.drop_finished_borrows()
         if chosen.allocator is not None:
             return chosen.allocator(shape, dtype, chosen.stream)
         block = self.pool.allocate(size, chosen.stream) if size <= self.capacity else None
@@ -112,80 +131,94 @@ class Runtime(context.Gpu):
             )
         return block.pointer, block
 
-    def queue(self, work: Callable[[int], object], memories: Sequence[Memory | None]) -> None:
-        """Call `work` with this thread's stream, in order with all that wrote these `memories`."""
+    def queue(
+        self, name: str, memories: Sequence[Memory | None], *arguments: Any,
+        after_stream: tuple[Any, ...] = (),
+    ) -> None:  # fmt: skip
+        """Call the driver's ``name(*arguments, stream, *after_stream)`` with this thread's stream.
+
+        Every launch and asynchronous copy passes through here. The work is ordered after whatever
+        wrote `memories`, and is recorded in them so that they are not reused too early.
+        """
         stream = self.chosen.stream
-        with self:
+        for memory in memories:
+            if memory is not None and stream not in memory.uses:
+                memory.make_ready_on(stream)
+        try:
+            self.call(name, *arguments, stream.handle, *after_stream)
+        finally:  # an interrupt may arrive after the work has been queued
+            stamp = stream.last_stamp = next_stamp()
             for memory in memories:
                 if memory is not None:
-                    memory.prepare(stream)
-            work(stream.handle)
-        stamp = stream.busy = tick()
-        for memory in memories:
-            if memory is not None:
-                memory.uses[stream] = stamp
-
-    def copy(self, call: str, memories: Sequence[Memory | None], *arguments: Any) -> None:
-        self.queue(lambda stream: driver_api.call(call, *arguments, stream), memories)
+                    memory.uses[stream] = stamp
 
     def upload(self, pointer: int, array: np.ndarray, memory: Memory | None) -> None:
-        """Queue a copy, after which the caller may change or free `array`."""
+        """Queue a copy to the GPU. The caller may change or free `array` as soon as it returns."""
         source = array.ctypes.data
-        self.copy("cuMemcpyHtoDAsync_v2", [memory], pointer, source, array.nbytes)
-        with self:  # CUDA has read pageable memory by now, but not pinned memory
-            if driver_api.is_pinned(source):
-                driver_api.call("cuStreamSynchronize", self.chosen.stream.handle)
+        self.queue("cuMemcpyHtoDAsync_v2", [memory], pointer, source, array.nbytes)
+        # CUDA has read pageable memory by now, but reads page-locked memory when the copy runs.
+        if self.run_in_context(driver_api.is_pinned, source):
+            self.call("cuStreamSynchronize", self.chosen.stream.handle)
 
     def download(self, array: np.ndarray, pointer: int, memory: Memory | None) -> None:
-        def fetch(stream: int) -> None:
-            if stream == LEGACY_STREAM:
-                driver_api.call("cuMemcpyDtoH_v2", to, pointer, size)
-                return
-            # A copy to pageable memory may or may not wait, so a small one goes through pinned.
-            staging = self._pinned() if size <= _STAGING_BYTES else array
-            driver_api.call("cuMemcpyDtoHAsync_v2", staging.ctypes.data, pointer, size, stream)
-            driver_api.call("cuStreamSynchronize", stream)
+        """Copy from the GPU into `array`, and wait for the copy."""
+        stream, to, size = self.chosen.stream, array.ctypes.data, array.nbytes
+        if stream.handle == LEGACY_STREAM:
+            if memory is not None:
+                memory.make_ready_on(stream)
+            self.call("cuMemcpyDtoH_v2", to, pointer, size)
+        else:
+            # CUDA may or may not wait during a copy to pageable memory. A small copy goes through
+            # page-locked memory instead, so that it waits exactly once.
+            staging = self._staging_buffer() if size <= _STAGING_BYTES else array
+            self.queue("cuMemcpyDtoHAsync_v2", [memory], staging.ctypes.data, pointer, size)
+            self.call("cuStreamSynchronize", stream.handle)
             if staging is not array:
                 ctypes.memmove(to, staging.ctypes.data, size)
                 self._staging.append(staging)
-
-        to, size = array.ctypes.data, array.nbytes
-        self.queue(fetch, [memory])
         if self.borrowed:
-            self.forget_finished(always=True)
+            self.drop_finished_borrows(always=True)
 
-    def _pinned(self) -> np.ndarray:
+    def _staging_buffer(self) -> np.ndarray:
         try:
             return self._staging.pop()
         except IndexError:
-            return self.driver.pagelocked_empty(_STAGING_BYTES, np.uint8)
+            return self.run_in_context(self.driver.pagelocked_empty, _STAGING_BYTES, np.uint8)
 
-    def forget_finished(self, always: bool = False) -> None:
-        """Let go of the foreign memory whose work is done, once there is enough to matter."""
+    def drop_finished_borrows(self, always: bool = False) -> None:
+        """Release the borrowed memory whose work is done, if there is enough of it to matter."""
+
+        def keep_unfinished() -> None:
+            self.borrowed.extend(
+                [x for x in drain(self.borrowed) if not all(map(Event.is_done, x.events))]
+            )
+
         sizes = [entry.size for entry in self.borrowed[:]]
         if always or len(sizes) > _MOST_BORROWED or sum(sizes) > _MOST_BORROWED_BYTES:
-            with self:  # the owners' destructors may need the context too
-                self.borrowed.extend(
-                    [x for x in drain(self.borrowed) if not all(map(Event.is_done, x.events))]
-                )
+            self.run_in_context(keep_unfinished)  # the owners' destructors may need the context
 
     def synchronize(self) -> None:
-        with self:
-            self.context.synchronize()
-        self.forget_finished(always=True)
+        self.wait_until_idle()
+        self.drop_finished_borrows(always=True)
 
     def release(self) -> None:
-        self._close_kept(0)
+        """Give up the streams and memory that are kept only for reuse."""
+        self._close_kept_streams(0)
         self.pool.release()
-        self.forget_finished(always=True)
+        self.drop_finished_borrows(always=True)
 
 
-def runtime_of(device: str) -> Runtime:
-    if device not in _runtimes:
+class _Runtimes(dict[str, Runtime]):
+    def __missing__(self, device: str) -> Runtime:
         with _starting:
-            if device not in _runtimes:
-                _runtimes[device] = Runtime(device)
-    return _runtimes[device]
+            if device not in self:
+                self[device] = Runtime(device)
+            return self[device]
+
+
+_runtimes = _Runtimes()
+runtime_of: Callable[[str], Runtime] = _runtimes.__getitem__
+"""The runtime of a device such as ``"cuda:0"``. The first lookup opens the GPU."""
 
 
 def _handle_of(stream: Any) -> int:
@@ -205,6 +238,7 @@ def _handle_of(stream: Any) -> int:
 
 @contextmanager
 def use_stream(stream: Any) -> Iterator[None]:
+    """Implements `ragged.stream`: finds the stream's GPU, and how long the stream will live."""
     handle, kind = _handle_of(stream), type(stream)
     library = kind.__module__.partition(".")[0] if kind.__name__ == "Stream" else ""
     if library == "torch":
@@ -221,13 +255,14 @@ def use_stream(stream: Any) -> Iterator[None]:
                 "pycuda.autoprimaryctx in place of pycuda.autoinit."
             )
     chosen = runtime.chosen.stream
+    block: AbstractContextManager[None]
     if library == "torch" or handle < PER_THREAD_STREAM:  # PyTorch never destroys a stream
-        block = runtime.using(runtime.lasting_stream(handle))
+        block = using(runtime, runtime.permanent_streams[handle])
     elif chosen.handle == handle:
-        block = runtime.using(chosen)
+        block = using(runtime, chosen)
     else:
-        owns = library in ("pycuda", "cupy") and handle != PER_THREAD_STREAM
-        block = runtime.using_mortal(handle, stream if owns else None)
+        keeps_alive = library in ("pycuda", "cupy") and handle != PER_THREAD_STREAM
+        block = runtime.using_temporary_stream(handle, stream if keeps_alive else None)
     with block:
         yield
 
