@@ -89,8 +89,9 @@ def test_an_interrupt_never_leaves_the_context_current(gpu, monkeypatch):
     gpu.array(EXAMPLE).reverse()
     points = iter(())
 
-    def interrupt(frame, event, _):
-        if event in ("call", "c_return") and next(points) == target:
+    def profile(frame, event, _):
+        in_package = frame.f_code.co_filename != __file__
+        if in_package and event in ("call", "c_return") and next(points) == target:
             raise KeyboardInterrupt
 
     def interrupted_after(function):
@@ -101,10 +102,6 @@ def test_an_interrupt_never_leaves_the_context_current(gpu, monkeypatch):
             return result
 
         return call
-
-    def profile(frame, event, argument):
-        if frame.f_code.co_filename != __file__:
-            interrupt(frame, event, argument)
 
     class Context:
         handle, pop = runtime.context.handle, runtime.context.pop
@@ -193,8 +190,9 @@ def forbid_loading(gpu, monkeypatch):
 @pytest.mark.parametrize("name", AT_ANY_SIZE)
 def test_a_tiny_batch_loads_the_kernels_of_every_size(gpu, forbid_loading, monkeypatch, name):
     call, on_lists = AT_ANY_SIZE[name]
+    tiny = gpu.array([[1], [2]], "i8")
     with loading_kernels(), ThreadPoolExecutor(1) as other_thread:
-        other_thread.submit(call, gpu.array([[1], [2]], "i8")).result()
+        other_thread.submit(call, tiny).result()
     forbid_loading()
     for narrow_below in (remap.NARROW_BELOW, 0):  # 0 gives every batch 64-bit positions
         monkeypatch.setattr(remap, "NARROW_BELOW", narrow_below)

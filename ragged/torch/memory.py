@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -70,7 +69,12 @@ def _allocate(shape: tuple[int, ...], dtype: DType, stream: Stream) -> tuple[int
     return tensor.data_ptr(), foreign.TensorMemory(runtime, stream, tensor)
 
 
-def as_pytorch_would(device: Any) -> AbstractContextManager[None]:
+class as_pytorch_would(using):
     """Inside, work on this GPU goes to PyTorch's current stream, in memory from its allocator."""
-    runtime, current_handle = foreign.pytorch_gpu(device)
-    return using(runtime, runtime.permanent_streams[current_handle()], _allocate)
+
+    __slots__ = ()
+
+    def __init__(self, device: Any) -> None:
+        runtime, current_handle = foreign.pytorch_gpu(device)
+        self._chosen = runtime.chosen
+        self._inside = runtime.permanent_streams[current_handle()], _allocate

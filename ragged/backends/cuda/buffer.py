@@ -23,7 +23,7 @@ class DeviceBuffer:
     """
 
     __slots__ = (
-        "__weakref__", "device", "dtype", "nbytes", "ndim", "owner", "pointer", "runtime", "shape",
+        "__weakref__", "device", "dtype", "nbytes", "owner", "pointer", "runtime", "shape",
         "size",
     )  # fmt: skip
 
@@ -37,7 +37,7 @@ class DeviceBuffer:
     ) -> None:
         self.runtime, self.pointer, self.owner = runtime, pointer, owner
         self.shape, self.dtype, self.device = shape, dtype, runtime.device
-        self.ndim, self.size = len(shape), prod(shape)
+        self.size: int = prod(shape)
         self.nbytes: int = self.size * dtype.itemsize
 
     @classmethod
@@ -77,6 +77,10 @@ class DeviceBuffer:
             to, source = ((x.pointer, x.runtime.context.handle) for x in (out, self))
             out.runtime.queue("cuMemcpyPeerAsync", [out.owner, self.owner], *to, *source, size)
         return out
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
     def __len__(self) -> int:
         if not self.shape:

@@ -52,35 +52,53 @@ class _ForeignMemory(Memory):
         runtime.drop_finished_borrows()
 
 
-class TensorMemory(_ForeignMemory):
-    """The memory of a PyTorch tensor, which is the `owner`.
+class _OtherStreamsGuard:
+    """When dropped, stops PyTorch from reusing a tensor's memory before other streams finish."""
 
-    PyTorch's allocator can wait for streams itself, so memory that came from it is released at
-    once. A tensor that wraps a third library's memory is held like any other foreign memory.
-    """
+    __slots__ = ("runtime", "tensor", "uses")
 
-    __slots__ = ("from_allocator",)
-
-    def __init__(self, runtime: Runtime, home: Stream, tensor: Any) -> None:
-        # This runs for every tensor argument and result, so it saves the call of the base class.
-        stamp = home.last_stamp = next_stamp()
-        self.home, self.uses = home, {home: stamp}
-        self.runtime, self.owner, self.size, self.producer = runtime, tensor, tensor.nbytes, None
-        self.from_allocator: bool = tensor.untyped_storage().resizable()
+    def __init__(self, runtime: Runtime, tensor: Any, uses: dict[Stream, int]) -> None:
+        self.runtime, self.tensor, self.uses = runtime, tensor, uses
 
     def __del__(self) -> None:
-        if not self.from_allocator:
-            super().__del__()
-        # Work on the home stream needs no guard, as it is ordered like PyTorch's own kernels.
-        elif len(self.uses) > 1 and self.runtime.usable():
-            tensor, cuda = self.owner, sys.modules["torch"].cuda
-            for stream, stamp in list(self.uses.items())[1:]:
-                if stream is self.runtime.legacy:
-                    tensor.record_stream(cuda.default_stream(tensor.device))
-                elif self.runtime.permanent_streams.get(stream.handle) is stream:
-                    tensor.record_stream(cuda.ExternalStream(stream.handle, tensor.device))
-                else:
-                    self.home.wait_for(stream, stamp)
+        runtime, tensor = self.runtime, self.tensor
+        if not runtime.usable():
+            return
+        cuda = sys.modules["torch"].cuda
+        (home, _), *others = list(self.uses.items())
+        for stream, stamp in others:
+            if stream is runtime.legacy:
+                tensor.record_stream(cuda.default_stream(tensor.device))
+            elif runtime.permanent_streams.get(stream.handle) is stream:
+                tensor.record_stream(cuda.ExternalStream(stream.handle, tensor.device))
+            else:  # the stream may be destroyed, so PyTorch must not be given its handle
+                home.wait_for(stream, stamp)
+
+
+class TensorMemory(Memory):
+    """The memory of a PyTorch tensor, which is the `owner`.
+
+    Usually the memory is from PyTorch's allocator and is used only on PyTorch's stream, where our
+    kernels are ordered like its own. The tensor can then be dropped at any time. In the other cases
+    `_guard` holds an object whose finalizer protects the queued work.
+    """
+
+    __slots__ = ("_guard", "owner", "runtime")
+
+    def __init__(self, runtime: Runtime, home: Stream, tensor: Any) -> None:
+        self.runtime, self.home, self.owner = runtime, home, tensor
+        self._guard: object = None
+        if tensor.untyped_storage().resizable():
+            home.last_stamp = stamp = next_stamp()
+            self.uses = {home: stamp}
+        else:  # the tensor wraps a third library's memory
+            self._guard = foreign = _ForeignMemory(runtime, home, tensor, tensor.nbytes, None)
+            self.uses = foreign.uses
+
+    def make_ready_on(self, stream: Stream) -> None:
+        if self._guard is None and stream is not self.home:
+            self._guard = _OtherStreamsGuard(self.runtime, self.owner, self.uses)
+        super().make_ready_on(stream)
 
 
 @by_signature

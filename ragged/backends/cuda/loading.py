@@ -12,24 +12,24 @@ from ...basics.layouts import Packed, Spans
 from . import copying, dense_primitives, flags, numbering, plan, sort, strided
 from .array import DeviceArray
 from .runtime.launch import loading, preload
-from .runtime.work_queue import Runtime
+from .runtime.work_queue import Runtime, open_runtimes
 
 
 @contextmanager
 def loading_kernels() -> Iterator[None]:
     """Inside this block, each GPU call also loads the kernels that it needs at any batch size.
 
-    The block applies to every thread, because autograd runs backward passes on its own. If no call
-    inside it uses a GPU, it does nothing and does not start CUDA.
+    The block applies to every thread, because autograd runs backward passes on its own. If the
+    process has put no array on a GPU, the block does nothing and does not start CUDA.
     """
-    key, used = object(), set[Runtime]()
+    token = object()
     try:
-        loading[key] = used
+        loading.add(token)
         yield
-        for runtime in list(used):
+        for runtime in open_runtimes():  # all of them, as a small call may have done no GPU work
             _load_row_kernels(runtime)
     finally:
-        loading.pop(key, None)
+        loading.discard(token)
 
 
 def _load_row_kernels(runtime: Runtime) -> None:

@@ -28,8 +28,8 @@ _compiling = threading.Lock()
 _LaunchOptions: Any = c_char_p * 5
 _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 0  # CU_LAUNCH_PARAM_*
 
-loading: dict[object, set[Runtime]] = {}
-"""For each open `loading_kernels` block, the GPUs that have been used in it. Usually empty."""
+loading: set[object] = set()
+"""Holds a token for each open `loading_kernels` block, so it is true inside any of them."""
 
 
 class Kernel(NamedTuple):
@@ -122,8 +122,6 @@ def _load(runtime: Runtime, kernel: Kernel, values: tuple[object, ...]) -> int:
 
 def preload(runtime: Runtime, kernel: Kernel, values: tuple[object, ...]) -> None:
     """Load this variant of `kernel`, and the variants and companions that other sizes need."""
-    for used in list(loading.values()):
-        used.add(runtime)
     choices = [
         kernel.varying.get(name, (value,))
         for name, value in zip(kernel.settings, values, strict=True)

@@ -267,8 +267,13 @@ def use_stream(stream: Any) -> Iterator[None]:
         yield
 
 
+def open_runtimes() -> list[Runtime]:
+    """The runtimes of the GPUs that this process has used and still can. Does not start CUDA."""
+    return [] if context.forked else list(_runtimes.values())
+
+
 def release_memory() -> None:
-    for runtime in [] if context.forked else list(_runtimes.values()):
+    for runtime in open_runtimes():
         runtime.release()
 
 
