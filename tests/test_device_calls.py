@@ -219,3 +219,26 @@ def test_outside_the_block_only_the_variant_in_use_is_loaded(gpu, forbid_loading
     forbid_loading()
     with pytest.raises((AssertionError, pytest.fail.Exception), match="a kernel was"):
         gpu.array(EXAMPLE, "i8").to_padded()
+
+
+@pytest.mark.cuda
+@pytest.mark.torch_cuda
+def test_a_backward_pass_loads_the_kernels_of_every_size(forbid_loading):
+    import torch
+
+    from ragged.torch import RaggedTensor
+
+    def gradients(lengths):
+        """Of the rows' softmax, computed here and by PyTorch on each row."""
+        x, weights = torch.randn(2, sum(lengths), generator=torch.Generator().manual_seed(0))
+        ours, theirs = x.cuda().requires_grad_(), x.clone().requires_grad_()
+        t = RaggedTensor(ours, np.cumsum([0, *lengths]))
+        t.softmax(axis=1).data.backward(weights.cuda())
+        torch.cat([row.softmax(0) for row in theirs.split(lengths)]).backward(weights)
+        return ours.grad.cpu(), theirs.grad
+
+    with loading_kernels():
+        gradients([1, 1])
+    forbid_loading()
+    for lengths in BATCHES:
+        torch.testing.assert_close(*gradients(lengths))
