@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from ..arrays.ragged_array import RaggedArray
+from ..backends import cuda
 from ..basics.dtypes import ARITHMETIC, is_float, name_of
-from ..primitives import device_name, numba_policy
+from ..primitives import CPU, device_name, numba_policy
 
 _LENGTHS = np.array([0, 3, 40])
 
@@ -39,7 +41,8 @@ def warm_up(
         dtypes = ("int32", "int64", "float32") if run is None else ()
     kinds = [np.dtype(dtype) for dtype in ([dtypes] if isinstance(dtypes, str) else dtypes)]
     place = device_name(device)
-    with numba_policy.loading_kernels():
+    may_use_gpu = run is not None or place != CPU
+    with numba_policy.loading_kernels(), cuda.loading_kernels() if may_use_gpu else nullcontext():
         for dtype in kinds:
             a = RaggedArray.from_lengths(np.zeros(_LENGTHS.sum(), dtype), _LENGTHS).to_device(place)
             _move(a)

@@ -57,6 +57,15 @@ class Form:
         items = self.device, self.dtype, self.item_shape
         return primitives.bind(primitive.__name__, *items, self.size, *options)
 
+    def launcher_for_any_size(
+        self, primitive: Callable[..., Any], *options: Any
+    ) -> Callable[..., Any]:
+        """For a primitive whose result may be much larger than the data.
+
+        The host chooses by the size of that result, and so must look up the launcher on each call.
+        """
+        return primitive if self.device == primitives.CPU else self.launcher(primitive, *options)
+
     def of_indices(self) -> Form:
         """Return the form with which to bind a primitive whose main input is offsets or indices.
 

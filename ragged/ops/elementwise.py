@@ -84,7 +84,8 @@ def _flat_operand(x: Any, like: Nested, ndim: int, name: str) -> Any:
     if own == depth:
         return x.data
     data = x.data.reshape((x.data.shape[0] if own else shape[0], *shape[depth + 1 :]))
-    if own or shape[0] != 1:
+    # A batch of one row is spread as any other is, so that it warms up the same kernels.
+    if own or shape[0] != 1 or (x.ndim == ndim and like.rows == 1):
         for level in like.levels[own:]:
             data = spread(data, level)
     return data

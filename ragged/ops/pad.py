@@ -108,6 +108,10 @@ def _bind_pad(
         for limit, end in zip(limits, ends, strict=True)
     ]
 
+    pad_rows = (
+        primitives.pad if depth > 1 else form.launcher_for_any_size(primitives.pad, time_major)
+    )
+
     def width_and_cut(x: Nested, k: int) -> tuple[int, Cut]:
         limit = limits[k]
         width = x.levels[k].longest if limit is None else limit
@@ -118,7 +122,7 @@ def _bind_pad(
         grid = Grid(level.count, width, time_major and not k, sides[k] == "left")
         if mask and k == depth - 1:
             return primitives.mask(level.packed(device), grid, cut)
-        return primitives.pad(data, level.on(device), grid, fill, cut)
+        return pad_rows(data, level.on(device), grid, fill, cut)
 
     def run(x: Nested, fill: Any) -> Buffer:
         fill = _FALSE if mask else as_fill(fill, dtype, item)
@@ -157,7 +161,7 @@ def unpad(padded: Any, lengths: list[Any], padding_side: Any, time_major: bool) 
             level = Level.uniform(rows, width, data.device)
         else:
             level = padded_lengths(given, rows, width, data.device)
-        if time_major or level.total < rows * width:
+        if time_major or given is not None:  # a copy, even if every row happens to be full
             grid = Grid(rows, width, bool(time_major), sides[k] == "left")
             data = primitives.unpad(data, grid, level.packed(data.device))
         else:

@@ -5,6 +5,7 @@ from .available import cuda_available
 from .bags import bag_argmax, bag_dot, bag_spread, bag_sum
 from .copying import (
     copy_spans,
+    end_items,
     end_steps,
     gather,
     mask,
@@ -40,6 +41,7 @@ __all__ = [
     "compress",
     "copy_spans",
     "cuda_available",
+    "end_items",
     "end_steps",
     "extremes",
     "find",

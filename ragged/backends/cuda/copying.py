@@ -70,6 +70,16 @@ def pad(
     return out
 
 
+def end_items(data: DeviceArray, offsets: DeviceArray, fill: np.ndarray, last: bool) -> DeviceArray:
+    rows = offsets.size - 1
+    out = data._new((rows, *data.shape[1:]))
+    remap(
+        out, "time-major", rows, data, "PACKED", out_width=1, offsets=offsets,
+        first=LAST if last else START, rest=fill,
+    )  # fmt: skip
+    return out
+
+
 def mask(rows: Packed[DeviceArray], grid: Grid, cut: Cut) -> DeviceArray:
     """Pads rows whose items are all read from one True, by a stride of 0."""
     true = DeviceArray.from_host(np.array([True]), rows.offsets.device)

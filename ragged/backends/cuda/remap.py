@@ -7,7 +7,6 @@ copied in *words*: the widest access, up to 16 bytes, that the item size and the
 
 from __future__ import annotations
 
-from itertools import product
 from math import prod
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -164,24 +163,21 @@ def remap(
 
     # 1 or -1 if a row's source items are adjacent, and otherwise 0.
     direction = step * stride if stride in (1, -1) and not time_major else 0
-    per_row = picks is not None or first_per_row is not None
-    if loading:  # the variants for other output widths, with and without the cut
+    extras = picks is not None or first_per_row is not None or cut != UNCUT
+    if loading:  # the variants for other output widths
         sizes = _item_sizes(data) if item_may_be_padded else [item_bytes]
-        for size, extras in product(sizes, {per_row, per_row or cut != UNCUT}):
+        for size in sizes:
             its_word = word if size == item_bytes else word_size(size)
             for widths in (True, False), (False, False), (False, True):
                 other = _variant(
                     size, its_word, source, rest_kind, direction, output, True, extras, *widths
                 )
                 preload(out.runtime, other.kernel, other.values)
-    if out_width == 1 and source == "PACKED" and cut.limit and first == START and not per_row:
-        # Only one item of each row is read, which needs no cut and so a simpler kernel.
-        first, cut = LAST if cut.keep_end else START, UNCUT
 
     narrow = max(words, data.nbytes // word, width * item_bytes // word) + 16 * rows < NARROW_BELOW
     kernel, values, per_item, item_period, item_divisor, tile_size, staged = _variant(
         item_bytes, word, source, rest_kind, direction, output,
-        narrow, per_row or cut != UNCUT, out_width == 1, out_width > _STAGED_ABOVE,
+        narrow, extras, out_width == 1, out_width > _STAGED_ABOVE,
     )  # fmt: skip
     if kernel is _REMAP_COLUMNS:
         column_blocks = -(-rows * per_item // (THREADS // 2 if staged else THREADS))

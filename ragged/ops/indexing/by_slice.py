@@ -72,7 +72,9 @@ def _bind_slice(
 
     def as_a_selection(x: Nested, start: Bound, stop: Bound) -> Nested:
         starts, level = plan_slices(x.levels[k], start, stop, step, device)
-        stride = step if level.longest > 1 else 1  # a huge step takes one item, and would overflow
+        stride = (
+            step if abs(step) <= _SAFE_STEP or level.longest > 1 else 1
+        )  # a huge step takes one item, and would overflow
         spans = Spans(starts, stride, True, in_order)
         return select_spans(x, spans, level, k + 1, x.levels[:k]).apply(x.data)
 

@@ -167,11 +167,11 @@ def _select_on_axis_0(x: Nested, key: Any) -> Selection:
         return select_row(x, int(key))
     if isinstance(key, slice):
         rows = range(x.rows)[key]
-        if rows.step == 1 or len(rows) < 2:
+        if rows.step == 1:
             start = rows[0] if rows else 0
             return select_range(x, start, start + len(rows))
         device = x.levels[0].planning_device(x.data.device)
-        indices = arange(len(rows), device, rows.step) + rows.start
+        indices = arange(len(rows), device, rows.step if len(rows) > 1 else 1) + max(rows.start, 0)
         return select_rows(x, indices, permutation=len(rows) == x.rows)
     return keep_rows(x, as_data(key, 0)) if _is_mask(key) else take(x, key)
 
