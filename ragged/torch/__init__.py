@@ -1,4 +1,4 @@
-"""Ragged tensors, with gradients. Importing this imports PyTorch."""
+"""Ragged tensors, with gradients. Importing this package imports PyTorch."""
 
 from .. import former_modules
 from . import padded

@@ -1,42 +1,77 @@
-"""One call of a primitive, with its tensors set apart from the rest of its arguments."""
+"""Saving a primitive's call for autograd, and running its backward rule later.
+
+Eager calls (``eager.py``) and the operators in compiled graphs (``operators.py``) share this code.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import NoneType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 
-from .. import primitives
 from ..basics.dtypes import DType
 from ..basics.layouts import Packed, Spans
-from ..primitives.dispatch import thread
-from .gradients import RULES
-from .memory import as_pytorch_would
-from .tensor_buffer import Tracked, as_tensor
+from ..basics.signature_cache import by_signature
+from ..primitives.dispatch import Layer, thread
+from .gradients import RULES, Rule
+from .memory import as_pytorch_would, to_tensor
+from .tensor_buffer import Tracked
 
 Path: TypeAlias = tuple[Any, ...]
-"""Where a buffer is among a call's arguments."""
+"""The indices and field names that lead from a call's arguments to one value among them."""
+
+_CONTAINERS = (tuple, list, Packed, Spans)
 
 
-class Unread(NamedTuple):
-    """A tensor whose values the backward pass does without."""
+@dataclass(slots=True, frozen=True)
+class CallPlan:
+    """Where the tensors are among a primitive's arguments, and what its backward rule needs.
 
-    shape: tuple[int, ...]
-    dtype: DType
-    device: str
+    The numbers in it are positions in the arguments or, if `unflatten` is set, in their flat list.
+    """
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    rule: Rule | None  # None if the primitive has no gradient
+    tensors: tuple[int, ...]
+    containers: tuple[int, ...]  # arguments, such as lists, that may have tensors inside
+    read: frozenset[int]  # the float tensors whose values the rule reads
+    reads_result: bool
+    gradient_keys: Sequence[int | Path]  # for each position, its key in what the rule returns
+    unflatten: Callable[[list[Any]], Any] | None = None
 
 
-def mapped(function: Callable[[Any, Path], Any], x: Any, path: Path = ()) -> Any:
-    """Arguments, with `function` applied to each thing in them that is not a container."""
+@by_signature
+def plan_for(primitive: str, op: str | None, *kinds: type) -> CallPlan:
+    """The plan for arguments of these types. `op` is the first argument, if that is a string."""
+    rule = RULES.get(primitive)
+    outline = [op if kind is str else None if kind is NoneType else kind for kind in kinds]
+    reads = rule.reads(*outline) if rule else ()
+    return CallPlan(
+        rule,
+        tuple(i for i, kind in enumerate(kinds) if kind is Tracked),
+        tuple(i for i, kind in enumerate(kinds) if kind in _CONTAINERS),
+        frozenset(i for i in reads if isinstance(i, int)),
+        "result" in reads,
+        range(len(kinds)),
+    )
+
+
+def holds_tensor(x: Any) -> bool:
+    """Whether `x` is a `Tracked` buffer, or a container with one inside."""
     kind = type(x)
     if kind is tuple or kind is list:
-        return kind([mapped(function, each, (*path, i)) for i, each in enumerate(x)])
+        return any(map(holds_tensor, x))
+    return type(x.offsets if kind is Packed else x.starts if kind is Spans else x) is Tracked
+
+
+def map_leaves(function: Callable[[Any, Path], Any], x: Any, path: Path = ()) -> Any:
+    """A copy of `x` in which ``function(value, path)`` replaces each value that is no container."""
+    kind = type(x)
+    if kind is tuple or kind is list:
+        return kind([map_leaves(function, each, (*path, i)) for i, each in enumerate(x)])
     if kind is Packed:
         return Packed(function(x.offsets, (*path, "offsets")), x.total)
     if kind is Spans:
@@ -44,73 +79,106 @@ def mapped(function: Callable[[Any, Path], Any], x: Any, path: Path = ()) -> Any
     return function(x, path)
 
 
-class through:
-    """Inside, this thread's primitives go through `layer`, and use a GPU as PyTorch would."""
+def flatten(primitive: str, arguments: Sequence[Any]) -> tuple[CallPlan, tuple[Any, ...]]:
+    """The arguments with their containers opened into one flat sequence, and the plan for that."""
+    op = arguments[0] if type(arguments[0]) is str else None
+    plan = plan_for(primitive, op, *map(type, arguments))
+    leaves: list[Any] = []
+    paths: list[Path] = []
 
-    __slots__ = ("before", "gpu", "layer")
+    def numbered(x: Any, path: Path) -> int:
+        leaves.append(x)
+        paths.append(path)
+        return len(leaves) - 1
 
-    def __init__(self, layer: Any, device: torch.device | None = None) -> None:
-        on_gpu = device is not None and device.type == "cuda"
-        self.layer, self.gpu = layer, as_pytorch_would(device) if on_gpu else None
-
-    def __enter__(self) -> None:
-        if self.gpu is not None:
-            self.gpu.__enter__()
-        self.before = thread.layer, thread.in_model
-        thread.layer, thread.in_model = self.layer, True
-
-    def __exit__(self, *error: Any) -> None:
-        thread.layer, thread.in_model = self.before
-        if self.gpu is not None:
-            self.gpu.__exit__(*error)
-
-
-def call(primitive: str, arguments: Any) -> Any:
-    """The result's data. `interleave`'s offsets are worked out apart, as they have no gradient."""
-    result = getattr(primitives, primitive)(*arguments)
-    return result[0] if primitive == "interleave" else result
-
-
-def save(ctx: Any, primitive: str, arguments: Any, result: torch.Tensor) -> None:
-    """Keep what the rule needs. Tensors go through autograd, which notices if they change."""
-    reads, tensors = RULES[primitive].reads(*arguments), []
-
-    def kept(x: Any, path: Path) -> Any:
-        if type(x) is not Tracked:
-            return x
-        if x.tensor.is_floating_point() and path[0] not in reads:
-            return Unread(x.shape, x.dtype, x.device)
-        tensors.append(x.tensor)
-        return _Saved(len(tensors) - 1)
-
-    ctx.primitive, ctx.arguments = primitive, mapped(kept, arguments)
-    ctx.save_for_backward(*tensors, result if "result" in reads else None)
-
-
-class _Saved(NamedTuple):
-    number: int
-
-
-def backward(
-    ctx: Any, gradient: torch.Tensor, wanted: list[Path | None], wrap: Callable[[Any], Any]
-) -> list[torch.Tensor | None]:
-    """The gradient of the tensor at each of these places. `wrap` makes a tensor a buffer."""
-    *tensors, result = ctx.saved_tensors
-    arguments = mapped(
-        lambda x, _: wrap(tensors[x.number]) if type(x) is _Saved else x, ctx.arguments
+    positions = map_leaves(numbered, arguments)
+    flat_plan = CallPlan(
+        plan.rule,
+        tuple(i for i, x in enumerate(leaves) if type(x) is Tracked),
+        (),
+        frozenset(i for i, path in enumerate(paths) if path[0] in plan.read),
+        plan.reads_result,
+        [path if len(path) > 1 else path[0] for path in paths],
+        lambda values: map_leaves(lambda i, _: values[i], positions),
     )
-    out = None if result is None else wrap(result)
-    with np.errstate(all="ignore"):
-        rules = RULES[ctx.primitive].gradients(wrap(gradient), out, *arguments)
-        return [
-            None
-            if path is None
-            else _as_given(rules[path if len(path) > 1 else path[0]](), arguments, path)
-            for path in wanted
-        ]
+    return flat_plan, tuple(leaves)
 
 
-def _as_given(gradient: Any, arguments: Any, path: Path) -> torch.Tensor:
-    for step in path:
-        arguments = arguments[step]
-    return as_tensor(gradient.astype(arguments.dtype, copy=False))
+def with_layer(layer: Layer | None, gpu: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `function` while this thread's primitives go through `layer`.
+
+    `gpu` is a CUDA device or None. Work on it uses PyTorch's current stream and its allocator.
+    """
+    outer_layer, outer_in_model = thread.layer, thread.in_model
+    thread.layer, thread.in_model = layer, True
+    try:
+        if gpu is None:
+            return function(*arguments)
+        with as_pytorch_would(gpu):
+            return function(*arguments)
+    finally:
+        thread.layer, thread.in_model = outer_layer, outer_in_model
+
+
+class _ShapeOnly(NamedTuple):
+    """Replaces a tensor whose values the backward rule does not read, so that it can be freed."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    device: str
+    ndim: int
+
+
+Call: TypeAlias = tuple[CallPlan, Sequence[Any], Sequence[int | None], torch.Tensor]
+"""A plan, the arguments, the positions of those that need a gradient, and the result."""
+
+
+def save(ctx: Any, call: Call, *_: torch.Tensor) -> torch.Tensor:
+    """Store on autograd's `ctx` what `input_gradients` will need, and return the call's result.
+
+    Tensors go through ``save_for_backward``, so that autograd raises if they are modified.
+    """
+    plan, arguments, wanted, result = call
+    values, saved, positions = list(arguments), [], []
+    for i in plan.tensors:
+        x = values[i]
+        if i in plan.read or x.dtype.kind in "iubc":  # integers may be indices, so they are kept
+            values[i] = None
+            saved.append(x.tensor)
+            positions.append(i)
+        else:
+            values[i] = tuple.__new__(_ShapeOnly, (x.shape, x.dtype, x.device, x.ndim))
+    if plan.reads_result:
+        saved.append(result)
+    if saved:
+        ctx.save_for_backward(*saved)
+    ctx.call = plan, values, positions, wanted
+    return result
+
+
+@np.errstate(all="ignore")
+def input_gradients(ctx: Any, gradient: torch.Tensor, as_buffer: Callable[[Any], Any]) -> list[Any]:
+    """Run the backward rule of the call that `save` stored, given its result's `gradient`.
+
+    Returns a tensor for each position that needs a gradient, and None where the position is None.
+    """
+    plan, values, positions, wanted = ctx.call
+    saved, result = ctx.saved_tensors, None
+    if positions:
+        values = values.copy()
+        for i, tensor in zip(positions, saved, strict=False):
+            values[i] = as_buffer(tensor)
+    if plan.reads_result:
+        result = as_buffer(saved[-1])
+    arguments = values if plan.unflatten is None else plan.unflatten(values)
+    functions = plan.rule.gradients(as_buffer(gradient), result, *arguments)
+    gradients: list[Any] = []
+    for i in wanted:
+        if i is None:
+            gradients.append(None)
+            continue
+        buffer = functions[plan.gradient_keys[i]]()
+        if buffer.dtype != values[i].dtype:
+            buffer = buffer.astype(values[i].dtype)
+        gradients.append(buffer.tensor if type(buffer) is Tracked else to_tensor(buffer))
+    return gradients

@@ -1,4 +1,4 @@
-"""From a dataset's examples to a model's arguments."""
+"""Turns a dataset's examples into a batch, and a batch into a language model's arguments."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ import torch
 from torch.utils.data import default_collate
 
 from ..arrays.ragged_array import RaggedArray
+from .dynamo import run_eagerly
 from .from_rows import tensor
 from .ragged_tensor import RaggedTensor
 
-_IGNORED = -100
+_IGNORED_LABEL = -100  # PyTorch's cross-entropy skips this label by default
 
 
 def _is_text(rows: Any) -> bool:
@@ -24,7 +25,7 @@ def _is_text(rows: Any) -> bool:
 def collate(examples: Sequence[Any]) -> Any:
     """A ``collate_fn``: sequences become a :class:`RaggedTensor`, and scalars a tensor.
 
-    Dicts and tuples go field by field, and strings stay a list.
+    Dicts and tuples are collated field by field, and strings stay in a list.
 
     >>> ragged.torch.collate([{"ids": [2, 7], "label": 1}, {"ids": [5], "label": 0}])
     {'ids': RaggedTensor([[2, 7], [5]], dtype=torch.int64), 'label': tensor([1, 0])}
@@ -44,11 +45,18 @@ def collate(examples: Sequence[Any]) -> Any:
     return tensor(examples) if is_sequence else default_collate(examples)
 
 
+def _packed_fields(ids: RaggedArray, targets: RaggedArray) -> tuple[Any, Any, Any, int]:
+    """The labels and positions as batches of one, the int32 offsets, and the longest length."""
+    _, offsets, longest = ids.varlen()
+    labels = targets.shift_left().shift_right(fill=_IGNORED_LABEL)
+    return labels._nested.data[None], ids.positions()._nested.data[None], offsets, longest
+
+
 def packed_inputs(tokens: Any, labels: Any = None) -> dict[str, Any]:
     """The keyword arguments of a Hugging Face causal model, for one batch with no padding.
 
-    Each innermost row is one example. ``labels``, by default the tokens, are not shifted, as the
-    model does that; each example's first is -100.
+    Each innermost row is one example. ``labels`` default to the tokens. They are not shifted,
+    because the model does that, and the first label of each example is replaced by -100.
 
     >>> inputs = ragged.torch.packed_inputs(ragged.torch.tensor([[2, 7], [5, 1, 8]]))
     >>> inputs["labels"], inputs["position_ids"]
@@ -60,11 +68,13 @@ def packed_inputs(tokens: Any, labels: Any = None) -> dict[str, Any]:
         targets is not ids and (targets.ndim, targets.lod) != (ids.ndim, ids.lod)
     ):
         raise ValueError("tokens and labels must be scalars, in rows of the same lengths.")
-    _, offsets, longest = ids.varlen()
+    masked_labels, positions, offsets, longest = run_eagerly(
+        RaggedTensor, _packed_fields, (ids, targets), {}
+    )
     return {
-        "input_ids": ids.data[None],
-        "labels": targets.shift_left().shift_right(fill=_IGNORED).data[None],
-        "position_ids": ids.positions().data[None],
+        "input_ids": ids.data.unsqueeze(0),
+        "labels": masked_labels,
+        "position_ids": positions,
         "cu_seq_lens_q": offsets,
         "cu_seq_lens_k": offsets,
         "max_length_q": longest,

@@ -1,7 +1,8 @@
-"""The way into `running` for calls that ``torch.compile`` may be watching.
+"""The entry points for calls on ragged tensors, which ``torch.compile`` may be tracing.
 
-It traces this file's Python. Of a call, it records only that it is made, with which tensors, and
-then runs it on stand-ins to learn its operators. One that needs values breaks the graph.
+Its tracer, Dynamo, follows the Python in this file and stops at `_recorded`, which becomes one node
+of its graph. PyTorch then runs that node on fake tensors to find the operators inside. A call that
+needs the tensors' values cannot run on fake ones, so it breaks the graph and runs eagerly.
 """
 
 from __future__ import annotations
@@ -10,31 +11,48 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
+from .internals import frame_hook
 from .wrap_arguments import Parts, run
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
-"""Those that a graph may hold, by name."""
+"""The array functions that may be part of a graph, by name."""
 
-_RAGGED = "a ragged tensor"
-run_eagerly = torch.compiler.disable(run)
+_RAGGED = "a ragged tensor"  # the first member of a tuple that stands for one in a graph
+_run_untraced = torch.compiler.disable(run)
+
+
+def run_eagerly(
+    kind: type[Parts], function: Callable[..., Any], arguments: Any, options: dict[str, Any]
+) -> Any:
+    """`run`, outside any graph. Under ``torch.compile`` this is a graph break."""
+    if is_dynamo_compiling() or frame_hook() is not None:
+        return _run_untraced(kind, function, arguments, options)
+    return run(kind, function, arguments, options)
 
 
 def call(kind: type[Parts], name: str, arguments: Any, options: dict[str, Any]) -> Any:
+    """`run` for ``FUNCTIONS[name]``. Under ``torch.compile`` the call joins the graph if it can."""
+    if not is_dynamo_compiling():
+        runner = run if frame_hook() is None else _run_untraced
+        return runner(kind, FUNCTIONS[name], arguments, options)
     values = (*arguments, *options.values())
-    if not torch.compiler.is_compiling() or not all([_is_recordable(x) for x in values]):
-        return run_eagerly(kind, FUNCTIONS[name], arguments, options)
+    if not all([_is_recordable(x) for x in values]):
+        return _run_untraced(kind, FUNCTIONS[name], arguments, options)
     result = _recorded(name, tuple(options), *[_flattened(x) for x in values])
     return kind._of(result[0], tuple(result[1:])) if isinstance(result, tuple) else result
 
 
 def _is_recordable(x: Any) -> bool:
+    """Whether a node of a graph can take `x` as an argument, once it is flattened."""
     if isinstance(x, (tuple, list)):
         return all([_is_recordable(each) for each in x])
     return x is None or isinstance(x, (Parts, torch.Tensor, int, float, str, torch.dtype))
 
 
 def _flattened(x: Any) -> Any:
+    """`x` with each ragged tensor replaced by a tuple of its tensors. `_restored` undoes this."""
     if isinstance(x, (tuple, list)):
         return type(x)([_flattened(each) for each in x])
     return (_RAGGED, x._values, *x._offsets) if isinstance(x, Parts) else x
@@ -49,16 +67,17 @@ def _restored(x: Any) -> Any:
 
 
 def _run_flat(name: str, keywords: tuple[str, ...], *flat: Any) -> Any:
+    """`run` on flattened arguments, the last of which are the values of the `keywords`."""
     values = [_restored(x) for x in flat]
-    cut = len(values) - len(keywords)
-    options = dict(zip(keywords, values[cut:], strict=True))
-    result = run(Parts, FUNCTIONS[name], values[:cut], options)
+    count = len(values) - len(keywords)
+    options = dict(zip(keywords, values[count:], strict=True))
+    result = run(Parts, FUNCTIONS[name], values[:count], options)
     return (result._values, *result._offsets) if isinstance(result, Parts) else result
 
 
-_run_unwatched = torch.compiler.disable(_run_flat)
+_run_flat_untraced = torch.compiler.disable(_run_flat)
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _recorded(*arguments: Any) -> Any:
-    return _run_unwatched(*arguments)
+    return _run_flat_untraced(*arguments)

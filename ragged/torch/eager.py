@@ -1,76 +1,81 @@
-"""The layer that runs primitives on tensors at once, and records them for autograd."""
+"""Runs primitives on tensors outside ``torch.compile``, and records them for autograd.
+
+`EAGER` is a layer: while it is set, it receives every call of a primitive on the thread. It runs
+the ordinary kernel on the tensors' own memory, and adds one node to autograd's graph if needed.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 
-from ..basics.layouts import Packed, Spans
-from ..primitives.dispatch import launcher, thread
-from . import calls
-from .calls import Path, mapped, through
-from .gradients import RULES
+from ..primitives import CPU
+from ..primitives.dispatch import bind, size_class
+from ..primitives.numba_policy import SMALL
+from .calls import flatten, holds_tensor, input_gradients, plan_for, save, with_layer
+from .internals import direct_apply, func_transform_is_active, unwrap_if_dead
 from .memory import to_buffer, to_tensor
 from .tensor_buffer import Tracked
 
-_HOLD_TENSORS = {Tracked, tuple, list, Packed, Spans}
-
 
 class _Primitive(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, job: tuple[str, Any, list[Path], Any], *_: torch.Tensor) -> torch.Tensor:
-        primitive, arguments, ctx.paths, result = job
-        tensor = to_tensor(result)
-        calls.save(ctx, primitive, arguments, tensor)
-        return tensor
+    """Autograd's node for any primitive. The kernel has already run when `forward` is called."""
+
+    forward = staticmethod(save)
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> Any:
-        # Unless this pass is differentiated in turn, it runs on plain buffers.
-        again = torch.is_grad_enabled()
-        with through(EAGER if again else None, gradient.device):
-            return None, *calls.backward(ctx, gradient, ctx.paths, Tracked if again else to_buffer)
+        # Grad mode is on here only for create_graph=True. Otherwise nothing needs recording.
+        layer, as_buffer = (EAGER, Tracked) if torch.is_grad_enabled() else (None, to_buffer)
+        gpu = gradient.device if gradient.is_cuda else None
+        return None, *with_layer(layer, gpu, input_gradients, ctx, gradient, as_buffer)
 
 
-_record: Callable[..., torch.Tensor] = _Primitive.apply
+_apply_directly = direct_apply(_Primitive)
+
+
+def _run(primitive: str, like: Any, elements: int, options: Any, *arguments: Any) -> Any:
+    """Run one primitive. Its result is `Tracked` if it has a gradient, and otherwise plain."""
+    op = arguments[0] if type(arguments[0]) is str else None
+    plan = plan_for(primitive, op, *map(type, arguments))
+    for i in plan.containers:
+        if holds_tensor(arguments[i]):
+            plan, arguments = flatten(primitive, arguments)
+            break
+
+    values, inputs, wanted = list(arguments), [], []
+    for i in plan.tensors:
+        x = values[i]
+        if x.buffer is None:
+            x.buffer = to_buffer(x.tensor)
+        values[i] = x.buffer
+        if x.tensor.requires_grad:
+            inputs.append(x.tensor)
+            wanted.append(i)
+    if plan.unflatten is not None:
+        values = plan.unflatten(values)
+    needs_gradient = inputs and torch.is_grad_enabled()
+    if needs_gradient and primitive == "full":
+        return Tracked(inputs[0].expand(values[0]).contiguous())
+
+    size = size_class(elements) if like.device == CPU else SMALL  # only the host chooses by size
+    result = bind(primitive, like.device, like.dtype, like.shape[1:], size, *options)(*values)
+    if not needs_gradient or plan.rule is None:
+        return result
+
+    data = result[0] if primitive == "interleave" else result  # which also returns offsets
+    if data.dtype.kind in "iub":
+        return result
+    apply = _Primitive.apply if func_transform_is_active() else _apply_directly
+    tensor = apply((plan, arguments, wanted, to_tensor(data)), *map(unwrap_if_dead, inputs))
+    return Tracked(tensor, data) if data is result else (Tracked(tensor, data), result[1])
 
 
 class _Eager:
-    def launcher(self, primitive: str, like: Any, elements: int, options: Any) -> Any:
-        return partial(self._run, primitive, like, elements, options)
-
-    def _run(self, primitive: str, like: Any, elements: int, options: Any, *arguments: Any) -> Any:
-        paths: list[Path] = []
-        inputs: list[torch.Tensor] = []
-
-        def unwrapped(x: Any, path: Path) -> Any:
-            if type(x) is not Tracked:
-                return x
-            if x.tensor.requires_grad:
-                paths.append(path)
-                inputs.append(x.tensor)
-            return x.plain()
-
-        values = [
-            mapped(unwrapped, x, (i,)) if type(x) in _HOLD_TENSORS else x
-            for i, x in enumerate(arguments)
-        ]
-        followed = inputs and torch.is_grad_enabled()
-        if followed and primitive == "full":
-            return Tracked(inputs[0].expand(arguments[0]).contiguous())
-        thread.layer = None
-        try:
-            result = launcher(primitive, like, elements, *options)(*values)
-        finally:
-            thread.layer = self
-        data = result[0] if primitive == "interleave" else result
-        if not followed or primitive not in RULES or data.dtype.kind in "iub":
-            return result
-        data = Tracked(_record((primitive, arguments, paths, data), *inputs), data)
-        return (data, result[1]) if primitive == "interleave" else data
+    # Returns `_run` with its first four arguments filled in, at the cost of no Python frame.
+    launcher = staticmethod(partial(partial, _run))
 
     def checks_later(self, passes: Any, message: str) -> bool:
         return False

@@ -1,4 +1,4 @@
-"""`ragged.torch.tensor`."""
+"""`ragged.torch.tensor`, which makes a `RaggedTensor` from lists, arrays or other tensors."""
 
 from __future__ import annotations
 
@@ -24,22 +24,20 @@ def _holds_tensors(rows: Any) -> bool:
     )
 
 
-def _differ(shapes: list[torch.Size]) -> bool:
-    return len({shape[1:] for shape in shapes}) > 1
-
-
 def _from_tensors(rows: Any) -> RaggedTensor:
-    """Rows that are tensors or ragged tensors, or lists of such rows."""
+    """Join rows that are tensors, ragged tensors, or lists of such rows."""
     shapes = [row.shape for row in rows if isinstance(row, torch.Tensor)]
     if len(shapes) == len(rows) and all(shapes):
-        solid = list(rows)
-        if len({row.dtype for row in rows}) > 1 or (max(map(len, shapes)) > 1 and _differ(shapes)):
-            # `torch.tensor([])` has a dtype that nobody chose, and no item axes.
-            solid = [row for row in rows if row.shape != (0,) or row.dtype != torch.float32]
-            with torch.no_grad():  # which refuses what does not fit
-                dtype = dtype_for_torch(array(solid).dtype)
-            solid = [row.to(dtype) for row in solid]
-        return RaggedTensor.from_lengths(torch.cat(solid), np.array([shape[0] for shape in shapes]))
+        pieces = list(rows)
+        dtypes_differ = len({row.dtype for row in rows}) > 1
+        if dtypes_differ or (max(map(len, shapes)) > 1 and len({x[1:] for x in shapes}) > 1):
+            # Skip each `torch.tensor([])`: its dtype is only a default, and it has no item axes.
+            pieces = [row for row in rows if row.shape != (0,) or row.dtype != torch.float32]
+            with torch.no_grad():  # `array` promotes the dtypes, and raises if a value cannot fit
+                dtype = dtype_for_torch(array(pieces).dtype)
+            pieces = [row.to(dtype) for row in pieces]
+        lengths = np.array([shape[0] for shape in shapes])
+        return run_eagerly(RaggedTensor, RaggedArray.from_lengths, (torch.cat(pieces), lengths), {})
     if all(isinstance(row, RaggedTensor) for row in rows):
         return RaggedTensor.from_lengths(torch.cat(list(rows)), [len(row) for row in rows])
     inner = [x for row in rows for x in row]
@@ -71,11 +69,13 @@ def tensor(
         t = _from_tensors(x)
     else:
         t = _from_values(x, dtype)
-    t = t if dtype is None and device is None else t.to(device=device, dtype=dtype)
+    if device is not None or (dtype is not None and dtype != t.dtype):
+        t = t.to(device=device, dtype=dtype)
     return t.requires_grad_() if requires_grad and not t.requires_grad else t
 
 
 def _from_nested(x: Any) -> RaggedTensor:
+    """Convert one of PyTorch's nested tensors, or a ``PackedSequence``."""
     if getattr(x, "layout", torch.jagged) != torch.jagged and x.is_nested:
         return _from_tensors(x.unbind())
     values = x.values() if torch.is_tensor(x) else x.data
@@ -87,20 +87,23 @@ def _from_nested(x: Any) -> RaggedTensor:
 
 
 def _from_values(x: Any, dtype: torch.dtype | None) -> RaggedTensor:
+    """Convert anything that `ragged.array` accepts. Such input has no gradient to keep."""
     wanted = None if dtype is None else dtype_of_tensor(torch.empty(0, dtype=dtype))
     a = (
         x
         if isinstance(x, RaggedArray) and (wanted is None or wanted == x.dtype)
         else array(x, wanted)
     )
-    if dtype is None and a.dtype == float and (a._nested.untyped or _is_python(x)):
+    if dtype is None and a.dtype == float and (a._nested.untyped or _holds_python_numbers(x)):
         data = array(a, dtype_of_tensor(torch.empty(0))).data
         a = RaggedArray._of(Nested(data, a._nested.levels, a._nested.untyped))
     return run_eagerly(RaggedTensor, lambda: a, (), {})
 
 
-def _is_python(rows: Any) -> bool:
-    """Whether the first item is in lists all the way down, and so has no dtype of its own."""
+def _holds_python_numbers(rows: Any) -> bool:
+    """Whether the first item is a Python number in nested lists, and so has no dtype."""
     if not isinstance(rows, (list, tuple)):
         return type(rows) in (int, float, bool)
-    return _is_python(next((row for row in rows if not isinstance(row, (list, tuple)) or row), 0))
+    return _holds_python_numbers(
+        next((row for row in rows if not isinstance(row, (list, tuple)) or row), 0)
+    )

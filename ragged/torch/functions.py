@@ -1,4 +1,8 @@
-"""Which of PyTorch's functions take a `RaggedTensor`, and how. None of them mixes rows."""
+"""The PyTorch functions that accept a `RaggedTensor`.
+
+`POINTWISE` functions and `OPERATORS` apply to the flat data. Each function in `HANDLERS` has its
+own code. All others are refused, because on the flat data they might mix items of different rows.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +10,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import functional
 
+from ..arrays.ragged_array import RaggedArray
 from ..core.nested import axis_index
 from .wrap_arguments import Parts
 
@@ -48,16 +54,51 @@ REFLECTED = {f"__r{x}__": OPERATORS[f"__{x}__"] for x in _BINARY.split()}
 REFLECTED["__rdiv__"] = operator.truediv
 
 
-def deepest(operands: Any) -> Any:
-    found = None
-    for x in operands:
-        if isinstance(x, Parts) and (found is None or len(x._offsets) > len(found._offsets)):
-            found = x
-    assert found is not None
-    return found
+def apply_pointwise(function: Callable[..., Any], arguments: Any, options: dict[str, Any]) -> Any:
+    """Call an elementwise function on flat data. The result has the deepest operand's rows."""
+    if "out" in options:
+        raise TypeError("A RaggedTensor never changes, so there is no out=. Use the result.")
+    deepest: Any = None
+    for x in (*arguments, *options.values()):
+        if isinstance(x, Parts) and (deepest is None or len(x._offsets) > len(deepest._offsets)):
+            deepest = x
+    positional, named = [], {}
+    for x in arguments:
+        positional.append(x._values if x is deepest else _flat_operand(x, deepest))
+    for name, x in options.items():
+        named[name] = _flat_operand(x, deepest)
+    result = function(*positional, **named)
+    if result is NotImplemented:
+        return result
+    if not isinstance(result, torch.Tensor):
+        raise TypeError(f"{function.__name__} gave no tensor here. Apply it with map.")
+    return deepest.with_data(result)
 
 
-def _on_item_axes(name: str, t: Any, axes: int) -> None:
+def _flat_operand(x: Any, like: Any) -> Any:
+    """`x` in a form that broadcasts against the flat data of the ragged tensor `like`."""
+    if type(x) in (int, float):
+        return x
+    if isinstance(x, Parts):
+        if x._values.ndim == like._values.ndim and share_offsets(like, x):
+            return x._values
+    elif isinstance(x, torch.Tensor):
+        if x.ndim < like._values.ndim:  # it broadcasts against the item axes only
+            return x
+    elif not isinstance(x, (RaggedArray, np.ndarray)):
+        return x
+    return like._call("_broadcast_to_items", (x, like), {})
+
+
+def share_offsets(a: Parts, b: Parts) -> bool:
+    """Whether both hold the very same offset tensors, which proves that their rows are equal."""
+    if len(a._offsets) == 1 == len(b._offsets):
+        return a._offsets[0] is b._offsets[0]
+    pairs = zip(a._offsets, b._offsets, strict=False)
+    return len(a._offsets) == len(b._offsets) and all([x is y for x, y in pairs])
+
+
+def _require_item_axes(name: str, t: Any, axes: int) -> None:
     if t.data.ndim - 1 < axes:
         raise ValueError(
             f"{name} works on the last {axes} item axes, and would mix the rows of shape "
@@ -67,19 +108,19 @@ def _on_item_axes(name: str, t: Any, axes: int) -> None:
 
 
 def _linear(input: Any, weight: Any, bias: Any = None) -> Any:
-    _on_item_axes("linear", input, 1)
+    _require_item_axes("linear", input, 1)
     return input.with_data(functional.linear(input.data, weight, bias))
 
 
 def matmul(input: Any, other: Any) -> Any:
     if not isinstance(other, torch.Tensor) or isinstance(input, torch.Tensor):
         raise TypeError("Only a ragged tensor times a dense one is supported. For others, use map.")
-    _on_item_axes("matmul", input, max(other.ndim - 1, 1) + (other.ndim > 2))
+    _require_item_axes("matmul", input, max(other.ndim - 1, 1) + (other.ndim > 2))
     return input.with_data(input.data @ other)
 
 
 def _matmul_operator(input: Any, other: Any) -> Any:
-    """``torch.compile`` hands ``t @ w`` over with the tensor first."""
+    """Under ``torch.compile``, ``t @ w`` arrives with its operands swapped."""
     swapped = torch.compiler.is_compiling() and isinstance(input, torch.Tensor)
     return matmul(other, input) if swapped else matmul(input, other)
 
@@ -89,9 +130,9 @@ def _embedding(input: Any, weight: Any, *arguments: Any, **options: Any) -> Any:
     return input.with_data(functional.embedding(ids, weight, *arguments, **options))
 
 
-def _normalising(function: Callable[..., Any]) -> Callable[..., Any]:
+def _norm_layer(function: Callable[..., Any]) -> Callable[..., Any]:
     def normalise(input: Any, normalized_shape: Any, *arguments: Any, **options: Any) -> Any:
-        _on_item_axes("A norm", input, len(normalized_shape))
+        _require_item_axes("A norm", input, len(normalized_shape))
         return input.with_data(function(input.data, normalized_shape, *arguments, **options))
 
     return normalise
@@ -109,7 +150,7 @@ def _gather(input: Any, dim: int, index: Any, *, sparse_grad: bool = False) -> A
 
 
 def _by_method(name: str) -> Callable[..., Any]:
-    """For a reduction or a scan."""
+    """A handler for a reduction or a scan, which calls the ragged tensor's method of this name."""
 
     def call(
         input: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None, **options: Any
@@ -122,8 +163,8 @@ def _by_method(name: str) -> Callable[..., Any]:
     return call
 
 
-def _moment(name: str) -> Callable[..., Any]:
-    """PyTorch's functions lose one degree of freedom by default."""
+def _var_or_std(name: str) -> Callable[..., Any]:
+    """A handler for ``torch.var`` or ``torch.std``, which default to ``ddof=1``, unlike NumPy."""
 
     def call(
         input: Any, dim: Any = None, unbiased: bool = True, keepdim: bool = False, *,
@@ -137,18 +178,22 @@ def _moment(name: str) -> Callable[..., Any]:
     return call
 
 
-def _extreme(name: str, returned: Any) -> Callable[..., Any]:
+def _min_or_max(name: str, result_type: Any) -> Callable[..., Any]:
+    """``torch.min`` and ``torch.max`` take no axis, an axis, or a second tensor."""
+
     def call(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
         if dim is None:
             return getattr(input, name)()
         if not isinstance(dim, int):
             return getattr(torch, f"{name}imum")(input, dim)
-        return returned([getattr(input, f)(dim, keepdims=keepdim) for f in (name, f"arg{name}")])
+        return result_type([getattr(input, f)(dim, keepdims=keepdim) for f in (name, f"arg{name}")])
 
     return call
 
 
-def _running_extreme(name: str) -> Callable[..., Any]:
+def _cummin_or_cummax(name: str) -> Callable[..., Any]:
+    """``torch.cummin`` and ``torch.cummax`` return indices as well as values."""
+
     def call(input: Any, dim: int) -> Any:
         values, axis = getattr(input, name)(dim), axis_index(dim, input.ndim)
         if axis > len(input._offsets):
@@ -186,16 +231,16 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     torch.concat: _cat,
     torch.amin: _by_method("min"),
     torch.amax: _by_method("max"),
-    torch.min: _extreme("min", torch.return_types.min),
-    torch.max: _extreme("max", torch.return_types.max),
-    torch.cummin: _running_extreme("cummin"),
-    torch.cummax: _running_extreme("cummax"),
-    torch.var: _moment("var"),
-    torch.std: _moment("std"),
+    torch.min: _min_or_max("min", torch.return_types.min),
+    torch.max: _min_or_max("max", torch.return_types.max),
+    torch.cummin: _cummin_or_cummax("cummin"),
+    torch.cummax: _cummin_or_cummax("cummax"),
+    torch.var: _var_or_std("var"),
+    torch.std: _var_or_std("std"),
     **{getattr(torch, name): _by_method(name) for name in _REDUCTIONS.split()},
 }
-for _home in (torch, functional):
-    for _function in (_home.layer_norm, _home.rms_norm):
-        HANDLERS[_function] = _normalising(_function)
+for _module in (torch, functional):
+    for _function in (_module.layer_norm, _module.rms_norm):
+        HANDLERS[_function] = _norm_layer(_function)
     for _name in ("softmax", "log_softmax"):
-        HANDLERS[getattr(_home, _name)] = _softmax(_name)
+        HANDLERS[getattr(_module, _name)] = _softmax(_name)

@@ -1,8 +1,10 @@
-"""Each primitive's backward rule, written in the primitives, so that it has a gradient in turn.
+"""The backward rule of each primitive.
 
-A rule takes the result's gradient `g`, the result, and the primitive's arguments, and gives a
-function for each argument that has a gradient. Of the floats, it sees the values only of those that
-it `reads`, so only they are kept for the backward pass.
+A rule has its primitive's name. It takes `g`, the gradient of the result, then the result `out`,
+then the primitive's own arguments. It returns a dict from the position of an argument to a function
+that computes that argument's gradient, so only the gradients that are needed get computed.
+
+Rules are written with the primitives, which makes them differentiable in turn.
 """
 
 from __future__ import annotations
@@ -24,13 +26,20 @@ _OPPOSITES = {"to_end": "to_start", "to_start": "to_end"}
 
 class Rule(NamedTuple):
     gradients: Callable[..., Gradients]
-    reads: Callable[..., tuple[int | str, ...]]  # positions of arguments, and "result"
+    reads: Callable[..., tuple[int | str, ...]]  # see `_rule`
 
 
 RULES: dict[str, Rule] = {}
 
 
 def _rule(reads: Any = ()) -> Callable[[Callable[..., Gradients]], None]:
+    """Register a rule. `reads` lists the positions of the float arguments whose values it reads.
+
+    It may also hold "result". Only those values are kept for the backward pass: `out` is otherwise
+    None, and other float arguments have only a shape, a dtype and a device. `reads` may be a
+    function of the arguments that looks only at the name of the operation and at which are None.
+    """
+
     def register(gradients: Callable[..., Gradients]) -> None:
         RULES[gradients.__name__] = Rule(gradients, reads if callable(reads) else lambda *_: reads)
 
@@ -42,24 +51,26 @@ def _constant(value: float, like: Any) -> np.ndarray:
 
 
 def _lengths(offsets: Any, like: Any = None) -> Any:
-    """Shaped to broadcast against `like`, which has one item for each row."""
+    """The rows' lengths, shaped to broadcast against `like`, which has one item for each row."""
     lengths = offsets[1:] - offsets[:-1]
     return lengths if like is None else lengths.reshape((like.shape[0], *[1] * (like.ndim - 1)))
 
 
 def _flat(x: Any, axes: int = 2) -> Any:
+    """`x` with its leading `axes` merged into one."""
     return x.reshape((prod(x.shape[:axes]), *x.shape[axes:]))
 
 
-def _added_at(g: Any, indices: Any, count: int, distinct: bool) -> Any:
+def _scatter_add(g: Any, indices: Any, count: int, distinct: bool) -> Any:
+    """`count` items of zero, with ``g[i]`` added at each ``indices[i]`` that is in range."""
     return p.scatter(g, indices, count) if distinct else p.bag_spread(g, None, indices, None, count)
 
 
-def _numbers(data: Any) -> Any:
+def _item_indices(data: Any) -> Any:
     return p.arange(data.shape[0], data.device)
 
 
-# Copying
+# Primitives that copy items
 
 
 @_rule()
@@ -78,8 +89,8 @@ def shift(g: Any, out: Any, data: Any, offsets: Any, by: Any, fill: Any, target:
 
 @_rule()
 def windows(g: Any, out: Any, data: Any, offsets: Any, size: int, start: int, _: Any) -> Gradients:
-    sources = p.windows(_numbers(data), offsets, size, start, np.array(-1, INT64))
-    return {0: lambda: _added_at(_flat(g), _flat(sources), data.shape[0], False)}
+    sources = p.windows(_item_indices(data), offsets, size, start, np.array(-1, INT64))
+    return {0: lambda: _scatter_add(_flat(g), _flat(sources), data.shape[0], False)}
 
 
 @_rule()
@@ -111,13 +122,14 @@ def unpad(g: Any, out: Any, padded: Any, grid: Grid, rows: Any) -> Gradients:
 @_rule()
 def copy_spans(g: Any, out: Any, data: Any, spans: Any, rows: Any) -> Gradients:
     count, starts, device = data.shape[0], spans.starts, g.device
-    if spans.in_order and starts.size:  # each span and the gap after it make a row
+    if spans.in_order and starts.size:
+        # Treat each span with the gap after it as one row. The gradient is then a shift.
         zero, end = p.arange(1, device), p.arange(2, device, count)[1:]
         edges = p.join([zero, starts[1:], end])
         target = Packed(edges, count)
         return {0: lambda: p.shift(g, rows.offsets, edges[:-1] - starts, _constant(0, g), target)}
     indices = p.number(rows, starts, spans.stride)
-    return {0: lambda: _added_at(g, indices, count, spans.distinct)}
+    return {0: lambda: _scatter_add(g, indices, count, spans.distinct)}
 
 
 @_rule()
@@ -127,11 +139,11 @@ def spread(g: Any, out: Any, values: Any, rows: Any) -> Gradients:
 
 @_rule()
 def gather(g: Any, out: Any, data: Any, indices: Any, distinct: bool) -> Gradients:
-    return {0: lambda: _added_at(g, indices, data.shape[0], distinct)}
+    return {0: lambda: _scatter_add(g, indices, data.shape[0], distinct)}
 
 
-def _gathered(g: Any, indices: Any) -> Any:
-    """Zero where an index is out of range."""
+def _gather_or_zero(g: Any, indices: Any) -> Any:
+    """``g[indices]``, with zero where an index is out of range."""
     count = g.shape[0]
     padded = p.join([g, p.full((1, *g.shape[1:]), _constant(0, g), g.device)])
     return p.gather(padded, np.where((indices >= 0) & (indices < count), indices, count))
@@ -139,7 +151,7 @@ def _gathered(g: Any, indices: Any) -> Any:
 
 @_rule()
 def scatter(g: Any, out: Any, values: Any, indices: Any, count: int) -> Gradients:
-    return {0: lambda: _gathered(g, indices)}
+    return {0: lambda: _gather_or_zero(g, indices)}
 
 
 @_rule()
@@ -181,24 +193,28 @@ def realign(g: Any, out: Any, padded: Any, grid: Grid, offsets: Any, moves: Any)
 @_rule()
 def end_steps(g: Any, out: Any, padded: Any, offsets: Any, lasts: Any) -> Gradients:
     count = prod(padded.shape[:3])
-    numbers = (p.arange(count, g.device) + 1).reshape(padded.shape[:3])  # an empty row gives 0
+    # Run the primitive on positions, counted from 1 because an empty row gives 0.
+    numbers = (p.arange(count, g.device) + 1).reshape(padded.shape[:3])
     sources = _flat(p.end_steps(numbers, offsets, lasts)) - 1
     return {0: lambda: p.scatter(_flat(g), sources, count).reshape(padded.shape)}
 
 
-# Computing
+# Primitives that compute
 
 
 def _per_item(values: Any, offsets: Any, like: Any) -> Any:
+    """Each row's value, repeated for every item that the row has in `like`."""
     return p.spread(values, Packed(offsets, like.shape[0]))
 
 
 def _products_before(data: Any, offsets: Any, reverse: bool) -> Any:
+    """For each item, the product of the items before it in its row or, with `reverse`, after."""
     products = p.scan("prod", data, offsets, data.dtype, 0.0, reverse)
     return p.shift(products, offsets, 1 if reverse else -1, _constant(1, data))
 
 
-def _to_the_extreme(op: Any, g: Any, data: Any, offsets: Any) -> Any:
+def _min_max_gradient(op: Any, g: Any, data: Any, offsets: Any) -> Any:
+    """All of a row's gradient goes to the item that argmin or argmax names."""
     width = prod(data.shape[1:])
     found = p.reduce(f"arg{op}", data, offsets, INT64).reshape((g.shape[0], width))  # type: ignore[arg-type]
     places = (offsets[:-1][:, None] + found) * width + p.arange(width, g.device)
@@ -206,7 +222,7 @@ def _to_the_extreme(op: Any, g: Any, data: Any, offsets: Any) -> Any:
     return p.scatter(g.reshape(g.size), places.reshape(g.size), data.size).reshape(data.shape)
 
 
-def _of_a_spread(op: str, g: Any, out: Any, data: Any, offsets: Any, ddof: float) -> Any:
+def _variance_gradient(op: str, g: Any, out: Any, data: Any, offsets: Any, ddof: float) -> Any:
     working = widened(data.dtype)
     g, data, one = (
         g.astype(working, copy=False),
@@ -217,7 +233,7 @@ def _of_a_spread(op: str, g: Any, out: Any, data: Any, offsets: Any, ddof: float
     freedom = np.where(lengths > 0, np.maximum(lengths - ddof, 0).astype(working), one)
     if op == "var":
         scales = 2 * g / freedom
-    else:  # at zero, as in PyTorch, the gradient is zero
+    else:  # where the standard deviation is zero its gradient is too, as in PyTorch
         roots = out.astype(working, copy=False)
         scales = g / (freedom * np.where(roots > 0, roots, one))
     means = p.reduce("mean", data, offsets, working, np.zeros((), working))
@@ -239,10 +255,10 @@ def reduce(
             counts = np.maximum(_lengths(offsets, g), 1).astype(widened(dtype))
             return _per_item((g / counts).astype(data.dtype, copy=False), offsets, data)
         if op in ("min", "max"):
-            return _to_the_extreme(op, g, data, offsets)
+            return _min_max_gradient(op, g, data, offsets)
         if op in ("var", "std"):
-            return _of_a_spread(op, g, out, data, offsets, ddof)
-        if op == "prod":  # with no division, which a zero would spoil
+            return _variance_gradient(op, g, out, data, offsets, ddof)
+        if op == "prod":  # dividing the product by each item would fail for an item of zero
             others = _products_before(data, offsets, False) * _products_before(data, offsets, True)
             return _per_item(g, offsets, data) * others
         totals = np.where(out > _constant(-np.inf, out), out, _constant(0, out))
@@ -251,15 +267,20 @@ def reduce(
     return {1: gradient}
 
 
-def _to_the_source(op: str, g: Any, out: Any, data: Any, offsets: Any, reverse: bool) -> Any:
-    """For a scan whose every result is either its own item or the result before."""
-    onwards = -1 if reverse else 1
+def _selecting_scan_gradient(
+    op: str, g: Any, out: Any, data: Any, offsets: Any, reverse: bool
+) -> Any:
+    """For a scan in which each result is either the item at that position or the previous result.
+
+    An item gets the summed gradient of the run of results that are copies of it.
+    """
+    step = -1 if reverse else 1
     if op == "valid":
         own = data == data
     else:
-        own = out != p.shift(out, offsets, -onwards, _constant(np.nan, out))
+        own = out != p.shift(out, offsets, -step, _constant(np.nan, out))
     factors = p.shift(
-        (~own).astype(widened(g.dtype)), offsets, onwards, np.zeros((), widened(g.dtype))
+        (~own).astype(widened(g.dtype)), offsets, step, np.zeros((), widened(g.dtype))
     )
     carried = p.scan("discounted", g, offsets, g.dtype, factors, not reverse)
     return np.where(own, carried, _constant(0, g))
@@ -269,21 +290,21 @@ def _to_the_source(op: str, g: Any, out: Any, data: Any, offsets: Any, reverse: 
 def scan(
     g: Any, out: Any, op: str, data: Any, offsets: Any, dtype: Any, discount: Any, reverse: bool
 ) -> Gradients:
-    """A running product is a discounted sum too, in which each item discounts the last result."""
+    """A running product shares the rule of a discounted sum, with the items as the discounts."""
     if op == "sum":
         return {1: lambda: p.scan("sum", g, offsets, dtype, 0.0, not reverse)}
     if op in ("min", "max", "valid"):
-        return {1: lambda: _to_the_source(op, g, out, data, offsets, reverse)}
-    onwards, factors = -1 if reverse else 1, data if op == "prod" else discount
+        return {1: lambda: _selecting_scan_gradient(op, g, out, data, offsets, reverse)}
+    step, factors = -1 if reverse else 1, data if op == "prod" else discount
     if not isinstance(factors, float):
         factors = factors.astype(widened(dtype), copy=False)
-        factors = p.shift(factors, offsets, onwards, _constant(0, factors))
+        factors = p.shift(factors, offsets, step, _constant(0, factors))
     carried = p.scan("discounted", g, offsets, dtype, factors, not reverse)
 
-    def through_the_factor() -> Any:
-        return carried * p.shift(out, offsets, -onwards, _constant(op == "prod", out))
+    def factor_gradient() -> Any:
+        return carried * p.shift(out, offsets, -step, _constant(op == "prod", out))
 
-    return {1: through_the_factor} if op == "prod" else {1: lambda: carried, 4: through_the_factor}
+    return {1: factor_gradient} if op == "prod" else {1: lambda: carried, 4: factor_gradient}
 
 
 @_rule(("result",))
@@ -291,7 +312,8 @@ def softmax(g: Any, out: Any, data: Any, offsets: Any, log: bool) -> Gradients:
     if log:
         totals = p.reduce("sum", g, offsets, g.dtype)
         return {0: lambda: g - np.exp(out) * _per_item(totals, offsets, g)}
-    if not isinstance(g, Wrapped) and g.dtype == widened(g.dtype):  # nothing follows this pass
+    # The fused kernel has no gradient of its own, and takes only float32 and float64.
+    if not isinstance(g, Wrapped) and g.dtype == widened(g.dtype):
         return {0: lambda: p.softmax_gradient(g, out, offsets)}
     totals = p.reduce("sum", g * out, offsets, g.dtype)
     return {0: lambda: out * (g - _per_item(totals, offsets, g))}
@@ -315,7 +337,7 @@ def ranked(g: Any, out: Any, data: Any, offsets: Any, longest: int, q: float) ->
     sources = _flat(np.where(last < 0, -1, offsets[:-1][:, None] + ranks))
     return {
         0: lambda: p.scatter(
-            _added_at(_flat(g), sources, data.shape[0], False), order, data.shape[0]
+            _scatter_add(_flat(g), sources, data.shape[0], False), order, data.shape[0]
         )
     }
 
@@ -330,7 +352,7 @@ def bincount(g: Any, out: Any, keys: Any, weights: Any, size: int) -> Gradients:
     return {1: lambda: p.gather(g, keys)}
 
 
-# Bags
+# Embedding bags
 
 
 @_rule(lambda table, offsets, ids, weights, _: () if weights is None else (0, 3))
@@ -347,8 +369,8 @@ def bag_sum(
 def bag_spread(
     g: Any, out: Any, totals: Any, offsets: Any, ids: Any, weights: Any, count: int
 ) -> Gradients:
-    if offsets is None:  # a gather's gradient, which has no weights
-        return {0: lambda: _gathered(g, ids)}
+    if offsets is None:  # the call was the gradient of a gather, so it has no weights
+        return {0: lambda: _gather_or_zero(g, ids)}
     return {
         0: lambda: p.bag_sum(g, offsets, ids, weights, g.dtype),
         3: lambda: p.bag_dot(totals, g, offsets, ids),

@@ -1,7 +1,11 @@
-"""The primitives as PyTorch's operators, ``torch.ops.ragged.*``, and the layer that traces them.
+"""The primitives as PyTorch operators, ``torch.ops.ragged.*``, for use in compiled graphs.
 
-All have one schema: the call as JSON, its tensors and sizes, and the result's shape and dtype.
-Only primitives whose result has a known size are here; the others break the graph.
+`TRACING` is the layer that receives each call of a primitive while a graph is traced, and calls the
+matching operator. All operators share one schema: the primitive's arguments as JSON, the tensors
+and symbolic sizes that the JSON refers to, and the result's shape and dtype.
+
+A primitive has an operator only if the shape of its result follows from the shapes of its
+arguments. The other primitives break the graph.
 """
 
 from __future__ import annotations
@@ -14,25 +18,27 @@ from typing import Any
 import numpy as np
 import torch
 
+from .. import primitives
 from ..basics.dtypes import BOOL, INT64, DType, bfloat16, name_of, widened
 from ..basics.layouts import Cut, Grid, Packed, Repeated, Spans, items_in
-from . import calls
-from .calls import Path, mapped, through
+from .calls import Path, flatten, input_gradients, map_leaves, save, with_layer
 from .eager import EAGER
 from .gradients import RULES
 from .memory import to_buffer, to_tensor, torch_dtype
 from .tensor_buffer import Tracked, constant, is_traced, needs_values
 
 _SCHEMA = "(str call, Tensor[] tensors, SymInt[] sizes, SymInt[] shape, ScalarType dtype) -> Tensor"
-_RECORDS = {kind.__name__: kind for kind in (Grid, Cut, Repeated, Packed, Spans)}
-_FILLS = {"shift": 3, "windows": 4, "pad": 3, "reduce": 4}  # these stay on the host
+_LAYOUTS = {kind.__name__: kind for kind in (Grid, Cut, Repeated, Packed, Spans)}
+# Kernels take a fill as a host value, so the argument at this position never becomes a tensor.
+_FILL_POSITIONS = {"shift": 3, "windows": 4, "pad": 3, "reduce": 4}
 
 
 def _items(count: Any, like: Any, dtype: DType | None = None) -> tuple[Any, DType]:
+    """The shape and dtype of `count` items like those of the buffer `like`."""
     return (count, *like.shape[1:]), like.dtype if dtype is None else dtype
 
 
-# The shape and dtype of each one's result.
+# The shape and dtype of each primitive's result, from its arguments.
 RESULTS: dict[str, Callable[..., tuple[Any, DType]]] = {
     "reverse": lambda x, _: (x.shape, x.dtype),
     "shift": lambda x, o, by, fill, to: _items(x.shape[0] if to is None else to.total, x),
@@ -57,7 +63,7 @@ RESULTS: dict[str, Callable[..., tuple[Any, DType]]] = {
 
 
 def encode(primitive: str, arguments: Any) -> tuple[str, list[Any], list[Any], Any, torch.dtype]:
-    """The operator's arguments, from the primitive's."""
+    """Convert a primitive's arguments to those of its operator."""
     tensors: list[torch.Tensor] = []
     sizes: list[Any] = []
 
@@ -67,7 +73,7 @@ def encode(primitive: str, arguments: Any) -> tuple[str, list[Any], list[Any], A
             return {"fill": [name_of(x.dtype), x.shape, x.tobytes().hex()]}
         if isinstance(x, np.dtype):
             return {"dtype": name_of(x)}
-        if kind in _RECORDS:
+        if kind in _LAYOUTS:
             fields = x if isinstance(x, tuple) else [getattr(x, name) for name in x.__slots__]
             return {kind: [encoded(field) for field in fields]}
         if isinstance(x, (Tracked, torch.SymInt)):
@@ -85,14 +91,16 @@ def _dtype(name: str) -> DType:
 
 
 def _decode(call: str, buffers: list[Any], sizes: list[Any]) -> Any:
+    """Undo `encode`, and return the arguments of the primitive."""
+
     def decoded(x: Any) -> Any:
         if not isinstance(x, dict):
             return [decoded(each) for each in x] if isinstance(x, list) else x
         ((kind, value),) = x.items()
         if kind == "fill":
             return np.frombuffer(bytes.fromhex(value[2]), _dtype(value[0])).reshape(value[1])
-        if kind in _RECORDS:
-            return _RECORDS[kind](*decoded(value))
+        if kind in _LAYOUTS:
+            return _LAYOUTS[kind](*decoded(value))
         return (
             _dtype(value) if kind == "dtype" else (buffers if kind == "Tracked" else sizes)[value]
         )
@@ -104,27 +112,33 @@ _parsed = lru_cache(maxsize=1024)(json.loads)
 
 
 def _run(primitive: str, call: str, tensors: Any, sizes: Any, *_: Any) -> torch.Tensor:
-    with through(None, tensors[0].device):
-        return to_tensor(calls.call(primitive, _decode(call, list(map(to_buffer, tensors)), sizes)))
+    """The implementation of every operator, on real tensors."""
+
+    def launch() -> torch.Tensor:
+        arguments = _decode(call, list(map(to_buffer, tensors)), sizes)
+        result = getattr(primitives, primitive)(*arguments)
+        # The graph computes the offsets of `interleave` itself, as they have no gradient.
+        return to_tensor(result[0] if primitive == "interleave" else result)
+
+    return with_layer(None, tensors[0].device if tensors[0].is_cuda else None, launch)
 
 
 def _setup(primitive: str, ctx: Any, inputs: Any, output: torch.Tensor) -> None:
     call, tensors, sizes, shape, _ = inputs
-    arguments, ctx.paths = _decode(call, list(map(Tracked, tensors)), sizes), []
-    ctx.unused = [[] if not each else None for each in (sizes, shape)]
-
-    def note(x: Any, path: Path) -> None:
-        if type(x) is Tracked:
-            ctx.paths.append(path if x.tensor.requires_grad else None)
-
-    mapped(note, arguments)
-    calls.save(ctx, primitive, arguments, output)
+    plan, arguments = flatten(primitive, _decode(call, list(map(Tracked, tensors)), sizes))
+    wanted = [i if arguments[i].tensor.requires_grad else None for i in plan.tensors]
+    # Autograd takes an empty list for a list of tensors, and expects an empty list of gradients.
+    ctx.size_gradients = [[] if not each else None for each in (sizes, shape)]
+    save(ctx, (plan, arguments, wanted, output))
 
 
 def _backward(ctx: Any, gradient: torch.Tensor) -> Any:
     traced = is_traced(gradient)
-    with through(TRACING if traced else EAGER, None if traced else gradient.device):
-        return None, calls.backward(ctx, gradient, ctx.paths, Tracked), *ctx.unused, None
+    gpu = gradient.device if gradient.is_cuda and not traced else None
+    gradients = with_layer(
+        TRACING if traced else EAGER, gpu, input_gradients, ctx, gradient, Tracked
+    )
+    return None, gradients, *ctx.size_gradients, None
 
 
 def _define(primitive: str) -> Any:
@@ -150,10 +164,10 @@ class _Tracing:
 
     def _run(self, primitive: str, device: str, *arguments: Any) -> Any:
         def traced(x: Any, path: Path) -> Any:
-            is_constant = isinstance(x, np.ndarray) and path != (_FILLS.get(primitive),)
+            is_constant = isinstance(x, np.ndarray) and path != (_FILL_POSITIONS.get(primitive),)
             return Tracked(constant(x, device)) if is_constant else x
 
-        arguments = mapped(traced, arguments)
+        arguments = map_leaves(traced, arguments)
         if primitive == "arange":
             return Tracked(torch.arange(arguments[0], device=device) * arguments[2])
         if primitive == "full":
@@ -165,13 +179,13 @@ class _Tracing:
         result = Tracked(OPERATORS[primitive](*encode(primitive, arguments)))
         if primitive != "interleave":
             return result
-        own = [
+        offsets = [
             x.offsets
             if isinstance(x, Packed)
             else self._run("arange", device, x.rows + 1, device, x.width)
             for _, x in arguments[0]
         ]
-        return result, sum(own[1:], own[0])
+        return result, sum(offsets[1:], offsets[0])
 
     def checks_later(self, passes: Callable[[], Any], message: str) -> bool:
         torch._assert_async(passes().tensor.all(), message)

@@ -16,7 +16,7 @@ __all__ = ["last_output", "reverse_sequence", "shift_output", "shift_sequence"]
 def reverse_sequence(
     x: torch.Tensor, lengths: Any, *, batch_axis: int = 1, time_axis: int = 0
 ) -> torch.Tensor:
-    """As :func:`ragged.padded.reverse_sequence`.
+    """The same as :func:`ragged.padded.reverse_sequence`.
 
     >>> import torch
     >>> ragged.torch.padded.reverse_sequence(torch.tensor([[1], [2], [3]]), [2]).tolist()
@@ -29,7 +29,7 @@ def reverse_sequence(
 def shift_sequence(
     x: torch.Tensor, lengths: Any, *, batch_axis: int = 1, time_axis: int = 0
 ) -> torch.Tensor:
-    """As :func:`ragged.padded.shift_sequence`.
+    """The same as :func:`ragged.padded.shift_sequence`.
 
     >>> import torch
     >>> ragged.torch.padded.shift_sequence(torch.tensor([[1], [2], [3]]), [2]).tolist()
@@ -40,7 +40,7 @@ def shift_sequence(
 
 
 def shift_output(y: torch.Tensor, lengths: Any, *, reverse: bool = False) -> torch.Tensor:
-    """As :func:`ragged.padded.shift_output`.
+    """The same as :func:`ragged.padded.shift_output`.
 
     >>> import torch
     >>> y = torch.tensor([1, 2, 3]).reshape(3, 1, 1)
@@ -51,7 +51,7 @@ def shift_output(y: torch.Tensor, lengths: Any, *, reverse: bool = False) -> tor
 
 
 def last_output(y: torch.Tensor, lengths: Any, *, reverse: bool = False) -> torch.Tensor:
-    """As :func:`ragged.padded.last_output`.
+    """The same as :func:`ragged.padded.last_output`.
 
     >>> import torch
     >>> ragged.torch.padded.last_output(torch.tensor([1, 2, 3]).reshape(3, 1, 1), [2])

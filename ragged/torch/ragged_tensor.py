@@ -1,4 +1,7 @@
-"""`RaggedTensor`: `RaggedArray`'s interface over a tensor."""
+"""`RaggedTensor`, which has the interface of `RaggedArray` and stores its items in a tensor.
+
+Most of its methods are not written here: ``generated_methods.py`` adds them to the class.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from torch.compiler import is_dynamo_compiling
 from torch.utils import _pytree
 
 from ..api import functions as ragged_functions
@@ -50,7 +54,7 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
     __slots__ = ()
     __module__ = "ragged.torch"  # pickles name the class by this
     __ragged_dispatch__ = True
-    __hash__ = object.__hash__  # as a tensor's
+    __hash__ = object.__hash__  # by identity, as for a tensor
 
     def __init__(self, data: Any, offsets: Any) -> None:
         made = run_eagerly(Parts, RaggedArray, (as_tensors(data), offsets), {})
@@ -64,7 +68,7 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
     @classmethod
     def __ragged_function__(cls, function: Any, arguments: Any, options: dict[str, Any]) -> Any:
         if (name := f"ragged.{function.__name__}") in FUNCTIONS:
-            return cls._call(name, arguments, options)
+            return dynamo.call(cls, name, arguments, options)
         return run_eagerly(cls, function, arguments, options)
 
     @property
@@ -142,7 +146,7 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
 
     def __iter__(self) -> Iterator[TensorOrRagged]:
         for level in self._rows():
-            level.on_host()  # one wait, rather than one for each row
+            level.on_host()  # wait for a GPU once here, rather than once for each row
         return (self[i] for i in range(len(self)))
 
     def __bool__(self) -> bool:
@@ -151,24 +155,23 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
     def __repr__(self) -> str:
         rows, _, place = repr(self.to_array()).rpartition(", dtype=")
         rows = rows.replace("RaggedArray", "RaggedTensor").replace("\n", "\n ")
-        learning = ", requires_grad=True" if self.requires_grad else ""
-        return f"{rows}, dtype=torch.{place[:-1]}{learning})"
+        suffix = ", requires_grad=True" if self.requires_grad else ""
+        return f"{rows}, dtype=torch.{place[:-1]}{suffix})"
 
     def __reduce__(self) -> Any:
-        """As tensors, which cross between processes by shared memory."""
+        """Pickle as tensors, which a DataLoader's workers send through shared memory."""
         return type(self).from_lod, (self._values, [torch.tensor(x) for x in self.lod])
 
     def with_data(self, data: Any) -> Self:
-        ours = self._values
+        values = self._values
         if (
             type(data) is not torch.Tensor
-            or data.shape[:1] != ours.shape[:1]
-            or data.device != ours.device
+            or not (data.ndim and values.ndim)
+            or data.shape[0] != values.shape[0]
+            or data.device != values.device
         ):
             return run_eagerly(type(self), RaggedArray.with_data, (self, as_tensors(data)), {})
-        return self._of(
-            data, self._offsets, None if torch.compiler.is_compiling() else self._levels
-        )
+        return self._of(data, self._offsets, None if is_dynamo_compiling() else self._levels)
 
     def map(self, function: Callable[[torch.Tensor], torch.Tensor]) -> Self:
         """``t.with_data(function(t.data))``. The function must treat each item on its own.
@@ -179,8 +182,10 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         return self.with_data(function(self._values))
 
     def to(self, *arguments: Any, **options: Any) -> Self:
-        """As ``Tensor.to``. ``cpu``, ``cuda``, ``float``, ``detach``, ``pin_memory`` and their kin
-        are as on a tensor too.
+        """Convert the items as ``Tensor.to`` does, and keep the rows.
+
+        ``cpu``, ``cuda``, ``float``, ``detach``, ``pin_memory`` and similar methods also work as
+        they do on a tensor.
 
         >>> import torch
         >>> ragged.torch.tensor([[2, 7], []]).to(torch.float16).dtype
@@ -215,38 +220,8 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         return run_eagerly(Parts, _to_torch, (self,), {})
 
     def _require_rows_of(self, other: RaggedTensor) -> None:
-        if not _share_rows(self, other):
-            self._call("_same_rows", (self, other), {})
-
-    def _pointwise(self, function: Callable[..., Any], arguments: Any, options: Any) -> Any:
-        """`self` is the deepest ragged operand."""
-        values = [*arguments, *options.values()]
-        if "out" in options:
-            raise TypeError("A RaggedTensor never changes, so there is no out=. Use the result.")
-        flat = [self._beside(x) for x in values]
-        names = {name: flat[len(arguments) + i] for i, name in enumerate(options)}
-        result = function(*flat[: len(arguments)], **names)
-        if result is NotImplemented:
-            return result
-        if not isinstance(result, torch.Tensor):
-            raise TypeError(f"{function.__name__} gave no tensor here. Apply it with map.")
-        return self.with_data(result)
-
-    def _beside(self, x: Any) -> Any:
-        """An operand in a form that broadcasts against the flat data."""
-        if x is self or type(x) in (int, float):
-            return self._values if x is self else x
-        if (
-            isinstance(x, RaggedTensor)
-            and x._values.ndim == self._values.ndim
-            and _share_rows(self, x)
-        ):
-            return x._values
-        if isinstance(x, torch.Tensor) and x.ndim < self._values.ndim:
-            return x
-        if isinstance(x, (RaggedTensor, RaggedArray, torch.Tensor, np.ndarray)):
-            return self._call("_lined_up", (x, self), {})
-        return x
+        if not functions.share_offsets(self, other):
+            self._call("_require_same_rows", (self, other), {})
 
     @classmethod
     def __torch_function__(
@@ -256,14 +231,12 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         if function in functions.HANDLERS:
             return functions.HANDLERS[function](*args, **options)
         if function in functions.POINTWISE:
-            return functions.deepest([*args, *options.values()])._pointwise(function, args, options)
+            return functions.apply_pointwise(function, args, options)
         name = getattr(function, "__name__", "")
         if name in functions.OPERATORS:
-            return functions.deepest(args)._pointwise(functions.OPERATORS[name], args, options)
+            return functions.apply_pointwise(functions.OPERATORS[name], args, options)
         if name in functions.REFLECTED:
-            return functions.deepest(args)._pointwise(
-                functions.REFLECTED[name], args[::-1], options
-            )
+            return functions.apply_pointwise(functions.REFLECTED[name], args[::-1], options)
         raise TypeError(
             f"{name} does not take a RaggedTensor, as it might mix rows. If it treats each item on "
             "its own, apply it with t.map(function)."
@@ -315,7 +288,7 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
 if TYPE_CHECKING:
 
     class TensorOrRagged(RaggedTensor, torch.Tensor):  # type: ignore[misc, override]
-        """A result that is ragged only if a level is left. It has the members of both."""
+        """A result that is ragged if a ragged axis remains, and otherwise a dense tensor."""
 
 else:
     TensorOrRagged = RaggedTensor | torch.Tensor
@@ -323,13 +296,6 @@ else:
 
 def dtype_for_torch(dtype: Any) -> torch.dtype:
     return dtype if isinstance(dtype, torch.dtype) else torch_dtype(np.dtype(dtype))
-
-
-def _share_rows(a: RaggedTensor, b: RaggedTensor) -> bool:
-    if len(a._offsets) == 1 == len(b._offsets):
-        return a._offsets[0] is b._offsets[0]
-    pairs = zip(a._offsets, b._offsets, strict=False)
-    return len(a._offsets) == len(b._offsets) and all([x is y for x, y in pairs])
 
 
 def _lod_of(a: RaggedArray) -> LoD:
@@ -340,16 +306,17 @@ def _to_torch(a: RaggedArray) -> Any:
     return exchange.to_torch(a._nested)
 
 
-def _lined_up(x: Any, like: RaggedArray) -> Any:
+def _broadcast_to_items(x: Any, like: RaggedArray) -> Any:
     return elementwise.beside(x._nested if isinstance(x, RaggedArray) else x, like._nested)
 
 
-def _same_rows(a: RaggedArray, b: RaggedArray) -> Any:
+def _require_same_rows(a: RaggedArray, b: RaggedArray) -> Any:
     require_equal_levels(a._nested.levels, b._nested.levels, "gather")
-    return a._nested.data
+    return a._nested.data  # a node of a graph must return a tensor
 
 
 def _from_leaves(leaves: Any, rows: tuple[type[RaggedTensor], LoD]) -> RaggedTensor:
+    """Unflatten a pytree. ``tree_map`` may have replaced the data with any object."""
     (values,), (kind, lod) = leaves, rows
     return (
         kind.from_lod(values, lod) if torch.is_tensor(values) else kind._of(values, (), lod._levels)
@@ -357,7 +324,11 @@ def _from_leaves(leaves: Any, rows: tuple[type[RaggedTensor], LoD]) -> RaggedTen
 
 
 add_methods(RaggedTensor)
-FUNCTIONS.update(lengths=operator.attrgetter("lengths"), _lined_up=_lined_up, _same_rows=_same_rows)
+FUNCTIONS.update(
+    lengths=operator.attrgetter("lengths"),
+    _broadcast_to_items=_broadcast_to_items,
+    _require_same_rows=_require_same_rows,
+)
 for _function in ("take", "expand", "embedding_bag", "_concatenate"):
     FUNCTIONS[f"ragged.{_function}"] = getattr(ragged_functions, _function).__wrapped__
 _pytree.register_pytree_node(

@@ -1,8 +1,12 @@
-"""A tensor as a buffer, so that the operations run on it unchanged and autograd follows them."""
+"""`Tracked`, which gives a tensor the interface of the package's own buffers.
+
+The operations in ``ops/`` then run on tensors unchanged. Where they reshape, slice or call a NumPy
+ufunc, `Tracked` calls PyTorch, so that autograd and ``torch.compile`` record the step.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
@@ -12,52 +16,64 @@ from torch._subclasses.fake_tensor import DataDependentOutputException
 
 from ..backends.dlpack import dtype_of_tensor
 from ..basics.dtypes import DType
+from ..basics.signature_cache import by_signature
 from ..basics.wrapped import Wrapped
 from .memory import to_buffer, to_tensor, torch_dtype
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+_EVERYTHING = slice(None)
+_BOOL = np.dtype(bool)
 
-# The ufuncs that operations and gradients use, where PyTorch's name differs.
-_NAMES = {"equal": "eq", "invert": "bitwise_not", "power": "pow", "conjugate": "conj_physical"}
+# PyTorch's names for the ufuncs that it names differently from NumPy.
+_TORCH_NAMES = {
+    "equal": "eq", "invert": "bitwise_not", "power": "pow", "conjugate": "conj_physical"
+}  # fmt: skip
+
+_numpy_dtypes: dict[torch.dtype, DType] = {}
 
 
 def is_traced(tensor: torch.Tensor) -> bool:
-    """Whether it stands for values that a compiled graph will have."""
+    """Whether the tensor is a fake one, with a shape but no values, in a graph being traced."""
     return type(tensor) not in _PLAIN_TYPES and torch._subclasses.fake_tensor.is_fake(tensor)
 
 
 def needs_values() -> Exception:
-    """``torch.compile`` answers this by breaking its graph."""
+    """The error that makes ``torch.compile`` break its graph and run the call eagerly."""
     return DataDependentOutputException(torch.ops.aten._local_scalar_dense.default)
 
 
 class Tracked(Wrapped):
-    __slots__ = ("_plain", "device", "dtype", "shape", "tensor", "traced")
+    """A tensor that acts as a buffer. `buffer`, if given, is a plain buffer on the same memory."""
 
-    def __init__(self, tensor: torch.Tensor, plain: Any = None) -> None:
-        self.tensor, self.shape, self.dtype = tensor, tuple(tensor.shape), dtype_of_tensor(tensor)
-        self.device = "cpu" if tensor.is_cpu else str(tensor.device)
-        self.traced, self._plain = is_traced(tensor), plain
+    __slots__ = ("buffer", "device", "dtype", "ndim", "shape", "size", "tensor", "traced")
+
+    def __init__(self, tensor: torch.Tensor, buffer: Any = None) -> None:
+        self.tensor, self.buffer = tensor, buffer
+        if buffer is None:
+            self.shape = tuple(tensor.shape)
+            self.device = "cpu" if tensor.is_cpu else str(tensor.device)
+            self.traced = type(tensor) not in _PLAIN_TYPES and is_traced(tensor)
+            try:
+                self.dtype = _numpy_dtypes[tensor.dtype]
+            except KeyError:
+                self.dtype = _numpy_dtypes[tensor.dtype] = dtype_of_tensor(tensor)
+        else:
+            self.shape, self.dtype = buffer.shape, buffer.dtype
+            self.device, self.traced = buffer.device, False
+        self.ndim, self.size = len(self.shape), prod(self.shape)
 
     @property
-    def followed(self) -> bool:
-        """Whether autograd or a compiler must see what is done with it."""
+    def recorded(self) -> bool:
+        """Whether autograd or ``torch.compile`` must record what is computed from the tensor."""
         return self.traced or (self.tensor.requires_grad and torch.is_grad_enabled())
 
     def plain(self) -> Any:
-        if self._plain is None:
+        """The values as a NumPy array or a `DeviceArray`, with no gradient."""
+        if self.buffer is None:
             if self.traced:
                 raise needs_values()
-            self._plain = to_buffer(self.tensor)
-        return self._plain
-
-    @property
-    def ndim(self) -> int:  # type: ignore[override]
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:  # type: ignore[override]
-        return prod(self.shape)
+            self.buffer = to_buffer(self.tensor)
+        return self.buffer
 
     @property
     def nbytes(self) -> int:  # type: ignore[override]
@@ -88,17 +104,19 @@ class Tracked(Wrapped):
     def astype(self, dtype: Any, copy: bool = True) -> Any:
         if self.dtype == dtype and not copy:
             return self
-        if not self.followed:
+        if not self.recorded:
             return self.plain().astype(dtype)
         return Tracked(self.tensor.to(torch_dtype(np.dtype(dtype)), copy=True))
 
     def __getitem__(self, key: Any) -> Tracked:
+        if type(key) is slice and not self.traced and key == _EVERYTHING:
+            return self
         tensor, parts, axis = self.tensor, list(key) if type(key) is tuple else [key], 0
         for i, part in enumerate(parts):
             if part is ...:
                 axis = self.ndim - sum(p is not None for p in parts[i + 1 :])
             elif isinstance(part, slice) and part.step is not None and part.step < 0:
-                size = self.shape[axis]  # PyTorch steps only forwards
+                size = self.shape[axis]  # PyTorch has no negative steps, so flip the axis
                 start, stop, step = part.indices(size)
                 tensor, parts[i] = (
                     tensor.flip(axis),
@@ -108,55 +126,74 @@ class Tracked(Wrapped):
         return Tracked(tensor[tuple(parts)])
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if not any(map(is_followed, inputs)):
-            return getattr(ufunc, method)(*map(plain, inputs), **options)
-        name, kinds = ufunc.__name__, [getattr(x, "dtype", None) or type(x) for x in inputs]
-        kinds = [int if kind is torch.SymInt else kind for kind in kinds]
-        *loop, result = ufunc.resolve_dtypes((*kinds, None))
-        if result.kind == "b" and not any(getattr(x, "traced", False) for x in inputs):
-            return ufunc(*map(plain, inputs), **options)
-        if not hasattr(torch, _NAMES.get(name, name)) or options:
-            raise TypeError(f"numpy.{name} has no gradient here. Use PyTorch's function, with map.")
-        return _in_torch(getattr(torch, _NAMES.get(name, name)), inputs, loop)
+        like = _first_recorded(inputs)
+        if like is None:
+            return getattr(ufunc, method)(*map(_plain, inputs), **options)
+        function, dtypes, gives_bools = _bind_ufunc(ufunc, *map(_dtype_or_type, inputs))
+        if gives_bools and not any(getattr(x, "traced", False) for x in inputs):
+            return ufunc(*map(_plain, inputs), **options)  # bools have no gradient
+        if function is None or options:
+            raise TypeError(
+                f"numpy.{ufunc.__name__} has no gradient here. Use PyTorch's function, with map."
+            )
+        return _call_in_torch(function, inputs, dtypes, like)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function is not np.where:
             return NotImplemented
-        if not any(map(is_followed, args)):
-            return np.where(*map(plain, args))
-        dtype = np.result_type(*[getattr(x, "dtype", 0) for x in args[1:]])
-        return _in_torch(torch.where, args, [np.dtype(bool), dtype, dtype])
+        like = _first_recorded(args)
+        if like is None:
+            return np.where(*map(_plain, args))
+        dtype = np.result_type(getattr(args[1], "dtype", 0), getattr(args[2], "dtype", 0))
+        return _call_in_torch(torch.where, args, (_BOOL, dtype, dtype), like)
 
 
-def is_followed(x: Any) -> bool:
-    return type(x) is Tracked and x.followed
+def _first_recorded(operands: Any) -> Tracked | None:
+    for x in operands:
+        if type(x) is Tracked and x.recorded:
+            return x
+    return None
 
 
-def plain(x: Any) -> Any:
+def _plain(x: Any) -> Any:
     return x.plain() if type(x) is Tracked else x
 
 
-def as_tensor(x: Any) -> torch.Tensor:
-    return x.tensor if type(x) is Tracked else to_tensor(x)
+def _dtype_or_type(x: Any) -> Any:
+    dtype = getattr(x, "dtype", None)
+    return dtype if dtype is not None else int if type(x) is torch.SymInt else type(x)
+
+
+@by_signature
+def _bind_ufunc(ufunc: np.ufunc, *kinds: Any) -> tuple[Any, list[DType], bool]:
+    """PyTorch's function or None, the dtypes that NumPy computes in, and whether it gives bools."""
+    *dtypes, result = ufunc.resolve_dtypes((*kinds, None))
+    name = _TORCH_NAMES.get(ufunc.__name__, ufunc.__name__)
+    return getattr(torch, name, None), dtypes, result.kind == "b"
 
 
 def constant(x: np.ndarray, device: Any) -> torch.Tensor:
-    """In a way that a graph can record."""
+    """A tensor with the values of `x`, made in a way that a graph can record."""
     if x.ndim:
         return torch.tensor(x.tolist(), dtype=torch_dtype(x.dtype), device=device)
     return torch.full((), x.item(), dtype=torch_dtype(x.dtype), device=device)
 
 
-def _in_torch(function: Callable[..., Any], inputs: Any, dtypes: list[DType]) -> Tracked:
-    """With each input in the dtype that NumPy would compute in."""
-    like = next(x for x in inputs if is_followed(x))
-
-    def operand(x: Any, dtype: DType) -> torch.Tensor:
-        device = like.tensor.device if like.traced else None  # a scalar may stay on the CPU
+def _call_in_torch(
+    function: Callable[..., Any], inputs: Any, dtypes: Sequence[DType], like: Tracked
+) -> Tracked:
+    """Call a PyTorch function on `inputs`, first converted to tensors of these `dtypes`."""
+    device = like.tensor.device if like.traced else None  # eager scalars may stay on the CPU
+    tensors = []
+    for x, dtype in zip(inputs, dtypes, strict=True):
         if not hasattr(x, "dtype"):
-            return torch.full((), x, dtype=torch_dtype(dtype), device=device)
-        if isinstance(x, (np.ndarray, np.generic)) and (like.traced or not x.ndim):
-            return constant(np.asarray(x, dtype), device)
-        return as_tensor(x).to(torch_dtype(dtype))
-
-    return Tracked(function(*map(operand, inputs, dtypes)))
+            tensor = torch.full((), x, dtype=torch_dtype(dtype), device=device)
+        elif isinstance(x, (np.ndarray, np.generic)) and (like.traced or not x.ndim):
+            values = np.array(x, dtype)
+            tensor = constant(values, device) if like.traced else to_tensor(values)
+        else:
+            tensor = x.tensor if type(x) is Tracked else to_tensor(x)
+            if x.dtype != dtype:
+                tensor = tensor.to(torch_dtype(dtype))
+        tensors.append(tensor)
+    return Tracked(function(*tensors))

@@ -1,7 +1,8 @@
-"""Running the package's own functions on tensors.
+"""Calls the package's array functions on tensors.
 
-Ragged tensors go in as ragged arrays, and tensors as `Tracked` buffers, so that an operation's
-checks and meaning are the ones in ``ops/``.
+`run` turns each ragged tensor into a `RaggedArray` and each dense tensor into a `Tracked` buffer,
+calls the function, and turns its result back into tensors. So every operation, with its checks, is
+written only once, in ``ops/``.
 """
 
 from __future__ import annotations
@@ -17,24 +18,28 @@ from ..backends.cuda import DeviceArray
 from ..backends.dlpack import dtype_of_tensor
 from ..core.level import Level
 from ..core.nested import Nested
-from .calls import through
+from ..primitives import CPU
+from ..primitives.dispatch import Layer, thread
 from .eager import EAGER
-from .levels import levels_of, tensor_of
-from .memory import to_tensor
+from .levels import levels_of, offset_tensors, tensor_of
+from .memory import as_pytorch_would, to_tensor
 from .operators import TRACING
-from .tensor_buffer import Tracked, is_traced
+from .tensor_buffer import Tracked
 
 _SCALARS = {int, float, bool, str, type(None)}
 
 
 class Parts:
-    """What a `RaggedTensor` is made of. A compiled graph sees only the first two."""
+    """The fields of a `RaggedTensor`, as a base class that lower modules can import.
+
+    A compiled graph sees only `_values` and `_offsets`.
+    """
 
     __slots__ = ("__weakref__", "_levels", "_offsets", "_untyped", "_values")
-    _values: torch.Tensor
-    _offsets: tuple[torch.Tensor, ...]
-    _levels: tuple[Level, ...] | None  # None until they are needed, in a graph's result
-    _untyped: bool
+    _values: torch.Tensor  # the items of all rows, flat
+    _offsets: tuple[torch.Tensor, ...]  # one for each ragged axis, outermost first
+    _levels: tuple[Level, ...] | None  # the same offsets; None in a graph's result until needed
+    _untyped: bool  # there are no items and no dtype was chosen, so dtype promotion ignores it
 
     @classmethod
     def _of(cls, values: torch.Tensor, offsets: Any, levels: Any = None) -> Any:
@@ -48,75 +53,96 @@ class Parts:
         return self._levels
 
     def _array(self) -> RaggedArray:
-        data, levels = Tracked(self._values), self._rows()
-        if data.shape[:1] != (levels[-1].total,):
+        return _wrapped(self, [], {})
+
+
+def run(kind: type[Parts], function: Callable[..., Any], arguments: Any, options: Any) -> Any:
+    """``function(*arguments, **options)``, with ragged results as instances of `kind`."""
+    tensors: list[Tracked] = []
+    traced_levels: dict[int, Level] = {}
+    positional, named = [], {}
+    for x in arguments:
+        positional.append(x if type(x) in _SCALARS else _wrapped(x, tensors, traced_levels))
+    for name, x in options.items():
+        named[name] = x if type(x) in _SCALARS else _wrapped(x, tensors, traced_levels)
+
+    layer: Layer = EAGER
+    gpu = None
+    for x in tensors:
+        if x.traced:
+            layer, gpu = TRACING, None
+            break
+        if gpu is None and x.device != CPU and x.tensor.is_cuda:
+            gpu = x.device
+
+    # This repeats `calls.with_layer`, because two more Python frames would slow small batches.
+    outer_layer, outer_in_model = thread.layer, thread.in_model
+    thread.layer, thread.in_model = layer, True
+    try:
+        if gpu is None:
+            return _unwrapped(function(*positional, **named), kind, layer is TRACING)
+        with as_pytorch_would(gpu):
+            return _unwrapped(function(*positional, **named), kind, False)
+    finally:
+        thread.layer, thread.in_model = outer_layer, outer_in_model
+
+
+def _wrapped(x: Any, tensors: list[Tracked], traced_levels: dict[int, Level]) -> Any:
+    """An argument in the form that array functions take. Its tensors are added to `tensors`."""
+    if isinstance(x, Parts):
+        tensors.append(data := Tracked(x._values))
+        if data.traced:
+            levels = levels_of(x._offsets, data.shape[0], traced_levels)
+            return RaggedArray._of(Nested(data, levels))
+        levels = x._levels or x._rows()
+        if not data.ndim or data.shape[0] != levels[-1].total:
             raise RuntimeError(
                 f"The data was resized in place to {data.shape}, but its rows hold "
                 f"{levels[-1].total} items. Use with_data or map, which leave it as it is."
             )
-        return RaggedArray._of(Nested(data, levels, self._untyped))
+        # This is `RaggedArray._of(Nested(...))`, without its two Python frames.
+        array, nested = object.__new__(RaggedArray), object.__new__(Nested)
+        nested.data, nested.levels, nested.untyped, nested.form = data, levels, x._untyped, None
+        array._nested, array._lod, array._shown = nested, None, None
+        return array
+    if isinstance(x, torch.Tensor):
+        tensors.append(data := Tracked(x))
+        return data
+    kind = type(x)
+    if kind is tuple or (kind is list and x and isinstance(x[0], (Parts, torch.Tensor))):
+        return kind([_wrapped(each, tensors, traced_levels) for each in x])
+    # The backward pass may use integers as indices, and autograd cannot tell if an array changed.
+    if kind is np.ndarray and x.dtype.kind in "iu":
+        return x.copy()
+    if kind is RaggedArray and x.dtype.kind in "iu" and torch.is_grad_enabled():
+        return x.copy()
+    if kind is torch.dtype:
+        return dtype_of_tensor(torch.empty(0, dtype=x))
+    if kind is torch.SymFloat or kind is torch.SymInt:  # this specialises the graph on the value
+        return float(x) if kind is torch.SymFloat else int(x)
+    return x
 
 
-class _Job:
-    """Converts one call's arguments and result."""
-
-    __slots__ = ("device", "kind", "seen", "traced")
-
-    def __init__(self, kind: type[Parts]) -> None:
-        self.kind, self.traced = kind, False
-        self.device: torch.device | None = None
-        self.seen: dict[int, Level] = {}
-
-    def given(self, x: Any) -> Any:
-        kind = type(x)
-        if kind in _SCALARS:
-            return x
-        if isinstance(x, Parts):
-            self._note(x._values)
-            if not self.traced:
-                return x._array()
-            levels = levels_of(x._offsets, x._values.shape[0], self.seen)
-            return RaggedArray._of(Nested(Tracked(x._values), levels))
-        if isinstance(x, torch.Tensor):
-            self._note(x)
-            return Tracked(x)
-        if kind is tuple or (kind is list and x and isinstance(x[0], (Parts, torch.Tensor))):
-            return kind(map(self.given, x))
-        if kind is np.ndarray and x.dtype.kind in "iu":  # the backward pass may read it again
-            return x.copy()
-        if kind is RaggedArray and x.dtype.kind in "iu" and torch.is_grad_enabled():
-            return x.copy()
-        if kind is torch.dtype:
-            return dtype_of_tensor(torch.empty(0, dtype=x))
-        if kind is torch.SymFloat or kind is torch.SymInt:  # the graph is then for this value
-            return float(x) if kind is torch.SymFloat else int(x)
-        return x
-
-    def _note(self, tensor: torch.Tensor) -> None:
-        self.traced = self.traced or is_traced(tensor)
-        if self.device is None and tensor.is_cuda:
-            self.device = tensor.device
-
-    def returned(self, x: Any) -> Any:
-        kind = type(x)
-        if kind is Tracked:
-            return x.tensor
-        if kind is np.ndarray or kind is DeviceArray or isinstance(x, np.generic):
-            return to_tensor(x if kind is DeviceArray else np.asarray(x))
-        if kind is RaggedArray:
-            data, levels = x._nested.data, x._nested.levels
-            offsets = tuple([tensor_of(level, data.device) for level in levels])
-            made = self.kind._of(self.returned(data), offsets, None if self.traced else levels)
-            made._untyped = x._nested.untyped
-            return made
-        if isinstance(x, tuple):
-            return getattr(kind, "_make", kind)(map(self.returned, x))
-        return x
-
-
-def run(kind: type[Parts], function: Callable[..., Any], arguments: Any, options: Any) -> Any:
-    job = _Job(kind)
-    arguments = [job.given(x) for x in arguments]
-    options = {name: job.given(x) for name, x in options.items()}
-    with through(TRACING if job.traced else EAGER, None if job.traced else job.device):
-        return job.returned(function(*arguments, **options))
+def _unwrapped(x: Any, ragged_kind: type[Parts], traced: bool) -> Any:
+    """An array function's result, with tensors in place of its buffers and ragged arrays."""
+    kind = type(x)
+    if kind is Tracked:
+        return x.tensor
+    if kind is np.ndarray or kind is DeviceArray:
+        return to_tensor(x)
+    if kind is RaggedArray:
+        nested = x._nested
+        data: Any = nested.data
+        made = object.__new__(ragged_kind)
+        made._offsets = ()
+        for level in nested.levels:
+            known = offset_tensors.get((id(level), data.device))
+            made._offsets += (known[0] if known else tensor_of(level, data.device),)
+        made._values = data.tensor if type(data) is Tracked else to_tensor(data)
+        made._levels, made._untyped = None if traced else nested.levels, nested.untyped
+        return made
+    if isinstance(x, np.generic):
+        return to_tensor(np.asarray(x))
+    if isinstance(x, tuple):
+        return getattr(kind, "_make", kind)([_unwrapped(each, ragged_kind, traced) for each in x])
+    return x
