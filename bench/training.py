@@ -1,7 +1,8 @@
-"""Training jobs, forwards plus backwards on the CPU, beside the other ways to write them.
+"""Times training steps and single calls, forward and backward on the CPU, beside their peers.
 
-A job yields its idioms, ours first: a name, the tensors that get gradients, and the forward call.
-Inputs are already in each peer's own format.
+A job is a generator of idioms, which are ways to write the same computation. The first uses ragged.
+Each idiom is a name, the tensors that get gradients, and the forward call. Inputs are converted to
+each peer's own format before anything is timed.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ import ragged.torch
 from ragged.primitives.numba_policy import loading_kernels
 from ragged.torch import RaggedTensor
 
-from .timing import duration, progress, seconds, side_by_side
+from .timing import duration, once, progress, seconds, settle, side_by_side
 
 try:
     importlib.import_module("fbgemm_gpu")  # registers the operators
@@ -43,7 +44,7 @@ class Job(NamedTuple):
 
 
 class Batch:
-    """Rows of random lengths, in every peer's format. None is empty, as most peers give NaN."""
+    """Rows of random lengths, in every peer's format. No row is empty: most peers give NaN."""
 
     def __init__(self, job: Job, rows: int) -> None:
         lengths = np.random.default_rng(0).lognormal(math.log(job.median), 0.8, rows)
@@ -53,8 +54,8 @@ class Batch:
         self.mask = torch.arange(self.longest) < self.lengths[:, None]
         self.padding = ~self.mask
         self.row_ids = torch.repeat_interleave(self.lengths)
-        self.places = torch.arange(self.items)
-        self.ragged = RaggedTensor(self.places, self.offsets).with_data
+        self.item_ids = torch.arange(self.items)
+        self.ragged = RaggedTensor(self.item_ids, self.offsets).with_data
 
     def leaf(self, *shape: int) -> Tensor:
         return torch.randn(shape, requires_grad=True)
@@ -70,7 +71,7 @@ class Batch:
         )
 
     def jagged_sum(self, x: Tensor, weights: Tensor) -> Tensor:
-        """By a product, as a jagged `sum` over the rows has no backward pass."""
+        """A weighted sum as a matrix product, because a jagged `sum` has no backward pass."""
         return (weights.transpose(1, 2) @ x).squeeze(1)
 
     def index_add(self, x: Tensor) -> Tensor:
@@ -158,7 +159,7 @@ def attention_pooling(b: Batch) -> Idioms:
     yield "ragged", leaves, lambda: t.sum(dim=1, weights=(t @ query).softmax(dim=1))
     yield "Padding", [p, query], padded
     yield "index_add", leaves, lambda: b.index_add(x * b.softmax(x @ query)[:, None])
-    yield "embedding_bag", leaves, lambda: b.bag(x, b.places, b.softmax(x @ query))
+    yield "embedding_bag", leaves, lambda: b.bag(x, b.item_ids, b.softmax(x @ query))
     yield "Jagged", leaves, jagged
     yield "FBGEMM", leaves, lambda: b.fbgemm_sum(x, b.fbgemm_softmax(x @ query))
 
@@ -188,7 +189,7 @@ def maxsim(b: Batch) -> Idioms:
     yield "Padding", [p, query], padded
     yield "index_add", leaves, scattered
     yield "index_add", leaves, segments
-    yield "embedding_bag", leaves, lambda: b.bag(x @ query.T, b.places, mode="max").sum(1)
+    yield "embedding_bag", leaves, lambda: b.bag(x @ query.T, b.item_ids, mode="max").sum(1)
     yield "Jagged", leaves, jagged
     yield "FBGEMM", leaves, padded_late
 
@@ -227,7 +228,7 @@ def graph_attention(b: Batch) -> Idioms:
 
 
 def weighted_bag(b: Batch) -> Idioms:
-    # The table grows with the batch, or zeroing its gradient would be all of a small one's time.
+    # The table grows with the batch. Otherwise zeroing its gradient would dominate a small step.
     table, weights = leaves = [b.leaf(8 * b.rows, 64), b.leaf(b.items)]
     ids = torch.randint(len(table), (b.items,))
     t, w, p, pw = b.ragged(ids), b.ragged(weights), b.padded(ids), b.padded(weights)
@@ -251,10 +252,10 @@ def weighted_bag(b: Batch) -> Idioms:
 
 
 def bidirectional_rnn(b: Batch) -> Idioms:
-    """What surrounds the RNN: `x` is its input, and `y` stands for its output."""
+    """The steps before and after an RNN: `x` is its input, and `y` stands for its output."""
     steps, width = b.longest, 128
     x, y = leaves = [b.leaf(steps, b.rows, width), b.leaf(steps, 2, b.rows, width)]
-    lod, padded = b.ragged(b.places).lod, ragged.torch.padded
+    lod, padded = b.ragged(b.item_ids).lod, ragged.torch.padded
     time, column, valid = torch.arange(steps)[:, None], torch.arange(b.rows), b.mask.T
     cells = torch.arange(steps * 2 * b.rows).view(steps, 2, b.rows)
 
@@ -286,7 +287,7 @@ def bidirectional_rnn(b: Batch) -> Idioms:
 
 
 def fine_tuning(b: Batch) -> Idioms:
-    """What surrounds the model: its arguments, and each example's mean of its tokens' losses."""
+    """The steps before and after a model: building its arguments, and each example's mean loss."""
     examples = list(torch.randint(50_000, (b.items,)).split(b.lengths.tolist()))
     losses = b.leaf(b.items)
     p = b.padded(losses)
@@ -319,6 +320,41 @@ def fine_tuning(b: Batch) -> Idioms:
     yield "index_add", [losses], by_hand
 
 
+def sum_call(b: Batch) -> Idioms:
+    x = b.leaf(b.items)
+    t = b.ragged(x)
+    yield "ragged", [x], lambda: t.sum(dim=1)
+    yield "index_add", [x], lambda: b.index_add(x)
+    yield "index_add", [x], lambda: torch.zeros(b.rows).index_add_(0, b.row_ids, x)
+
+
+def mean_call(b: Batch) -> Idioms:
+    x, counts = b.leaf(b.items), b.lengths.float()
+    t = b.ragged(x)
+    yield "ragged", [x], lambda: t.mean(dim=1)
+    yield "index_add", [x], lambda: b.index_add(x) / counts
+    yield "index_add", [x], lambda: torch.zeros(b.rows).index_add_(0, b.row_ids, x) / counts
+
+
+def softmax_call(b: Batch) -> Idioms:
+    x = b.leaf(b.items)
+    t = b.ragged(x)
+
+    def with_scatter_reduce() -> Tensor:
+        top = torch.full((b.rows,), -math.inf).scatter_reduce_(0, b.row_ids, x.detach(), "amax")
+        powers = (x - top.index_select(0, b.row_ids)).exp()
+        return powers / b.index_add(powers).index_select(0, b.row_ids)
+
+    yield "ragged", [x], lambda: t.softmax(dim=1).data
+    yield "index_add", [x], lambda: b.softmax(x)
+    yield "index_add", [x], with_scatter_reduce
+
+
+CALLS = {
+    "sum": Job(sum_call, 32, 20, 128),
+    "mean": Job(mean_call, 32, 20, 128),
+    "softmax": Job(softmax_call, 32, 20, 128),
+}
 JOBS = {
     "GRPO with GAE": Job(grpo, 1024, 300, 2048),
     "Attention pooling": Job(attention_pooling, 512, 80, 512),
@@ -337,7 +373,7 @@ def _several(result: Any) -> tuple[Tensor, ...]:
 def _agree(got: Any, wanted: Any, batch: Batch) -> bool:
     for x, y in zip(got, wanted, strict=True):
         x = x.view_as(y) if x.numel() == y.numel() else x[batch.mask]
-        # A sum's rounding follows the size of its terms, not of its result.
+        # The rounding error of a sum depends on the size of its terms, not of its result.
         slack = 1e-3 * float(y.detach().abs().max()) if y.is_floating_point() else 0
         if not bool((x - y).abs().max() <= slack):
             return False
@@ -345,11 +381,21 @@ def _agree(got: Any, wanted: Any, batch: Batch) -> bool:
 
 
 def measure(name: str, size: str, scale: float) -> dict[str, Any]:
+    """Time one of the `JOBS` at one of the `SIZES` or, if `size` is "call", one of the `CALLS`.
+
+    An entry of 32 rows also has "first", the time of its first call. That includes loading or
+    compiling whichever kernels the call waits for and earlier entries have not loaded.
+    """
     torch.manual_seed(0)
-    job = JOBS[name]
-    batch = Batch(job, 32 if size == "small" else max(2, int(job.rows * scale)))
-    (_, *first), *idioms = job.idioms(batch)
-    upstream = [torch.randn_like(x) for x in _several(first[1]()) if x.requires_grad]
+    job, is_small = (CALLS if size == "call" else JOBS)[name], size != "realistic"
+    batch = Batch(job, 32 if is_small else max(2, int(job.rows * scale)))
+    (_, our_leaves, our_forward), *idioms = job.idioms(batch)
+    x = batch.leaf(1)
+    torch.autograd.grad(x * x, x, x)  # PyTorch imports modules during its first backward pass
+    forward_time, outputs = once(our_forward)
+    outputs = [x for x in _several(outputs) if x.requires_grad]
+    upstream = [torch.randn_like(x) for x in outputs]
+    backward_time, _ = once(lambda: torch.autograd.grad(outputs, our_leaves, upstream))
 
     def both_ways(leaves: list[Tensor], forward: Callable[[], Any]) -> Callable[[], Any]:
         def call() -> Any:
@@ -358,14 +404,18 @@ def measure(name: str, size: str, scale: float) -> dict[str, Any]:
 
         return call
 
-    ours = both_ways(*first)
-    with loading_kernels():  # as a long run would have by now
-        values, gradients = ours()
+    ours = both_ways(our_leaves, our_forward)
+    if is_small:
+        settle(ours)
+    else:
+        with loading_kernels():  # a long run would have loaded them by now
+            ours()
+    values, gradients = ours()
 
     def trial(call: Callable[[], Any]) -> float | str:
         try:
             got = call()
-        except Exception as error:  # a peer may refuse in any way it likes
+        except Exception as error:  # peers raise many kinds of error for unsupported input
             return f"{type(error).__name__}: {str(error).strip()[:80]}"
         if not _agree(got[0], values, batch):
             return "other values"
@@ -376,7 +426,7 @@ def measure(name: str, size: str, scale: float) -> dict[str, Any]:
     right = sorted((x for x in tried if not isinstance(x[0], str)), key=lambda x: -x[0])
     if not right:
         raise AssertionError(f"No peer agrees with ragged's {name}: {[x[:2] for x in tried]}")
-    peers = {peer: outcome for outcome, peer, _ in [*tried, *right]}  # each one's best is last
+    peers = {peer: outcome for outcome, peer, _ in [*tried, *right]}  # the best time wins
     best, winner, call = right[-1]
     time, again = side_by_side(ours, call)
     return {
@@ -386,13 +436,16 @@ def measure(name: str, size: str, scale: float) -> dict[str, Any]:
         "items": batch.items,
         "ours": time,
         "peers": peers | {winner: min(best, again)},
-    }
+    } | ({"first": forward_time + backward_time} if is_small else {})
 
 
 def run(scale: float) -> dict[str, Any]:
-    entries = []
-    for size in SIZES:
-        for name in JOBS:
-            entries.append(measure(name, size, scale))
-            progress(f"{size} {name}: {duration(entries[-1]['ours'])}")
+    entries: list[dict[str, Any]] = []
+    # Small entries run first, so that they cannot use kernels that the large ones have loaded.
+    for size, names in (("call", CALLS), ("small", JOBS), ("realistic", JOBS)):
+        measured = []
+        for name in names:
+            measured.append(measure(name, size, scale))
+            progress(f"{size} {name}: {duration(measured[-1]['ours'])}")
+        entries = measured + entries  # the report lists the largest first
     return {"backend": ragged.host_backend(), "missing": MISSING, "entries": entries}
