@@ -283,6 +283,7 @@ def training(monkeypatch):
     monkeypatch.setattr(training, "side_by_side", lambda *calls, **_: [7.0] * len(calls))
     monkeypatch.setattr(training, "seconds", lambda _: 7.0)
     monkeypatch.setattr(training, "loading_kernels", nullcontext)
+    monkeypatch.setattr(training, "settle", lambda _: None)
     return training
 
 
@@ -293,7 +294,9 @@ def test_every_training_job_agrees_with_its_peers_and_is_reported(training):
     for entry in entries:
         # These two need only PyTorch's dense operations, so they have no excuse.
         assert entry["peers"]["Padding"] == entry["peers"]["index_add"] == 7.0, entry
-    mean, each, small = goals.training(entries)
+    calls = [training.measure(name, "call", 1) for name in training.CALLS]
+    mean, each, small, single = goals.training(entries + calls)
+    assert list(single.values.values()) == [1, 1, 1]
     assert mean.misses == {"all": 1} and not each.misses and not small.misses
     assert len(each.values) == len(small.values) == len(training.JOBS)
     text = "\n".join(report.training({"entries": entries, "missing": {}}))

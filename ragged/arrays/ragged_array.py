@@ -33,14 +33,14 @@ from .sort import Ordering
 
 def as_nested(data: Any) -> Nested:
     """Convert a ragged array, a dense array, a list or a column to the internal `Nested` type."""
-    if type(data) is np.ndarray:
+    if is_buffer(type(data)):
         return Nested(as_data(data))
     if isinstance(data, RaggedArray):
         return data._nested
     if type(data) in (list, tuple):
         array = as_data(data)
         return Nested(array, (), array.shape == (0,) and array.dtype == FLOAT64)
-    if not is_buffer(type(data)) and (column := columns.columnar(data)):
+    if column := columns.columnar(data):
         return arrow.from_column(*column, "raise", None, dense=True)
     return Nested(as_data(data))
 

@@ -63,18 +63,17 @@ def _flat_operand(x: Any, like: Nested, ndim: int, name: str) -> Any:
         if type(x) in (int, float) or not x.shape:
             return x
         x = Nested(x)
-    require_one_device([like.data.device, x.data.device])
-    depth, own = len(like.levels), len(x.levels)
-    shape = (1,) * (ndim - x.ndim) + x.shape
-    rows_match = shape[0] == like.rows or (shape[0] == 1 and not own)
-    items = zip(shape[depth + 1 :], like.data.shape[1:], strict=False)
-    if (
-        ndim != like.ndim
-        or (own and x.ndim != ndim)
-        or not rows_match
-        or any(size != 1 for size in shape[own + 1 : depth + 1])
-        or any(1 != ours != theirs != 1 for ours, theirs in items)
-    ):
+    data, depth, own = x.data, len(like.levels), len(x.levels)
+    require_one_device((like.data.device, data.device))
+    rows, own_ndim = like.levels[0].count, own + data.ndim
+    shape = (1,) * (ndim - own_ndim) + (x.shape if own else data.shape)
+    fits = ndim == depth + like.data.ndim and (own_ndim == ndim or not own)
+    fits = fits and (shape[0] == rows or (shape[0] == 1 and not own))
+    for size in shape[own + 1 : depth + 1]:
+        fits = fits and size == 1
+    for ours, theirs in zip(shape[depth + 1 :], like.data.shape[1:], strict=False):
+        fits = fits and not 1 != ours != theirs != 1
+    if not fits:
         raise ValueError(
             f"{name} cannot line up shapes {like.shape} and {x.shape}. Axes match from the right, "
             "and a ragged axis matches only an equal one or a fixed 1. For one value per row, use "
@@ -85,7 +84,7 @@ def _flat_operand(x: Any, like: Nested, ndim: int, name: str) -> Any:
         return x.data
     data = x.data.reshape((x.data.shape[0] if own else shape[0], *shape[depth + 1 :]))
     # A batch of one row is spread as any other is, so that it warms up the same kernels.
-    if own or shape[0] != 1 or (x.ndim == ndim and like.rows == 1):
+    if own or shape[0] != 1 or (own_ndim == ndim and rows == 1):
         for level in like.levels[own:]:
             data = spread(data, level)
     return data

@@ -25,7 +25,7 @@ _HOST_TYPES = (list, tuple, int, float, bool, range)
 
 def as_buffer(x: Any) -> Buffer:
     """Convert `x` to a dense array. Unlike `as_data`, this allows any strides on the host."""
-    if type(x) is np.ndarray:
+    if primitives.is_buffer(type(x)):
         return x
     if type(x) in (list, tuple):
         return _from_list(x)

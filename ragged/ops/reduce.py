@@ -115,6 +115,9 @@ def _reduce_general(
         _refuse_empty_rows(name, view, counts)
     if weights is not None:
         result = _reduce_weighted(name, view, flags, weights)
+    elif flags is not None and name == "mean" and fill is not None:
+        result = _masked_mean_or_zero(view, flags, counts)
+        fill = None if type(fill) is int and not fill else fill
     elif flags is not None:
         result = _reduce_masked(name, view, flags, counts, ddof)
     else:
@@ -221,6 +224,13 @@ def _reduce_masked(name: Fold, view: AxisAsRows, flags: Buffer, counts: Any, ddo
     # and then the first selected item that equals it.
     best = spread(_reduce_unmasked("min" if name == "argmin" else "max", view, data)[0], view.level)
     return _reduce_unmasked("argmax", view, flags & ((data == best) | (data != data)))[0]
+
+
+def _masked_mean_or_zero(view: AxisAsRows, flags: Buffer, counts: Any) -> Buffer:
+    """The mean of each row's selected items, and 0 for a row that has none."""
+    dtype = float_dtype(view.data.dtype)
+    totals = primitives.reduce("sum", masked("sum", flags, view.data), view.offsets, widened(dtype))
+    return cast(totals / np.maximum(counts, 1).astype(totals.dtype), dtype)
 
 
 def _safe_divide(

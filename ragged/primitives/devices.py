@@ -16,6 +16,7 @@ from ..backends.cuda.runtime.pool import Allocation
 from ..backends.cuda.runtime.work_queue import runtime_of, use_stream
 from ..basics.checks import CPU as CPU
 from ..basics.dtypes import DType, bfloat16
+from ..basics.signature_cache import by_signature
 from ..basics.wrapped import Wrapped
 
 Buffer: TypeAlias = np.ndarray | DeviceArray | Wrapped
@@ -25,6 +26,7 @@ Buffer: TypeAlias = np.ndarray | DeviceArray | Wrapped
 _ALWAYS_FITS = 1 << 16  # elements
 
 
+@by_signature
 def is_buffer(kind: type) -> bool:
     """Whether `kind` is one of the types that primitives take."""
     return kind is np.ndarray or kind is DeviceArray or issubclass(kind, Wrapped)
