@@ -182,7 +182,7 @@ def test_shuffle(on):
 def test_fields_are_selected_by_one_plan(on, monkeypatch, ragged_key):
     x = on.array(EXAMPLE)
     fields, key, plans = [x, x * 2.0, x > 2], x > 2 if ragged_key else on([2, 0]), []
-    name = "_by_ragged" if ragged_key else "_rows"
+    name = "_by_ragged" if ragged_key else "_select_on_axis_0"
     original = getattr(getitem, name)
     monkeypatch.setattr(getitem, name, lambda *args: plans.append(1) or original(*args))
     first, second, third = (field[key] for field in fields)

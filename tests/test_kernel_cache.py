@@ -84,7 +84,7 @@ def test_only_a_change_to_what_a_kernel_imports_compiles_it_again(filled, tmp_pa
         unrelated.write_text(unrelated.read_text() + "# changed\n")
     assert run(cache, cwd=tmp_path) == f"{BOTH} False"
     source = folder / "kernels/simd/arithmetic.py"
-    source.write_text(source.read_text().replace('_better(">")', '_better("<")'))
+    source.write_text(source.read_text().replace('_min_or_max(">")', '_min_or_max("<")'))
     assert run(cache, cwd=tmp_path) == "[9.0, 5.0] [-inf, -inf] True"
 
 

@@ -21,8 +21,9 @@ small = ragged.array([range(n) for n in range(1, 129, 4)])
 """
 
 
-def run(*lines, **settings):
-    return run_python(START + "\n".join(lines), **{"RAGGED_HOST_BACKEND": "", **settings}).split()
+def run(*lines, prelude="", **settings):
+    program = "\n".join(["import sys", prelude, START, *lines])
+    return run_python(program, **{"RAGGED_HOST_BACKEND": "", **settings}).split()
 
 
 def test_small_batches_import_only_numpy():
@@ -173,7 +174,7 @@ def test_warming_up_covers_tensors_and_their_backward_pass():
 def test_without_numba(prelude, settings, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     work = "print(large.softmax().data[99] > 0, large.reverse().data[0], ragged.host_backend())"
-    said = run(prelude, "ragged.warm_up()", work, "print(loaded())", **settings)
+    said = run("ragged.warm_up()", work, "print(loaded())", prelude=prelude, **settings)
     assert said == ["True", "99", "numpy", "0"]
 
 

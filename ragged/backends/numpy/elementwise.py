@@ -39,6 +39,8 @@ _INTO: dict[Any, Callable[..., Any]] = {np.where: _choose, np.ndarray.astype: _c
 def apply(function: Callable[..., Any], operands: Sequence[Any], options: dict[str, Any]) -> Any:
     """Apply a ufunc with one result, ``numpy.where`` or ``ndarray.astype``, in slices of axis 0."""
     shape = np.broadcast_shapes(*(x.shape for x in operands if isinstance(x, np.ndarray)))
+    if not shape or 0 in shape:
+        return function(*operands, **options)
     cut = [isinstance(x, np.ndarray) and x.ndim == len(shape) and len(x) > 1 for x in operands]
 
     def part(rows: slice) -> list[Any]:
