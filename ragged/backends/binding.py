@@ -1,4 +1,4 @@
-"""How a back end offers a primitive that it prepares once for each signature."""
+"""What the dispatcher tells a back end about a call, and what it gets in return."""
 
 from __future__ import annotations
 
@@ -24,18 +24,3 @@ class Signature(NamedTuple):
     @property
     def item_bytes(self) -> int:
         return self.dtype.itemsize * prod(self.item_shape)
-
-
-class Binder(NamedTuple):
-    """Decorates ``bind(signature, *options) -> Launcher`` in a back end.
-
-    A back end's function without this decorator needs no preparation, and is its own launcher.
-    """
-
-    bind: Callable[..., Launcher]
-
-
-def launcher_from(implementation: Binder | Launcher, signature: Signature) -> Launcher:
-    if isinstance(implementation, Binder):
-        return implementation.bind(signature, *signature.options)
-    return implementation

@@ -9,12 +9,12 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Protocol, TypeVar
 
 from ..backends import cuda
 from ..backends import numpy as numpy_backend
-from ..backends.binding import Launcher, Signature, launcher_from
+from ..backends.binding import Launcher, Signature
 from ..basics.dtypes import DType
 from ..basics.signature_cache import by_signature
 from . import numba_policy
@@ -86,9 +86,17 @@ def bind(
     """The launcher for a signature and a `size_class`, with no layer in between."""
     signature = Signature(primitive, device, dtype, item_shape, options)
     backend = numpy_backend if device == CPU else cuda
-    implementation = getattr(backend, primitive, None) or _definitions[primitive]
-    launch = launcher_from(implementation, signature)
-    return numba_policy.choose(signature, size, launch) if device == CPU else launch
+    launch: Launcher = getattr(backend, primitive, None) or _definitions[primitive]
+    if device != CPU:
+        return launch
+    if _definitions.get(primitive, launch) is not launch:
+        launch = partial(_or_definition, launch, _definitions[primitive])  # so that both are timed
+    return numba_policy.choose(signature, size, launch)
+
+
+def _or_definition(launch: Launcher, definition: Launcher, *arguments: Any) -> Any:
+    result = launch(*arguments)
+    return definition(*arguments) if result is NotImplemented else result
 
 
 def composite(options_of: Callable[..., tuple[Any, ...]] | None = None) -> Callable[[F], F]:
