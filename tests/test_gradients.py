@@ -124,14 +124,15 @@ def test_ties_send_the_gradient_to_the_item_that_arg_names():
 
 def test_changing_a_saved_tensor_is_caught():
     leaf = torch.tensor([1.0, 2.0, 3.0], requires_grad=True)
-    x, ids = leaf * 1, torch.tensor([0, 2])
+    x, weights = leaf * 1, torch.tensor([1.0, 2.0])
+    ids = ragged.torch.tensor([[0, 2]])
     results = [
-        RaggedTensor(x, [0, 2, 3]).var(1),
-        ragged.embedding_bag(leaf, RaggedTensor(ids, [0, 2])),
+        RaggedTensor(x, [0, 2, 3]).var(axis=1),
+        ragged.embedding_bag(leaf, ids, weights=ids.with_data(weights)),
     ]
     shares = RaggedTensor(leaf, [0, 2, 3]).softmax()
     total = RaggedTensor(x, [0, 2, 3]).sum(1)
-    for changed in (x, ids, shares.data):
+    for changed in (x, weights, shares.data):
         changed.mul_(0)
     for result in (*results, shares):
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
@@ -167,6 +168,112 @@ def test_changing_a_numpy_argument_before_the_backward_pass_changes_no_gradient(
         return t.grad.tolist()
 
     assert gradient(overwrite=True) == gradient(overwrite=False)
+
+
+def rows_of(values):
+    return ragged.RaggedArray(values, [0, 3, 6, 9])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "call"),
+    [
+        (bool, lambda t, x: t[rows_of(x)]),
+        (bool, lambda t, x: t[t.with_data(torch.from_numpy(x))]),
+        (bool, lambda t, x: t[x[:3]]),
+        (bool, lambda t, x: t.sum(1, where=rows_of(x))),
+        (bool, lambda t, x: t.softmax(where=rows_of(x))),
+        (bool, lambda t, x: t.where(rows_of(x), 0.0)),
+        (bool, lambda t, x: t.masked_fill(rows_of(x), 0.0)),
+        (int, lambda t, x: t[t.with_data(torch.from_numpy(x))]),
+        (int, lambda t, x: ragged.take(t.data, ragged.torch.tensor(rows_of(x)))),
+        (int, lambda t, x: ragged.embedding_bag(t.data, ragged.torch.tensor(rows_of(x)))),
+        (int, lambda t, x: t.take(memoryview(x)[:3])),
+        ("f4", lambda t, x: t * rows_of(x)),
+        ("f4", lambda t, x: t * x[:3, None]),
+        ("f4", lambda t, x: t.detach().addcmul(t, rows_of(x))),
+        ("f4", lambda t, x: t.mean(1, weights=rows_of(x))),
+        ("f4", lambda t, x: t.cumsum(1, discount=rows_of(x))),
+    ],
+)
+def test_changing_numpys_memory_before_the_backward_pass_changes_no_gradient(dtype, call):
+    def gradient(overwrite):
+        t = ragged.torch.tensor([[1.0, 2.0, 3.0]] * 3, requires_grad=True)
+        values = np.array([1, 0, 2, 0, 1, 1, 2, 0, 1], dtype)
+        (result,) = floats_of(call(t, values))
+        if overwrite:
+            values[:] = values == 0
+        result.backward(torch.arange(1.0, result.numel() + 1).reshape(result.shape).to(result))
+        return t.grad.tolist()
+
+    assert gradient(overwrite=True) == gradient(overwrite=False)
+
+
+ALONG_ROWS = """
+    cumsum cumprod cummax softmax log_softmax sort reverse diff shift_left last_valid first_valid
+    fill_forward flatten unique unique_consecutive combinations
+"""
+WITH_NO_ITEMS = {
+    **{
+        name: lambda t, ids, name=name: getattr(t, name)(axis=1, fill=0)
+        for name in ["sum", "prod", "mean", "var", "std", "min", "max", "logsumexp", "median"]
+    },
+    **{
+        name: lambda t, ids, name=name: getattr(t, name)(axis=1)
+        for name in [
+            "cumsum",
+            "cumprod",
+            "cummax",
+            "softmax",
+            "log_softmax",
+            "sort",
+            "reverse",
+            "diff",
+            "shift_left",
+            "last_valid",
+            "first_valid",
+            "fill_forward",
+            "flatten",
+            "unique",
+            "unique_consecutive",
+            "combinations",
+        ]
+    },
+    "whole sum": lambda t, ids: t.sum(),
+    "whole mean": lambda t, ids: t.mean(),
+    "whole median": lambda t, ids: t.median(),
+    "sum over rows": lambda t, ids: t.sum(axis=0),
+    "mean over rows": lambda t, ids: t.mean(axis=0),
+    "quantile": lambda t, ids: t.quantile(0.3, axis=1),
+    "topk": lambda t, ids: t.topk(2),
+    "head": lambda t, ids: t.head(2),
+    "pick": lambda t, ids: t.pick(0, fill=0),
+    "rolling": lambda t, ids: t.rolling(2, "max"),
+    "windows": lambda t, ids: t.windows(2),
+    "chunk": lambda t, ids: t.chunk(2),
+    "shuffle": lambda t, ids: t.shuffle(0),
+    "to_padded": lambda t, ids: t.to_padded(3),
+    "concat": lambda t, ids: t.concat(t, 1.0),
+    "mask": lambda t, ids: t[t > 0],
+    "index": lambda t, ids: t[ids],
+    "repeat": lambda t, ids: t.repeat(2),
+    "bincount": lambda t, ids: ids.bincount(3, t),
+    "take": lambda t, ids: ragged.take(t.data, ids),
+    **{
+        f"bag {mode}": lambda t, ids, mode=mode: ragged.embedding_bag(
+            torch.cat([t.data, torch.ones(2)])[:, None], ids, mode=mode
+        )
+        for mode in ("sum", "mean", "max")
+    },
+}
+
+
+@pytest.mark.parametrize("name", WITH_NO_ITEMS)
+@pytest.mark.parametrize("offsets", [[0], [0, 0, 0]])
+def test_a_batch_with_no_items_has_a_gradient(name, offsets):
+    leaf = torch.zeros(0, requires_grad=True)
+    t = RaggedTensor(leaf, offsets)
+    floats_of(WITH_NO_ITEMS[name](t, t.long()))[0].sum().backward()
+    assert leaf.grad.shape == (0,)
 
 
 @pytest.mark.parametrize(

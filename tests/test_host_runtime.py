@@ -16,7 +16,7 @@ import pytest
 from helpers import run_python
 
 import ragged
-from ragged.backends import cpus, host_memory, oversized, threads
+from ragged.backends import cpus, host_pool, threads
 
 DEFAULTS = {"RAGGED_NUM_THREADS": "", "OMP_NUM_THREADS": ""}
 
@@ -115,11 +115,19 @@ def test_memory_is_reused_only_once_its_last_view_is_gone():
 def tiny_pool(monkeypatch):
     if sys.platform != "linux":
         pytest.skip("needs MADV_FREE")
-    monkeypatch.setattr(host_memory, "_MOST_IDLE_BYTES", 0)
-    monkeypatch.setattr(host_memory, "_LIMIT_IS_STRICT", False)
-    monkeypatch.setattr(oversized, "KEPT_SECONDS", 60)
+    monkeypatch.setattr(host_pool, "_MOST_IDLE_BYTES", 0)
+    monkeypatch.setattr(host_pool, "_KEEPS_OVERSIZED", True)
+    monkeypatch.setattr(host_pool, "_start_keeper", lambda: True)
+    # A keeper that is already running must not take blocks while the test looks at them.
+    monkeypatch.setattr(host_pool, "_trim", ignoring_the_keeper(host_pool._trim))
+    monkeypatch.setattr(host_pool, "_offer_oversized_pages", lambda: False)
     ragged.release_memory()
     return ragged.RaggedArray(np.arange(10**6), [0, 10**6])
+
+
+def ignoring_the_keeper(function):
+    test_thread = threading.current_thread()
+    return lambda **options: threading.current_thread() is test_thread and function(**options)
 
 
 def block_of(result):
@@ -150,12 +158,87 @@ def test_a_block_too_large_for_the_pool_is_reused_once_it_is_free(tiny_pool):
     assert block() is None
 
 
-def test_a_block_too_large_for_the_pool_is_soon_given_back(tiny_pool, monkeypatch):
-    monkeypatch.setattr(oversized, "KEPT_SECONDS", 0.01)
-    block, deadline = block_of(tiny_pool.reverse()), time.monotonic() + 30
-    while block() is not None and time.monotonic() < deadline:
+@pytest.mark.parametrize("megabytes", [0, 20])
+def test_the_keeper_soon_frees_what_exceeds_the_limit(monkeypatch, megabytes):
+    monkeypatch.setattr(host_pool, "_MOST_IDLE_BYTES", megabytes << 20)
+    monkeypatch.setattr(host_pool, "KEPT_SECONDS", 0.01)
+    a = ragged.RaggedArray(np.arange(10**6), [0, 10**6])
+    blocks = [block_of(result) for result in [a.reverse() for _ in range(4)]]
+    deadline = time.monotonic() + 30
+
+    def kept():
+        return sum(block() is not None for block in blocks)
+
+    while kept() > megabytes // 8 and time.monotonic() < deadline:
         time.sleep(0.01)
-    assert block() is None
+    assert kept() == megabytes // 8
+
+
+def python_calls_in(action):
+    """The Python functions that `action` runs. A Ctrl-C is lost if it arrives in a finalizer."""
+    names = []
+    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
+    try:
+        action()
+    finally:
+        sys.setprofile(None)
+    return names
+
+
+def test_freeing_a_result_runs_no_python(on):
+    if os.environ.get("RAGGED_DEVICE_POOL") == "0" and on.device != "cpu":
+        pytest.skip("without its pool, a GPU's memory is returned to the driver at once")
+    results = [on.rows(np.arange(2**17), [2**17]).reverse()]
+    assert python_calls_in(results.clear) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and RLIMIT_AS")
+def test_the_pool_is_emptied_before_an_allocation_is_refused():
+    code = """
+        import resource
+        from ragged.backends.host_memory import empty
+        import numpy
+        byte = numpy.dtype("u1")
+        empty((2**20,), byte)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 1500 * 2**20,) * 2)
+        empty((800 * 2**20,), byte)
+        print(empty((1200 * 2**20,), byte).size >> 20)
+        """
+    assert run_python(code) == "1200\n"
+
+
+def test_a_call_runs_on_the_threads_that_exist_if_no_more_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threads, "_requested", len(threads._workers) + 3)
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    done = []
+    threads.run(done.append, range(100))
+    assert sorted(done) == list(range(100))
+
+
+def test_later_calls_work_after_an_interrupt_while_the_compiler_is_imported():
+    code = """
+        import signal, sys, numpy, ragged
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        class InterruptOnce:
+            def find_spec(self, name, *_):
+                if name == "llvmlite.binding.targets":
+                    sys.meta_path.remove(self)
+                    signal.raise_signal(signal.SIGINT)
+
+        sys.meta_path.insert(0, InterruptOnce())
+        a = ragged.RaggedArray(numpy.ones(10**6, "f4"), [0, 10**6])
+        try:
+            a.sum(axis=1)
+        except KeyboardInterrupt:
+            print("interrupted")
+        print(a.sum(axis=1).tolist())
+        """
+    assert run_python(code, RAGGED_HOST_BACKEND="") == "interrupted\n[1000000.0]\n"
 
 
 def test_freeing_a_block_starts_no_thread(tiny_pool, monkeypatch):

@@ -198,3 +198,13 @@ class TestOnAGpu:
 
         compiled, t = torch.compile(pool, fullgraph=True, backend="aot_eager"), frames(4, "cuda")
         torch.testing.assert_close(compiled(t).cpu(), pool(t.cpu()))
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"), [(70000, torch.int16), (-1, torch.uint8), (1e9, torch.float16)]
+)
+def test_tensors_coming_in_are_refused_if_a_value_does_not_fit(value, dtype):
+    row = torch.tensor([value])
+    for rows in ([row], row[None], ragged.torch.tensor([row]), [[value]]):
+        with pytest.raises(ValueError, match="does not fit"):
+            ragged.torch.tensor(rows, dtype)

@@ -1,6 +1,8 @@
 """Whole training jobs, each equal to its padded form in value and gradient."""
 
 import math
+import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -209,3 +211,10 @@ def test_padding_free_fine_tuning_from_a_loader_with_workers():
         # The lowest layers, whose gradients have passed through all the others.
         lowest = [model.transformer.wpe.weight, *model.transformer.h[0].parameters()]
         assert_same(ours.loss, theirs.loss, lowest, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(("version", "warns"), [("4.52.4", True), ("4.53.0.dev0", False)])
+def test_packed_inputs_warn_of_an_old_transformers(monkeypatch, recwarn, version, warns):
+    monkeypatch.setitem(sys.modules, "transformers", SimpleNamespace(__version__=version))
+    ragged.torch.packed_inputs([[2, 7], [5]])
+    assert ["4.53 or later" in str(warning.message) for warning in recwarn] == [True] * warns

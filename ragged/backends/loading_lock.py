@@ -10,8 +10,12 @@ import importlib
 import os
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
+
+from ..errors import interrupts_postponed
 
 _lock = threading.RLock()
 _held_for_fork: list[Any] = []
@@ -20,20 +24,20 @@ _held_for_fork: list[Any] = []
 def _before_fork() -> None:
     # The program's own Numba functions take Numba's lock without taking ours.
     numbas = getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None)
-    for lock in (_lock,) if numbas is None else (_lock, numbas):
-        lock.acquire()
-        _held_for_fork.append(lock)
+    for each in (_lock,) if numbas is None else (_lock, numbas):
+        each.acquire()
+        _held_for_fork.append(each)
 
 
 def _after_fork() -> None:
     locks, _held_for_fork[:] = _held_for_fork[::-1], []
-    for lock in locks:
-        lock.release()
+    for each in locks:
+        each.release()
 
 
 @cache
-def held() -> threading.RLock:
-    """The lock, for a ``with`` statement."""
+def lock() -> threading.RLock:
+    """The lock itself. The first call registers its ``fork`` hooks."""
     if hasattr(os, "register_at_fork"):
         # Numba imports these two, whose fork hooks take locks too. Hooks run in the reverse of the
         # order in which they were registered, and ours must run first.
@@ -43,3 +47,10 @@ def held() -> threading.RLock:
             before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
         )
     return _lock
+
+
+@contextmanager
+def held() -> Iterator[None]:
+    """Hold the lock, and put off any Ctrl-C until it is released."""
+    with interrupts_postponed(), lock():
+        yield

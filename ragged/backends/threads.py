@@ -130,8 +130,13 @@ def run(function: Callable[[T], object], tasks: Sequence[T]) -> None:
     """Call `function` on every task. The caller works too, so a busy pool cannot stall it."""
     helpers = min(get_num_threads(), len(tasks)) - 1 if len(tasks) > 1 else 0
     while len(_workers) < helpers:
-        _workers.append(threading.Thread(target=_serve, args=(_jobs,), name="ragged", daemon=True))
-        _workers[-1].start()
+        worker = threading.Thread(target=_serve, args=(_jobs,), name="ragged", daemon=True)
+        try:
+            worker.start()
+        except RuntimeError:  # the process may have no more threads, so use those that exist
+            helpers = len(_workers)
+        else:
+            _workers.append(worker)
     job = _Job(function, tasks)
     try:
         for _ in range(helpers):

@@ -32,7 +32,7 @@ class Loader:
         with self._lock:
             self._requests[request] = None
             if self._thread is None and not self._stopped:
-                loading_lock.held()  # registers its fork hooks before the thread imports anything
+                loading_lock.lock()  # registers its fork hooks before the thread imports anything
                 thread = threading.Thread(target=self._serve, name="ragged-loader", daemon=True)
                 with suppress(RuntimeError):  # with no thread to be had, calls stay on NumPy
                     thread.start()
@@ -52,7 +52,7 @@ class Loader:
     def _stop(self) -> None:
         """At exit, keep the lock, since the thread must not be inside LLVM as that shuts down."""
         self._stopped = True
-        loading_lock.held().acquire()
+        loading_lock.lock().acquire()
 
     def wait(self) -> None:
         """Return when every request so far has been served."""

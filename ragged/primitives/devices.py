@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..backends import cuda, dlpack, host_memory
+from ..backends import cuda, dlpack, host_memory, host_pool
 from ..backends.cuda.array import DeviceArray, as_device_array
 from ..backends.cuda.runtime.context import current_device
 from ..backends.cuda.runtime.pool import Allocation
@@ -147,5 +147,5 @@ def release_memory() -> None:
 
     >>> ragged.release_memory()
     """
-    host_memory.release()
+    host_pool.release()
     cuda.release_memory()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -52,16 +54,31 @@ def _packed_fields(ids: RaggedArray, targets: RaggedArray) -> tuple[Any, Any, An
     return labels._nested.data[None], ids.positions()._nested.data[None], offsets, longest
 
 
+def _warn_if_transformers_ignores_packing() -> None:
+    version = getattr(sys.modules.get("transformers"), "__version__", None)
+    if version is not None and tuple(map(int, version.split(".")[:2])) < (4, 53):
+        warnings.warn(
+            f"transformers {version} lets packed examples attend to each other, unless the model "
+            "uses FlashAttention. Upgrade to transformers 4.53 or later.",
+            stacklevel=3,
+        )
+
+
 def packed_inputs(tokens: Any, labels: Any = None) -> dict[str, Any]:
     """The keyword arguments of a Hugging Face causal model, for one batch with no padding.
 
     Each innermost row is one example. ``labels`` default to the tokens. They are not shifted,
     because the model does that, and the first label of each example is replaced by -100.
 
+    The examples stay separate only if the model mixes tokens by attention alone, counts positions
+    from 0 and reads them from ``position_ids``, as Llama and GPT-2 do. RoBERTa, Bloom and Mamba
+    do not. Unless the model uses FlashAttention, it also takes transformers 4.53 or later.
+
     >>> inputs = ragged.torch.packed_inputs(ragged.torch.tensor([[2, 7], [5, 1, 8]]))
     >>> inputs["labels"], inputs["position_ids"]
     (tensor([[-100,    7, -100,    1,    8]]), tensor([[0, 1, 0, 1, 2]]))
     """
+    _warn_if_transformers_ignores_packing()
     ids = tensor(tokens, torch.int64)
     targets = ids if labels is None else tensor(labels, torch.int64, device=ids.device)
     if ids.data.ndim > 1 or (

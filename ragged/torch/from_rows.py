@@ -69,6 +69,9 @@ def tensor(
         t = _from_tensors(x)
     else:
         t = _from_values(x, dtype)
+    if dtype is not None and dtype != t.dtype:
+        # This raises if a value would wrap or overflow, which `Tensor.to` does not check.
+        array(t.to_array(), dtype_of_tensor(torch.empty(0, dtype=dtype)))
     if device is not None or (dtype is not None and dtype != t.dtype):
         t = t.to(device=device, dtype=dtype)
     return t.requires_grad_() if requires_grad and not t.requires_grad else t

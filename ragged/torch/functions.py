@@ -87,6 +87,8 @@ def _flat_operand(x: Any, like: Any) -> Any:
             return x
     elif not isinstance(x, (RaggedArray, np.ndarray)):
         return x
+    elif torch.is_grad_enabled() and not like._values.requires_grad:
+        x = x.copy()  # a third operand may need a gradient, for which PyTorch would save `x`
     return like._call("_broadcast_to_items", (x, like), {})
 
 

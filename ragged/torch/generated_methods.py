@@ -9,6 +9,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch.compiler import is_dynamo_compiling
 
@@ -27,6 +28,8 @@ _CONVERSIONS = "cpu cuda float double half bfloat16 long int bool detach pin_mem
 
 def as_tensors(data: Any) -> Any:
     """Convert a list of Python floats to PyTorch's default dtype, rather than to float64."""
+    if type(data) is np.ndarray and data.dtype.kind in "iu":
+        return data.copy()  # they may be indices, which autograd cannot watch in NumPy's memory
     if not isinstance(data, (list, tuple)):
         return data
     array = as_data(data)

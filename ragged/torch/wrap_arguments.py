@@ -7,7 +7,9 @@ written only once, in ``ops/``.
 
 from __future__ import annotations
 
+import array
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -60,11 +62,16 @@ def run(kind: type[Parts], function: Callable[..., Any], arguments: Any, options
     """``function(*arguments, **options)``, with ragged results as instances of `kind`."""
     tensors: list[Tracked] = []
     traced_levels: dict[int, Level] = {}
-    positional, named = [], {}
-    for x in arguments:
-        positional.append(x if type(x) in _SCALARS else _wrapped(x, tensors, traced_levels))
+    positional, named, operands = list(arguments), options.copy(), 0
+    for i, x in enumerate(arguments):
+        if type(x) not in _SCALARS:
+            positional[i], operands = _wrapped(x, tensors, traced_levels), operands + 1
     for name, x in options.items():
-        named[name] = x if type(x) in _SCALARS else _wrapped(x, tensors, traced_levels)
+        if type(x) not in _SCALARS:
+            named[name], operands = _wrapped(x, tensors, traced_levels), operands + 1
+    if operands > 1 and torch.is_grad_enabled() and any([x.tensor.requires_grad for x in tensors]):
+        positional = list(map(safe_to_save, positional))
+        named = dict(zip(named, map(safe_to_save, named.values()), strict=True))
 
     layer: Layer = EAGER
     gpu = None
@@ -101,26 +108,52 @@ def _wrapped(x: Any, tensors: list[Tracked], traced_levels: dict[int, Level]) ->
                 f"{levels[-1].total} items. Use with_data or map, which leave it as it is."
             )
         # This is `RaggedArray._of(Nested(...))`, without its two Python frames.
-        array, nested = object.__new__(RaggedArray), object.__new__(Nested)
+        made, nested = object.__new__(RaggedArray), object.__new__(Nested)
         nested.data, nested.levels, nested.untyped, nested.form = data, levels, x._untyped, None
-        array._nested, array._lod, array._shown = nested, None, None
-        return array
+        made._nested, made._lod, made._shown = nested, None, None
+        return made
     if isinstance(x, torch.Tensor):
         tensors.append(data := Tracked(x))
         return data
     kind = type(x)
     if kind is tuple or (kind is list and x and isinstance(x[0], (Parts, torch.Tensor))):
         return kind([_wrapped(each, tensors, traced_levels) for each in x])
-    # The backward pass may use integers as indices, and autograd cannot tell if an array changed.
-    if kind is np.ndarray and x.dtype.kind in "iu":
-        return x.copy()
-    if kind is RaggedArray and x.dtype.kind in "iu" and torch.is_grad_enabled():
-        return x.copy()
     if kind is torch.dtype:
         return dtype_of_tensor(torch.empty(0, dtype=x))
     if kind is torch.SymFloat or kind is torch.SymInt:  # this specialises the graph on the value
         return float(x) if kind is torch.SymFloat else int(x)
     return x
+
+
+def safe_to_save(x: Any) -> Any:
+    """An argument that the backward pass can rely on: `x`, or a copy that the user cannot change.
+
+    Autograd notices only the changes that PyTorch makes to a tensor. So other libraries' arrays
+    are copied. So are integer and bool tensors on the host, which NumPy may share: kernels trust
+    that indices and masks are still as they were checked.
+    """
+    kind = type(x)
+    if kind in _SCALARS:
+        return x
+    if kind is Tracked:
+        is_exposed = x.dtype.kind in "iub" and x.device == CPU and not x.traced
+        return x.plain().copy() if is_exposed else x
+    if kind is RaggedArray:
+        nested = x._nested
+        data = safe_to_save(nested.data)
+        if data is nested.data:
+            return x
+        return RaggedArray._of(Nested(data, nested.levels, nested.untyped))
+    if kind is np.ndarray or kind is DeviceArray:
+        return x.copy()
+    if kind is tuple or (kind is list and x and type(x[0]) not in _SCALARS):
+        return kind(map(safe_to_save, x))
+    if kind is slice:
+        return slice(*map(safe_to_save, (x.start, x.stop, x.step)))
+    if isinstance(x, (memoryview, array.array, bytearray)):
+        return np.array(x)
+    is_array = hasattr(kind, "__array__") or hasattr(kind, "__dlpack__")
+    return deepcopy(x) if is_array else x
 
 
 def _unwrapped(x: Any, ragged_kind: type[Parts], traced: bool) -> Any:
