@@ -172,6 +172,7 @@ CASES = {
     "pick": [
         lambda x: x.t.pick(x.dense([0, -1, 0, 7, 2]), x.row[0]),
         one_level(lambda x: x.t[[1, 2, 4]].pick(-1)),
+        lambda x: x.t.pick(x.ids - 1, x.row[:, None], wrap=False),
     ],
     "windows": [lambda x: x.t.windows(3, start=-1)],
     "sort": [scalars(lambda x: x.t.sort()), scalars(lambda x: x.t.sort(descending=True))],

@@ -187,3 +187,73 @@ def test_errors(on):
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def looked_up(row, index, fill, wrap):
+    return row[index] if (-len(row) if wrap else 0) <= index < len(row) else fill
+
+
+PICKS = [[1, -1, 2, -3, 0, 0], [0, -1], []]
+
+
+@pytest.mark.parametrize("wrap", [True, False])
+@pytest.mark.parametrize(
+    ("rows", "dtype", "fill"),
+    [
+        (EXAMPLE, "i2", -9),
+        ([[], [], []], "f4", 0.5),
+        ([[[1, 2], [3, 4]], [], [[5, 6]]], "i8", [8, 9]),
+        ([["a", "bc"], [], ["d"]], "U2", "?"),
+    ],
+)
+def test_pick_with_a_fill(on, rows, dtype, fill, wrap):
+    a = on.array(rows, dtype, levels=1)
+    for index in ([-1, -1, 2], [1, 0, -(2**63)]):
+        wanted = [looked_up(*pair, fill, wrap) for pair in zip(rows, index, strict=True)]
+        assert on.list(a.pick(on(index), fill, wrap=wrap)) == wanted
+    assert on.list(a.pick(-1, fill, wrap=wrap)) == [looked_up(row, -1, fill, wrap) for row in rows]
+    for picks in (PICKS, [[], [], []]):
+        wanted = [
+            [looked_up(row, index, fill, wrap) for index in own]
+            for row, own in zip(rows, picks, strict=True)
+        ]
+        for index in (on.array(picks), ragged.array(picks, "i1")):
+            got = a.pick(index, fill, wrap=wrap)
+            assert (on.list(got), got.dtype) == (wanted, a.dtype)
+
+
+def test_pick_by_a_ragged_index(on):
+    a, nested = on.array(EXAMPLE), on.array(NESTED)
+    assert on.list(a.pick(on.array([[-1, 0, 0], [], [2]]))) == [[7, 2, 2], [], [8]]
+    by_row = a.pick(on.array(PICKS), on([[10], [20], [30]]), wrap=False)
+    assert on.list(by_row) == [[7, 10, 10, 10, 2, 2], [20, 20], []]
+    assert on.list(a[:0].pick(a[:0], 0, wrap=False)) == []
+    outer = on.array([[1, -1], [0], [2, 2], []])
+    wanted = [[[3], []], [[]], [[5, 6, 7], [5, 6, 7]], []]
+    assert on.list(nested.pick(outer, [], wrap=False, axis=1)) == wanted
+    assert on.list(nested.pick(-1, [], wrap=False, axis=1)) == [[]] * 4
+    assert on.list(nested.pick(on.array([[-1], [], [0], []]), axis=1)) == [[[3]], [], [[4]], []]
+    inner = on.array([[[1, -1], []], [], [[0], [0], [2, 3]], [[]]])
+    assert on.list(nested.pick(inner, 0, wrap=False)) == [
+        [[2, 0], []],
+        [],
+        [[4], [0], [7, 0]],
+        [[]],
+    ]
+
+
+def test_pick_refuses(on):
+    a = on.array([[2, 7], [5]])
+    for index in (on([0, -1]), on.array([[0, 1], [-1]])):
+        with pytest.raises(IndexError, match="Index -1 is out of range for row 1"):
+            a.pick(index, wrap=False)
+    with pytest.raises(IndexError, match="Index -1 is out of range for row 0"):
+        a.pick(-1, wrap=False)
+    with pytest.raises(ValueError, match="same number of rows"):
+        a.pick(on.array([[0]]), 0)
+    with pytest.raises(ValueError, match="one list of integers for each row"):
+        a.pick(on.array([[[0]], [[0]]]), 0)
+    with pytest.raises(TypeError, match="must be integers"):
+        a.pick(a > 2, 0)
+    with pytest.raises(ValueError, match="equal lengths on axis 1"):
+        on.array(NESTED).pick(on.array([[[0]], [[0]], [[0]], [[0]]]), 0)

@@ -117,16 +117,23 @@ class Selecting(Base[D, E]):
         """
         return self._like(split_merge.split(self._nested, unwrap(starts), axis))
 
-    def pick(self, index: Any, fill: Any = None, *, axis: int | None = None) -> E:
-        """``row[index]``, for an ``index`` that is one integer or one for each row.
+    def pick(
+        self, index: Any, fill: Any = None, *, wrap: bool = True, axis: int | None = None
+    ) -> E:
+        """``row[index]``, for an ``index`` that is one integer, one for each row, or ragged.
 
+        A ragged ``index`` lists any number of positions for each row, and the result has its rows.
         An index that is out of range raises ``IndexError``, or gives ``fill`` if one was passed.
+        A negative index counts from the row's end. With ``wrap=False`` it is out of range, so
+        that -1 can mean "no match".
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
         >>> a.pick(a.argmin(axis=1, fill=0), fill=-1)
         array([ 2, -1,  1])
+        >>> a.pick(ragged.array([[1, -1], [0], []]), fill=0, wrap=False)
+        RaggedArray([[7, 0], [0], []], dtype=int64)
         """
-        return self._result(along_axis.pick(self._nested, unwrap(index), unwrap(fill), axis))
+        return self._result(along_axis.pick(self._nested, unwrap(index), unwrap(fill), wrap, axis))
 
     def windows(
         self: Self, size: int, *, start: int = 0, fill: Any = 0, axis: int | None = None

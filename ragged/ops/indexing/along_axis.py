@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from ... import primitives
+from ...basics.layouts import HUGE
+from ...core.level import Level
 from ...core.nested import Nested, axis_index, level_of, outer_axis_error, require_equal_levels
 from ...primitives import Buffer, arange, transfer
 from ..fills import as_fill, fill_values, is_variable, require_empty_fill, with_fill
@@ -20,32 +22,69 @@ from .by_index import picked, within_rows, wrapped
 from .selection import gather, select_rows, spread
 
 
-def pick(x: Nested, index: Any, fill: Any, axis: int | None) -> Nested:
+def pick(x: Nested, index: Any, fill: Any, wrap: bool, axis: int | None) -> Nested:
     k = level_of(x, axis, "pick")
-    level, data = x.levels[k], x.data
-    if type(index) is Nested and len(index.levels) == k:
-        require_equal_levels(x.levels[:k], index.levels, "pick")
-        index = index.data
-    if getattr(index, "shape", None) == (level.count, 1):  # as keepdims gives
-        index = index.reshape(level.count)
-    picks = per_row(index, "index", level.count, x.data.device)
-    device = level.planning_device(x.data.device, picks)
+    level, data, levels = x.levels[k], x.data, x.levels[:k]
+    rows = None  # divides the picks between the rows, unless each row has one
+    if type(index) is Nested:
+        rows, index = _rows_of_index(x, k, index), index.data
+    if rows is not None:
+        picks: Buffer | int = as_integers(index, "index", data.device)
+    else:
+        if getattr(index, "shape", None) == (level.count, 1):  # as keepdims gives
+            index = index.reshape(level.count)
+        picks = per_row(index, "index", level.count, data.device)
+    device = level.planning_device(data.device, picks)
     if isinstance(picks, int):
         picks = primitives.full((level.count,), np.array(picks), device)
+    if not wrap:
+        picks = np.where(picks < 0, HUGE, picks)  # past the end of any row
     picks = transfer(picks, device)
     if fill is None:
-        return picked(x, k, picks, None, index)
+        return picked(x, k, picks, rows, index)
     if k < len(x.levels) - 1:
         require_empty_fill(fill)
-        flat = primitives.locate(level.on(device), picks, arange(level.count + 1, device))
-        return select_rows(x.inside(k), flat, holes=True).under(x.levels[:k]).apply(x.data)
+        edges = arange(level.count + 1, device) if rows is None else rows.on(device)
+        flat = primitives.locate(level.on(device), picks, edges)
+        levels = levels if rows is None else (*levels, rows)
+        return select_rows(x.inside(k), flat, holes=True).under(levels).apply(data)
     offsets, picks = level.on(data.device), transfer(picks, data.device)
+    if rows is not None:
+        return Nested(_pick_many(data, offsets, picks, rows, fill), (*levels, rows))
     if not is_variable(fill, data):
         value = as_fill(fill, data.dtype, data.shape[1:])
-        return Nested(primitives.pick(data, offsets, picks, None, value), x.levels[:k])
+        return Nested(primitives.pick(data, offsets, picks, None, value), levels)
     found = primitives.locate(offsets, picks, arange(level.count + 1, data.device)) >= 0
     items = primitives.pick(data, offsets, picks, None, np.zeros((), data.dtype))
-    return Nested(with_fill(found, items, fill_values(fill, items, level.count)), x.levels[:k])
+    return Nested(with_fill(found, items, fill_values(fill, items, level.count)), levels)
+
+
+def _rows_of_index(x: Nested, k: int, index: Nested) -> Level | None:
+    """The level of `index` that lists the picks of each row of level `k`, or None for one each."""
+    many = len(index.levels) == k + 1 and index.data.ndim == 1
+    if not many and len(index.levels) != k:
+        raise ValueError(
+            f"To pick on axis {k + 1} of shape {x.shape}, index must hold one integer or one list "
+            f"of integers for each row on that axis, but it has shape {index.shape}."
+        )
+    require_equal_levels(x.levels[:k], index.levels[:k], "pick")
+    if many and index.rows != x.rows:
+        raise ValueError(
+            f"pick needs the same number of rows in each array, not {x.rows} and {index.rows}."
+        )
+    return index.levels[k] if many else None
+
+
+def _pick_many(data: Buffer, offsets: Buffer, picks: Buffer, rows: Level, fill: Any) -> Buffer:
+    """The items at `picks`, which `rows` divides between the rows, with `fill` for the missing."""
+    flat = primitives.locate(offsets, picks, rows.on(data.device))
+    if data.shape[0]:
+        items = gather(data, np.maximum(flat, 0))
+    else:  # there is no item 0 to stand in, so each pick reads an empty row of its own
+        empty = primitives.full((picks.size + 1,), np.array(0), data.device)
+        items = primitives.pick(data, empty, picks, None, np.zeros((), data.dtype))
+    values = fill_values(fill, items, rows.count)
+    return with_fill(flat >= 0, items, spread(values, rows) if values.ndim == data.ndim else values)
 
 
 def take_along_axis(x: Nested, indices: Any, axis: int) -> Nested:
