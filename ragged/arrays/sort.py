@@ -86,7 +86,8 @@ class Ordering(Base[D, E]):
         """The positions at which ``values`` would be inserted to keep each sorted row in order.
 
         ``values`` is ragged, with a row of values for each row; or one value for each row; or one
-        for all. For an as-of lookup, pass ``side="right"`` and subtract 1.
+        for all. For an as-of lookup, pass ``side="right"``, subtract 1, and give the result to
+        :meth:`pick` with a ``fill`` and ``wrap=False``, because -1 then means "no match".
 
         >>> ragged.array([[2, 7], [1, 5, 8]]).searchsorted(ragged.array([[7], [0, 6]]))
         RaggedArray([[1], [0, 2]], dtype=int64)
