@@ -134,6 +134,11 @@ OPERATIONS = {
         given=lambda a: (a, a.lengths // 2),
         reads="kept",
     ),
+    "pick(positions - 1, wrap=False)": Operation(
+        lambda a, index: a.pick(index, fill=0, wrap=False),
+        _shifted,
+        given=lambda a: (a, a.positions() - 1),
+    ),
     "take_along_axis(positions)": Operation(
         lambda a, index: np.take_along_axis(a, index, 1), lambda row: row, "scalars", _indexed
     ),

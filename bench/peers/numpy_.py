@@ -217,6 +217,13 @@ def _selections(case: Case, r: _Rows) -> Idioms:
     def gather() -> Answer:
         return data.take(given.positions + starts.repeat(lengths), 0), offsets
 
+    earlier = given.positions - 1
+
+    def pick_each() -> Answer:
+        out = data.take(earlier + starts.repeat(lengths), 0, mode="clip")
+        out[(earlier < 0) | (earlier >= lengths.repeat(lengths))] = 0
+        return out, offsets
+
     return {
         "shift_right": [shift_right],
         "first_valid": [lambda: r.dense(data.take(r.firsts, 0))],
@@ -244,6 +251,7 @@ def _selections(case: Case, r: _Rows) -> Idioms:
         ],
         "expand": [lambda: (lengths.repeat(lengths), offsets)],
         "pick(lengths // 2)": [lambda: r.dense(data.take((starts + given.middles)[r.full], 0))],
+        "pick(positions - 1, wrap=False)": [pick_each],
         "windows(2)": [lambda: (np.stack([shift_right()[0], data], 1), offsets)],
         "positions": [lambda: (ramps(offsets), offsets)],
         "row_ids": [lambda: (np.arange(case.rows).repeat(lengths), offsets)],
