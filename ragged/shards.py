@@ -17,9 +17,9 @@ from .api.batch_plans import pack
 from .api.convert import public_fields
 from .api.dataset import Dataset
 from .api.functions import concatenate
-from .api.io import read_parquet, save
+from .api.io import save
 from .errors import import_extra
-from .interop import fields, parquet, shard_folder, structs
+from .interop import fields, parquet, shard_folder
 from .interop.storage import local_path
 from .ops.inputs import whole_number
 from .typing import Nulls
@@ -37,14 +37,19 @@ def _absolute(sources: Sequence[Any]) -> list[Any]:
         raise TypeError(
             "sources must be a list of files, such as sorted(Path(folder).glob('*.parquet'))."
         )
-    return [source if "://" in str(source) else os.path.abspath(source) for source in sources]
+    paths = [source if "://" in str(source) else os.path.abspath(source) for source in sources]
+    if not paths:
+        raise ValueError(
+            "sources is empty, so there is nothing to write. Check the glob that lists the files."
+        )
+    return paths
 
 
 def _save_shard(source: Any, target: Path, job: _Job) -> int:
     result, count = job(source)
     if result is None:
         raise TypeError(f"The function gave None for {source}. Return an array or a dict of them.")
-    save(target, dict(fields.leaves(result)) if isinstance(result, Mapping) else result)
+    save(target, fields.flat(result) if isinstance(result, Mapping) else result)
     return count
 
 
@@ -61,7 +66,7 @@ def _write_shards(
         else:
             tasks = client.map(task, sources, targets, key="shard", pure=False)
             try:
-                if progress and tasks:
+                if progress:
                     import_extra("distributed", "dask").progress(tasks)
                 total = sum(client.gather(tasks))
             finally:
@@ -69,8 +74,12 @@ def _write_shards(
     return [shard_folder.shard_path(place, number) for number in numbers], total
 
 
+def _read(source: Any, key_types: dict[str, Any], **options: Any) -> Any:
+    return public_fields(parquet.Files(source, key_types).read(**options))
+
+
 def _apply(function: Callable[[Any], Any], source: Any, **options: Any) -> tuple[Any, int]:
-    return function(read_parquet(source, **options)), 0
+    return function(_read(source, **options)), 0
 
 
 def map_shards(
@@ -84,12 +93,16 @@ def map_shards(
     client: Any = None,
     progress: bool = True,
 ) -> list[Path]:
-    """Save ``function(read_parquet(source, columns))`` for each source, and return the paths.
+    """Save ``function(read_parquet([source], columns))`` for each source, and return the paths.
 
     ``function`` must return an array or a dict of columns, with the same names and axes each time.
     The fields of a nested dict are saved under dotted names, such as ``"events.time"``. Source
     ``i`` becomes the shard ``folder/packed-0000i.arrow``. The folder's earlier shards are replaced
-    once all the new ones are written.
+    once all the new ones are written. An empty list of sources raises ``ValueError``, and a folder
+    that another run is writing raises ``RuntimeError``.
+
+    A folder name such as ``year=2024`` in a source's path adds a column, which has the same type
+    for every source.
 
     A shard must fit in a worker's memory. With a Dask ``client``, each shard is one task,
     ``progress`` shows Dask's progress bar, and all workers must see the same files. If a worker
@@ -102,16 +115,18 @@ def map_shards(
     >>> ragged.load(path)
     RaggedArray([[7, 2], [5]], dtype=int64)
     """
-    job = partial(_apply, function, columns=columns, nulls=nulls, fill=fill)
-    return _write_shards(job, _absolute(sources), folder, client, progress)[0]
+    sources = _absolute(sources)
+    keys = parquet.common_key_types(sources)
+    job = partial(_apply, function, key_types=keys, columns=columns, nulls=nulls, fill=fill)
+    return _write_shards(job, sources, folder, client, progress)[0]
 
 
 def open(folder: Any) -> Dataset:
     """Open a folder written by :func:`map_shards` or :func:`pack_shards` as one dataset.
 
-    The dataset is memory-mapped and read-only. Pickling it stores only its path, so it is cheap to
-    send to a ``DataLoader``'s workers. A folder that lacks some shards, or mixes shards from two
-    runs, raises ``ValueError``.
+    The dataset is memory-mapped and read-only. Pickling it stores only its path and a hash, so it
+    is cheap to send to a ``DataLoader``'s workers. A folder that lacks some shards, or mixes shards
+    from two runs, raises ``ValueError``. So does unpickling a dataset whose rows have changed.
 
     >>> ragged.write_parquet("part.parquet", {"ids": ragged.array([[2, 7], [5]])})
     >>> paths = ragged.shards.map_shards(lambda x: x["ids"], ["part.parquet"] * 2, "twice")
@@ -122,13 +137,9 @@ def open(folder: Any) -> Dataset:
     return Dataset(folder)
 
 
-def _pack(
-    source: Any, schema: Any, columns: list[str], capacity: int, nulls: Nulls, fill: Any
-) -> tuple[Any, int]:
+def _pack(source: Any, columns: list[str], capacity: int, **options: Any) -> tuple[Any, int]:
     """The job of `pack_shards`: return one source's packs, and the number of items cut off."""
-    files = parquet.Files(source)
-    files.require_known_fills(fill)
-    arrays = public_fields(structs.from_table(files.table(schema), columns, nulls, fill))
+    arrays = _read(source, columns=columns, **options)
     joined = concatenate([arrays[name] for name in columns], axis=1)
     rows = joined.head(capacity, axis=1)
     return rows.take(pack(rows.lengths, capacity)), len(joined.data) - len(rows.data)
@@ -160,8 +171,10 @@ def pack_shards(
     """
     sources, capacity = _absolute(sources), whole_number(capacity, "capacity", 1)
     names = [columns] if isinstance(columns, str) else list(columns)
-    schema = parquet.common_schema(sources, names)
-    job = partial(_pack, schema=schema, columns=names, capacity=capacity, nulls=nulls, fill=fill)
+    keys = parquet.common_key_types(sources)
+    schema = parquet.common_schema(sources, names, keys)
+    options = {"key_types": keys, "schema": schema, "nulls": nulls, "fill": fill}
+    job = partial(_pack, columns=names, capacity=capacity, **options)
     paths, cut = _write_shards(job, sources, folder, client, progress)
     if cut:
         warnings.warn(f"pack_shards cut {cut} items from rows over {capacity} long.", stacklevel=2)

@@ -2,6 +2,8 @@ import contextlib
 import os
 import pickle
 import shutil
+import subprocess
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -250,3 +252,105 @@ def test_memory_does_not_grow_with_the_shards(sources, tmp_path, monkeypatch):
 
     peak(3)
     assert peak(40) < 1.5 * peak(4)
+
+
+def contents_of(folder):
+    return {path.name: path.is_file() and path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_refused_run_leaves_the_folder_as_it_was(sources, tmp_path):
+    folder = tmp_path / "out"
+    map_shards(labelled, sources, folder, columns="q")
+    before = contents_of(folder)
+    for place in (folder, tmp_path / "new"):
+        with pytest.raises(ValueError, match="sources is empty"):
+            map_shards(labelled, tmp_path.glob("*.mistyped"), place)
+        with pytest.raises(ValueError, match="sources is empty"):
+            pack_shards([], place, "q", CAPACITY)
+    with pytest.raises(ValueError, match="Two fields have the name 'a.b'"):
+        map_shards(lambda q: {"a.b": q, "a": {"b": q + 1}}, sources, folder, columns="q")
+    assert contents_of(folder) == before and not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("after_the_move", [False, True])
+def test_ctrl_c_at_any_move_restores_the_old_shards(sources, tmp_path, monkeypatch, after_the_move):
+    folder, replace = tmp_path / "out", Path.replace
+    map_shards(lambda q: q, sources[:2], folder, columns="q")
+    before = contents_of(folder)
+    for stop in range(5):  # two shards leave, and three arrive
+        moves = iter(range(99))
+
+        def interrupted(origin, target, moves=moves, stop=stop):
+            if folder not in (origin.parent, target.parent) or next(moves) != stop:
+                return replace(origin, target)
+            if after_the_move:
+                replace(origin, target)
+            raise KeyboardInterrupt
+
+        monkeypatch.setattr(Path, "replace", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            map_shards(lambda q: q, sources[3:], folder, columns="q")
+        assert contents_of(folder) == before
+
+
+def test_a_second_run_in_the_same_process_is_refused(sources, tmp_path):
+    def start_another(q):
+        with pytest.raises(RuntimeError, match="Another run is writing"):
+            pack_shards(sources, tmp_path / "out", "a", CAPACITY)
+        return q
+
+    map_shards(start_another, sources, tmp_path / "out", columns="q")
+    assert ragged.shards.open(tmp_path / "out")[:].tolist() == rows_of(sources)
+
+
+def test_another_process_holds_the_folder_until_it_is_killed(sources, tmp_path):
+    folder = tmp_path / "out"
+    map_shards(lambda q: q, sources[:1], folder, columns="q")
+    script = (
+        "import sys, ragged\n"
+        "ragged.shards.map_shards(lambda x: input('running\\n'), sys.argv[1:2], sys.argv[2])"
+    )
+    command = [sys.executable, "-c", script, sources[2], folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        try:
+            assert other.stdout.readline() == b"running\n"
+            during = contents_of(folder)
+            with pytest.raises(RuntimeError, match="Another run is writing"):
+                map_shards(lambda q: q, sources, folder, columns="q")
+            assert contents_of(folder) == during
+        finally:
+            other.kill()
+    assert ragged.shards.open(folder)[:].tolist() == rows_of(sources[:1])
+    paths = map_shards(lambda q: q, sources, folder, columns="q")
+    assert sorted(folder.iterdir()) == paths
+
+
+@pytest.mark.parametrize(
+    ("codes", "expected"),
+    [(["01", "2"], [1, 2]), (["007", "07"], ["007", "07"]), (["7", "x"], ["7", "x"])],
+)
+def test_partition_columns_have_one_type_in_all_shards(sources, tmp_path, codes, expected):
+    files = [tmp_path / f"h/year=2024/code={code}/a.parquet" for code in codes]
+    for file in files:
+        file.parent.mkdir(parents=True)
+        shutil.copy(sources[3], file)
+    for given in (files, [file.parent for file in files], [f"file://{file}" for file in files]):
+        map_shards(lambda x: x, given, tmp_path / "out")
+        rows = ragged.shards.open(tmp_path / "out")[:]
+        assert (rows["year"].tolist(), rows["code"].tolist()) == ([2024, 2024], expected)
+
+
+def test_a_pickled_dataset_refuses_other_rows(sources, tmp_path):
+    folder = tmp_path / "out"
+    map_shards(lambda q: q, sources, folder, columns="q")
+    rows = ragged.shards.open(folder)
+    pickled = pickle.dumps(rows)
+    map_shards(lambda q: q, sources, folder, columns="q")
+    assert pickle.loads(pickled)[:].tolist() == rows_of(sources)
+    for function, files in ((lambda q: q + 1, sources), (lambda q: q, sources[:2])):
+        map_shards(function, files, folder, columns="q")
+        for use in (lambda: pickle.loads(pickled), lambda: rows[-1]):
+            with pytest.raises(ValueError, match="written again"):
+                use()
+    without_a_hash = b"cragged.shards\nDataset\n(V%s\ntR." % bytes(folder)
+    assert pickle.loads(without_a_hash)[:].tolist() == rows_of(sources[:2])

@@ -70,8 +70,13 @@ class Dataset:
         for start in range(0, len(self), 256):
             yield from self.__getitems__(range(start, min(start + 256, len(self))))
 
-    def __reduce__(self) -> tuple[type[Dataset], tuple[str]]:
-        return Dataset, (str(self._contents.folder),)
+    def __reduce__(self) -> tuple[type[Dataset], tuple[str], bytes]:
+        return Dataset, (str(self._contents.folder),), self._contents.fingerprint
+
+    def __setstate__(self, fingerprint: bytes) -> None:
+        """Refuse a folder that has changed. Pickles from earlier releases have no state."""
+        if fingerprint != self._contents.fingerprint:
+            raise self._contents.rewritten_error()
 
     def __repr__(self) -> str:
         folder, shards = str(self._contents.folder), len(self._contents.rows)

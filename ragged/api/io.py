@@ -24,6 +24,12 @@ def save(path: Any, arrays: Any) -> None:
     """
     single = not isinstance(arrays, Mapping)
     columns = {storage.SINGLE_COLUMN: arrays} if single else arrays
+    for name, column in columns.items():
+        if isinstance(column, Mapping):
+            raise ValueError(
+                f"{fields.label(name)} is a dict, but save takes arrays. Give each of its fields "
+                "a name of its own, or use write_parquet."
+            )
     storage.save(path, {name: as_nested(column) for name, column in columns.items()}, single)
 
 
@@ -54,7 +60,8 @@ def read_parquet(
     By default all columns are read. A dotted name, such as ``"events.time"``, selects a field of a
     struct. ``path`` is a file, a folder, a glob or a list of those. If the files' types differ,
     they are read in a type that holds all their values. A folder name such as ``year=2024`` adds a
-    column. Types, ``nulls`` and ``fill`` are treated as for a table in :func:`from_arrow`.
+    column. Types, ``nulls`` and ``fill`` are treated as for a table in :func:`from_arrow`. A page
+    that fails its checksum raises ``ValueError``. :doc:`/storage` has the details.
 
     >>> import pyarrow as pa, pyarrow.parquet as pq
     >>> events = [[{"time": 2}, {"time": 7}], []]
@@ -65,10 +72,7 @@ def read_parquet(
     >>> ragged.read_parquet("rows.parq*", "events.time")
     RaggedArray([[2, 7], []], dtype=int64)
     """
-    files = parquet.Files(path)
-    files.require_known_fills(fill)
-    table = files.table(files.schema(columns))
-    return public_fields(structs.from_table(table, columns, nulls, fill))
+    return public_fields(parquet.Files(path).read(columns, nulls, fill))
 
 
 def iter_parquet(
@@ -90,7 +94,7 @@ def iter_parquet(
     """
     size, files = whole_number(batch_rows, "batch_rows", 1), parquet.Files(path)
     files.require_known_fills(fill)
-    tables = files.batches(files.schema(columns), size)
+    tables = files.batches(files.schema(columns), columns, size)
     return (public_fields(structs.from_table(table, columns, nulls, fill)) for table in tables)
 
 
@@ -99,7 +103,7 @@ def write_parquet(path: Any, columns: Mapping[str, Any]) -> None:
 
     A nested dict becomes a struct, inside the lists that its fields share. NaT becomes null, and
     datetime64 in seconds becomes milliseconds, because Parquet has no unit of seconds. An existing
-    file at ``path`` is replaced only once the new one is complete.
+    file at ``path`` is replaced only once the new one is complete. Every page gets a checksum.
 
     >>> ragged.write_parquet("out.parquet", {"user": ["a", "b"], "ids": ragged.array([[2, 7], []])})
     >>> ragged.read_parquet("out.parquet")

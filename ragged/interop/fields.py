@@ -13,6 +13,7 @@ from ..core.level import Level
 from ..core.nested import Nested
 
 Fields: TypeAlias = "Nested | dict[str, Fields]"
+_ABSENT = object()
 
 
 def dotted(outer: str | None, name: str) -> str:
@@ -33,6 +34,27 @@ def leaves(x: Any, outer: str | None = None) -> Iterator[tuple[Any, Any]]:
         yield from leaves(field, dotted(outer, name))
 
 
+def flat(x: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the leaves of `x` by dotted name. Raise if two have the same name."""
+    found = {}
+    for name, leaf in leaves(x):
+        if name in found:
+            raise ValueError(
+                f"Two fields have the name {name!r}, because the keys of nested dicts are joined "
+                "with dots. Rename one."
+            )
+        found[name] = leaf
+    return found
+
+
+def enclosing(name: str) -> Iterator[str]:
+    """Yield a dotted name, and then each shorter name that ends before one of its dots."""
+    yield name
+    while "." in name:
+        name = name.rpartition(".")[0]
+        yield name
+
+
 def mapped(function: Callable[[Any], Any], x: Any) -> Any:
     """Apply `function` to each leaf, and return the results in the same tree of dicts."""
     if isinstance(x, Mapping):
@@ -45,13 +67,15 @@ def sharing_levels(x: Fields) -> Fields:
 
     The work of selecting rows is cached by level, so it is then done once for all the fields.
     """
-    seen: dict[tuple[int, int], list[Level]] = {}
+    by_size: dict[tuple[int, int], Level] = {}
+    by_offsets: dict[bytes, Level] = {}
 
     def first(level: Level) -> Level:
-        alike = seen.setdefault((level.count, level.total), [])
-        if (found := next((other for other in alike if other.equals(level)), None)) is None:
-            alike.append(level)
-        return found or level
+        # One comparison usually settles it, and is quicker than hashing the offsets.
+        alike = by_size.setdefault((level.count, level.total), level)
+        if alike is level or alike.equals(level):
+            return alike
+        return by_offsets.setdefault(level.on_host().tobytes(), level)
 
     return mapped(lambda a: Nested(a.data, tuple(map(first, a.levels)), a.untyped), x)
 
@@ -72,10 +96,21 @@ def fill_for(fill: Any, name: str | None) -> Any:
     """
     if not isinstance(fill, Mapping):
         return fill
-    fills = dict(leaves(fill))
-    while name and name not in fills:
-        name = name.rpartition(".")[0]
-    return fills.get(name)
+    entries = (_entry(fill, outer) for outer in enclosing(name or ""))
+    return next((entry for entry in entries if entry is not _ABSENT), None)
+
+
+def _entry(x: Mapping[str, Any], name: str) -> Any:
+    """Return the leaf of `x` with a dotted name, or `_ABSENT`, without visiting the others."""
+    for key in enclosing(name):
+        found = x.get(key, _ABSENT)
+        if key == name and found is not _ABSENT and not isinstance(found, Mapping):
+            return found
+        if key != name and isinstance(found, Mapping):
+            found = _entry(found, name[len(key) + 1 :])
+            if found is not _ABSENT:
+                return found
+    return _ABSENT
 
 
 def require_known_fills(fill: Any, names: list[str]) -> None:
@@ -83,8 +118,11 @@ def require_known_fills(fill: Any, names: list[str]) -> None:
 
     A misspelt key would otherwise silently leave NaN where the user wanted a fill.
     """
-    for key, _ in leaves(fill if isinstance(fill, Mapping) else {}):
-        if not any(f"{name}.".startswith(f"{key}.") for name in names):
+    if not isinstance(fill, Mapping):
+        return
+    known = {outer for name in names for outer in enclosing(name)}
+    for key in flat(fill):
+        if key not in known:
             raise ValueError(f"fill names {key!r}, which is not one of the columns {names}.")
 
 

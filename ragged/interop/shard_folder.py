@@ -7,6 +7,7 @@ incomplete or mixes runs is refused. docs/storage.md has the details.
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
@@ -20,10 +21,12 @@ from ..basics.dtypes import DType
 from ..core.nested import Nested
 from ..ops.checked_cast import common_dtype
 from . import dtype_json
+from .folder_lock import locked
 from .storage import Saved, reporting_damage, write_batch
 
 _SHARD = re.compile(r"packed-\d{5,}\.arrow")
 _STAGING = ".unfinished-shards-"
+_REPLACED = ".replaced-shards-"
 _KEY = b"ragged.shards"
 
 
@@ -84,11 +87,22 @@ class Contents:
             for name, found in dtypes.items()
         }
 
+    @property
+    def fingerprint(self) -> bytes:
+        """A short hash of the contents of all the shards."""
+        return hashlib.blake2b(json.dumps(self.checksums).encode(), digest_size=8).digest()
+
+    def rewritten_error(self) -> ValueError:
+        return ValueError(f"{self.folder} has been written again. Open it again.")
+
     def columns(self, number: int) -> dict[str, Nested]:
         """Memory-map shard `number` and return its columns. Raise if it has been rewritten."""
-        saved = Saved(shard_path(self.folder, number), True)
+        try:
+            saved = Saved(shard_path(self.folder, number), True)
+        except FileNotFoundError as error:  # the new run has fewer shards
+            raise self.rewritten_error() from error
         if saved.checksum != self.checksums[number]:
-            raise ValueError(f"{self.folder} has been written again. Open it again.")
+            raise self.rewritten_error()
         return saved.columns()
 
 
@@ -117,23 +131,50 @@ def read(folder: Path) -> Contents:
 def writing(folder: Path, count: int) -> Iterator[Path]:
     """Yield a staging folder, in which the caller saves `count` shards.
 
-    If the block succeeds, the new shards replace those in `folder`.
+    If the block succeeds, the new shards replace those in `folder`. The folder is locked meanwhile.
     """
-    staging = folder / f"{_STAGING}{os.urandom(6).hex()}"
-    staging.mkdir(parents=True)
-    try:
-        yield staging
-        if count:
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder):
+        _remove(folder, _STAGING)  # left by killed runs
+        # The name is new each time, because a killed run's Dask tasks may still be saving.
+        staging = _new_folder(folder, _STAGING)
+        try:
+            yield staging
             _record_checksums(Contents(staging, count))
-        # Delete shard 0 first and move its replacement in last, so that a partial folder never
-        # opens.
-        for name in _shard_names(folder):
-            (folder / name).unlink()
-        for number in reversed(range(count)):
-            shard_path(staging, number).replace(shard_path(folder, number))
-    finally:
-        for unfinished in folder.glob(f"{_STAGING}*"):  # including any left by killed runs
-            shutil.rmtree(unfinished, ignore_errors=True)
+            _replace_shards(folder, staging, count)
+        finally:
+            _remove(folder, _STAGING)
+
+
+def _new_folder(folder: Path, prefix: str) -> Path:
+    path = folder / f"{prefix}{os.urandom(6).hex()}"
+    path.mkdir()
+    return path
+
+
+def _remove(folder: Path, prefix: str) -> None:
+    for path in folder.glob(f"{prefix}*"):
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _replace_shards(folder: Path, staging: Path, count: int) -> None:
+    """Move the old shards aside and the new ones in. After an error or Ctrl-C, move them back."""
+    aside = _new_folder(folder, _REPLACED)
+    # Shard 0 leaves first and its replacement arrives last, so that a partial folder never opens.
+    moves = [(folder / name, aside / name) for name in _shard_names(folder)]
+    moves += [(shard_path(staging, i), shard_path(folder, i)) for i in reversed(range(count))]
+    begun = []
+    try:
+        for origin, target in moves:
+            begun.append((origin, target))
+            origin.replace(target)
+    except BaseException:
+        for origin, target in reversed(begun):
+            if not os.path.lexists(origin):  # the last move may not have happened
+                target.replace(origin)
+        aside.rmdir()
+        raise
+    _remove(folder, _REPLACED)
 
 
 def _record_checksums(contents: Contents) -> None:

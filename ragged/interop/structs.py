@@ -6,6 +6,7 @@ inside a column. `nulls` and `fill` are the options of `ragged.from_arrow`.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -30,19 +31,17 @@ def field_names(members: Any, outer: str | None = None) -> Iterator[str]:
         yield from field_names(inner, name) if (inner := _members(member.type)) else [name]
 
 
-def route(name: str, members: Any) -> list[str] | None:
-    """Split a dotted name into the column and field names that it consists of, or return None.
+def routes(members: Any) -> dict[str, list[str]]:
+    """Map the dotted name of each column and field to the names that it consists of.
 
-    The names are matched against `members`, longest first, because a name may itself contain dots.
+    A name may itself contain dots. Where that allows two readings, the longer outer name wins.
     """
-    for member in sorted(members, key=lambda member: -len(member.name)):
-        if name == member.name:
-            return [name]
-        if name.startswith(f"{member.name}.") and (
-            rest := route(name[len(member.name) + 1 :], _members(member.type))
-        ):
-            return [member.name, *rest]
-    return None
+    found = {}
+    for member in sorted(members, key=lambda member: len(member.name)):
+        found[member.name] = [member.name]
+        for name, rest in routes(_members(member.type)).items():
+            found[fields.dotted(member.name, name)] = [member.name, *rest]
+    return found
 
 
 def _read(column: Any, name: str | None, nulls: str, fill: Any, only: Sequence[str] = ()) -> Fields:
@@ -82,9 +81,12 @@ def from_column(column: Any, name: str | None, nulls: str, fill: Any) -> Fields:
 def from_table(table: Any, columns: str | Sequence[str] | None, nulls: str, fill: Any) -> Fields:
     """Convert `columns`, or all columns if None, to a dict. One name gives just that column."""
     fields.require_nulls_option(nulls)
+    known, counts = routes(table.schema), Counter(table.column_names)
 
     def read(name: str) -> Fields:
-        column, *only = route(name, table.schema) or [name]
+        column, *only = known.get(name, [name])
+        if counts[column] > 1:
+            raise ValueError(f"{counts[column]} columns have the name {column!r}. Rename them.")
         return _read(table[column], column, nulls, fill, only)
 
     if isinstance(columns, str):
@@ -126,7 +128,7 @@ def _field_to_arrow(x: Fields, name: str) -> Any:
 
 
 def to_table(columns: dict[str, Fields]) -> Any:
-    fields.require_one_length(dict(fields.leaves(columns)))
+    fields.require_one_length(fields.flat(columns))
     return pyarrow().table(
         {name: _field_to_arrow(fields.sharing_levels(x), name) for name, x in columns.items()}
     )
