@@ -19,7 +19,7 @@ from ..primitives import Buffer, transfer
 from .indexing.by_index import wrapped
 from .indexing.selection import gather
 from .inputs import as_integers
-from .reduce import as_weights, float_dtype, sum_dtype
+from .reduce import _safe_divide, as_weights, float_dtype, sum_dtype
 
 
 def reduce_bags(table: Nested, ids: Any, weights: Any, mode: str) -> Nested:
@@ -55,9 +55,10 @@ def reduce_bags(table: Nested, ids: Any, weights: Any, mode: str) -> Nested:
     divisors = lengths if each is None else primitives.reduce("sum", each, offsets, working)
     divisors = np.where(lengths > 0, divisors.astype(working), np.ones((), working))
     totals = primitives.bag_sum(items, offsets, numbers, each, working)
+    divisors = divisors.reshape((level.count, *[1] * (items.ndim - 1)))
     with np.errstate(all="ignore"):
-        means = totals / divisors.reshape((level.count, *[1] * (items.ndim - 1)))
-    return Nested(means.astype(dtype, copy=False), ids.levels[:-1])
+        means = totals / divisors if each is None else _safe_divide(totals, divisors, divisors != 0)
+        return Nested(means.astype(dtype, copy=False), ids.levels[:-1])
 
 
 def _max_of_bags(table: Buffer, ids: Buffer, level: Level) -> Buffer:

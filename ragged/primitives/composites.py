@@ -120,7 +120,8 @@ def rolling(data: Buffer, offsets: Buffer, op: Any, size: int, dtype: DType) -> 
     the windows that contain it.
     """
     fold: Any = "sum" if op == "mean" else op
-    working, total = widened(dtype), data.shape[0]
+    # In float32, rounding could put a mean above the greatest item of its window.
+    working, total = FLOAT64 if op == "mean" else widened(dtype), data.shape[0]
     values, rest = cast(data, working), neutral(fold, working)
     # Allowing one spare block for each row makes the number of blocks known without counting.
     rows = offsets.size - 1

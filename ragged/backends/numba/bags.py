@@ -22,6 +22,7 @@ from ..host_memory import empty
 from .call import Call, narrowed
 from .columns import block_of, looked_up
 from .kernels.constants import (
+    SPREAD_CHUNK,
     identity_of,
 )
 from .schedule import (
@@ -111,7 +112,10 @@ def bag_spread(call: Call, has_ids: bool) -> Launcher:
         def add_part(first: int, last: int) -> None:
             """Each thread owns a range of the result, so additions keep the items' order."""
             out[first:last] = 0
-            kernel(*arguments, ids, len(ids), len(totals), first, last)
+            span = 0 if dtype == FLOAT64 else last - first
+            most = min(span, len(ids) // SPREAD_CHUNK)
+            scratch = np.empty(most * (width + 1) + span)
+            kernel(*arguments, ids, len(ids), len(totals), first, last, most, scratch)
 
         if has_ids:
             split_range(add_part, (), count, (count + len(ids)) * item)

@@ -18,6 +18,7 @@ from ..host_memory import empty
 from ..numpy.reduce import UFUNCS
 from .call import Call
 from .folds import fold_runs
+from .kernels.constants import identity_of
 from .schedule import (
     Pieces,
 )
@@ -32,7 +33,8 @@ def carries_into_pieces(
         varying = call.dtype if op == "prod" else discount_dtype
         kernel = call.kernel("carries.total_and_decay", call.dtype, sign, varying, call.width == 1)
     else:
-        fold = fold_runs(call, "first_valid" if op == "valid" and sign < 0 else op, start.dtype)
+        kept = identity_of(op, start.dtype).dtype if op == "sum" else start.dtype
+        fold = fold_runs(call, "first_valid" if op == "valid" and sign < 0 else op, kept)
 
     def run(data: np.ndarray, pieces: Pieces, discounts: np.ndarray) -> np.ndarray:
         if decaying:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...basics.dtypes import (
+    FLOAT64,
     DType,
     widened,
 )
@@ -24,15 +25,19 @@ def rolling(call: Call, op: str, size: int, dtype: DType) -> Launcher | None:
     width, source, working = call.width, widened(call.dtype), widened(dtype)
     variant, item = ("sum" if op == "mean" else op, source, working), width * working.itemsize
     if width == 1 and size <= NARROW_ROLLING:
-        kernel = call.kernel("series.rolling_narrow", *variant)
+        # In float32, rounding could put a mean above the greatest item of its window.
+        kernel = call.kernel(
+            "series.rolling_narrow", *variant, FLOAT64 if op == "mean" else working
+        )
     else:
         kernel = call.kernel("series.rolling_by_blocks", *variant, width == 1)
 
     def launch(data: np.ndarray, offsets: np.ndarray, *_: object) -> np.ndarray:
         values, out = data.astype(source, copy=False), call.empty(data.shape, working)
+        scratch = width * (1 + max(min(size, len(data) - size), 0))
 
         def write_share(*share: int) -> None:
-            kernel(out, values, offsets, size, op == "mean", width, np.empty(width), *share)
+            kernel(out, values, offsets, size, op == "mean", width, np.empty(scratch), *share)
 
         write_shares(write_share, (), offsets.item, len(offsets) - 1, item, out.nbytes)
         return narrowed(out, dtype)

@@ -11,12 +11,14 @@ from math import prod
 
 import numpy as np
 
-from ...basics.dtypes import FLOAT64, INT64, DType, widened
+from ...basics.dtypes import FLOAT32, FLOAT64, INT64, DType, widened
 from ..host_memory import empty
 from .length_groups import by_length
 from .runs import BLOCK_BYTES, item_blocks
 
 _LOOP_FROM = 2048  # from this many elements per row, one call per row is quicker than reduceat
+# einsum adds in sequence, so float32 goes into float64 totals after this many items or columns.
+_CHUNK_ITEMS, _CHUNK_COLUMNS = 64, 512
 
 
 def _flat(items: np.ndarray) -> np.ndarray:
@@ -36,6 +38,15 @@ def _looked_up(table: np.ndarray, ids: np.ndarray | None, items: slice, dtype: D
     return found.astype(dtype, copy=False)
 
 
+def _weighted_sum(scales: np.ndarray, items: np.ndarray) -> np.ndarray:
+    if len(items) <= _CHUNK_ITEMS or items.dtype != FLOAT32:
+        return np.einsum("i,ij", scales, items)
+    whole = len(items) - len(items) % _CHUNK_ITEMS
+    chunks = items[:whole].reshape(-1, _CHUNK_ITEMS, items.shape[1])
+    sums = np.einsum("ci,cij->cj", scales[:whole].reshape(-1, _CHUNK_ITEMS), chunks)
+    return np.add.reduce(sums, 0, FLOAT64) + np.einsum("i,ij", scales[whole:], items[whole:])
+
+
 @np.errstate(all="ignore")
 def bag_sum(
     table: np.ndarray, offsets: np.ndarray, ids: np.ndarray | None, weights: np.ndarray | None,
@@ -50,7 +61,7 @@ def bag_sum(
         if width > 1 and part.size >= _LOOP_FROM * len(counts):
             scales = np.ones(len(part), working) if scales is None else scales
             for row, (low, high) in enumerate(pairwise([0, *stops.tolist()])):
-                own[row] += np.einsum("i,ij", scales[low:high], part[low:high])
+                own[row] += _weighted_sum(scales[low:high], part[low:high])
         else:
             part, filled = part if scales is None else part * scales[:, None], counts > 0
             own[filled] += np.add.reduceat(part, (stops - counts)[filled], dtype=working)
@@ -62,7 +73,10 @@ def bag_spread(
     totals: np.ndarray, offsets: np.ndarray | None, ids: np.ndarray | None,
     weights: np.ndarray | None, count: int,
 ) -> np.ndarray:  # fmt: skip
-    flat = _flat(totals).astype(widened(totals.dtype), copy=False)
+    repeats = ids is not None and len(ids) > _CHUNK_ITEMS  # one id may get a long sum
+    if ids is not None and repeats and count > 2 * len(ids) and totals.dtype != FLOAT64:
+        return _spread_into_few(totals, offsets, ids, weights, count)
+    flat = _flat(totals).astype(FLOAT64 if repeats else widened(totals.dtype), copy=False)
     width = flat.shape[1]
     out = empty((count, width), flat.dtype)
     if ids is not None:
@@ -84,6 +98,21 @@ def bag_spread(
     return out.astype(totals.dtype, copy=False).reshape(count, *totals.shape[1:])
 
 
+def _spread_into_few(
+    totals: np.ndarray, offsets: np.ndarray | None, ids: np.ndarray, weights: np.ndarray | None,
+    count: int,
+) -> np.ndarray:  # fmt: skip
+    """`bag_spread` for a large table, with float64 sums for only the entries that `ids` name."""
+    places = ids.clip(-1, count)  # both ends index the spare last entry
+    slot_of = np.empty(count + 1, INT64)
+    slot_of[places] = np.arange(len(ids))  # equal ids end up sharing one slot
+    slots = slot_of[places]
+    out = empty((count + 1, *totals.shape[1:]), totals.dtype)
+    out[...] = 0
+    out[places] = bag_spread(totals, offsets, slots, weights, len(ids)).take(slots, 0)
+    return out[:count]
+
+
 @np.errstate(all="ignore")
 def bag_dot(
     totals: np.ndarray, table: np.ndarray, offsets: np.ndarray, ids: np.ndarray | None
@@ -92,7 +121,15 @@ def bag_dot(
     out, each = np.zeros(offsets.item(-1), working), _flat(totals).astype(working, copy=False)
     for items, rows, counts in _blocks(offsets, flat.shape[1]) if flat.shape[1] else ():
         part = _looked_up(flat, ids, items, working)
-        np.einsum("ij,ij->i", part, each[rows].repeat(counts, 0), out=out[items])
+        own = each[rows].repeat(counts, 0)
+        if flat.shape[1] <= _CHUNK_COLUMNS:
+            np.einsum("ij,ij->i", part, own, out=out[items])
+            continue
+        sums = np.zeros(len(part))
+        for low in range(0, flat.shape[1], _CHUNK_COLUMNS):
+            columns = np.s_[:, low : low + _CHUNK_COLUMNS]
+            sums += np.einsum("ij,ij->i", part[columns], own[columns])
+        out[items] = sums
     return out
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...basics.dtypes import INT64, DType, widened
+from ...basics.dtypes import FLOAT64, INT64, DType, widened
 from ...basics.layouts import Fold
 from .length_groups import by_length
 
@@ -79,19 +79,19 @@ def _arg_extremes(op: str, rows: Rows, data: np.ndarray) -> np.ndarray:
     return out
 
 
-def _moments(op: str, rows: Rows, data: np.ndarray, dtype: DType, ddof: float) -> np.ndarray:
-    """Return the mean, variance or standard deviation of each row.
+def _moments(op: str, rows: Rows, data: np.ndarray, ddof: float) -> np.ndarray:
+    """Return the mean, variance or standard deviation of each row, in float64.
 
     The variance takes two passes, since the one-pass formula loses precision by cancellation.
     """
     counts = rows.lengths if data.ndim == 1 else rows.lengths.reshape(-1, *[1] * (data.ndim - 1))
-    result = rows.fold("sum", data, dtype)
+    result = rows.fold("sum", data, FLOAT64)
     if op == "mean" and data.dtype.kind == "f":
         result += 0  # turns -0.0 into +0.0, as numpy.sum does
     result /= counts
     if op != "mean":
         apart = rows.subtract(data, result)
-        result = rows.fold("sum", np.multiply(apart, apart, apart), dtype)
+        result = rows.fold("sum", np.multiply(apart, apart, apart), FLOAT64)
         result /= np.maximum(counts - ddof, 0) if ddof else counts
     if rows.filled is not None:
         result[~rows.filled] = np.nan
@@ -117,7 +117,7 @@ def reduce(
     elif op in ("argmin", "argmax"):
         out = _arg_extremes(op, rows, data)
     else:
-        out = _moments(op, rows, data, working, ddof)
+        out = _moments(op, rows, data, ddof)
     out = out.astype(dtype, copy=False)
     if fill is not None and rows.filled is not None:
         out[~rows.filled] = fill

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...basics.dtypes import DType, widened
+from ...basics.dtypes import FLOAT64, DType, widened
 from ...basics.layouts import Scan
 from .. import host_memory
 from .length_groups import Group, by_length, in_turn
@@ -33,7 +33,7 @@ def scan(
         if op == "valid":
             return _last_valid(read(data))
         if op != "discounted":
-            return UFUNCS[op].accumulate(read(data), 1, out.dtype)
+            return UFUNCS[op].accumulate(read(data), 1, FLOAT64 if op == "sum" else out.dtype)
         return _discounted(
             read(data), read(discount) if isinstance(discount, np.ndarray) else discount
         )

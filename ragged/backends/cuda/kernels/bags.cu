@@ -5,6 +5,7 @@
 #include "values.cuh"
 
 constexpr u32 FLOATS = is_same<Value, float> ? HALVES | 1 << F32 : 1 << F64;
+constexpr int CHUNK = 64;
 
 // out[i] = weights[i] * totals[rows[i]]. `size` is the number of elements in `out`.
 KERNEL scale_rows(void* out, const void* totals, const i64* rows, const Value* weights, i64 dtype, i64 size, Divisor width) {
@@ -28,7 +29,13 @@ KERNEL dot_rows(Value* out, const void* totals, const i64* rows, const void* tab
     if (item < count) typed<FLOATS>(table, dtype, [&](const auto* items) {
         const auto* x = decltype(items)(totals) + rows[item] * width;
         const auto* y = items + (ids ? ids[item] : item) * width;
-        for (i64 k = own; k < width; k += group) sum += Value(x[k]) * Value(y[k]);
+        // A float sum would drift along a very wide item, so it moves into a double in chunks.
+        double chunks = 0;
+        i64 k = own;
+        for (; width - k > CHUNK * group; chunks += sum, sum = 0)
+            for (int i = 0; i < CHUNK; ++i, k += group) sum += Value(x[k]) * Value(y[k]);
+        for (; k < width; k += group) sum += Value(x[k]) * Value(y[k]);
+        if (width > CHUNK * group) sum += chunks;
     });
     for (int distance = group / 2; distance; distance /= 2) sum += __shfl_xor_sync(WARP, sum, distance);
     if (item < count && !own) out[item] = sum;

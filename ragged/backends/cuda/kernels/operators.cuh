@@ -126,21 +126,22 @@ struct FIND {
 };
 
 // The discounted sum y[t] = x[t] + discount * y[t - 1]. The discount is `number`, unless
-// `with_factor` gives an element its own.
+// `with_factor` gives an element its own. The state is double for every T, because an error in
+// the discount is multiplied by the number of items that it acts on.
 // This operator and those below are templates because they compile only for floats.
 template <class T> struct Discounted {
-    struct State { T total, decay; };  // `decay` multiplies the total of all earlier items
+    struct State { double total, decay; };  // `decay` multiplies the total of all earlier items
     typedef T Result;
     double number;
 
-    DEVICE State identity() const { return {T(-0.0), 1}; }
-    DEVICE State lift(T x, i64) const { return {x, T(number)}; }
+    DEVICE State identity() const { return {-0.0, 1}; }
+    DEVICE State lift(T x, i64) const { return {x, number}; }
     DEVICE State with_factor(State state, T factor) const { return {state.total, factor}; }
     DEVICE State combine(State a, State b) const {
         // The decay is clamped so that it cannot underflow to 0 or overflow to inf. Multiplying
         // that by a total of inf or 0 would give NaN.
-        constexpr T LOW = sizeof(T) == 4 ? 1.5e-45 : 5e-324, HIGH = sizeof(T) == 4 ? 3.4e38 : 1.7e308;
-        const T decay = a.decay * b.decay;
+        constexpr double LOW = 5e-324, HIGH = 1.7e308;
+        const double decay = a.decay * b.decay;
         return {b.total + b.decay * a.total, a.decay && b.decay && decay == decay ? copysign(clamp(fabs(decay), LOW, HIGH), decay) : decay};
     }
     DEVICE Result finish(State state, const i64*) const { return state.total; }

@@ -35,13 +35,19 @@ struct Neighbours {
             return position == row || (result != before && (result == result || before == before));
         } else {
             int count = 1;
+            Value low = result, high = result;
             _Pragma("unroll 2")
             for (int at = position - width; at >= earliest; at -= width, ++count) {
                 const Value x = Value(data[at]);
+                if constexpr (FOLD == MEAN) low = fmin(low, x), high = fmax(high, x);
                 if (FOLD == SUM || FOLD == MEAN) result += x;
                 else if ((FOLD == MIN ? x < result : x > result) || x != x) result = x;
             }
-            if (FOLD == MEAN) result /= count;
+            if constexpr (FOLD == MEAN) {
+                // Rounding could put a finite mean outside the range of its items.
+                result /= count;
+                if (result - result == 0) result = fmin(fmax(result, low), high);
+            }
             Word word;
             memcpy(&word, &result, sizeof word);  // a narrower integer output takes the low bytes
             return word;

@@ -19,7 +19,7 @@ enum Input { PLAIN, REVERSED, BAGS, PRODUCTS };
 // The second launch bound is the number of blocks to fit on a multiprocessor. Without it, the
 // compiler spills runs of 8-byte values, to make room for more blocks than shared memory allows.
 #undef KERNEL
-#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Total) == 8 ? 2 : sizeof(State) > 8 || INPUT >= BAGS ? 3 : 4)
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Total) == 8 || is_same<Operator, Discounted<Total>> ? 2 : sizeof(State) > 8 || INPUT >= BAGS ? 3 : 4)
 
 constexpr int RUN = 16, ROW_COST = 4;
 constexpr int ITEMS = THREADS / COLUMNS * RUN, WARP_ITEMS = ITEMS / WARPS;

@@ -12,15 +12,25 @@ from typing import Any
 
 import numpy as np
 
-from ....basics.dtypes import FLOAT64, INT64, DType, widened
+from ....basics.dtypes import FLOAT32, FLOAT64, INT64, DType, widened
 from .columns import AHEAD, CHUNK, prefetch_in_order, prefetch_lookup
-from .constants import LANES, identity_of, lanes_for
+from .constants import LANES, SPREAD_CHUNK, identity_of, lanes_for
 from .decorators import Compiled
 from .runs import run_at
 from .simd.arithmetic import add, divide, multiply, total
 from .simd.half_floats import reader
-from .simd.memory import items_at, load, prefetch_ahead, prefetch_beyond, prevent_unrolling
+from .simd.memory import (
+    items_at,
+    load,
+    prefetch,
+    prefetch_ahead,
+    prefetch_beyond,
+    prevent_unrolling,
+)
 from .simd.vectors import address, converted, lanes, read, repeated, write
+
+_BYTE, _INT32 = np.dtype(np.uint8), np.dtype(np.int32)
+_DOT_CHUNK = 512  # columns that are summed in float32, before they move into a float64 total
 
 
 def _zero(dtype: DType) -> Any:
@@ -146,26 +156,51 @@ def add_at(dtype: DType) -> Compiled:
 
     Every thread reads all `count` ids, and handles those in ``range(low, high)``. If `offsets` is
     0, each of the `rows` rows has one position.
+
+    A float32 entry moves into a float64 total after every `SPREAD_CHUNK` additions. Only such
+    frequent ids get a total, so a large table needs no float64 copy. `scratch` holds up to `most`
+    totals and the id of each, and then, for each id, its total's slot and a count of its additions.
     """
-    size, one = dtype.itemsize, dtype.type(1)
+    size, one, drifts = dtype.itemsize, dtype.type(1), dtype == FLOAT32
 
     def add_at(
         out: int, totals: int, offsets: int, weights: int, width: int, ids: int, count: int,
-        rows: int, low: int, high: int,
+        rows: int, low: int, high: int, most: int, scratch: int,
     ) -> None:  # fmt: skip
-        item, t = width * size, 0
+        item, t, used = width * size, 0, 0
+        owners, rest = items_at(scratch + 8 * most * width, INT64), scratch + 8 * most * (width + 1)
+        slots, counts = items_at(rest - 4 * low, _INT32), rest + 4 * (high - low) - low
+        additions = items_at(counts, _BYTE)  # it stays at SPREAD_CHUNK or more once id has a slot
+        for key in range(low, high if drifts else low):
+            additions[key] = 0
         for row in range(rows):
             own = items_at(totals + row * item, dtype)
             stop = load(offsets, row + 1) if offsets else row + 1
             while t < stop:
                 if width > 1 and low <= load(ids, min(t + AHEAD, count - 1)) < high:
                     prefetch_lookup(out, item, items_at(ids, INT64), t, count, item)
-                if low <= load(ids, t) < high:
-                    to = items_at(out + load(ids, t) * item, dtype)
+                    if drifts:
+                        prefetch(counts + load(ids, min(t + AHEAD, count - 1)))
+                key = load(ids, t)
+                if low <= key < high:
+                    to = items_at(out + key * item, dtype)
                     w = items_at(weights, dtype)[t] if weights else one
                     for k in range(width):
                         to[k] += w * own[k]
+                    if drifts:
+                        additions[key] = added = additions[key] + 1
+                        if not added % SPREAD_CHUNK:
+                            is_new, additions[key] = added == SPREAD_CHUNK, SPREAD_CHUNK
+                            if is_new:
+                                slots[key], owners[used], used = used, key, used + 1
+                            whole = items_at(scratch + 8 * width * slots[key], FLOAT64)
+                            for k in range(width):
+                                whole[k], to[k] = (0.0 if is_new else whole[k]) + to[k], 0
                 t += 1
+        for slot in range(used):
+            to = items_at(out + owners[slot] * item, dtype)
+            for k in range(width):
+                to[k] += items_at(scratch, FLOAT64)[slot * width + k]
 
     return add_at
 
@@ -192,14 +227,18 @@ def dot(source: DType) -> Compiled:
                 else:
                     prefetch_ahead(table + t * item, item)
                 other, k = items_at(table + (load(ids, t) if ids else t) * item, stored), 0
-                sums = get(own, 0, 0, zero)
+                sums, whole = get(own, 0, 0, zero), 0.0
+                while width - k > _DOT_CHUNK:
+                    for at in range(k, k + _DOT_CHUNK, n):
+                        sums = add(sums, multiply(get(own, at, n, zero), get(other, at, n, zero)))
+                    sums, whole, k = get(own, 0, 0, zero), whole + total(sums), k + _DOT_CHUNK
                 while k + n <= width:
                     sums = add(sums, multiply(get(own, k, n, zero), get(other, k, n, zero)))
                     k += n
                 if k < width:
                     x, y = get(own, k, width - k, zero), get(other, k, width - k, zero)
                     sums = add(sums, multiply(x, y))
-                items_at(out, dtype)[t] = total(sums)
+                items_at(out, dtype)[t] = whole + total(sums)
 
     return dot
 

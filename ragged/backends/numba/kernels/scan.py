@@ -14,11 +14,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ....basics.dtypes import FLOAT64, DType
 from ....basics.layouts import Scan
-from .constants import SHORT
+from .constants import SHORT, identity_of
 from .decorators import Compiled, contracted, inlined
 from .folds import STEPS
 from .runs import run_at
@@ -39,10 +37,15 @@ def _discount(total: Any, x: Any, discount: float) -> Any:
 _STEPS = STEPS | {"sum": _add, "discounted": _add}
 
 
+def _running_dtype(op: Scan, result: DType) -> DType:
+    """Return the dtype of the running value. A float32 sum would drift along a long row."""
+    return identity_of("sum", result).dtype if op in ("sum", "discounted") else result
+
+
 def scan_scalars(op: Scan, source: DType, result: DType, sign: int, factor: Any) -> Compiled:
     """Scan each row of scalars."""
     step, discounts, varying = _STEPS[op], op == "discounted", factor is not None
-    factor, running = factor or FLOAT64, np.float64 if discounts else result.type
+    factor, running = factor or FLOAT64, _running_dtype(op, result).type
 
     def scan(
         out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
@@ -88,12 +91,13 @@ def scan_items(op: Scan, source: DType, result: DType, sign: int, factor: Any) -
     """Scan each column of each row, keeping the running values in `scratch`."""
     step, discounts, varying = _STEPS[op], op == "discounted", factor is not None
     factor, read, written = factor or FLOAT64, source.itemsize, result.itemsize
+    running = _running_dtype(op, result)
 
     def scan(
         out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
         carries: int, each: int, factors: int, width: int, scratch: int,
     ) -> None:  # fmt: skip
-        totals = items_at(scratch, result)
+        totals = items_at(scratch, running)
         discount = 0.0 if varying else items_at(factors, FLOAT64)[0]
         for row in range(first, last):
             start, stop = run_at(starts, stops, longest, row)
@@ -109,7 +113,7 @@ def scan_items(op: Scan, source: DType, result: DType, sign: int, factor: Any) -
                     total, x = totals[k], items_at(at, source)[k]
                     if varying:
                         discount = items_at(factors, factor)[t * width + k]
-                    totals[k] = _discount(total, x, discount) if discounts else step(total, x)
-                    items_at(to, result)[k] = totals[k]
+                    total = _discount(total, x, discount) if discounts else step(total, x)
+                    totals[k] = items_at(to, result)[k] = total
 
     return scan

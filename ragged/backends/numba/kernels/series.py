@@ -28,13 +28,14 @@ _ROOM = NARROW_ROLLING + _CACHED + _STEP
 _BYTE = np.dtype(np.uint8)
 
 
-def rolling_narrow(op: str, source: DType, dtype: DType) -> Compiled:
+def rolling_narrow(op: str, source: DType, dtype: DType, working: DType) -> Compiled:
     """Reduce each window directly, for scalars and a `size` of at most `NARROW_ROLLING`.
 
     The kernel first writes each item's position in its row to a buffer. That position says which
     earlier items are in the window, so the main loop needs no branch at the boundaries of rows.
+    `working` is the dtype in which windows are reduced.
     """
-    combine, neutral, int32 = COMBINE[op], dtype.type(identity_of(op, dtype)), np.int32
+    combine, neutral, int32 = COMBINE[op], working.type(identity_of(op, dtype)), np.int32
     item, read_size = dtype.itemsize, source.itemsize
     may_average = op == "sum" and dtype.kind == "f"
 
@@ -85,16 +86,22 @@ def rolling_by_blocks(op: str, source: DType, dtype: DType, scalars: bool) -> Co
     Each row is cut into blocks of `size` items, so that every window is a suffix of one block and a
     prefix of the next. A thread writes the blocks that start in its share. `scalars` means that
     `width` is 1.
+
+    `scratch` has room for one item of running totals, and then for the suffixes of one block.
+    Floats are summed in float64 and rounded once.
     """
-    combine, neutral = STEPS[op], dtype.type(identity_of(op, dtype))
-    read_size, written = source.itemsize, dtype.itemsize
-    may_average = op == "sum" and dtype.kind == "f"
+    combine, neutral = STEPS[op], identity_of(op, dtype)
+    working, read_size, written = neutral.dtype, source.itemsize, dtype.itemsize
+    may_average, kept = op == "sum" and dtype.kind == "f", working.itemsize
+    is_rounded = working != dtype
 
     def roll(
         out: int, data: int, offsets: int, size: int, average: int, width: int, scratch: int,
         first: int, last: int, begin: int, end: int,
     ) -> None:  # fmt: skip
-        width, totals = (1, on_stack(neutral, 1)) if scalars else (width, items_at(scratch, dtype))
+        width, totals = (
+            (1, on_stack(neutral, 1)) if scalars else (width, items_at(scratch, working))
+        )
         begin, end = begin // (width * written), end // (width * written)
         for row in range(first, last):
             start, stop = load(offsets, row), load(offsets, row + 1)
@@ -104,25 +111,32 @@ def rolling_by_blocks(op: str, source: DType, dtype: DType, scalars: bool) -> Co
                 for k in range(width):
                     totals[k] = neutral
                 earlier = size if low > start else 0
-                for t in range(low + earlier - 1, low - 1, -1):  # the previous block's suffixes
-                    to = items_at(out + t * width * written, dtype)
-                    items = items_at(data + (t - size) * width * read_size, source)
-                    for k in range(width if t < high else 0):
-                        to[k] = totals[k]
+                for i in range(earlier - 1, -1, -1):  # the previous block's suffixes
+                    suffix = items_at(scratch + (i + 1) * width * kept, working)
+                    items = items_at(data + (low - size + i) * width * read_size, source)
+                    for k in range(width if low + i < high else 0):
+                        suffix[k] = totals[k]
                     for k in range(width):
                         totals[k] = combine(totals[k], items[k])
                 for k in range(width):
                     totals[k] = neutral
                 for t in range(low, high):
+                    suffix = items_at(scratch + (t - low + 1) * width * kept, working)
                     to = items_at(out + t * width * written, dtype)
-                    at = data + t * width * read_size
+                    at, count = data + t * width * read_size, min(t - start + 1, size)
                     if not scalars:
                         prefetch_ahead(at, width * read_size)
+                    # A reciprocal is quicker, and its error is far below float32's precision.
+                    factor = 1 / count if average else 1.0
                     for k in range(width):
-                        totals[k] = combine(totals[k], items_at(at, source)[k])
-                        to[k] = combine(to[k] if low > start else neutral, totals[k])
-                    for k in range(width if may_average and average else 0):
-                        to[k] /= type(neutral)(min(t - start + 1, size))
+                        totals[k] = total = combine(totals[k], items_at(at, source)[k])
+                        total = combine(suffix[k], total) if earlier else total
+                        if is_rounded:
+                            to[k] = total * factor
+                        elif may_average and average:
+                            to[k] = total / count
+                        else:
+                            to[k] = total
 
     return roll
 
