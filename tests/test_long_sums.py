@@ -145,3 +145,24 @@ def test_a_bag_whose_weights_sum_to_zero_adds_no_gradient():
     ids, weights = tensor([[0, 1], [0, 1]]), tensor([[1.0, -1.0], [1.0, 3.0]])
     ragged.embedding_bag(table, ids, weights=weights, mode="mean")[1].sum().backward()
     assert table.grad.tolist() == [[0.25], [0.75]]
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 2), (0, 2), (3, 0)])
+@pytest.mark.parametrize("bags", [0, 2])
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+def test_bags_with_no_ids_give_a_zero_gradient(device, shape, bags, mode):
+    torch = pytest.importorskip("torch")
+    from ragged.torch import RaggedTensor
+
+    table = torch.full(shape, torch.nan, device=device, requires_grad=True)
+    ids = RaggedTensor.from_lengths(torch.zeros(0, dtype=torch.int64, device=device), [0] * bags)
+    got = ragged.embedding_bag(table, ids, mode=mode)
+    got.sum().backward()
+    assert torch.equal(got, torch.zeros(bags, *shape[1:], device=device))
+    assert torch.equal(table.grad, torch.zeros_like(table))
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "f2"])
+def test_the_maximum_of_bags_with_no_ids_is_zero(on, dtype):
+    got = ragged.embedding_bag(on(np.ones((3, 2), dtype)), on.array([[], []]), mode="max")
+    assert_close(on.host(got), np.zeros((2, 2), dtype))

@@ -65,8 +65,8 @@ def _max_of_bags(table: Buffer, ids: Buffer, level: Level) -> Buffer:
     """Return the elementwise maximum of each bag's table entries, or zeros for an empty bag."""
     device, width, zero = table.device, prod(table.shape[1:]), np.zeros((), table.dtype)
     shape, offsets = (level.count, *table.shape[1:]), level.on(device)
-    if not level.total:
-        return primitives.full(shape, zero, device)
+    if not level.total:  # zeros that are computed from the table, so that it gets a gradient
+        return primitives.scatter(gather(table, ids), ids, level.count)
     filled = (level.lengths(device) > 0)[:, None]
     positions = primitives.bag_argmax(table, offsets, ids).reshape((level.count, width))
     chosen = gather(ids, np.where(filled, offsets[:-1][:, None] + positions, 0))
