@@ -56,6 +56,25 @@ def test_rolling_windows(on, item, size):
     np.testing.assert_array_equal(on.host(a.rolling(size, "mean")).data, data)
 
 
+@pytest.mark.parametrize("size", [3, 10, 32])
+def test_a_rolling_mean_lies_between_the_items_of_its_window(on, size):
+    rng, lengths = np.random.default_rng(0), [1, 0, 40, 7, 100] * 8
+    data = rng.normal(size=len(lengths)).astype("f4").repeat(lengths)
+    data += np.spacing(data) * (rng.random(len(data)) < 0.1)
+    data[[20, 90]] = np.inf, np.nan
+
+    def of_windows(function):
+        return by_row(
+            lambda row: [function(row[max(t - size, 0) : t]) for t in range(1, len(row) + 1)],
+            data,
+            lengths,
+        )
+
+    means = on.host(on.rows(data, lengths).rolling(size, "mean")).data
+    assert_close(means, of_windows(np.mean))
+    assert not ((means < of_windows(np.min)) | (means > of_windows(np.max))).any()
+
+
 @pytest.mark.parametrize("dtype", ["f2", BFLOAT16])
 def test_half_floats(on, dtype):
     data = tenths(sum(LENGTHS), dtype=dtype)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from ...basics.dtypes import (
-    FLOAT64,
     DType,
     widened,
 )
@@ -25,10 +24,7 @@ def rolling(call: Call, op: str, size: int, dtype: DType) -> Launcher | None:
     width, source, working = call.width, widened(call.dtype), widened(dtype)
     variant, item = ("sum" if op == "mean" else op, source, working), width * working.itemsize
     if width == 1 and size <= NARROW_ROLLING:
-        # In float32, rounding could put a mean above the greatest item of its window.
-        kernel = call.kernel(
-            "series.rolling_narrow", *variant, FLOAT64 if op == "mean" else working
-        )
+        kernel = call.kernel("series.rolling_narrow", *variant)
     else:
         kernel = call.kernel("series.rolling_by_blocks", *variant, width == 1)
 

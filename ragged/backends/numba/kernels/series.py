@@ -7,19 +7,34 @@ describes the arguments that all kernels share.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from ....basics.dtypes import DType
+from ....basics.dtypes import FLOAT32, DType
 from .constants import (
     LANES,
     NARROW_ROLLING,
     SHORT,
     identity_of,
 )
-from .decorators import Compiled
+from .decorators import Compiled, inlined
 from .folds import STEPS
 from .runs import copy_item
-from .simd.arithmetic import COMBINE, add, choose, divide, greater, lower
+from .simd.arithmetic import (
+    COMBINE,
+    add,
+    bits,
+    choose,
+    divide,
+    equal,
+    greater,
+    higher,
+    less,
+    lower,
+    subtract,
+    unequal,
+)
 from .simd.memory import branchless_if, items_at, load, on_stack, prefetch_ahead, prevent_unrolling
 from .simd.vectors import converted, ramp, read, repeated, write
 
@@ -28,16 +43,35 @@ _ROOM = NARROW_ROLLING + _CACHED + _STEP
 _BYTE = np.dtype(np.uint8)
 
 
-def rolling_narrow(op: str, source: DType, dtype: DType, working: DType) -> Compiled:
+@inlined
+def _within_windows(means: Any, values: Any, at: int, sizes: Any, size: int) -> Any:
+    """Clamp float32 `means` to the range of their windows, which end at ``values[at:]``.
+
+    Rounding can put a mean outside that range only if the items are nearly equal. The range is
+    therefore found only if a mean is close to its window's last item, and differs from it.
+    """
+    low = high = last = read(values, at, _STEP, means)
+    ratios = divide(means, last)
+    is_close = bits(greater(ratios, np.float32(0.9998))) & bits(less(ratios, np.float32(1.0002)))
+    if is_close & bits(unequal(means, last)):
+        for back in range(1, size):
+            x = choose(greater(sizes, np.int32(back)), read(values, at - back, _STEP, means), last)
+            low, high = lower(low, x), higher(high, x)
+        # An overflow stays infinite, so that a result does not depend on its neighbours.
+        is_finite = equal(subtract(means, means), np.float32(0))
+        means = choose(is_finite, lower(higher(means, low), high), means)
+    return means
+
+
+def rolling_narrow(op: str, source: DType, dtype: DType) -> Compiled:
     """Reduce each window directly, for scalars and a `size` of at most `NARROW_ROLLING`.
 
     The kernel first writes each item's position in its row to a buffer. That position says which
     earlier items are in the window, so the main loop needs no branch at the boundaries of rows.
-    `working` is the dtype in which windows are reduced.
     """
-    combine, neutral, int32 = COMBINE[op], working.type(identity_of(op, dtype)), np.int32
+    combine, neutral, int32 = COMBINE[op], dtype.type(identity_of(op, dtype)), np.int32
     item, read_size = dtype.itemsize, source.itemsize
-    may_average = op == "sum" and dtype.kind == "f"
+    may_average, is_clamped = op == "sum" and dtype.kind == "f", dtype == FLOAT32
 
     def roll(
         out: int, data: int, offsets: int, size: int, average: int, width: int, scratch: int,
@@ -72,6 +106,8 @@ def rolling_narrow(op: str, source: DType, dtype: DType, working: DType) -> Comp
                 if may_average and average:
                     sizes = lower(add(own_places, int32(1)), int32(size))
                     totals = divide(totals, converted(sizes, neutral))
+                    if is_clamped:
+                        totals = _within_windows(totals, values, NARROW_ROLLING + i, sizes, size)
                 if count - i >= _STEP:
                     write(items_at(out, dtype), low + i, _STEP, totals)
                 else:
