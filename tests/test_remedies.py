@@ -13,6 +13,31 @@ from ragged import RaggedArray
 REMEDIES = [
     ("np.ptp(full, axis=1)", "[numpy.ptp(row) for row in a.to_host()]", "x == [5, 7]", "full"),
     ("np.ptp(a)", "numpy.ptp(a.to_host().data)", "x == 7", "a"),
+    (
+        "np.interp(a, xp, fp)",
+        "[numpy.interp(row, xp, fp) for row in a.to_host()]",
+        "[row.tolist() for row in x] == [[4, 14], [], [10, 2, 16]]",
+        "a",
+    ),
+    (
+        "np.interp(a, xp, fp=fp, left=-1)",
+        "numpy.interp(a.to_host().data, xp, fp=fp, left=-1)",
+        "a.with_data(x).tolist() == [[4, 14], [], [10, 2, 16]]",
+        "a",
+    ),
+    (
+        "np.convolve(full, v)",
+        "[numpy.convolve(a_row, v_row) for a_row, v_row in zip(a.to_host(), v.to_host())]",
+        "[row.tolist() for row in x] == [[4, 14], [15, 3, 24]]",
+        "full",
+    ),
+    (
+        "np.linalg.norm(deep, 1, -1)",
+        "[numpy.linalg.norm(row, 1) for row in a.to_host().flatten(1)]",
+        "x == [sum(row) for rows in deep.tolist() for row in rows]",
+        "deep",
+    ),
+    ("np.vstack([a, a])", "a.to_host().to_padded()", "np.vstack([x, x]).shape == (6, 3)", "a"),
     ("np.where(a > 4)", "a.positions()[mask]", "x.tolist() == [[1], [], [0, 2]]", "a"),
     ("ragged.pack(a.lengths, 2)", "a.head(2)", "len(ragged.pack(x.lengths, 2)) == 2", "a"),
     ("ragged.pack(a.lengths, 2)", "a.chunk(2).flatten(1)", "x.max_length == 2", "a"),
@@ -34,6 +59,7 @@ def test_following_the_message(on, call, remedy, test, subject):
     a = on.array(EXAMPLE)
     names = {"np": np, "numpy": np, "ragged": ragged, "RaggedArray": RaggedArray, "place": on}
     names |= {"a": a, "full": a[::2], "deep": on.array(NESTED), "mask": a > 4, "row_ids": [-5, 3]}
+    names |= {"xp": [0, 10], "fp": [0, 20], "v": on.array([[2], [3]])}
     names["wide"] = on.array([-np.ones((2, 1, 2)).cumsum(0)])
     with pytest.raises((TypeError, ValueError, IndexError)) as caught:
         eval(call, names)

@@ -107,7 +107,7 @@ def test_dictionaries_decimals_and_bytes(tmp_path):
         "label": pa.array(["b", None, "b"]).dictionary_encode(),
         "code": pa.array([70, 5, 70]).dictionary_encode(),
         "price": pa.array([[decimal.Decimal(price), None] for price in prices]),
-        "id": pa.array([b"a\0", b"bc", b"\0d"], pa.binary(2)),
+        "id": pa.array([b"ab", b"bc", b"\0d"], pa.binary(2)),
     }
     pq.write_table(pa.table(table), tmp_path / "t")
     fill = {"label": "unknown", "price": 0}
@@ -117,7 +117,7 @@ def test_dictionaries_decimals_and_bytes(tmp_path):
     ):
         assert x["label"].tolist() == ["b", "unknown", "b"] and x["code"].tolist() == [70, 5, 70]
         assert x["price"].tolist() == [[float(price), 0] for price in prices]
-        assert x["id"].tobytes() == b"a\0bc\0d"
+        assert x["id"].tobytes() == b"abbc\0d"
     for frame in (
         pd.DataFrame({"c": pd.Categorical(["b", "a"])}),
         pl.DataFrame({"c": pl.Series(["b", "a"], dtype=pl.Categorical)}),

@@ -45,7 +45,8 @@ def from_arrow(x: Any, *, nulls: Nulls = "raise", fill: Any = None) -> RaggedOrF
 
     The input may be sliced or chunked. A single chunk of numbers without nulls is not copied.
     Fixed-size lists inside the innermost variable-length list become item axes. Strings become
-    NumPy strings, dictionary columns are decoded, and decimals become float64.
+    NumPy strings, dictionary columns are decoded, and decimals become float64, unless that would
+    change a whole number.
 
     A table, a struct or lists of structs give a dict of arrays, which share a ``LoD`` where their
     row lengths are equal. A column or field that has no variable-length lists becomes a NumPy

@@ -130,7 +130,7 @@ def take(values: Any, indices: Any) -> Any:
     """
     source = as_nested(values)
     result = planned_once(by_index.take, source, unwrap(indices), indices).apply(source.data)
-    return public(result)
+    return public(result.made_from(source))
 
 
 @overload
@@ -146,7 +146,8 @@ def expand(values: Any, like: Any) -> Any:
     """
     if not isinstance(like, RaggedArray):
         raise TypeError(f"like must be a RaggedArray, not {type(like).__name__}.")
-    return like._like(positions.expand(as_nested(values), like._nested))
+    source = as_nested(values)
+    return like._of(positions.expand(source, like._nested).made_from(source))
 
 
 @overload

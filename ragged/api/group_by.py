@@ -7,26 +7,32 @@ from typing import Any, overload
 from ..arrays.ragged_array import RaggedArray, as_nested
 from ..basics.overrides import R, TakesOver, dispatching
 from ..core.nested import Nested
+from ..interop import categories
 from ..ops import combinations, lists
 from ..ops.group_by import group_rows
+from ..ops.indexing.selection import gather
+from ..ops.inputs import as_buffer
 from ..typing import Dense
 
 
-def _columns(given: Any) -> list[Nested]:
-    """Convert None, one column or a tuple of columns to a list of internal arrays."""
+def _each(given: Any) -> tuple[Any, ...]:
+    """Return None, one column or a tuple of columns as a tuple."""
+    return () if given is None else given if type(given) is tuple else (given,)
 
-    def column(x: Any) -> Nested:
-        # Strings held as Python objects (pandas) or as NumPy's StringDType have no fixed size, so
-        # they are converted through a list.
-        dtype = getattr(x, "dtype", None)
-        if getattr(dtype, "kind", None) in ("O", "T"):
-            return Nested(lists.from_lists([x.tolist()], None, 1).data)
-        # A pandas column with a time zone is converted to UTC.
-        return as_nested(
-            x.to_numpy(dtype.base) if dtype is not None and hasattr(dtype, "tz") else x
-        )
 
-    return [] if given is None else list(map(column, given if type(given) is tuple else [given]))
+def _values(column: Any) -> Nested:
+    # Python objects and NumPy's StringDType have no fixed size, so they go through a list.
+    if getattr(getattr(column, "dtype", None), "kind", None) in ("O", "T"):
+        array = as_buffer(column)
+        if array.dtype.hasobject:
+            array = lists.from_lists([array.tolist()], None, 1).data
+        return Nested(array)
+    return as_nested(column)
+
+
+def _ranks(column: Any) -> Nested | None:
+    ranks = categories.ranks(column)
+    return None if ranks is None else Nested(ranks)
 
 
 @overload
@@ -44,13 +50,19 @@ def group_by(keys: Any, *, order_by: Any = None) -> Any:
 
     Either argument may be a tuple of columns. If ``keys`` is a tuple, the distinct keys are a tuple
     too. Keys need not be consecutive numbers, and may be times or, on the host, strings. NaN and
-    NaT form the last group.
+    NaT form the last group. An ordered pandas ``Categorical``, a Polars ``Enum`` and an ordered
+    Arrow dictionary sort in the order of their categories.
 
     >>> users, plan = ragged.group_by([70, 5, 70], order_by=[2.0, 9.0, 1.0])
     >>> users, ragged.take(np.array([10, 11, 12]), plan)
     (array([ 5, 70]), RaggedArray([[11], [12, 10]], dtype=int64))
     """
-    distinct, plan = group_rows(_columns(keys), _columns(order_by))
+    values = [_values(x) for x in _each(keys)]
+    firsts, plan = group_rows(
+        [_ranks(x) or own for x, own in zip(_each(keys), values, strict=True)],
+        [_ranks(x) or _values(x) for x in _each(order_by)],
+    )
+    distinct = [gather(x.data, firsts, distinct=True) for x in values]
     return tuple(distinct) if type(keys) is tuple else distinct[0], RaggedArray._of(plan)
 
 
@@ -74,4 +86,5 @@ def cartesian(a: Any, b: Any, *, nested: bool = False) -> Any:
     """
     if not isinstance(a, RaggedArray) or not isinstance(b, RaggedArray):
         raise TypeError("cartesian takes two ragged arrays.")
-    return tuple(map(RaggedArray._of, combinations.cartesian(a._nested, b._nested, nested)))
+    x, y = combinations.cartesian(a._nested, b._nested, nested)
+    return a._like(x), b._like(y)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from typing import Any, Generic, TypeVar, cast
 
-from ..basics.dtypes import FLOAT64
 from ..basics.operators import Operators
 from ..core.nested import Nested
 from ..ops.indexing.selection import Selection
@@ -52,13 +51,12 @@ class Base(Operators, Generic[D, E]):
     def _like(self: Self, nested: Nested) -> Self:
         """Wrap the result of a method in this array's class.
 
-        If this array was made from empty lists, an empty float64 result also keeps its dtype
-        undecided.
+        The result's items must come from this array alone: if its dtype is undecided, so is theirs.
         """
+        if self._nested.untyped:
+            nested = nested.made_from(self._nested)
         array = _new(type(self))
         array._nested, array._lod, array._shown = nested, None, None
-        if self._nested.untyped and nested.data.dtype == FLOAT64 and not nested.data.shape[0]:
-            nested.untyped, nested.form = True, None
         return array
 
     def _selected(self: Self, selection: Selection) -> Self:

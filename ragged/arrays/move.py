@@ -33,7 +33,7 @@ class Moving(Base[D, E]):
         >>> a.concat(ragged.array([[3], [4], []]), 99)
         RaggedArray([[2, 7, 3, 99], [4, 99], [5, 1, 8, 99]], dtype=int64)
         """
-        return self._like(concat.concatenate([self._nested, *map(unwrap, others)], axis))
+        return self._of(concat.concatenate([self._nested, *map(unwrap, others)], axis))
 
     def shift_left(self: Self, n: Any = 1, fill: Any = 0, *, axis: int | None = None) -> Self:
         """Move items towards the start: ``row[n:] + [fill] * min(n, len(row))``.

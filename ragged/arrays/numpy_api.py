@@ -18,6 +18,7 @@ from ..ops.indexing import along_axis
 from ..ops.inputs import as_data, whole_number
 from ..primitives import cast
 from .base import Base, D, E, Self, unwrap
+from .numpy_advice import unsupported_function
 
 
 class NumpyApi(Base[D, E]):
@@ -34,22 +35,24 @@ class NumpyApi(Base[D, E]):
         return self._of(Nested(as_data(data.copy() if copy and result is data else result), levels))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        results = elementwise.apply_ufunc(ufunc, method, [*map(unwrap, inputs)], options)
-        return tuple(map(self._like, results)) if type(results) is tuple else self._like(results)
+        operands = [*map(unwrap, inputs)]
+        results = elementwise.apply_ufunc(ufunc, method, operands, options)
+        if type(results) is tuple:
+            return tuple([self._of(x.made_from(*operands)) for x in results])
+        if self._nested.untyped:
+            return self._of(results.made_from(*operands))
+        return self._like(results)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         name = function.__name__
         if function not in FUNCTIONS:
-            raise TypeError(
-                f"numpy.{name} does not take a RaggedArray. For each row, use [numpy.{name}(row) "
-                f"for row in a.to_host()]; for all items together, numpy.{name}(a.to_host().data)."
-            )
+            raise unsupported_function(function, args, kwargs)
         if "out" in kwargs:
             kwargs = dict(kwargs)
             if kwargs.pop("out") is not None:
                 raise TypeError(f"numpy.{name} cannot take out=, as arrays never change.")
         result = FUNCTIONS[function](*args, **kwargs)
-        return self._result(result) if type(result) is Nested else result
+        return self._of(result) if type(result) is Nested else result
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -113,19 +116,21 @@ def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Nested:
         raise TypeError(
             "numpy.take_along_axis needs ragged data here. For a dense one, use ragged.take."
         )
-    return along_axis.take_along_axis(
-        arr._nested, unwrap(indices), _required_axis(axis, "take_along_axis")
-    )
+    axis = _required_axis(axis, "take_along_axis")
+    return along_axis.take_along_axis(arr._nested, unwrap(indices), axis).made_from(arr._nested)
 
 
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Nested:
-    return elementwise.full_like(unwrap(a), fill_value, None if dtype is None else np.dtype(dtype))
+    if dtype is None:
+        return elementwise.full_like(unwrap(a), fill_value, None).made_from(unwrap(a))
+    return elementwise.full_like(unwrap(a), fill_value, np.dtype(dtype))
 
 
 def _where(*operands: Any) -> Nested:
     if len(operands) != 3:
         raise TypeError("numpy.where needs x and y here. For indices, use a.positions()[mask].")
-    return elementwise.where(*map(unwrap, operands))
+    condition, x, y = map(unwrap, operands)
+    return elementwise.where(condition, x, y).made_from(x, y)
 
 
 def _isin(element: Any, test_elements: Any, invert: bool = False) -> Any:
@@ -186,7 +191,7 @@ def _allclose(*arguments: Any, **options: Any) -> bool:
 def _nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
-    if not is_float(x.dtype):
+    if not is_float(x.dtype) or x._nested.untyped:
         return x.copy()
     largest = np.nextafter(np.array(np.inf, x.dtype), np.array(0, x.dtype))
     x = np.where(x == np.inf, largest if posinf is None else posinf, x)

@@ -27,7 +27,7 @@ class Nested:
     data: Buffer
     levels: tuple[Level, ...] = ()
     # True if the array has no items and was given no dtype, as when it is made from empty lists.
-    # Its placeholder dtype, float64, is ignored in dtype promotion.
+    # Its placeholder dtype, which is the default float, is ignored in dtype promotion.
     untyped: bool = False
     form: Any = None  # cached by `form.form_of`
 
@@ -57,6 +57,15 @@ class Nested:
     def under(self, levels: tuple[Level, ...]) -> Nested:
         """Return the array with `levels` added outside its own."""
         return Nested(self.data, stacked(levels + self.levels), self.untyped)
+
+    def made_from(self, *sources: Any) -> Nested:
+        """Return this new result, marked `untyped` if its dtype came only from untyped `sources`."""
+        for x in sources:
+            if type(x) is not Nested or not x.untyped:
+                return self
+        if not self.data.shape[0] and self.data.dtype == sources[0].data.dtype:
+            return Nested(self.data, self.levels, True)
+        return self
 
     def to(self, device: str) -> Nested:
         """Move the data to `device`. Offsets are copied to a GPU only when they are needed there.

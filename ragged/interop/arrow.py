@@ -18,8 +18,10 @@ from ..core.level import Level
 from ..core.nested import Nested, stacked
 from ..errors import import_extra
 from ..ops.concat import append
+from ..ops.foreign_arrays import first_rounded_whole_number
 from ..ops.inputs import as_data
 from ..ops.make_levels import checked_lengths
+from ..ops.text import as_text, text_dtype
 from ..primitives import CPU
 from . import fields, items
 
@@ -96,8 +98,10 @@ def leaf_of(kind: Any) -> Any:
 
 
 def is_readable(kind: Any) -> bool:
-    """Whether the leaf of `kind` holds numbers, bools or times, which need no decoding."""
-    return _dtype_of(leaf_of(kind)) is not None
+    """Whether the leaf of `kind` converts exactly: it holds numbers, bools, times or strings."""
+    leaf = leaf_of(kind)
+    values = getattr(plain(leaf), "value_type", plain(leaf))  # those of a dictionary
+    return _decoded_dtype(leaf) is not None and not pyarrow().types.is_decimal(values)
 
 
 def from_column(column: Any, name: str | None, nulls: str, fill: Any, dense: bool) -> Nested:
@@ -132,7 +136,7 @@ def from_column(column: Any, name: str | None, nulls: str, fill: Any, dense: boo
     ]
     if dtype.kind in "SU":
         width = max(x.data.dtype.itemsize for x in parts) // np.dtype(f"{dtype.kind}1").itemsize
-        dtype = items.text_dtype(dtype.kind, width, sum(x.data.size for x in parts), label)
+        dtype = text_dtype(dtype.kind, width, sum(x.data.size for x in parts), label)
         parts = [Nested(x.data.astype(dtype, copy=False), x.levels) for x in parts]
     x = parts[0] if len(parts) == 1 else append(parts)
     return Nested(x.data, x.levels, untyped and fill is None and not len(x.data))
@@ -240,7 +244,7 @@ def _strings(leaf: Any, kind: str, label: str) -> np.ndarray:
     The strings are dictionary-encoded first, so only the distinct ones become Python objects.
     """
     coded = leaf if hasattr(leaf, "dictionary") else leaf.dictionary_encode()
-    distinct = items.as_text(coded.dictionary.to_pylist(), kind, len(leaf), label)
+    distinct = as_text(coded.dictionary.to_pylist(), kind, len(leaf), label)
     if not len(distinct):
         return np.zeros(len(leaf), distinct.dtype)
     return distinct[coded.indices.fill_null(0).to_numpy()]
@@ -256,13 +260,43 @@ def _values(leaf: Any, dtype: DType, label: str) -> np.ndarray:
         return np.zeros(len(leaf), dtype)
     if not dtype.itemsize:
         return _strings(leaf, dtype.kind, label)
-    if pa.types.is_decimal(leaf.type):  # a direct cast does not always give the nearest float
-        leaf = leaf.cast(pa.large_string()).cast(pa.float64())
+    if pa.types.is_decimal(leaf.type):
+        return _nearest_floats(leaf, label)
     if dtype.kind == "b":
         return leaf.cast(pa.bool_()).fill_null(False).to_numpy(zero_copy_only=False)
     stored = np.dtype("i4") if pa.types.is_date32(leaf.type) else dtype
     values = np.frombuffer(leaf.buffers()[1], stored, len(leaf), leaf.offset * stored.itemsize)
+    if dtype.kind == "S":
+        _require_no_final_zero(leaf, values, label)
     return values.astype(dtype, copy=False)
+
+
+def _nearest_floats(decimals: Any, label: str) -> np.ndarray:
+    """Convert decimals to float64, or raise if that changes a whole number, which may be an id."""
+    pa = pyarrow()
+    # A direct cast does not always give the nearest float.
+    floats: np.ndarray = decimals.cast(pa.large_string()).cast(pa.float64()).fill_null(0).to_numpy()
+    large = decimals.filter(pa.array(np.abs(floats) >= 2.0**53))
+    if (whole := first_rounded_whole_number(each.as_py() for each in large)) is not None:
+        raise ValueError(
+            f"{label} has the decimal {whole}, which float64 would round. Leave it out of the "
+            "columns; or cast it with pyarrow to int64 or string, or to float64 to accept the "
+            "change, and pass the result to from_arrow."
+        )
+    return floats
+
+
+def _require_no_final_zero(leaf: Any, values: np.ndarray, label: str) -> None:
+    """Raise if a fixed-size binary value ends in a zero byte, which NumPy takes for padding."""
+    size = values.itemsize
+    ends_in_zero = values.view(np.uint8)[size - 1 :: size] == 0
+    if (ends_in_zero & leaf.is_valid().to_numpy(zero_copy_only=False)).any():
+        raise ValueError(
+            f"{label} has a binary value that ends in a zero byte, which NumPy would drop. Leave "
+            "it out of the columns; or read it with pyarrow, and convert its values with "
+            f"numpy.array(values.to_pylist(), 'V{size}'), which keeps every byte, or with "
+            "[x.hex() for x in values.to_pylist()] to use them as keys."
+        )
 
 
 def over_bytes(kind: Any, data: np.ndarray) -> Any:

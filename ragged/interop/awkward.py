@@ -15,6 +15,7 @@ from ..core.nested import Nested, stacked
 from ..errors import import_extra
 from ..ops.inputs import as_data
 from ..ops.make_levels import from_offsets
+from ..ops.text import as_text
 from ..primitives import CPU
 from . import fields, items
 
@@ -84,7 +85,7 @@ def from_awkward(x: Any, name: str | None = None, nulls: str = "raise", fill: An
         )
     data: Any = node.data if node.is_numpy else np.zeros(0)
     if text:
-        data = items.as_text(node.to_list(), text, len(node), label)
+        data = as_text(node.to_list(), text, len(node), label)
     if present is not None:
         if node.is_unknown and fill is not None:
             data = data.astype(np.asarray(fill).dtype)

@@ -34,7 +34,7 @@ def is_arrow(x: Any) -> bool:
 
 
 def columnar(x: Any) -> tuple[Any, str | None] | None:
-    """Return ``as_chunks(x)`` if `x` is an Arrow column of numbers, bools or times, else None."""
+    """Return ``as_chunks(x)`` if `x` is an Arrow column that converts exactly, else None."""
     if not is_arrow(x) or find_spec("pyarrow") is None:
         return None
     column, name = as_chunks(x)

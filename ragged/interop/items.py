@@ -1,4 +1,4 @@
-"""Converts other libraries' strings and null values to forms that NumPy can hold.
+"""Replaces other libraries' null values with values that NumPy can hold.
 
 Arguments named `label` name the column in error messages.
 """
@@ -13,36 +13,6 @@ from ..basics.dtypes import DType
 from ..ops.fills import as_fill
 
 _NULL_BY_DTYPE_KIND = {"f": np.nan, "c": np.nan, "m": "NaT", "M": "NaT"}
-# NumPy pads every string to the longest, which suits keys and labels but not documents. A column is
-# refused if it exceeds both of these limits.
-_LONG_STRING, _MAX_PADDED_BYTES = 1000, 2**31
-
-
-def text_dtype(kind: str, width: int, count: int, label: str) -> DType:
-    """Return the "U" or "S" dtype of `width`, or raise if `count` such strings are too large."""
-    dtype = np.dtype(f"{kind}{max(width, 1)}")
-    if width > _LONG_STRING and count * dtype.itemsize > _MAX_PADDED_BYTES:
-        raise ValueError(
-            f"{label} has {count} strings of up to {width} characters, which would take "
-            f"{count * dtype.itemsize / 2**30:.1f} GiB as NumPy's. Leave it out of the columns, "
-            "or tokenise it first."
-        )
-    return dtype
-
-
-def as_text(strings: list[Any], kind: str, count: int, label: str) -> np.ndarray:
-    """Convert Python strings or bytes to an array whose dtype kind is `kind`, "U" or "S".
-
-    `count` is the length of the column that will be built from them, for the memory check. It
-    exceeds ``len(strings)`` if these are only the distinct values.
-    """
-    zero = "\0" if kind == "U" else b"\0"
-    if any(string.endswith(zero) for string in strings):
-        raise ValueError(
-            f"{label} has a string that ends in a zero byte, which NumPy would drop. Leave it out "
-            "of the columns, or encode it first."
-        )
-    return np.array(strings, text_dtype(kind, max(map(len, strings), default=1), count, label))
 
 
 def needs_fill(dtype: DType) -> bool:
@@ -59,7 +29,8 @@ def filled(data: np.ndarray, missing: np.ndarray, fill: Any, label: str) -> np.n
     if fill is None and needs_fill(dtype):
         raise ValueError(
             f"{label} has null items, which {dtype} cannot hold. Pass fill= to from_arrow or "
-            "read_parquet: one value, or a dict by column."
+            "read_parquet: one value, or a dict by column. For other functions, first replace the "
+            "nulls with the column's fill_null or fillna."
         )
     if dtype.kind in "SU" and isinstance(fill, (str, bytes)):
         dtype = np.promote_types(dtype, f"{dtype.kind}{max(len(fill), 1)}")

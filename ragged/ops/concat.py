@@ -50,7 +50,10 @@ def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
         kinds[type(kind), kind] = None  # the type tells float from float64, which are equal
     if like is None:
         raise ValueError("concatenate needs at least one RaggedArray.")
-    return bound(_bind_concatenate, like, axis, len(given) == 2, *kinds)(given, like)
+    result = bound(_bind_concatenate, like, axis, len(given) == 2, *kinds)(given, like)
+    if like.untyped and all(kind is None or type(kind) is Form for _, kind in kinds):
+        return result.made_from(like)  # `like` is a typed operand if there is one
+    return result
 
 
 @by_signature
@@ -71,7 +74,7 @@ def _bind_concatenate(
             f"Scalars and dense arrays can be joined only on the innermost ragged axis, {depth}, "
             f"not on axis {index}. Make them ragged first, for example with ragged.expand."
         )
-    dtype = _result_dtype(kinds)
+    dtype = _result_dtype(kinds, form.dtype)
     converts = any(x.dtype != dtype for x in forms)
     interleave: Callable[..., Any] = primitives.interleave
     if len(forms) == 1 and not any(isinstance(kind, np.dtype) for kind in kinds):
@@ -140,12 +143,12 @@ def _require_matching(like: Nested, x: Nested, axis: int) -> None:
         require_equal_levels(like.levels[: axis - 1], x.levels[: axis - 1], "concat")
 
 
-def _result_dtype(kinds: Sequence[Any]) -> DType:
-    """Return the result dtype for these kinds of operand."""
+def _result_dtype(kinds: Sequence[Any], placeholder: DType) -> DType:
+    """Return the result dtype for these kinds of operand, or `placeholder` if none has a dtype."""
     scalars = [kind(0) for kind in kinds if isinstance(kind, type)]
     dtypes = [kind for kind in kinds if isinstance(kind, np.dtype)]
     dtypes += [kind.dtype for kind in kinds if type(kind) is Form and not kind.untyped]
-    dtype = common_dtype(dtypes) if dtypes or not scalars else BOOL
+    dtype = common_dtype(dtypes) if dtypes else BOOL if scalars else placeholder
     return np.result_type(dtype, *scalars) if scalars and dtype.kind in "biufc" else dtype
 
 

@@ -38,8 +38,8 @@ def bags_of(ids: Buffer, count: int) -> tuple[Buffer, Level]:
     return order, Level(edges, ids.size)
 
 
-def group_rows(keys: Sequence[Nested], order_by: Sequence[Nested]) -> tuple[list[Buffer], Nested]:
-    """Return the distinct values of each key, and a row of table indices for each group."""
+def group_rows(keys: Sequence[Nested], order_by: Sequence[Nested]) -> tuple[Buffer, Nested]:
+    """Return the index of each group's first table row, and a row of all its indices."""
     if not keys:
         raise ValueError("group_by needs at least one array of keys.")
     for x in (*keys, *order_by):
@@ -58,17 +58,17 @@ def group_rows(keys: Sequence[Nested], order_by: Sequence[Nested]) -> tuple[list
     changes = [primitives.run_starts(gather(each, order), whole) for each in numbers]
     starts = primitives.nonzero(reduce(operator.or_, changes))
     level = Level.starting_at(starts, count)
-    distinct = [gather(x.data, gather(order, starts), distinct=True) for x in keys]
+    firsts = gather(order, starts)
     for x in reversed(order_by):
         order = gather(order, sorting_order(gather(ordered(x.data, "order_by"), order), level))
-    return distinct, Nested(order, (level,))
+    return firsts, Nested(order, (level,))
 
 
 def from_unsorted_row_ids(x: Nested, row_ids: Any, n_rows: int | None) -> Nested:
     ids = as_vector(row_ids, "row_ids", x.data.device)
     order = sorting_order(ids)
     level = make_levels.from_row_ids(row_ids, n_rows, x.rows, x.data.device, gather(ids, order))
-    return select_rows(x, order, permutation=True).under((level,)).apply(x.data)
+    return select_rows(x, order, permutation=True).under((level,)).apply(x.data).made_from(x)
 
 
 def inverted(order: Buffer) -> Buffer | None:

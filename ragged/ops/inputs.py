@@ -19,6 +19,8 @@ from ..core.level import Level
 from ..core.nested import Nested
 from ..primitives import Buffer, cast, to_host
 from .checked_cast import DoesNotFit, converted
+from .foreign_arrays import refuse_nulls, refuse_sparse, to_numpy
+from .text import require_same_text
 
 _HOST_TYPES = (list, tuple, int, float, bool, range)
 
@@ -36,38 +38,27 @@ def as_buffer(x: Any) -> Buffer:
             raise TypeError(
                 "This argument must be dense, not ragged. For its flat items, pass its .data."
             )
-        if _has_nulls(x):
-            raise ValueError(
-                f"The {type(x).__name__} has nulls. Replace them with its fill_null or fillna."
-            )
+        refuse_sparse(type(x))
+        refuse_nulls(x)
         if (array := primitives.adopt(x)) is not None:
             return array
+        return to_numpy(x)
     return np.asarray(x)
 
 
 def _from_list(x: Any) -> np.ndarray:
-    """Convert a list as NumPy does, but raise if that rounds an integer or overflows a time."""
+    """Convert a list as NumPy does, but raise if that changes an integer, a time or a string."""
     array = np.asarray(x)
     if array.dtype.kind in "mM":
         for each in x:
             converted(as_buffer(each), array.dtype)
+    elif array.dtype.kind in "SU":
+        require_same_text(np.array(x, object).ravel().tolist(), array)
     elif array.dtype.kind in "fc" and (large := np.abs(array) >= np.float64(2**53)).any():
         for given, read in zip(np.array(x, object)[large], array[large].tolist(), strict=True):
             if isinstance(given, (int, np.integer)) and int(given) != read:
                 raise DoesNotFit(given, array.dtype)
     return array
-
-
-def _has_nulls(x: Any) -> bool:
-    """Whether `x` is an Arrow, Polars or pandas column with nulls that NumPy would misread.
-
-    NumPy would read the nulls as NaN, and would round the column's integers to floats to do so.
-    """
-    if hasattr(x, "null_count") and len(getattr(x, "shape", (0,))) == 1:  # Arrow and Polars
-        nulls = x.null_count() if callable(x.null_count) else x.null_count
-        return bool(nulls) and np.asarray(x).dtype.kind not in "mM"
-    missing = getattr(getattr(x, "dtype", None), "na_value", None)  # pandas
-    return type(missing).__name__ == "NAType" and bool(x.isna().any())
 
 
 def is_untyped(x: Any) -> bool:

@@ -20,6 +20,7 @@ from ..core.nested import MOST_LEVELS, Nested, stacked
 from ..primitives import CPU, Buffer, is_buffer, to_host
 from .checked_cast import common_dtype, converted
 from .concat import append
+from .foreign_arrays import refuse_sparse
 from .inputs import as_buffer, as_data, is_untyped, whole_number
 from .scalars import from_ints, from_scalars, none_error
 
@@ -40,6 +41,7 @@ def _is_array(kind: type) -> bool:
 
 @by_signature
 def _is_row(kind: type, dtype: DType | None) -> bool:
+    refuse_sparse(kind)
     if issubclass(kind, tuple) and dtype is not None and dtype.names:
         return False
     return _is_array(kind) or (issubclass(kind, Iterable) and not issubclass(kind, _NOT_ROWS))
@@ -108,7 +110,7 @@ def _read(current: list[Any], dtype: DType | None, least: int) -> Nested:
         offsets = _offsets_of(current)
         levels = (*levels, Level(offsets, offsets.item(-1)))
         if whole:
-            inner = _join(current, dtype)
+            inner = _join(current, dtype, least - len(levels))
             return Nested(inner.data, levels + inner.levels, inner.untyped)
         first = next(filter(None, current), [None])[0]
         if type(first) is int and len(levels) >= least:
@@ -174,8 +176,11 @@ def _normalized_array(x: Any) -> Any:
     return array.tolist() if array.dtype.kind in "OT" else array
 
 
-def _join(rows: list[Any], dtype: DType | None) -> Nested:
-    """Concatenate the contents of `rows`, at least one of which is a dense or ragged array."""
+def _join(rows: list[Any], dtype: DType | None, least: int) -> Nested:
+    """Concatenate the contents of `rows`, at least one of which is a dense or ragged array.
+
+    The caller wants `least` more levels, so that many axes after a row's first may differ too.
+    """
     if set(map(type, rows)) == {np.ndarray} and len({(x.dtype, x.shape[1:]) for x in rows}) == 1:
         data = as_data(np.concatenate(rows))
         return Nested(data if dtype is None else as_data(converted(data, dtype)))
@@ -187,6 +192,7 @@ def _join(rows: list[Any], dtype: DType | None) -> Nested:
     read = [
         _read(list(row), dtype, 0) if x is None else x for x, row in zip(pieces, rows, strict=True)
     ]
+    depth = max(depth, min([least, *[x.ndim - 1 for x in read if len(x.data)]]))
     typed = [x for x in read if not x.untyped]
     common = common_dtype(x.data.dtype for x in typed) if dtype is None else dtype
     # A row with no items and no item axes fits any others.
@@ -196,7 +202,8 @@ def _join(rows: list[Any], dtype: DType | None) -> Nested:
         first, second, *_ = sorted(shapes)
         raise ValueError(
             f"Rows may differ only in their first axis, but items of shape {first} and {second} "
-            "were given. Transpose the rows so that the ragged axis is first."
+            "were given. Transpose the rows so that the ragged axis is first, or raise levels to "
+            "make more axes ragged."
         )
     require_one_device([x.data.device for x in solid])
     like = as_data(converted(solid[0].data[:0], common))

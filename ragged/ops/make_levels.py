@@ -175,4 +175,4 @@ def from_spans(x: Nested, starts: Any, stops: Any) -> Nested:
             f"Spans need 0 <= start <= stop <= len(data), which is {limit}, but span {i} is "
             f"{low[i]}:{high[i]}."
         )
-    return select_spans(x, Spans(plan.starts), level).apply(x.data)
+    return select_spans(x, Spans(plan.starts), level).apply(x.data).made_from(x)

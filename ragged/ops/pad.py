@@ -150,6 +150,11 @@ def merged(padded: Buffer) -> Buffer:
     return padded.reshape(shape[0] * shape[1], *shape[2:])
 
 
+def _is_empty_lists(padded: Any) -> bool:
+    """Whether `padded` holds only rows like ``[]``, which have no dtype."""
+    return type(padded) is list and all(type(row) is list and not row for row in padded)
+
+
 def unpad(padded: Any, lengths: list[Any], padding_side: Any, time_major: bool) -> Nested:
     """Invert `pad`, given the lengths of each level; None for full rows."""
     data = as_data(padded, len(lengths) + 1)
@@ -168,7 +173,7 @@ def unpad(padded: Any, lengths: list[Any], padding_side: Any, time_major: bool) 
             data = merged(data)
         levels.append(level)
         time_major = False
-    return Nested(data, tuple(levels))
+    return Nested(data, tuple(levels), _is_empty_lists(padded))
 
 
 def unmask(padded: Any, mask: Any, time_major: bool) -> Nested:
@@ -192,4 +197,4 @@ def unmask(padded: Any, mask: Any, time_major: bool) -> Nested:
     indices = primitives.nonzero(flags, level.total)
     if time_major and width:
         indices = indices % width * rows + indices // width
-    return Nested(gather(merged(data), indices, distinct=True), (level,))
+    return Nested(gather(merged(data), indices, distinct=True), (level,), _is_empty_lists(padded))

@@ -13,6 +13,7 @@ from ..basics.dtypes import FLOAT64, INT64, DType
 from ..primitives import read_ints, to_host
 from .checked_cast import DoesNotFit, common_dtype, converted
 from .inputs import require_fixed_size
+from .text import require_same_text
 
 _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
@@ -51,6 +52,7 @@ def from_scalars(items: list[Any], kinds: set[type], dtype: DType | None) -> np.
         groups = {key: [items[i] for i in where] for key, where in places.items()}
     nulls = places.pop(type(None), None)
     arrays = {key: _exact_array(groups[key], dtype) for key in places}
+    mixes_types = dtype is None and len(arrays) > 1
     if dtype is None or not dtype.itemsize or dtype in ("M8", "m8"):
         own = [x.dtype if dtype is None else x.astype(dtype).dtype for x in arrays.values()]
         dtype = common_dtype(own) if own or dtype is None else dtype
@@ -61,6 +63,8 @@ def from_scalars(items: list[Any], kinds: set[type], dtype: DType | None) -> np.
         if dtype.kind not in "mM":
             raise none_error()
         out[nulls] = "NaT"  # which is what `tolist` gives as None
+    if mixes_types and dtype.kind == "U":
+        require_same_text(items, out)
     return out
 
 
@@ -88,6 +92,8 @@ def _exact_array(items: list[Any], dtype: DType | None) -> np.ndarray:
             [int(x) if exact else float(x) for x in items], dtype
         )  # Decimal and kin
     require_fixed_size(array.dtype)
+    if array.dtype.kind in "SU" and (dtype is None or dtype.kind in "SU"):
+        require_same_text(items, array)
     return array
 
 

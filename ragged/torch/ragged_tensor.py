@@ -214,7 +214,8 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         >>> ragged.torch.tensor([[2, 7], []]).to_array()
         RaggedArray([[2, 7], []], dtype=int64)
         """
-        return RaggedArray._of(Nested(to_buffer(self._values), self._array()._nested.levels))
+        levels = self._array()._nested.levels
+        return RaggedArray._of(Nested(to_buffer(self._values), levels, self._untyped))
 
     def to_torch(self) -> Any:
         return run_eagerly(Parts, _to_torch, (self,), {})
