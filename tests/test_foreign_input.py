@@ -29,6 +29,7 @@ def test_arrays_as_rows_may_differ_in_every_ragged_axis(on):
     wide = [np.arange(4).reshape(2, 1, 2), np.arange(6).reshape(1, 3, 2)]
     a = A([on(x) for x in wide], levels=2)
     assert (a.shape, a.tolist()) == ((2, None, None, 2), [x.tolist() for x in wide])
+    assert A([on(np.zeros((0, 4, 5), int)), on(wide[0])], levels=2).shape == (2, None, None, 2)
     assert A([[on(first)], [on(second)]], levels=3).tolist() == [[first], [second]]
     assert A([np.array(first), [[3], [4, 5]]], levels=2).tolist() == [first, [[3], [4, 5]]]
     with pytest.raises(ValueError, match="raise levels"):
@@ -49,6 +50,11 @@ def test_a_table_is_refused_where_one_dtype_would_change_a_value(make):
     np.testing.assert_equal(ragged.take(exact, [0, 1]), [[2**60, 0.5], [1, np.nan]])
     with pytest.raises(TypeError, match="in a dict"):
         ragged.take(make({"id": [1], "name": ["a"]}), indices)
+
+
+def test_a_table_of_objects_is_read_as_lists_are():
+    table = pd.DataFrame({"seen": [True, False], "x": [0.5, 1.5]})
+    assert A(table).tolist() == A([table]).tolist()[0] == [[1, 0.5], [0, 1.5]]
 
 
 def test_nulls_signs_and_times_do_not_hide_a_changed_value():

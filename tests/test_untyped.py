@@ -76,7 +76,14 @@ def test_tensors():
     from ragged.torch import tensor
 
     u, ids = tensor([[], []]), tensor([[2**40 + 1]])
-    for made in (u.reverse(), u[:1], ragged.concatenate([u, u]), torch.cat([u, u]), u.concat(u)):
+    for made in (
+        u.reverse(),
+        u.to("cpu"),
+        ragged.concatenate([u, u]),
+        torch.cat([u, u]),
+        u.concat(u),
+    ):
         assert made.dtype == torch.float32
         assert ragged.concatenate([made, ids]).dtype == torch.int64
+    assert ragged.concatenate([u.to(torch.float32), ids]).is_floating_point()
     assert ragged.concatenate([u.to_array(), ids.to_array()]).dtype == np.int64

@@ -59,7 +59,7 @@ class Nested:
         return Nested(self.data, stacked(levels + self.levels), self.untyped)
 
     def made_from(self, *sources: Any) -> Nested:
-        """Return this new result, marked `untyped` if its dtype came only from untyped `sources`."""
+        """Return this result, marked `untyped` if its dtype came only from untyped `sources`."""
         for x in sources:
             if type(x) is not Nested or not x.untyped:
                 return self

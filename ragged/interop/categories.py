@@ -37,7 +37,7 @@ def _arrow_ranks(column: Any) -> np.ndarray:
     """Each chunk has its own dictionary, and the longest must contain the others in their order."""
     pa = pyarrow()
     chunks = [(chunk.dictionary.to_pylist(), chunk.indices) for chunk in column.chunks]
-    categories = max((own for own, _ in chunks), key=len, default=[])
+    categories: list[Any] = max((own for own, _ in chunks), key=len, default=[])
     rank_of = {value: rank for rank, value in enumerate(categories)}
     parts = [np.zeros(0, INT64)]
     for own, indices in chunks:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..basics.dtypes import is_time
 from .checked_cast import DoesNotFit, converted
 from .text import as_text
 
@@ -51,13 +52,19 @@ def _nulls_error(x: Any) -> ValueError:
     )
 
 
+def refuse_mixed_table(x: Any, dtype: np.dtype[Any]) -> None:
+    """Raise if `x` is a table that NumPy read as Python objects, of this `dtype`."""
+    if dtype.hasobject and hasattr(x, "columns"):
+        raise TypeError(f"The table's columns have no common fixed-size dtype. {_AS_DICT}")
+
+
 def to_numpy(x: Any) -> np.ndarray:
     """Like ``numpy.asarray``, but strings get a fixed width and times with a zone become UTC."""
     dtype: Any = getattr(x, "dtype", None)
     if hasattr(dtype, "tz"):
         return np.asarray(x.to_numpy(dtype.base))
     array = np.asarray(x)
-    if array.ndim == 2 and hasattr(x, "columns"):
+    if array.ndim == 2 and hasattr(x, "columns") and not array.dtype.hasobject:
         _require_same_columns(x, array)
     elif array.ndim == 1 and any(hasattr(x, name) for name in ("to_numpy", "to_pylist")):
         if array.dtype.kind in "OU":
@@ -89,8 +96,6 @@ def _with_fixed_width(column: Any, array: np.ndarray) -> np.ndarray:
 
 def _require_same_columns(table: Any, array: np.ndarray) -> None:
     """Raise if a value of `table` changed when its columns were given the dtype of `array`."""
-    if array.dtype.hasobject and array.size:
-        raise TypeError(f"The table's columns have no common fixed-size dtype. {_AS_DICT}")
     if hasattr(table, "iloc"):
         if all(dtype == array.dtype for dtype in table.dtypes):
             return
@@ -108,7 +113,7 @@ def _require_same_columns(table: Any, array: np.ndarray) -> None:
 def _fits(values: np.ndarray, dtype: np.dtype[Any]) -> bool:
     if values.dtype.hasobject:  # decimals, which may be rounded unless they are whole
         return first_rounded_whole_number(values) is None
-    if values.size and values.dtype.kind != dtype.kind and {values.dtype.kind, dtype.kind} & {*"mM"}:
+    if values.size and is_time(values.dtype) != is_time(dtype):
         return False
     try:
         converted(values, dtype)

@@ -19,7 +19,7 @@ from ..core.level import Level
 from ..core.nested import Nested
 from ..primitives import Buffer, cast, to_host
 from .checked_cast import DoesNotFit, converted
-from .foreign_arrays import refuse_nulls, refuse_sparse, to_numpy
+from .foreign_arrays import refuse_mixed_table, refuse_nulls, refuse_sparse, to_numpy
 from .text import require_same_text
 
 _HOST_TYPES = (list, tuple, int, float, bool, range)
@@ -89,6 +89,7 @@ def as_data(x: Any, least_axes: int = 1) -> Buffer:
     dtype, flags = data.dtype, data.flags
     if flags.c_contiguous and flags.aligned and dtype.isnative and not dtype.hasobject:
         return data.view()
+    refuse_mixed_table(x, dtype)
     require_fixed_size(dtype)
     return np.array(data, dtype.newbyteorder("="), order="C")
 

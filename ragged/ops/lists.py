@@ -75,7 +75,7 @@ def from_lists(rows: Any, dtype: DType | None, depth: int | None) -> Nested:
         x = Nested(as_data(converted(dense, dense.dtype if dtype is None else dtype)))
         x = Nested(x.data.copy()) if dtype is None or dtype == dense.dtype else x
     else:
-        x = _read(list(rows), dtype, depth or 1)
+        x = _read(list(rows if dense is None else dense), dtype, depth or 1)
     return with_depth(x, max(len(x.levels), 1) if depth is None else depth)
 
 
@@ -198,6 +198,8 @@ def _join(rows: list[Any], dtype: DType | None, least: int) -> Nested:
     # A row with no items and no item axes fits any others.
     shaped = [with_depth(x, depth) for x in read if x.rows or x.ndim > 1] or read[:1]
     solid = [x for x in shaped if x.data.shape != (0,)] or shaped
+    if least > 0:  # an array with no rows has no sub-rows whose items could differ
+        solid = [x for x in solid if x.rows] or solid[:1]
     if len(shapes := {x.data.shape[1:] for x in solid}) > 1:
         first, second, *_ = sorted(shapes)
         raise ValueError(

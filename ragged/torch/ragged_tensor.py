@@ -192,7 +192,11 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         torch.float16
         """
         like: Any = [x.data if isinstance(x, RaggedTensor) else x for x in arguments]
-        return self.with_data(self._values.to(*like, **options))
+        result = self.with_data(self._values.to(*like, **options))
+        if self._untyped:  # moving it chooses no dtype
+            given = (*like, *options.values())
+            result._untyped = not any(isinstance(x, (torch.dtype, torch.Tensor)) for x in given)
+        return result
 
     def astype(self, dtype: Any, copy: bool = True) -> Self:
         return self.to(dtype_for_torch(dtype), copy=copy)
