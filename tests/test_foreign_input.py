@@ -30,6 +30,10 @@ def test_arrays_as_rows_may_differ_in_every_ragged_axis(on):
     a = A([on(x) for x in wide], levels=2)
     assert (a.shape, a.tolist()) == ((2, None, None, 2), [x.tolist() for x in wide])
     assert A([on(np.zeros((0, 4, 5), int)), on(wide[0])], levels=2).shape == (2, None, None, 2)
+    assert A([on([first]), [on(first), on(second)]], levels=3).tolist() == [
+        [first],
+        [first, second],
+    ]
     assert A([[on(first)], [on(second)]], levels=3).tolist() == [[first], [second]]
     assert A([np.array(first), [[3], [4, 5]]], levels=2).tolist() == [first, [[3], [4, 5]]]
     with pytest.raises(ValueError, match="raise levels"):

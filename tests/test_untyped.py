@@ -15,7 +15,7 @@ KEEP_UNDECIDED = [
     "ragged.concatenate([u, u], axis=1)",
     "ragged.concatenate([u[:0], u[:0]])",
     "np.concatenate([u, u])",
-    "u.concat(u, [[], []])",
+    "u.concat(u)",
     "ragged.take(u, [1, 0, 1])",
     "ragged.take(u, on.array([[1], [0]])).flatten(1)",
     "ragged.expand(u, typed)",
@@ -85,5 +85,5 @@ def test_tensors():
     ):
         assert made.dtype == torch.float32
         assert ragged.concatenate([made, ids]).dtype == torch.int64
-    assert ragged.concatenate([u.to(torch.float32), ids]).is_floating_point()
+    assert ragged.concatenate([u.to(torch.float32), ids]).dtype.is_floating_point
     assert ragged.concatenate([u.to_array(), ids.to_array()]).dtype == np.int64

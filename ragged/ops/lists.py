@@ -79,10 +79,11 @@ def from_lists(rows: Any, dtype: DType | None, depth: int | None) -> Nested:
     return with_depth(x, max(len(x.levels), 1) if depth is None else depth)
 
 
-def _read(current: list[Any], dtype: DType | None, least: int) -> Nested:
+def _read(current: list[Any], dtype: DType | None, least: int, outer: int = 0) -> Nested:
     """Read nested rows, making a level for each depth of lists.
 
-    It is an error to find scalars before `least` levels have been made.
+    It is an error to find scalars before `least` levels have been made. `outer` is the number of
+    levels around these rows, for error messages.
     """
     levels: tuple[Level, ...] = ()
     while True:
@@ -101,8 +102,8 @@ def _read(current: list[Any], dtype: DType | None, least: int) -> Nested:
                 none_error()
                 if odd is None
                 else ValueError(
-                    f"Expected a row at depth {len(levels) + 1}, but found {odd!r}. Every row must "
-                    "nest to the same depth, and a single row needs a list around it."
+                    f"Expected a row at depth {outer + len(levels) + 1}, but found {odd!r}. Every "
+                    "row must nest to the same depth, and a single row needs a list around it."
                 )
             )
         if iterables:
@@ -110,7 +111,7 @@ def _read(current: list[Any], dtype: DType | None, least: int) -> Nested:
         offsets = _offsets_of(current)
         levels = (*levels, Level(offsets, offsets.item(-1)))
         if whole:
-            inner = _join(current, dtype, least - len(levels))
+            inner = _join(current, dtype, least - len(levels), outer + len(levels))
             return Nested(inner.data, levels + inner.levels, inner.untyped)
         first = next(filter(None, current), [None])[0]
         if type(first) is int and len(levels) >= least:
@@ -176,7 +177,7 @@ def _normalized_array(x: Any) -> Any:
     return array.tolist() if array.dtype.kind in "OT" else array
 
 
-def _join(rows: list[Any], dtype: DType | None, least: int) -> Nested:
+def _join(rows: list[Any], dtype: DType | None, least: int, outer: int) -> Nested:
     """Concatenate the contents of `rows`, at least one of which is a dense or ragged array.
 
     The caller wants `least` more levels, so that many axes after a row's first may differ too.
@@ -190,7 +191,8 @@ def _join(rows: list[Any], dtype: DType | None, least: int) -> Nested:
     ]
     depth = max(len(x.levels) for x in pieces if x is not None)
     read = [
-        _read(list(row), dtype, 0) if x is None else x for x, row in zip(pieces, rows, strict=True)
+        _read(list(row), dtype, least, outer) if x is None else x
+        for x, row in zip(pieces, rows, strict=True)
     ]
     depth = max(depth, min([least, *[x.ndim - 1 for x in read if len(x.data)]]))
     typed = [x for x in read if not x.untyped]
