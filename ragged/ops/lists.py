@@ -75,7 +75,7 @@ def from_lists(rows: Any, dtype: DType | None, depth: int | None) -> Nested:
         x = Nested(as_data(converted(dense, dense.dtype if dtype is None else dtype)))
         x = Nested(x.data.copy()) if dtype is None or dtype == dense.dtype else x
     else:
-        x = _read(list(rows if dense is None else dense), dtype, depth or 1)
+        x = _read(list(rows) if dense is None else dense.tolist(), dtype, depth or 1)
     return with_depth(x, max(len(x.levels), 1) if depth is None else depth)
 
 
