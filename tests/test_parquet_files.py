@@ -98,14 +98,19 @@ def test_a_glob_skips_unfinished_files(read, tmp_path):
     assert read(tmp_path / "keyed/*/*.parquet", "_id").tolist() == [3]
 
 
+def test_parquet_keeps_a_dotted_name_apart_from_a_structs_field(tmp_path):
+    ragged.write_parquet(tmp_path / "t", {"a.b": np.array([1]), "a": {"b": np.array([2])}})
+    read = ragged.read_parquet(tmp_path / "t")
+    assert (read["a.b"].tolist(), read["a"]["b"].tolist()) == ([1], [2])
+
+
 def test_names_that_clash_are_refused(tmp_path):
     path, x = write(tmp_path / "t", {"x": [1.0]}), np.arange(2)
     before = path.read_bytes()
-    for columns in ({"a.b": x, "a": {"b": x}}, {"s": {"a": {"b": x}, "a.b": x[:1]}}):
-        with pytest.raises(ValueError, match=r"Two fields have the name '(s\.)?a\.b'"):
-            ragged.write_parquet(path, columns)
-        with pytest.raises(ValueError, match="is a dict, but save takes arrays"):
-            ragged.save(path, columns)
+    with pytest.raises(ValueError, match="same number of rows"):
+        ragged.write_parquet(path, {"a.b": x[:1], "a": {"b": x}})
+    with pytest.raises(ValueError, match="is a dict, but save takes arrays"):
+        ragged.save(path, {"a.b": x, "a": {"b": x}})
     assert path.read_bytes() == before
     with pytest.raises(ValueError, match="Two fields have the name"):
         ragged.from_arrow(pa.table({"a": [{"b": 1}]}), fill={"a.b": 1, "a": {"b": 2}})

@@ -6,7 +6,7 @@ name* joins the keys that lead to it, as in ``"events.time"``.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from ..core.level import Level
@@ -80,11 +80,13 @@ def sharing_levels(x: Fields) -> Fields:
     return mapped(lambda a: Nested(a.data, tuple(map(first, a.levels)), a.untyped), x)
 
 
-def require_one_length(columns: Mapping[str, Nested]) -> None:
-    if not all(isinstance(name, str) for name in columns):
-        raise TypeError(f"Column names must be strings, not {list(columns)}.")
-    if len({x.rows for x in columns.values()}) > 1:
-        rows = ", ".join(f"{name!r} has {x.rows}" for name, x in columns.items())
+def require_one_length(columns: Collection[tuple[str, Nested]]) -> None:
+    """Check pairs of a name and a column. They are pairs because dotted names may repeat."""
+    names = [name for name, _ in columns]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"Column names must be strings, not {names}.")
+    if len({x.rows for _, x in columns}) > 1:
+        rows = ", ".join(f"{name!r} has {x.rows}" for name, x in columns)
         raise ValueError(f"All columns must have the same number of rows, but {rows}.")
 
 

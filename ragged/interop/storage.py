@@ -88,7 +88,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def save(path: Any, columns: dict[str, Nested], single: bool) -> None:
     """Write `columns`. `single` records that the user saved one array instead of a dict."""
     pa = pyarrow()
-    fields.require_one_length(columns)
+    fields.require_one_length(columns.items())
     arrays, entries = {}, {}
     for name, column in columns.items():
         data, levels = to_host(column.data), column.levels

@@ -128,7 +128,7 @@ def _field_to_arrow(x: Fields, name: str) -> Any:
 
 
 def to_table(columns: dict[str, Fields]) -> Any:
-    fields.require_one_length(fields.flat(columns))
+    fields.require_one_length(list(fields.leaves(columns)))
     return pyarrow().table(
         {name: _field_to_arrow(fields.sharing_levels(x), name) for name, x in columns.items()}
     )
