@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -23,6 +24,12 @@ ARITHMETIC = (
     "float16", "bfloat16", "float32", "float64",
 )  # fmt: skip
 
+_MONTHS = {"Y": 12, "M": 1}
+_SECONDS = {
+    "W": 604_800, "D": 86_400, "h": 3600, "m": 60, "s": 1,
+    **{f"{prefix}s": Fraction(1, 1000**i) for i, prefix in enumerate("munpfa", 1)},
+}  # fmt: skip
+
 
 @cache
 def name_of(dtype: DType) -> str:
@@ -41,6 +48,18 @@ def is_float(dtype: DType) -> bool:
 
 def is_time(dtype: DType) -> bool:
     return dtype.kind in "mM"
+
+
+@cache
+def unit_ratio(x: DType, y: DType) -> Fraction | None:
+    """How many units of time `y` make one of `x`. None if only one is in months or years."""
+    (ours, our_step), (theirs, their_step) = np.datetime_data(x), np.datetime_data(y)
+    if "generic" in (ours, theirs):
+        return Fraction(1)
+    lengths: Any = _MONTHS if ours in _MONTHS else _SECONDS
+    if theirs not in lengths:
+        return None
+    return Fraction(lengths[ours] * our_step, lengths[theirs] * their_step)
 
 
 @cache

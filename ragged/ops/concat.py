@@ -156,7 +156,8 @@ def _dense_part(x: Any, like: Nested, dtype: DType) -> Part[Buffer]:
     """Describe a scalar or a dense array as an input of `interleave`, with the rows of `like`."""
     rows, item, device = like.levels[-1].count, like.data.shape[1:], like.data.device
     if type(x) in _PYTHON_SCALARS or not x.shape:
-        value = as_fill(x, dtype) if type(x) in (*_PYTHON_SCALARS, np.ndarray) else x.astype(dtype)
+        on_host = type(x) in (*_PYTHON_SCALARS, np.ndarray)
+        value = as_fill(x, dtype) if on_host else _cast_operand(x, dtype)
         if not item and type(value) is type(like.data) is np.ndarray:
             return value[None], Repeated(rows, 1)
         return primitives.full((1, *item), value, device), Repeated(rows, 1)

@@ -26,6 +26,8 @@ from ..core.form import Form, form_of
 from ..core.level import Level
 from ..core.nested import Nested, require_equal_levels
 from ..primitives import Buffer
+from . import times
+from .compare import COMPARISONS, compare, is_modest_number, lined_up_with, may_round, needs_keys
 from .fills import as_fill
 from .indexing.selection import spread
 from .inputs import as_data
@@ -51,6 +53,10 @@ def as_operand(x: Any) -> Any:
         return x
     if isinstance(x, (date, timedelta)):
         return from_scalars([x], {type(x)}, np.dtype("M8") if x != x else None).reshape(())
+    if type(x) in (list, tuple) and x and isinstance(x[0], (int, date, timedelta)):
+        kinds = set(map(type, x))  # NumPy would make floats of large ints, and objects of times
+        if kinds == {int} or all(issubclass(kind, (date, timedelta)) for kind in kinds):
+            return from_scalars(list(x), kinds, None)
     return as_data(x, 0)
 
 
@@ -170,9 +176,16 @@ def _bind_function(function: Any, *kinds: Any) -> Callable[..., tuple[Any, tuple
 
     def broadcasting(operands: Sequence[Any], options: Any) -> tuple[Any, tuple[Level, ...]]:
         flat, levels = lined_up(name, operands)
+        has_times = any(map(times.holds_times, flat))
         if function is np.where:
-            return as_data(_where(partial(primitives.apply, function), *flat)), levels
-        results = primitives.apply(function, *flat, **options)
+            choose = times.where if has_times else partial(primitives.apply, function)
+            return as_data(_where(choose, *flat)), levels
+        if function in COMPARISONS and not options:
+            results = compare(function, *flat)
+        elif has_times and function.nin == 2 and not options:
+            results = times.apply(function, *flat)
+        else:
+            results = primitives.apply(function, *flat, **options)
         return (tuple(map(as_data, results)) if function.nout > 1 else as_data(results)), levels
 
     ragged = [i for i, kind in enumerate(kinds) if kind is not int and kind is not float]
@@ -183,6 +196,8 @@ def _bind_function(function: Any, *kinds: Any) -> Callable[..., tuple[Any, tuple
         return broadcasting
     call = primitives.bind_elementwise(function, forms[0].device, forms[0].size)
     call, first = partial(_where, call) if function is np.where else call, ragged[0]
+    if function in COMPARISONS and may_round(*[x.dtype if type(x) is Form else x for x in kinds]):
+        call = partial(_compare, function, call)
 
     def on_equal_shapes(operands: Sequence[Any], options: Any) -> tuple[Any, tuple[Level, ...]]:
         flat, levels = list(operands), operands[first].levels
@@ -193,6 +208,10 @@ def _bind_function(function: Any, *kinds: Any) -> Callable[..., tuple[Any, tuple
         return call(*flat), levels
 
     return on_equal_shapes
+
+
+def _compare(ufunc: np.ufunc, plainly: Callable[..., Buffer], x: Any, y: Any) -> Buffer:
+    return plainly(x, y) if is_modest_number(y) or is_modest_number(x) else compare(ufunc, x, y)
 
 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Any) -> Any:
@@ -237,4 +256,10 @@ def array_equal(x: Nested, y: Nested, equal_nan: bool) -> bool:
         return False
     if not all(map(Level.equals, x.levels, y.levels)):
         return False
-    return primitives.all_equal(x.data, y.data, bool(equal_nan))
+    ours, theirs = x.data, y.data
+    if needs_keys(ours, theirs):
+        ours, near = lined_up_with(ours, theirs)
+        if len(primitives.nonzero(near.inexact.reshape(theirs.size))):
+            return False
+        theirs = near.keys
+    return primitives.all_equal(ours, theirs, bool(equal_nan))

@@ -144,7 +144,12 @@ def _convert(fill: Any, dtype: DType) -> np.ndarray | None:
     """`fill` as `dtype`, or None if more than a float's rounding would be lost."""
     if dtype.names:
         return _convert_fields(fill, dtype)
-    given = to_host(np.asarray(fill) if type(fill) in (list, tuple) else as_buffer(fill))
+    is_list = type(fill) in (list, tuple)
+    given = to_host(np.asarray(fill) if is_list and dtype.kind not in "mM" else as_buffer(fill))
+    if is_list and given.dtype.kind == "f" and dtype.kind in "iu":  # NumPy may have rounded ints
+        exact = np.array(fill, object)
+        value = exact.astype(dtype)
+        return value if value.tolist() == exact.tolist() else None
     if given.dtype.hasobject:  # Python's times, and integers beyond 64 bits
         items = [float(x) if type(x) is int and is_float(dtype) else x for x in given.flat]
         return from_scalars(items, set(map(type, items)), dtype).reshape(given.shape)

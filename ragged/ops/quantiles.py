@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import FLOAT64, INT64, NAT, is_time, require_arithmetic
+from ..basics.dtypes import FLOAT64, NAT, is_time, require_arithmetic
 from ..core.level import Level
 from ..core.nested import Nested
 from ..primitives import Buffer
+from . import times
 from .fills import fill_values, with_fill
 from .indexing.by_mask import kept
 from .indexing.selection import gather
 from .reduce import float_dtype
 from .reduce_outer import Across, is_outer
 from .resolve_axis import along
-from .sort_keys import as_times, ordered, reinterpreted
+from .sort_keys import ordered, reinterpreted
 
 
 def quantile(x: Nested, q: Any, axis: int | None, keepdims: bool, fill: Any, where: Any) -> Any:
@@ -72,16 +73,17 @@ def _repeated(level: Level, times: int, device: str) -> Level:
 def _row_quantiles(data: Buffer, level: Level, q: float) -> Buffer:
     """Return quantile `q` of each row of scalars, with NaN or NaT for an empty row."""
     device, timed, dtype = data.device, is_time(data.dtype), float_dtype(data.dtype)
-    unknown = np.array(NAT).view(data.dtype) if timed else np.array(np.nan, dtype)
-    if not level.total:
-        return primitives.full((level.count,), unknown, device)
     offsets = level.on(device)
+    if not level.total and timed:
+        return primitives.full((level.count,), np.array(NAT).view(data.dtype), device)
+    if not level.total:  # these means are NaN too and, unlike a constant, they have a gradient
+        return primitives.reduce("mean", data, offsets, dtype)
     three = primitives.ranked(ordered(data, "quantile"), offsets, level.longest, q)
     if not timed:
         return primitives.interpolate(three, offsets, q)
     lengths = level.lengths(device)
     places = np.maximum(lengths - 1, 0).astype(FLOAT64) * q
     shares = places - np.floor(places)
-    low, high, greatest = (as_times(three[:, i].copy(), data, False) for i in range(3))
-    spoilt = (lengths == 0) | (reinterpreted(greatest, INT64) == NAT)
-    return np.where(spoilt, unknown, low + (np.where(shares > 0, high, low) - low) * shares)
+    low, high, greatest = (three[:, i] + 1 for i in range(3))  # as counts, which undoes `ordered`
+    counts = times.between(low, np.where(shares > 0, high, low), shares)
+    return reinterpreted(np.where((lengths == 0) | (greatest == NAT), NAT, counts), data.dtype)

@@ -18,7 +18,6 @@ from ..basics.dtypes import (
     BOOL,
     FLOAT64,
     INT64,
-    NAT,
     DType,
     is_float,
     is_time,
@@ -31,6 +30,7 @@ from ..basics.signature_cache import by_signature
 from ..core.form import Form, bound
 from ..core.nested import Nested
 from ..primitives import Buffer, cast, to_host
+from . import times
 from .elementwise import one_for_each_item
 from .fills import NUMBERS, as_fill, fill_values, is_variable, with_fill
 from .indexing.selection import spread
@@ -162,8 +162,8 @@ def _of_times(
 ) -> Any:  # fmt: skip
     if weights is not None:
         require_arithmetic(x.data.dtype, name)
-    times = _reduce_times(name, x, axis, keepdims or axis is None, fill, where)
-    return primitives.as_scalar(times.data.reshape(1)) if axis is None and not keepdims else times
+    result = _reduce_times(name, x, axis, keepdims or axis is None, fill, where)
+    return primitives.as_scalar(result.data.reshape(1)) if axis is None and not keepdims else result
 
 
 def _reduce_times(
@@ -181,18 +181,18 @@ def _reduce_times(
     if name.startswith("arg"):
         return of(name, fill)
     result = of(name if name in _EXTREMES else "sum", None if fill is None else 0)
-    spoilt = None if name in _EXTREMES else of("min", 0).data == NAT
-    values = as_times(
-        result.data if spoilt is None else np.where(spoilt, NAT, result.data), data, least
-    )
     if name == "mean" or fill is not None:
         sizes = of("sum", None, Nested(counts.data == counts.data, x.levels)).data
-        if name == "mean":
-            values = np.where(
-                sizes > 0, values / np.maximum(sizes, 1), np.array(NAT).view(data.dtype)
-            )
-        if fill is not None:
-            values = with_fill(sizes > 0, values, as_fill(fill, data.dtype))
+    if name in _EXTREMES:
+        values = as_times(result.data, data, least)
+    else:
+        estimated = of("sum", None, Nested(times.estimates(data), x.levels)).data
+        if name == "sum":
+            values = times.checked(result.data, estimated, name, data.dtype)
+        else:
+            values = times.mean(result.data, estimated, sizes, data.dtype)
+    if fill is not None:
+        values = with_fill(sizes > 0, values, as_fill(fill, data.dtype))
     return Nested(values, result.levels)
 
 

@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import FLOAT32, FLOAT64, NAT, is_float, is_time, require_arithmetic, widened
+from ..basics.dtypes import FLOAT32, FLOAT64, is_float, is_time, require_arithmetic, widened
 from ..basics.layouts import Scan
 from ..basics.signature_cache import by_signature
 from ..basics.wrapped import Wrapped
 from ..core.form import Form, bound
 from ..core.nested import Nested
 from ..primitives import Buffer, cast
+from . import times
 from .elementwise import one_for_each_element
 from .reduce import as_floats, float_dtype, masked, sum_dtype
 from .resolve_axis import AxisAsRows, along, axis_of_data
@@ -81,10 +82,10 @@ def _scan_times(op: Scan, x: Nested, axis: int | None, backwards: bool) -> Neste
         require_arithmetic(x.data.dtype, f"cum{op}")
     counts = Nested(ordered(x.data, op, op != "max"), x.levels)
     result = scan(op, counts, axis, backwards)
-    data = result.data
-    if op == "sum":
-        data = np.where(scan("min", counts, axis, backwards).data == NAT, NAT, data)
-    return Nested(as_times(data, x.data, op != "max"), result.levels)
+    if op != "sum":
+        return Nested(as_times(result.data, x.data, op != "max"), result.levels)
+    estimated = scan(op, Nested(times.estimates(x.data), x.levels), axis, backwards).data
+    return Nested(times.checked(result.data, estimated, "cumsum", x.data.dtype), result.levels)
 
 
 def softmax(x: Nested, axis: int | None, log: bool, where: Any = None) -> Nested:

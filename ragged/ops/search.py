@@ -13,6 +13,7 @@ from ..basics.signature_cache import by_signature
 from ..core.level import Level
 from ..core.nested import Nested, require_equal_levels
 from ..primitives import Buffer, transfer
+from .compare import as_compared, compare, lined_up_with, needs_keys
 from .elementwise import as_operand
 from .indexing.by_mask import keep_items
 from .indexing.selection import gather, spread
@@ -35,14 +36,14 @@ def find(x: Nested, value: Any, axis: int | None) -> Nested:
         )
     data, scalar = x.data, None if item else _comparable_scalar(value, x.data)
     if scalar is None:
-        matches = primitives.apply(np.equal, data, transfer(value, device) if shape else value)
+        matches = compare(np.equal, data, transfer(value, device) if shape else value)
         data, scalar = each_item("all", matches), np.array(True)
     return Nested(primitives.find(data, level.on(device), scalar), x.levels[:-1])
 
 
 def _comparable_scalar(value: Any, like: Buffer) -> np.ndarray | None:
     """Return scalar `value` in the dtype of `like`, or None if that could change a comparison."""
-    dtype = like.dtype
+    dtype, value = like.dtype, as_compared(value, like)
     if type(value) is int and dtype.kind in "iu":
         return _integer_in(value, dtype)
     if type(value) in (int, float):
@@ -68,13 +69,15 @@ def searchsorted(x: Nested, values: Any, side: str, axis: int | None) -> Nested:
         raise ValueError(f"side must be 'left' or 'right', not {side!r}.")
     require_scalars(x, axis, "searchsorted")
     level, device, values = x.levels[-1], x.data.device, as_operand(values)
+    values = _search_key(values, x.data)
+    is_inexact = needs_keys(x.data, values.data if type(values) is Nested else values)
     if type(values) is Nested and len(values.levels) == len(x.levels):
         _require_the_same_rows(x, values, "searchsorted")
         keys, rows, levels, shape = values.data, values.levels[-1], values.levels, values.data.shape
     else:
         if type(values) is Nested:
             require_equal_levels(x.levels[:-1], values.levels[: len(x.levels) - 1], "searchsorted")
-        keys = values.data if type(values) is Nested else _search_key(values, x.data)
+        keys = values.data if type(values) is Nested else values
         require_within_reach(device, keys.device)
         if keys.shape not in ((), (level.count,), (level.count, 1)):
             raise ValueError(
@@ -84,16 +87,33 @@ def searchsorted(x: Nested, values: Any, side: str, axis: int | None) -> Nested:
         shape, levels = keys.shape or (level.count,), x.levels[:-1]
         keys = primitives.full(shape, keys, device).reshape(level.count)
         rows = Level.uniform(level.count, 1, device)
-    data, keys = ordered_together(x.data, keys, "searchsorted")
-    found = primitives.search_rows(data, level.on(device), keys, rows.on(device), side == "right")
+    data, near = lined_up_with(x.data, keys) if is_inexact else (x.data, None)
+    data, keys = ordered_together(data, keys if near is None else near.keys, "searchsorted")
+
+    def search(right: bool) -> Buffer:
+        return primitives.search_rows(data, level.on(device), keys, rows.on(device), right)
+
+    found = search(side == "right")
+    if near is not None:  # a value beside its key goes on that side of the items equal to the key
+        found = np.where(
+            near.below if side == "right" else near.above, search(side == "left"), found
+        )
     return Nested(found.reshape(shape), levels)
 
 
-def _search_key(value: Any, like: Buffer) -> Buffer:
+def _search_key(value: Any, like: Buffer) -> Any:
     """Convert a Python number to an array. Against floats it takes their dtype, as ``==`` does."""
+    value = as_compared(value, like)
     if type(value) not in (int, float):
         return value
-    return np.asarray(value, like.dtype if like.dtype.kind == "f" else None)
+    return np.asarray(value, like.dtype) if like.dtype.kind == "f" else _number_as_array(value)
+
+
+def _number_as_array(value: float) -> np.ndarray:
+    """Convert a Python number. An int beyond 64 bits becomes a float that is beyond them too."""
+    if type(value) is int and not -(2**63) <= value < 2**64:
+        return np.array(float(value if value > 0 else min(value, -(2**63) - 2048)))
+    return np.array(value)
 
 
 def isin_rows(x: Nested, y: Any, axis: int | None) -> Nested:
@@ -101,9 +121,12 @@ def isin_rows(x: Nested, y: Any, axis: int | None) -> Nested:
         raise TypeError("isin takes a row for each row. For one list of values, use numpy.isin.")
     require_scalars(x, axis, "isin")
     _require_the_same_rows(x, y, "isin")
-    if {x.data.dtype.kind, y.data.dtype.kind} == {"i", "u"}:  # float64 would round them
-        alike = y.data.astype(x.data.dtype)
-        y = keep_items(y, len(y.levels) - 1, alike == y.data).apply(alike)
+    if needs_keys(x.data, y.data):
+        data, near = lined_up_with(x.data, y.data)
+        x, y = (
+            Nested(data, x.levels),
+            keep_items(y, len(y.levels) - 1, ~near.inexact).apply(near.keys),
+        )
     device, ours, theirs = x.data.device, x.levels[-1], y.levels[-1]
     if not theirs.total:
         return Nested(primitives.full(x.data.shape, np.array(False), device), x.levels)
@@ -119,9 +142,13 @@ def isin_rows(x: Nested, y: Any, axis: int | None) -> Nested:
 
 def isin(x: Nested, candidates: Any, invert: bool) -> Nested:
     data, values = x.data, as_operand(candidates.data if type(candidates) is Nested else candidates)
-    values = np.asarray(values) if type(values) in (int, float) else values
+    values = _number_as_array(values) if type(values) in (int, float) else values
     require_within_reach(data.device, values.device)
-    flat = transfer(values, data.device).reshape(values.size)
+    is_inexact, flat = needs_keys(data, values), values.reshape(values.size)
+    if is_inexact:
+        data, near = lined_up_with(data, flat)
+        flat = gather(near.keys, primitives.nonzero(~near.inexact))
+    flat = transfer(flat, data.device)
     if is_time(data.dtype) or is_text(data, "isin"):
         found = primitives.isin(*ordered_together(data, flat, "isin"), False) & (data == data)
         return Nested(~found if invert else found, x.levels)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import BOOL, INT64, NAT, is_float, is_time, require_arithmetic
+from ..basics.dtypes import BOOL, FLOAT64, INT64, is_float, is_time, require_arithmetic
 from ..basics.layouts import Spans
 from ..core.nested import Nested, level_of, require_innermost
+from . import times
 from .elementwise import apply_ufunc, one_for_each_item
 from .indexing.by_slice import plan_slices, slice_rows
 from .indexing.selection import select_rows, select_spans
@@ -22,7 +23,7 @@ from .sort_keys import as_times, ordered, reinterpreted, require_comparable
 def diff(x: Nested, axis: int | None) -> Nested:
     k, data = level_of(x, axis, "diff"), x.data
     ufunc = np.not_equal if data.dtype == BOOL else np.subtract
-    if k < len(x.levels) - 1:
+    if k < len(x.levels) - 1 or is_time(data.dtype):  # steps between rows could overflow a time
         later, earlier = slice_rows(x, 1, None, 1, k + 1), slice_rows(x, None, -1, 1, k + 1)
         return apply_ufunc(ufunc, "__call__", [later, earlier], {})
     require_comparable(data, "diff")
@@ -70,10 +71,10 @@ def rolling(x: Nested, size: int, op: str, axis: int | None) -> Nested:
         require_arithmetic(data.dtype, "rolling")
         dtype = sum_dtype(data.dtype) if op == "sum" else float_dtype(data.dtype)
         return Nested(primitives.rolling(data, offsets, op, size, dtype), x.levels)
-    counts = reinterpreted(data, INT64)
-    lowest, totals = (primitives.rolling(counts, offsets, o, size, INT64) for o in ("min", "sum"))
-    result = reinterpreted(np.where(lowest == NAT, NAT, totals), data.dtype)
-    if op == "mean":
-        ones = primitives.full(counts.shape, np.array(1), data.device)
-        result = result / primitives.rolling(ones, offsets, "sum", size, INT64)
-    return Nested(result, x.levels)
+    totals = primitives.rolling(reinterpreted(data, INT64), offsets, "sum", size, INT64)
+    estimated = primitives.rolling(times.estimates(data), offsets, "sum", size, FLOAT64)
+    if op == "sum":
+        return Nested(times.checked(totals, estimated, "rolling", data.dtype), x.levels)
+    ones = primitives.full(data.shape, np.array(1), data.device)
+    sizes = primitives.rolling(ones, offsets, "sum", size, INT64)
+    return Nested(times.mean(totals, estimated, sizes, data.dtype), x.levels)

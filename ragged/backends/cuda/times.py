@@ -11,23 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ...basics.dtypes import FLOAT64, INT64, NAT, DType, is_time
+from ...basics.dtypes import FLOAT64, INT64, NAT, DType, is_time, unit_ratio
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _SAME_ON_COUNTS = ("add", "subtract", "minimum", "maximum", "negative", "positive", "absolute")
-
-
-def _units_in(coarse: DType, fine: DType) -> int:
-    """How many units of `fine` make one of `coarse`; 0 if `fine` is the longer unit."""
-    units: list[Any] = [np.datetime_data(x) for x in (coarse, fine)]
-    if units[0][0] == "generic":
-        return 1
-    if (units[0][0] in ("Y", "M")) != (units[1][0] in ("Y", "M")):
-        raise TypeError(
-            f"{coarse} does not convert to {fine} on the GPU, as months differ in length. Convert "
-            "it with astype on the host."
-        )
-    return int(np.timedelta64(1, units[0]) / np.timedelta64(1, units[1]))
 
 
 def cast(x: Any, dtype: DType) -> Any:
@@ -40,9 +27,14 @@ def cast(x: Any, dtype: DType) -> Any:
     counts = x.view(INT64)
     if not is_time(dtype):
         return counts.astype(dtype)
-    if factor := _units_in(x.dtype, dtype):
-        return np.where(counts == NAT, NAT, counts * factor).view(dtype)
-    return np.where(counts == NAT, NAT, counts // _units_in(dtype, x.dtype)).view(dtype)
+    if (ratio := unit_ratio(x.dtype, dtype)) is None:
+        raise TypeError(
+            f"{x.dtype} does not convert to {dtype} on the GPU, as months differ in length. "
+            "Convert it with astype on the host."
+        )
+    scaled = counts if ratio.numerator == 1 else counts * ratio.numerator
+    scaled = scaled if ratio.denominator == 1 else scaled // ratio.denominator
+    return np.where(counts == NAT, NAT, scaled).view(dtype)
 
 
 def _counts(x: Any, dtype: DType) -> Any:
