@@ -57,7 +57,7 @@ def test_pythons_and_pandas_scalars(on, noon):
     assert on.list((a > noon).data) == (wanted < TIMES).tolist()
     assert on.list(a.find(noon)) == [3, 0, 4, 1, 1]
     for gap in (datetime.timedelta(seconds=5), pd.Timedelta(5, "s")):
-        assert on.list((a - noon < gap).data) == (TIMES - wanted < 5).tolist()
+        assert on.list((a - noon < gap).data) == (TIMES - wanted < SPANS[0]).tolist()
     assert not (a == pd.NaT).any()
 
 
@@ -68,6 +68,19 @@ def test_reductions(on, name):
         wanted = [getattr(np, name)(row) if len(row) else fill for row in split(data, LENGTHS)]
         same(on.host(getattr(on.rows(data, LENGTHS), name)(1, fill=fill)), wanted)
         assert getattr(on.rows(data[:3], [1, 2]), name)() == getattr(np, name)(data[:3])
+
+
+@pytest.mark.parametrize("data", [SPANS, TIMES])
+def test_nat_and_zero_take_the_unit_of_the_array(on, data):
+    """NumPy 2.5 warns of any time that has no unit."""
+    a, missing = on.rows(data, LENGTHS), np.isnat(data)
+    assert (a != pd.NaT).all() and not np.isin(a, [pd.NaT]).any()
+    assert on.list(a.find(pd.NaT)) == LENGTHS
+    assert on.list(a.sort().searchsorted(pd.NaT)) == [3, 0, 3, 0, 2]
+    same(on.host(np.where(a == a, a, pd.NaT).data), data)
+    assert np.isnat(on.host(np.nanmax(a, 1))).tolist() == [False, True, False, True, False]
+    assert np.isnat(on.host(a.shift_left(fill="NaT").data)).sum() == missing.sum() + 3
+    assert np.count_nonzero(a) == np.count_nonzero(data)
 
 
 def test_what_times_cannot_do(on):

@@ -162,6 +162,10 @@ def _without_nans(name: str) -> Callable[..., Any]:
     return call
 
 
+def _count_nonzero(a: Any, axis: int | None = None, **options: Any) -> Any:
+    return (a != (np.zeros((), a.dtype) if is_time(a.dtype) else 0)).sum(axis, **options)
+
+
 def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
     axis = axis_index(axis, a.ndim)
     before = (slice(None),) * axis
@@ -257,7 +261,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.full_like: _full_like,
     np.zeros_like: lambda a, dtype=None: _full_like(a, 0, dtype),
     np.ones_like: lambda a, dtype=None: _full_like(a, 1, dtype),
-    np.count_nonzero: lambda a, axis=None, **options: (a != 0).sum(axis, **options),
+    np.count_nonzero: _count_nonzero,
     np.array_equal: array_equal,
     np.copy: lambda a: a.copy(),
     np.shape: lambda a: a.shape,

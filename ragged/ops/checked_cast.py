@@ -73,8 +73,8 @@ def _convert(values: Any, dtype: DType) -> tuple[Any, Any]:
         result, whole = values.astype(dtype), values.astype(dtype.kind)
         return result, result != whole
     if source.kind in "SU" and dtype.kind != "V":  # text is read at full width first
-        wide = dtype.kind if dtype.kind in "mM" else INT64 if _is_integer(dtype) else FLOAT64
-        values = values.astype(dtype if dtype.kind == "c" or dtype == np.uint64 else wide)
+        wide = "M" if dtype.kind == "M" else INT64 if _is_integer(dtype) else FLOAT64
+        values = values.astype(dtype if dtype.kind in "cm" or dtype == np.uint64 else wide)
         return converted(values, dtype), None
     if source.kind in "mM" or dtype.kind in "mM":
         return _convert_times(values, dtype)

@@ -20,7 +20,7 @@ from ..basics.checks import (
     require_plain_call,
     require_within_reach,
 )
-from ..basics.dtypes import ARITHMETIC, BOOL, FLOAT64, DType, name_of
+from ..basics.dtypes import ARITHMETIC, BOOL, FLOAT64, NAT, DType, is_time, name_of
 from ..basics.signature_cache import by_signature
 from ..core.form import Form, form_of
 from ..core.level import Level
@@ -44,20 +44,27 @@ _BITWISE_UFUNCS = (
 )
 
 
-def as_operand(x: Any) -> Any:
+def as_operand(x: Any, other: DType = FLOAT64) -> Any:
     """Convert `x` to a buffer, unless it is a `Nested` or a Python int or float.
 
-    Python numbers are kept because, unlike arrays, they do not widen the result's dtype.
+    Python numbers are kept because, unlike arrays, they do not widen the result's dtype. pandas'
+    NaT has no unit, so it takes the dtype of the `other` operand.
     """
     if type(x) in (Nested, int, float):
         return x
     if isinstance(x, (date, timedelta)):
-        return from_scalars([x], {type(x)}, np.dtype("M8") if x != x else None).reshape(())
+        return _from_python([x], {type(x)}, other).reshape(())
     if type(x) in (list, tuple) and x and isinstance(x[0], (int, date, timedelta)):
         kinds = set(map(type, x))  # NumPy would make floats of large ints, and objects of times
         if kinds == {int} or all(issubclass(kind, (date, timedelta)) for kind in kinds):
-            return from_scalars(list(x), kinds, None)
+            return _from_python(list(x), kinds, other)
     return as_data(x, 0)
+
+
+def _from_python(items: list[Any], kinds: set[type], other: DType) -> np.ndarray:
+    if all(x != x for x in items):
+        return np.full(len(items), NAT).view(other if is_time(other) else "M8[D]")
+    return from_scalars(items, kinds, None)
 
 
 def _flat_operand(x: Any, like: Nested, ndim: int, name: str) -> Any:
@@ -145,7 +152,8 @@ def _with_inferred_dtypes(operands: list[Any], name: str) -> list[Any]:
 
 def lined_up(name: str, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Level, ...]]:
     """Return the operands as flat data that broadcasts together, and the result's levels."""
-    operands = [as_operand(x) for x in inputs]
+    dtype = next((x.data.dtype for x in inputs[::-1] if type(x) is Nested), FLOAT64)
+    operands = [as_operand(x, dtype) for x in inputs]
     like = max((x for x in operands if type(x) is Nested), key=lambda x: len(x.levels))
     if any(type(x) is Nested and x.untyped for x in operands):
         operands = _with_inferred_dtypes(operands, name)

@@ -23,7 +23,7 @@ from .sort_keys import is_text, ordered_together
 
 def find(x: Nested, value: Any, axis: int | None) -> Nested:
     require_comparable_rows(x, axis, "find")
-    value, device = as_operand(value), x.data.device
+    value, device = as_operand(value, x.data.dtype), x.data.device
     level, item = x.levels[-1], x.data.shape[1:]
     value = value.data if type(value) is Nested else value
     shape = getattr(value, "shape", ())
@@ -68,8 +68,8 @@ def searchsorted(x: Nested, values: Any, side: str, axis: int | None) -> Nested:
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', not {side!r}.")
     require_scalars(x, axis, "searchsorted")
-    level, device, values = x.levels[-1], x.data.device, as_operand(values)
-    values = _search_key(values, x.data)
+    level, device = x.levels[-1], x.data.device
+    values = _search_key(as_operand(values, x.data.dtype), x.data)
     is_inexact = needs_keys(x.data, values.data if type(values) is Nested else values)
     if type(values) is Nested and len(values.levels) == len(x.levels):
         _require_the_same_rows(x, values, "searchsorted")
@@ -95,9 +95,8 @@ def searchsorted(x: Nested, values: Any, side: str, axis: int | None) -> Nested:
 
     found = search(side == "right")
     if near is not None:  # a value beside its key goes on that side of the items equal to the key
-        found = np.where(
-            near.below if side == "right" else near.above, search(side == "left"), found
-        )
+        crosses = near.below if side == "right" else near.above
+        found = np.where(crosses, search(side == "left"), found)
     return Nested(found.reshape(shape), levels)
 
 
@@ -123,10 +122,8 @@ def isin_rows(x: Nested, y: Any, axis: int | None) -> Nested:
     _require_the_same_rows(x, y, "isin")
     if needs_keys(x.data, y.data):
         data, near = lined_up_with(x.data, y.data)
-        x, y = (
-            Nested(data, x.levels),
-            keep_items(y, len(y.levels) - 1, ~near.inexact).apply(near.keys),
-        )
+        x = Nested(data, x.levels)
+        y = keep_items(y, len(y.levels) - 1, ~near.inexact).apply(near.keys)
     device, ours, theirs = x.data.device, x.levels[-1], y.levels[-1]
     if not theirs.total:
         return Nested(primitives.full(x.data.shape, np.array(False), device), x.levels)
@@ -141,7 +138,8 @@ def isin_rows(x: Nested, y: Any, axis: int | None) -> Nested:
 
 
 def isin(x: Nested, candidates: Any, invert: bool) -> Nested:
-    data, values = x.data, as_operand(candidates.data if type(candidates) is Nested else candidates)
+    data = x.data
+    values = as_operand(candidates.data if type(candidates) is Nested else candidates, data.dtype)
     values = _number_as_array(values) if type(values) in (int, float) else values
     require_within_reach(data.device, values.device)
     is_inexact, flat = needs_keys(data, values), values.reshape(values.size)

@@ -35,13 +35,17 @@ def estimates(x: Any) -> Any:
     return np.where(counts == NAT, np.nan, counts)
 
 
+def _overflow(name: str, dtype: DType) -> ValueError:
+    return ValueError(
+        f"{name} needs a time that does not fit in {dtype}. Convert the times to a coarser unit "
+        "first, with astype."
+    )
+
+
 def _refuse_overflow(flags: Any, name: str, dtype: DType) -> None:
     on_host = isinstance(flags, (np.ndarray, np.generic))
     if flags.any() if on_host else len(primitives.nonzero(flags.reshape(flags.size))):
-        raise ValueError(
-            f"{name} needs a time that does not fit in {dtype}. Convert the times to a coarser "
-            "unit first, with astype."
-        )
+        raise _overflow(name, dtype)
 
 
 def checked(counts: Any, estimated: Any, name: str, dtype: DType) -> Any:
@@ -110,7 +114,10 @@ def apply(ufunc: np.ufunc, x: Any, y: Any) -> Any:
         for near in both:
             _refuse_overflow(near.inexact, name, near.keys.dtype)
         x, y = (near.keys for near in both)
-    result = primitives.apply(ufunc, x, y)
+    try:
+        result = primitives.apply(ufunc, x, y)
+    except OverflowError:  # NumPy 2.5 notices by itself
+        raise _overflow(name, (x if holds_times(x) else y).dtype) from None
     if ufunc not in (np.add, np.subtract, np.multiply):
         return result
     a, b = _largest(x), _largest(y)
