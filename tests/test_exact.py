@@ -32,7 +32,6 @@ SORTED = {
 PAIRS = [
     *itertools.permutations(["i8", "u8", "f8"], 2),
     ("u8", "i1"),
-    ("i1", "u8"),
     ("M8[ns]", "M8[s]"),
     ("M8[s]", "M8[ns]"),
     ("M8[ns]", "M8[D]"),

@@ -52,10 +52,14 @@ def needs_keys(x: Any, y: Any) -> bool:
 
 
 def _is_modest(x: Any) -> bool:
-    """Whether `x` is a host number that no rounded integer can equal."""
-    if type(x) is not np.ndarray or x.ndim or is_time(x.dtype):
+    """Whether `x` holds only numbers that no rounded integer can equal, as the host can see."""
+    if type(x) is not np.ndarray or is_time(x.dtype):
         return False
-    return not _EXACT_IN_FLOAT64 <= abs(float(x)) <= 2**64
+    if not x.ndim:
+        return not _EXACT_IN_FLOAT64 <= abs(float(x)) <= 2**64
+    if x.dtype != INT64 or not x.size:
+        return False
+    return max(map(abs, primitives.extremes(x.reshape(x.size)))) < _EXACT_IN_FLOAT64
 
 
 def lined_up_with(data: Any, values: Any) -> tuple[Any, Nearest]:

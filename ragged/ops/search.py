@@ -8,12 +8,12 @@ import numpy as np
 
 from .. import primitives
 from ..basics.checks import require_one_device, require_within_reach
-from ..basics.dtypes import DType, is_time, require_arithmetic
+from ..basics.dtypes import DType, is_time, require_arithmetic, unit_ratio
 from ..basics.signature_cache import by_signature
 from ..core.level import Level
 from ..core.nested import Nested, require_equal_levels
 from ..primitives import Buffer, transfer
-from .compare import as_compared, compare, lined_up_with, needs_keys
+from .compare import as_compared, compare, in_even_units, lined_up_with, needs_keys
 from .elementwise import as_operand
 from .indexing.by_mask import keep_items
 from .indexing.selection import gather, spread
@@ -103,6 +103,9 @@ def searchsorted(x: Nested, values: Any, side: str, axis: int | None) -> Nested:
 def _search_key(value: Any, like: Buffer) -> Any:
     """Convert a Python number to an array. Against floats it takes their dtype, as ``==`` does."""
     value = as_compared(value, like)
+    if type(value) is np.ndarray and value.dtype.kind == like.dtype.kind == "M":
+        # Months convert to days only on the host.
+        return value if unit_ratio(value.dtype, like.dtype) else in_even_units(value)
     if type(value) not in (int, float):
         return value
     return np.asarray(value, like.dtype) if like.dtype.kind == "f" else _number_as_array(value)
