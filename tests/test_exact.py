@@ -158,6 +158,13 @@ def test_a_time_that_does_not_fit_is_refused(on, call):
         call(row(on, np.array(["1700-01-01", "2200-01-01"], "M8[ns]")))
 
 
+def test_nat_does_not_hide_an_overflow(on):
+    a = durations(on, [[NAT, -TOP]])
+    with pytest.raises(ValueError, match="coarser unit"):
+        a + a
+    assert counts(on, a - a) == [NAT, 0]
+
+
 def test_diff_ignores_the_step_between_rows(on):
     a = durations(on, [[-TOP, 5 - TOP], [], [TOP, TOP - 1, NAT]])
     assert counts(on, a.diff()) == [5, -1, NAT]

@@ -56,9 +56,13 @@ def as_operand(x: Any, other: DType = FLOAT64) -> Any:
         return _from_python([x], {type(x)}, other).reshape(())
     if type(x) in (list, tuple) and x and isinstance(x[0], (int, date, timedelta)):
         kinds = set(map(type, x))  # NumPy would make floats of large ints, and objects of times
-        if kinds == {int} or all(issubclass(kind, (date, timedelta)) for kind in kinds):
+        if max(x) >= 2**63 if kinds == {int} else all(map(_is_python_time, kinds)):
             return _from_python(list(x), kinds, other)
     return as_data(x, 0)
+
+
+def _is_python_time(kind: type) -> bool:
+    return issubclass(kind, (date, timedelta))
 
 
 def _from_python(items: list[Any], kinds: set[type], other: DType) -> np.ndarray:

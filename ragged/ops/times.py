@@ -77,7 +77,7 @@ def _in_one_unit(x: Any, y: Any) -> list[Any] | None:
     """The keys for two arrays of times in their common unit, or None if they need no conversion."""
     if not (holds_times(x) and holds_times(y)):
         return None
-    if not promotion_loses(_as_duration(x.dtype), _as_duration(y.dtype)):
+    if x.dtype == y.dtype or not promotion_loses(_as_duration(x.dtype), _as_duration(y.dtype)):
         return None
     unit = np.result_type(x.dtype, y.dtype).str[3:]
     return [nearest_times(z, np.dtype(f"{z.dtype.kind}8{unit}")) for z in (x, y)]
@@ -101,7 +101,11 @@ def _largest(x: Any) -> float:
         return abs(x) if type(x) in (int, float) else 0
     if not is_time(x.dtype):
         return np.inf
-    return max(primitives.extremes(abs(x.view(INT64).reshape(x.size)))[1], 0)
+    counts = x.view(INT64).reshape(x.size)
+    least, greatest = primitives.extremes(counts)
+    if least == NAT:  # its magnitude wraps, and so stays negative
+        least, greatest = 0, primitives.extremes(abs(counts))[1]
+    return max(-least, greatest)
 
 
 def apply(ufunc: np.ufunc, x: Any, y: Any) -> Any:
