@@ -43,6 +43,8 @@ def breaks(before, now):
     """The ways in which a call that fitted the signature `before` could differ with `now`."""
     positions, keywords, defaults, variadic = parsed(before)
     new_positions, new_keywords, new_defaults, new_variadic = parsed(now)
+    if new_variadic == {1, 2} and not new_defaults:
+        return  # it passes every call on, so only test_pytorch_calls can check it
     renamed = dict(zip(positions, new_positions, strict=False))
     kept = set()
     for name, default in defaults.items():

@@ -110,7 +110,7 @@ def test_no_function_mixes_rows():
         lambda t: torch.roll(t, 1),
         lambda t: torch.matmul(torch.ones(3), t),
     ):
-        with pytest.raises(TypeError, match="map"):
+        with pytest.raises(TypeError, match="each row"):
             call(t)
     for call in (torch.nn.Linear(3, 1), torch.nn.LayerNorm(3), lambda t: t @ torch.ones(3)):
         with pytest.raises(ValueError, match="mix the rows"):

@@ -14,7 +14,7 @@ import torch
 from torch.compiler import is_dynamo_compiling
 
 from .internals import frame_hook
-from .wrap_arguments import Parts, run
+from .wrap_arguments import Parts, moved_error, run
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 """The array functions that may be part of a graph, by name."""
@@ -55,7 +55,11 @@ def _flattened(x: Any) -> Any:
     """`x` with each ragged tensor replaced by a tuple of its tensors. `_restored` undoes this."""
     if isinstance(x, (tuple, list)):
         return type(x)([_flattened(each) for each in x])
-    return (_RAGGED, x._values, *x._offsets) if isinstance(x, Parts) else x
+    if not isinstance(x, Parts):
+        return x
+    if x._moved_by:
+        raise moved_error(x)
+    return (_RAGGED, x._values, *x._offsets)
 
 
 def _restored(x: Any) -> Any:

@@ -1,10 +1,12 @@
 """`RaggedTensor`, which has the interface of `RaggedArray` and stores its items in a tensor.
 
-Most of its methods are not written here: ``generated_methods.py`` adds them to the class.
+Most of its methods are not written here. `_add_methods` at the end of this file takes those of
+`RaggedArray` from ``array_methods.py``, and those of ``torch.Tensor`` from ``handlers/``.
 """
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -20,11 +22,15 @@ from ..arrays.ragged_array import RaggedArray
 from ..core.nested import Nested, require_equal_levels
 from ..interop import torch as exchange
 from ..ops import elementwise
-from . import dynamo, functions
+from . import dynamo
+from .array_methods import ARRAY_METHODS, as_tensors
 from .dynamo import FUNCTIONS, run_eagerly
-from .generated_methods import add_methods, as_tensors
+from .handlers import HANDLERS, transposes
+from .handlers.axes import ragged_axis
+from .handlers.pointwise import OPERATORS
+from .handlers.table import missing_attribute, refusal
 from .memory import to_buffer, torch_dtype
-from .wrap_arguments import Parts
+from .wrap_arguments import Parts, moved_error, share_offsets
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -59,7 +65,7 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
     def __init__(self, data: Any, offsets: Any) -> None:
         made = run_eagerly(Parts, RaggedArray, (as_tensors(data), offsets), {})
         self._values, self._offsets, self._levels = made._values, made._offsets, made._levels
-        self._untyped = made._untyped
+        self._moved_by, self._untyped = False, made._untyped
 
     @classmethod
     def _call(cls, name: str, arguments: Any, options: dict[str, Any]) -> Any:
@@ -84,19 +90,19 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
     def offsets(self) -> torch.Tensor:
         if torch.compiler.is_compiling():
             return self._offsets[0].clone()
-        return exchange.offsets_tensor(self._rows()[0], self._array().device)
+        return exchange.offsets_tensor(self._rows()[0], str(self._values.device))
 
     @property
     def lengths(self) -> torch.Tensor:
-        return self._call("lengths", (self,), {})
+        return self._call("lengths", (self._unmoved(),), {})
 
     @property
     def lod(self) -> LoD:
-        return run_eagerly(Parts, _lod_of, (self,), {})
+        return run_eagerly(Parts, _lod_of, (self._unmoved(),), {})
 
     @property
     def max_length(self) -> int:
-        return run_eagerly(Parts, operator.attrgetter("max_length"), (self,), {})
+        return run_eagerly(Parts, operator.attrgetter("max_length"), (self._unmoved(),), {})
 
     @property
     def nbytes(self) -> int:
@@ -104,11 +110,10 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
 
     @property
     def shape(self) -> tuple[int | None, ...]:
-        return (
-            self._offsets[0].shape[0] - 1,
-            *[None] * len(self._offsets),
-            *self._values.shape[1:],
-        )
+        depth = len(self._offsets)
+        others = (self._offsets[0].shape[0] - 1, *[None] * (depth - 1), *self._values.shape[1:])
+        axis = ragged_axis(self)
+        return (*others[:axis], None, *others[axis:])
 
     @property
     def ndim(self) -> int:
@@ -127,6 +132,39 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         return self._values.requires_grad
 
     @property
+    def is_cuda(self) -> bool:
+        return self._values.is_cuda
+
+    @property
+    def is_cpu(self) -> bool:
+        return self._values.is_cpu
+
+    @property
+    def is_nested(self) -> bool:
+        """False. Modules have special paths for PyTorch's own nested tensors."""
+        return False
+
+    @property
+    def is_leaf(self) -> bool:
+        return self._values.is_leaf
+
+    @property
+    def grad_fn(self) -> Any:
+        return self._values.grad_fn
+
+    @property
+    def mT(self) -> Self:
+        return transposes.transpose(self, -2, -1)
+
+    @property
+    def real(self) -> Self:
+        return self.with_data(self._values.real)
+
+    @property
+    def imag(self) -> Self:
+        return self.with_data(self._values.imag)
+
+    @property
     def grad(self) -> Self | None:
         """The gradient of a leaf, in the same rows.
 
@@ -142,6 +180,8 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         self._values.grad = None if gradient is None else gradient.data
 
     def __len__(self) -> int:
+        if self._moved_by < 0:
+            raise moved_error(self)
         return self._offsets[0].shape[0] - 1
 
     def __iter__(self) -> Iterator[TensorOrRagged]:
@@ -153,6 +193,9 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         raise ValueError("A RaggedTensor has no truth value. Use t.any(), t.all() or len(t).")
 
     def __repr__(self) -> str:
+        if self._moved_by:
+            depth = len(self._offsets)
+            return f"{self._unmoved()!r}.movedim({depth}, {depth + self._moved_by})"
         rows, _, place = repr(self.to_array()).rpartition(", dtype=")
         rows = rows.replace("RaggedArray", "RaggedTensor").replace("\n", "\n ")
         suffix = ", requires_grad=True" if self.requires_grad else ""
@@ -165,13 +208,19 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
     def with_data(self, data: Any) -> Self:
         values = self._values
         if (
-            type(data) is not torch.Tensor
-            or not (data.ndim and values.ndim)
-            or data.shape[0] != values.shape[0]
-            or data.device != values.device
+            type(data) is torch.Tensor
+            and data.ndim
+            and values.ndim
+            and data.shape[0] == values.shape[0]
+            and data.device == values.device
+            and (not self._moved_by or data.ndim == values.ndim)
         ):
-            return run_eagerly(type(self), RaggedArray.with_data, (self, as_tensors(data)), {})
-        return self._of(data, self._offsets, None if is_dynamo_compiling() else self._levels)
+            levels = None if is_dynamo_compiling() else self._levels
+            return self._of(data, self._offsets, levels, self._moved_by)
+        if self._moved_by and getattr(data, "ndim", None) == values.ndim:
+            moved_back = self._unmoved().with_data(data)
+            return moved_back._like(moved_back._values, self._moved_by)
+        return run_eagerly(type(self), RaggedArray.with_data, (self, as_tensors(data)), {})
 
     def map(self, function: Callable[[torch.Tensor], torch.Tensor]) -> Self:
         """``t.with_data(function(t.data))``. The function must treat each item on its own.
@@ -179,6 +228,8 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         >>> ragged.torch.tensor([[2, 7], []]).map(lambda x: x[:, None].expand(-1, 2)).tolist()
         [[[2, 2], [7, 7]], []]
         """
+        if self._moved_by:
+            raise moved_error(self)
         return self.with_data(function(self._values))
 
     def to(self, *arguments: Any, **options: Any) -> Self:
@@ -225,26 +276,29 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         return run_eagerly(Parts, _to_torch, (self,), {})
 
     def _require_rows_of(self, other: RaggedTensor) -> None:
-        if not functions.share_offsets(self, other):
-            self._call("_require_same_rows", (self, other), {})
+        if not share_offsets(self, other):
+            self._call("_require_same_rows", (self._unmoved(), other._unmoved()), {})
 
     @classmethod
     def __torch_function__(
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        options = kwargs or {}
-        if function in functions.HANDLERS:
-            return functions.HANDLERS[function](*args, **options)
-        if function in functions.POINTWISE:
-            return functions.apply_pointwise(function, args, options)
-        name = getattr(function, "__name__", "")
-        if name in functions.OPERATORS:
-            return functions.apply_pointwise(functions.OPERATORS[name], args, options)
-        if name in functions.REFLECTED:
-            return functions.apply_pointwise(functions.REFLECTED[name], args[::-1], options)
+        handler = HANDLERS.get(function)
+        if handler is None:
+            name = getattr(function, "__name__", "This function")
+            if name not in OPERATORS:
+                raise refusal(name)
+            handler = OPERATORS[name]
+        return handler(*args, **kwargs) if kwargs else handler(*args)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise missing_attribute(name)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
         raise TypeError(
-            f"{name} does not take a RaggedTensor, as it might mix rows. If it treats each item on "
-            "its own, apply it with t.map(function)."
+            "A RaggedTensor never changes in place. Make a new one with torch.where or masked_fill."
         )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -256,11 +310,8 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         raise TypeError("A RaggedTensor is not rectangular. Call to_padded(), or use .data.")
 
-    def __matmul__(self, other: torch.Tensor) -> Self:
-        return functions.matmul(self, other)
-
-    def gather(self, dim: int, index: RaggedTensor) -> Self:
-        return functions.HANDLERS[torch.gather](self, dim, index)
+    def __matmul__(self, other: Any) -> Any:
+        return HANDLERS[torch.matmul](self, other)
 
     if TYPE_CHECKING:
 
@@ -316,7 +367,7 @@ def _broadcast_to_items(x: Any, like: RaggedArray) -> Any:
 
 
 def _require_same_rows(a: RaggedArray, b: RaggedArray) -> Any:
-    require_equal_levels(a._nested.levels, b._nested.levels, "gather")
+    require_equal_levels(a._nested.levels, b._nested.levels, "This call")
     return a._nested.data  # a node of a graph must return a tensor
 
 
@@ -328,7 +379,22 @@ def _from_leaves(leaves: Any, rows: tuple[type[RaggedTensor], LoD]) -> RaggedTen
     )
 
 
-add_methods(RaggedTensor)
+def _add_methods() -> None:
+    """Add the methods that the class does not define. A handler overrides an array method."""
+    tensor_methods = {
+        name: HANDLERS[member]
+        for name, member in inspect.getmembers(torch.Tensor, callable)
+        if member in HANDLERS
+    }
+    for name, method in (ARRAY_METHODS | tensor_methods | OPERATORS).items():
+        if name not in vars(RaggedTensor):
+            setattr(RaggedTensor, name, method)
+    for name in dir(RaggedArray):
+        if name[0] != "_" and not inspect.ismethod(member := getattr(RaggedTensor, name)):
+            member.__doc__ = member.__doc__ or f"As :attr:`ragged.RaggedArray.{name}`."
+
+
+_add_methods()
 FUNCTIONS.update(
     lengths=operator.attrgetter("lengths"),
     _broadcast_to_items=_broadcast_to_items,

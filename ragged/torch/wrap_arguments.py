@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from ..arrays.ragged_array import RaggedArray
 from ..backends.cuda import DeviceArray
@@ -37,17 +38,31 @@ class Parts:
     A compiled graph sees only `_values` and `_offsets`.
     """
 
-    __slots__ = ("__weakref__", "_levels", "_offsets", "_untyped", "_values")
+    __slots__ = ("__weakref__", "_levels", "_moved_by", "_offsets", "_untyped", "_values")
     _values: torch.Tensor  # the items of all rows, flat
     _offsets: tuple[torch.Tensor, ...]  # one for each ragged axis, outermost first
     _levels: tuple[Level, ...] | None  # the same offsets; None in a graph's result until needed
+    # How many places a transpose has moved the innermost ragged axis: 1 in (B, H, None, d), and -1
+    # in (None, B, d). The data keeps its items on axis 0 either way. Zero is stored as False, which
+    # torch.compile takes as a constant; it would make an integer a variable input of the graph.
+    _moved_by: int
     _untyped: bool  # there are no items and no dtype was chosen, so dtype promotion ignores it
 
     @classmethod
-    def _of(cls, values: torch.Tensor, offsets: Any, levels: Any = None) -> Any:
+    def _of(cls, values: torch.Tensor, offsets: Any, levels: Any = None, moved_by: int = 0) -> Any:
         made = object.__new__(cls)
-        made._values, made._offsets, made._levels, made._untyped = values, offsets, levels, False
+        made._values, made._offsets, made._levels = values, offsets, levels
+        made._moved_by, made._untyped = moved_by or False, False
         return made
+
+    def _like(self, values: torch.Tensor, moved_by: int = 0) -> Any:
+        """A tensor with these rows and other `values`, whose number of items is not checked."""
+        levels = None if is_dynamo_compiling() else self._levels
+        return self._of(values, self._offsets, levels, moved_by)
+
+    def _unmoved(self) -> Any:
+        """This tensor with its innermost ragged axis moved back in front of the item axes."""
+        return self._like(self._values) if self._moved_by else self
 
     def _rows(self) -> tuple[Level, ...]:
         if self._levels is None:
@@ -56,6 +71,23 @@ class Parts:
 
     def _array(self) -> RaggedArray:
         return _wrapped(self, [], {})
+
+
+def share_offsets(a: Parts, b: Parts) -> bool:
+    """Whether both hold the very same offset tensors, which proves that their rows are equal."""
+    if len(a._offsets) == 1 == len(b._offsets):
+        return a._offsets[0] is b._offsets[0]
+    pairs = zip(a._offsets, b._offsets, strict=False)
+    return len(a._offsets) == len(b._offsets) and all([x is y for x, y in pairs])
+
+
+def moved_error(t: Any) -> TypeError:
+    """The error for a call that needs the ragged axis of `t` in its usual place."""
+    depth = len(t._offsets)
+    return TypeError(
+        f"This call needs the ragged axis in its usual place, but it has been moved, to give shape "
+        f"{t.shape}. Move it back first, with t.movedim({depth + t._moved_by}, {depth})."
+    )
 
 
 def run(kind: type[Parts], function: Callable[..., Any], arguments: Any, options: Any) -> Any:
@@ -97,6 +129,8 @@ def run(kind: type[Parts], function: Callable[..., Any], arguments: Any, options
 def _wrapped(x: Any, tensors: list[Tracked], traced_levels: dict[int, Level]) -> Any:
     """An argument in the form that array functions take. Its tensors are added to `tensors`."""
     if isinstance(x, Parts):
+        if x._moved_by:
+            raise moved_error(x)
         tensors.append(data := Tracked(x._values))
         if data.traced:
             levels = levels_of(x._offsets, data.shape[0], traced_levels)
@@ -167,7 +201,7 @@ def _unwrapped(x: Any, ragged_kind: type[Parts], traced: bool) -> Any:
         nested = x._nested
         data: Any = nested.data
         made = object.__new__(ragged_kind)
-        made._offsets = ()
+        made._offsets, made._moved_by = (), False
         for level in nested.levels:
             known = offset_tensors.get((id(level), data.device))
             made._offsets += (known[0] if known else tensor_of(level, data.device),)

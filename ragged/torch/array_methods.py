@@ -1,7 +1,4 @@
-"""Generates most of `RaggedTensor`'s methods, from those of `RaggedArray` and ``torch.Tensor``.
-
-`add_methods` at the end of the file lists the groups of methods, and which factory makes each.
-"""
+"""Makes `RaggedTensor`'s versions of the methods and constructors of `RaggedArray`."""
 
 from __future__ import annotations
 
@@ -15,7 +12,6 @@ from torch.compiler import is_dynamo_compiling
 
 from ..arrays.ragged_array import RaggedArray
 from ..ops.inputs import as_data
-from . import functions
 from .dynamo import FUNCTIONS, call, run_eagerly
 from .internals import frame_hook
 from .memory import to_tensor
@@ -23,7 +19,6 @@ from .wrap_arguments import run
 
 # A graph cannot hold these methods, because they return several values.
 _RETURN_SEVERAL = ("topk", "unique", "combinations", "varlen", "to_packed_sequence")
-_CONVERSIONS = "cpu cuda float double half bfloat16 long int bool detach pin_memory contiguous"
 
 
 def as_tensors(data: Any) -> Any:
@@ -78,43 +73,15 @@ def _constructor(name: str) -> Any:
     return classmethod(torch.compiler.disable(construct))
 
 
-def _on_the_data(name: str) -> Callable[..., Any]:
-    """A method that calls the tensor method of this name on the flat data, and keeps the rows."""
-
-    def method(self: Any, *arguments: Any, **options: Any) -> Any:
-        return self.with_data(getattr(self._values, name)(*arguments, **options))
-
-    return method
-
-
-def _pointwise(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
-    """A method or operator that applies an elementwise function to the operands' flat data."""
-
-    def method(self: Any, *others: Any, **options: Any) -> Any:
-        operands = (*others, self) if reflected else (self, *others)
-        return functions.apply_pointwise(function, operands, options)
-
-    return method
-
-
-def add_methods(kind: type) -> None:
-    """Add the generated methods to the class `kind`."""
-    methods: dict[str, Any] = {"__getitem__": _method("__getitem__")}
+def _all_methods() -> dict[str, Any]:
+    methods = {"__getitem__": _method("__getitem__")}
     for name in ("tolist", "plot", "to_arrow", "to_awkward", "_repr_html_"):
         methods[name] = _without_gradient(name)
     for name, member in inspect.getmembers(RaggedArray, callable):
-        if not (name[0] == "_" or name in methods or name in vars(kind)):
+        if name[0] != "_" and name not in methods:
             methods[name] = _constructor(name) if inspect.ismethod(member) else _method(name)
-    methods |= {name: _on_the_data(name) for name in _CONVERSIONS.split()}
-    for name in functions.POINTWISE_NAMES:
-        if hasattr(torch.Tensor, name):
-            methods[name] = _pointwise(getattr(torch.Tensor, name))
-    methods |= {name: _pointwise(function) for name, function in functions.OPERATORS.items()}
-    methods |= {
-        name: _pointwise(function, reflected=True) for name, function in functions.REFLECTED.items()
-    }
-    for name, member in methods.items():
-        setattr(kind, name, member)
-    for name in dir(RaggedArray):
-        if name[0] != "_" and not inspect.ismethod(member := getattr(kind, name)):
-            member.__doc__ = member.__doc__ or f"As :attr:`ragged.RaggedArray.{name}`."
+    return methods
+
+
+ARRAY_METHODS = _all_methods()
+"""Each method by name. A handler that overrides one can still call it from here."""
