@@ -6,8 +6,12 @@ here adds one family of functions to it. To find a function, search this folder 
 """
 
 from . import (  # noqa: F401
+    activations,
+    einsum,
+    embeddings,
     indexing,
     linear,
+    losses,
     pointwise,
     queries,
     reductions,

@@ -120,6 +120,14 @@ def flat_operand(x: Any, like: Any) -> Any:
     return like._call("_broadcast_to_items", (x, like._unmoved()), {})
 
 
+def expanded_operand(x: Any, like: Any) -> Tensor:
+    """`flat_operand`, for functions that do not broadcast. A dense `x` is expanded to fit."""
+    flat = flat_operand(x, like)
+    if isinstance(x, Parts) and len(x._offsets) == len(like._offsets):
+        return flat  # PyTorch warns or raises if the item shapes differ
+    return flat.expand(torch.broadcast_shapes(flat.shape, like._values.shape))
+
+
 def _dense_unmoved(x: Tensor, like: Any) -> Tensor:
     """Reorder the axes of a dense operand as ``like._unmoved()`` reorders those of `like`."""
     if x.ndim > like.ndim:
