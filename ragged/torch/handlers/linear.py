@@ -13,7 +13,8 @@ from torch.nn import functional
 from ..internals import reflect_compiled_matmul
 from ..wrap_arguments import Parts
 from .axes import require_item_axes
-from .table import ON_EACH_ROW, handles
+from .pointwise import OPERATORS
+from .table import HANDLERS, ON_EACH_ROW, handles
 
 
 @handles(functional.linear)
@@ -53,11 +54,11 @@ def matmul(input: Any, other: Any) -> Any:
     return input.with_data(input.data @ other)
 
 
-@handles(Tensor.__rmatmul__, dense_input=True)
 def _reflected_matmul(input: Any, other: Any) -> Any:
-    return matmul(other, input)
+    return HANDLERS[torch.matmul](other, input)
 
 
+OPERATORS["__rmatmul__"] = _reflected_matmul
 _MATMUL_IS_REFLECTED = reflect_compiled_matmul()
 
 
