@@ -14,7 +14,7 @@ from by_row import (  # noqa: E402
     assert_one_graph,
 )
 from torch import einsum, nn  # noqa: E402
-from torch.nn import functional as F  # noqa: E402, N812
+from torch.nn import functional as F  # noqa: E402
 
 import ragged  # noqa: E402
 from ragged.torch import RaggedTensor  # noqa: E402
@@ -78,7 +78,9 @@ CASES = {
     "prelu": lambda x: (F.prelu(x.t, x.w[0, :1]), x.t.mT.prelu(x.w[0]), x.v.prelu(x.w[0, 0])),
     "bilinear": lambda x: F.bilinear(x.t, x.u, x.w[:, None] * x.w[..., None], x.table[0]),
     "matmul": lambda x: (x.t @ x.table, x.t.matmul(x.w[0]), x.h @ x.table[:4]),
-    "matmul, three axes": lambda x: einsum("blhd,e->blhed", x.h, x.w[0, :3]) @ x.table.view(2, 4, 6),
+    "matmul, three axes": lambda x: (
+        einsum("blhd,e->blhed", x.h, x.w[0, :3]) @ x.table.view(2, 4, 6)
+    ),
     "einsum": lambda x: einsum("bld, ed -> ble", x.t, x.w),
     "einsum, list": lambda x: einsum("de,bld,bld,bl->bel", [x.table, x.t, x.u, x.v]),
     "einsum, ellipsis": lambda x: einsum("...d,...d->...", x.t, x.row[:, None]),
@@ -121,10 +123,12 @@ def test_follows_the_rule(name, device):
     assert_follows_the_rule(CASES[name], batch)
 
 
-def test_one_graph(device):
-    names = [name for name in LOSSES if name != "gaussian"]  # which reads var to check its sign
+def test_one_graph():
+    # The other losses take the same paths. PyTorch's gaussian_nll_loss reads values in Python.
+    wanted = ("mse", "weighted l1", "bce", "cross_entropy", "probabilities", "nll")
+    names = [name for name in LOSSES if name in wanted]
     losses = [lambda x, name=name: LOSSES[name](x, "none") for name in names]
-    assert_one_graph([*CASES.values(), *losses], device)
+    assert_one_graph([*CASES.values(), *losses])
 
 
 def test_reduced_losses_in_one_graph():
@@ -299,6 +303,15 @@ def other_rows(t):
 def test_refusals(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(Batch().ragged())
+
+
+def test_a_compiled_graph_checks_the_rows():
+    x = Batch().ragged()
+    pooled = torch.compile(
+        lambda t, v: einsum("bld,bl->bd", t, v), fullgraph=True, backend="aot_eager"
+    )
+    with pytest.raises(RuntimeError, match="rows differ"):
+        pooled(x.t, other_rows(x.v))
 
 
 def test_the_advice_works():

@@ -1,6 +1,6 @@
-"""The private parts of PyTorch that make small calls cheaper.
+"""The private parts of PyTorch that make small calls cheaper, or that guard against its bugs.
 
-Each has a fallback on PyTorch's public interface, so a release that lacks one is only slower.
+Each has a fallback, so a release that lacks one is only slower, or loses only that guard.
 """
 
 from __future__ import annotations

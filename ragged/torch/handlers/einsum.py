@@ -1,7 +1,7 @@
 """``torch.einsum``, rewritten as an equation on the flat data.
 
 The *row letters* of a ragged operand name its batch axis and its ragged axes, outermost first. In
-the rewritten equation, one letter for the flat items replaces them. The *item letters* are the rest.
+the rewritten equation, one letter for the flat items replaces them.
 """
 
 from __future__ import annotations
@@ -122,9 +122,13 @@ def _parse(equation: str, operands: tuple[Any, ...]) -> tuple[list[Term], str]:
     output = output.replace("...", unused[:widest][::-1], 1)
     known = "".join([letters for letters, _ in terms])
     if any([output.count(c) > 1 or c not in known for c in output]):
-        raise ValueError(f"The output of {equation!r} may only have the inputs' letters, once each.")
+        raise ValueError(
+            f"The output of {equation!r} may only have the inputs' letters, once each."
+        )
     return terms, output
 
 
 def _unsupported(equation: str, reason: str) -> TypeError:
-    return TypeError(f"einsum cannot run {equation!r} on a RaggedTensor: it {reason}. {ON_EACH_ROW}")
+    return TypeError(
+        f"einsum cannot run {equation!r} on a RaggedTensor: it {reason}. {ON_EACH_ROW}"
+    )

@@ -1,7 +1,7 @@
 """Functions of integer ids: embeddings, bags of embeddings and one-hot vectors.
 
-As on a dense batch, ``scale_grad_by_freq`` counts the ids of the whole batch, and ``one_hot`` infers
-its number of classes from the whole batch.
+As on a dense batch, ``scale_grad_by_freq`` counts the ids of the whole batch, and ``one_hot``
+infers its number of classes from the whole batch.
 """
 
 from __future__ import annotations

@@ -11,7 +11,6 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn import functional
 
 from ..internals import reflect_compiled_matmul
-from ..wrap_arguments import Parts
 from .axes import require_item_axes
 from .pointwise import OPERATORS
 from .table import HANDLERS, ON_EACH_ROW, handles
@@ -29,7 +28,7 @@ def _linear(input: Any, weight: Any, bias: Any = None) -> Any:
 @handles(functional.bilinear)
 def _bilinear(input1: Any, input2: Any, weight: Any, bias: Any = None) -> Any:
     require_item_axes("bilinear", input1, 1)
-    if not isinstance(input2, Parts) or input2.shape[1:-1] != input1.shape[1:-1]:
+    if input2.shape[1:-1] != input1.shape[1:-1]:
         raise ValueError(
             f"The inputs of bilinear may differ only in their last axis, but have shapes "
             f"{input1.shape} and {tuple(input2.shape)}. To repeat a vector for each item of its "

@@ -43,10 +43,25 @@ def _elementwise_loss(function: Callable[..., Any]) -> Callable[..., Any]:
         }
         if function is functional.kl_div and flat.get("reduction") == "batchmean":
             return function(**{**flat, "reduction": "sum"}) / len(like)
-        loss = function(**flat)
+        loss = _l1_loss(**flat) if loses_weight else function(**flat)
         return like.with_data(loss) if loss.ndim else loss
 
     return handler
+
+
+def _l1_loss(input: Tensor, target: Tensor, weight: Tensor | None = None, **options: Any) -> Tensor:
+    """``l1_loss``, with the weight applied here because PyTorch also loses it when compiling."""
+    if weight is None:
+        return functional.l1_loss(input, target, **options)
+    if options.get("size_average") is not None or options.get("reduce") is not None:
+        raise TypeError("With a weight, give l1_loss reduction= instead of size_average or reduce.")
+    errors = functional.l1_loss(input, target, reduction="none") * weight
+    reduction = options.get("reduction", "mean")
+    if reduction == "mean":
+        return errors.sum() / weight.expand_as(errors).sum()
+    if reduction not in ("none", "sum"):
+        raise ValueError(f"reduction must be 'none', 'mean' or 'sum', not {reduction!r}.")
+    return errors.sum() if reduction == "sum" else errors
 
 
 def _class_loss(function: Callable[..., Any]) -> Callable[..., Any]:
