@@ -165,9 +165,9 @@ def _dense_part(x: Any, like: Nested, dtype: DType) -> Part[Buffer]:
     if len(x.shape) != 2 + len(item) or x.shape[0] not in (1, rows) or x.shape[2:] != item:
         wanted = ", ".join([f"{rows} or 1", "width", *map(str, item)])
         raise ValueError(f"A dense operand must have shape ({wanted}), not {x.shape}.")
-    width = x.shape[1]
-    data = _cast_operand(x, dtype).reshape((len(x) * width, *item))
-    return data, Grid(rows, width) if len(x) == rows else Repeated(rows, width)
+    count, width = x.shape[:2]  # len(x) would fix the number of rows in a compiled graph
+    data = _cast_operand(x, dtype).reshape((count * width, *item))
+    return data, Grid(rows, width) if count == rows else Repeated(rows, width)
 
 
 def _join_rows(

@@ -28,6 +28,7 @@ from .dynamo import FUNCTIONS, run_eagerly
 from .handlers import HANDLERS, transposes
 from .handlers.axes import ragged_axis
 from .handlers.pointwise import OPERATORS
+from .handlers.rows import iterate
 from .handlers.table import missing_attribute, refusal
 from .memory import to_buffer, torch_dtype
 from .wrap_arguments import Parts, moved_error, share_offsets
@@ -185,9 +186,7 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         return self._offsets[0].shape[0] - 1
 
     def __iter__(self) -> Iterator[TensorOrRagged]:
-        for level in self._rows():
-            level.on_host()  # wait for a GPU once here, rather than once for each row
-        return (self[i] for i in range(len(self)))
+        return iterate(self)
 
     def __bool__(self) -> bool:
         raise ValueError("A RaggedTensor has no truth value. Use t.any(), t.all() or len(t).")

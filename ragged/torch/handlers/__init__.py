@@ -9,13 +9,17 @@ from . import (  # noqa: F401
     activations,
     einsum,
     embeddings,
+    gathering,
     indexing,
+    joining,
     linear,
     losses,
+    moving,
     pointwise,
     queries,
     reductions,
     shapes,
+    splitting,
     transposes,
 )
 from .table import HANDLERS

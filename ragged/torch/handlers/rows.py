@@ -1,0 +1,58 @@
+"""Taking a tensor apart into its rows, for iteration and ``unbind(0)``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+# PyTorch reads an index that is a sequence of fewer members than this as a tuple of indices.
+_SHORT_SEQUENCE = 32
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def each_row(t: Any) -> tuple[Any, ...]:
+    """The rows, as views. One ``split`` makes them all, so the backward pass is also one step."""
+    levels = t._array()._nested.levels
+    bounds = levels[0].on_host()
+    for level in levels[1:]:
+        bounds = level.on_host()[bounds]
+    pieces = t._values.split(np.diff(bounds).tolist()) if len(t) else ()
+    if len(levels) == 1:
+        return pieces
+    detached = t.detach()
+    rows = tuple([detached[i] for i in range(len(t))])
+    for row, piece in zip(rows, pieces, strict=True):
+        row._values = piece
+    return rows
+
+
+class _IndexRow(Tensor):
+    """A row that acts as a plain tensor, but makes PyTorch look for a ``__torch_function__``."""
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if not all([issubclass(kind, Tensor) for kind in types]):
+            return NotImplemented
+        args, kwargs = tree_map_only(cls, lambda row: row.as_subclass(Tensor), (args, kwargs or {}))
+        return function(*args, **kwargs)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def iterate(t: Any) -> Iterator[Any]:
+    """An iterator over the rows.
+
+    With few rows, PyTorch evaluates ``dense[t]`` as ``dense[tuple(t)]``, unless a member of that
+    tuple overrides ``__torch_function__``. So the first row of a possible index does.
+    """
+    rows = each_row(t)
+    may_be_index = t._untyped or not (t.dtype.is_floating_point or t.dtype.is_complex)
+    if may_be_index and len(t._offsets) == 1 and 0 < len(rows) < _SHORT_SEQUENCE:
+        rows = (rows[0].as_subclass(_IndexRow), *rows[1:])
+    return iter(rows)
