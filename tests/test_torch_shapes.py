@@ -47,13 +47,13 @@ CASES = {
     "unbind": lambda x: (*heads(x).unbind(1), *torch.unbind(x.h, dim=-2)),
     "select": lambda x: (heads(x).select(1, -1), x.t.narrow(-1, 2, 3)),
     "index_select": lambda x: x.t.mT.index_select(1, picks(x)),
-    "stack": lambda x: (torch.stack([x.t, x.u], -1), torch.stack((x.t, x.u), dim=1)),
+    "stack": lambda x: (torch.stack([x.t, x.u], -1), torch.stack([x.t, x.u], dim=1)),
     "cat": lambda x: (torch.cat([heads(x), heads(x)], 1), torch.cat([x.row[:, None], x.t], 1)),
     "complex": lambda x: torch.view_as_real(torch.view_as_complex(x.t.unflatten(2, (4, 2))) * 1j),
     "keys": lambda x: (x.t[..., 0], x.h[:, :, 1, None, ::2], x.t[..., : x.t.size(-1) // 2]),
     "keys when moved": lambda x: (heads(x)[:, 0], heads(x)[:, None, ..., 1:], x.t.mT[:, picks(x)]),
     "arrays as keys": lambda x: (x.t[..., [1, -1]], x.h[..., [0, 1, 1], picks(x)]),
-    "dense[t]": lambda x: (x.table[x.ids], x.table[x.ids - 8, :2], x.table[x.ids[:, None]]),
+    "dense[t]": lambda x: (x.table[x.ids], x.table[x.ids - 8], x.table[x.ids[:, None]]),
     "gather": lambda x: x.t.gather(2, x.ids[..., None]),
     "take_along_dim": lambda x: torch.take_along_dim(x.h, x.ids[..., None, None] // 2, dim=-1),
     "flip": lambda x: (x.t.flip(1, 2), torch.flip(x.t.mT, dims=[-1])),
@@ -74,13 +74,14 @@ WITH_ITEMS = {
         pad(x.t, (2, 1), "reflect"),
     ),
     "gather along rows": lambda x: (
-        x.t.gather(1, (x.ids * 0)[..., None].expand(-1, -1, 3)),
-        x.t.take_along_dim((x.ids * 0)[..., None], 1),
+        x.t.repeat(1, 2, 1).gather(1, (x.u[..., :3] > 0).long()),
+        x.t.repeat(1, 2, 1).take_along_dim(x.ids[..., None] % 2, 1),
         x.t.gather(1, torch.zeros_like(x.row).long()[:, None]),
     ),
 }
-# The sizes of these results depend on values.
+# These break a graph: a size depends on values, or a ragged tensor is inside a tuple.
 NOT_COMPILED = {
+    "tuples": lambda x: (x.table[x.ids, :2], torch.cat((x.t, x.u), -1)),
     "crop": lambda x: pad(x.t, (0, 0, -1, 2)),
     "columns": lambda x: (x.t.select(1, -1), x.t.index_select(1, picks(x) * 0)),
     "mask of items": lambda x: x.h[..., x.table[:2, :4] > 0],
@@ -170,7 +171,8 @@ def test_array_methods_keep_their_meaning():
 
 
 def test_cat_promotes_as_pytorch_does():
-    floats, integers = tensor([[[0.5]], []]), tensor([[[2]], []])
+    integers = RaggedTensor(torch.tensor([[2]]), [0, 1, 1])
+    floats = integers.float()
     for dim in range(3):
         assert torch.cat([floats, integers], dim).dtype == torch.float32
     assert torch.cat([integers, torch.ones(2, 1, 1).half()], 1).dtype == torch.float16
@@ -235,10 +237,11 @@ def test_all_rows_share_one_backward_step():
         (lambda x: torch.cat([x.t, x.t[::-1]], -1), "length|rows"),
         (lambda x: x.t.roll(1), "one dim"),
         (lambda x: pad(x.v, (0, 0, 1, 0)), "item axes"),
-        (lambda x: pad(x.t.mT, (1, 0), "reflect"), "out of"),
+        (lambda x: pad(x.t.mT, (1, 0), "reflect"), "too short"),
+        (lambda x: x.v.gather(1, x.ids), "out of range"),
         (lambda x: x.table[x.ids > 0], "bool"),
     ],
 )
 def test_refusals(call, message):
-    with pytest.raises((TypeError, ValueError, IndexError), match=message):
+    with pytest.raises((TypeError, ValueError, IndexError, RuntimeError), match=message):
         call(Batch().ragged())

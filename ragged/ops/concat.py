@@ -68,7 +68,8 @@ def _bind_concatenate(
     kinds, depth = [kind for _, kind in typed_kinds], form.depth
     index = depth if axis is None else axis_index(axis, form.ndim)
     forms = [kind for kind in kinds if type(kind) is Form]
-    are_alike = len({(x.depth, x.item_shape, x.device) for x in forms}) == 1
+    layouts = [(x.depth, x.item_shape, x.device) for x in forms]
+    are_alike = all(x == layouts[0] for x in layouts)  # a traced graph's sizes cannot be hashed
     if len(forms) < len(kinds) and index != depth:
         raise ValueError(
             f"Scalars and dense arrays can be joined only on the innermost ragged axis, {depth}, "

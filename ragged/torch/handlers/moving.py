@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from ..wrap_arguments import moved_error
 from .axes import axis_of, data_axis, is_item_axis, ragged_axis
+from .gathering import flat_indices
 from .joining import cat
 from .shapes import sizes_given, with_items
 from .table import ON_EACH_ROW, handles
@@ -83,7 +84,9 @@ def _pad_rows(t: Any, left: int, right: int, mode: str, value: Any) -> Any:
         padded = _pad_rows(t.positions(), left, right, "constant", 0)
         positions, lengths = _positions_and_lengths(padded)
         sources = _sources(positions - left, lengths - left - right, mode)
-        return t.pick(padded.with_data(sources), wrap=False)
+        message = f"A row is too short for this much padding in mode {mode}."
+        indices = flat_indices(t, padded.row_ids()._values, sources, message)
+        return padded.with_data(t._values.index_select(0, indices))
     start, end = (
         t._values.new_full((1, max(width, 0), *t._values.shape[1:]), value or 0)
         for width in (left, right)
