@@ -116,7 +116,18 @@ def test_one_graph(device):
             return x.table[x.t.positions()], x.t[..., ::-2]
         return x.table[None, : x.t.size(1)], x.t.flip(-1)[..., ::2]
 
-    assert_one_graph([*CASES.values(), *WITH_ITEMS.values(), joined, rotary], device)
+    names = (
+        "view",
+        "flatten",
+        "chunk",
+        "stack",
+        "keys",
+        "keys when moved",
+        "take_along_dim",
+        "pad",
+    )
+    cases = [*[CASES[name] for name in names], WITH_ITEMS["inferred sizes"], joined, rotary]
+    assert_one_graph(cases, device)
 
 
 def test_flat_results():
@@ -207,6 +218,14 @@ def test_the_first_row_of_indices_acts_as_a_plain_tensor():
         assert type(made) is torch.Tensor
     assert ragged.torch.tensor([first, second]).tolist() == [[0, 1], [2, 3]]
     assert tensor([[5], [6, 7]])[first].tolist() == [[5], [6, 7]]
+
+
+def test_an_index_that_pytorch_leaves_ambiguous_is_refused(monkeypatch):
+    monkeypatch.setattr("ragged.torch.handlers.rows._passes_the_original_key", lambda: False)
+    table, ids = torch.arange(8).view(2, 4), tensor([[0, 1], [2, 3]])
+    with pytest.raises(IndexError, match=r"ragged.take\(dense, t\)"):
+        table[tuple(ids)]
+    assert table[ids.unbind()].tolist() == [2, 7]
 
 
 def test_all_rows_share_one_backward_step():

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -31,8 +33,26 @@ def each_row(t: Any) -> tuple[Any, ...]:
     return rows
 
 
+@cache
+def _passes_the_original_key() -> bool:
+    """Whether ``dense[key]`` gives an override `key` itself. Older releases give ``tuple(key)``."""
+
+    class Probe(Tensor):
+        @classmethod
+        def __torch_function__(
+            cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            return type(args[1]) is list
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # such a key is deprecated
+        return bool(torch.empty(1)[[torch.empty(1).as_subclass(Probe)]])
+
+
 class _IndexRow(Tensor):
     """A row that acts as a plain tensor, but makes PyTorch look for a ``__torch_function__``."""
+
+    row_count: int  # of the ragged tensor that it came from
 
     @classmethod
     def __torch_function__(
@@ -40,6 +60,13 @@ class _IndexRow(Tensor):
     ) -> Any:
         if not all([issubclass(kind, Tensor) for kind in types]):
             return NotImplemented
+        key = args[1] if function is Tensor.__getitem__ else None
+        if type(key) is tuple and key and type(key[0]) is cls and len(key) == key[0].row_count:
+            if not _passes_the_original_key():
+                raise IndexError(
+                    "This release of PyTorch cannot tell dense[t] from dense[tuple(t)]. Write "
+                    "ragged.take(dense, t) for the first, or dense[t.unbind()] for the second."
+                )
         args, kwargs = tree_map_only(cls, lambda row: row.as_subclass(Tensor), (args, kwargs or {}))
         return function(*args, **kwargs)
 
@@ -54,5 +81,6 @@ def iterate(t: Any) -> Iterator[Any]:
     rows = each_row(t)
     may_be_index = t._untyped or not (t.dtype.is_floating_point or t.dtype.is_complex)
     if may_be_index and len(t._offsets) == 1 and 0 < len(rows) < _SHORT_SEQUENCE:
-        rows = (rows[0].as_subclass(_IndexRow), *rows[1:])
+        first = rows[0].as_subclass(_IndexRow)
+        first.row_count, rows = len(rows), (first, *rows[1:])
     return iter(rows)
