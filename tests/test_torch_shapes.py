@@ -55,7 +55,6 @@ CASES = {
     "arrays as keys": lambda x: (x.t[..., [1, -1]], x.h[..., [0, 1, 1], picks(x)]),
     "dense[t]": lambda x: (x.table[x.ids], x.table[x.ids - 8], x.table[x.ids[:, None]]),
     "gather": lambda x: x.t.gather(2, x.ids[..., None]),
-    "take_along_dim": lambda x: torch.take_along_dim(x.h, x.ids[..., None, None] // 2, dim=-1),
     "flip": lambda x: (x.t.flip(1, 2), torch.flip(x.t.mT, dims=[-1])),
     "roll": lambda x: (x.t.roll((4, -1), (1, 2)), torch.roll(x.t.mT, -1, -1)),
     "pad": lambda x: (pad(x.t, (0, 0, 2, 1), value=3.0), pad(x.t.mT, (2, 0)), pad(x.h, (1, -1))),
@@ -75,7 +74,6 @@ WITH_ITEMS = {
     ),
     "gather along rows": lambda x: (
         x.t.repeat(1, 2, 1).gather(1, (x.u[..., :3] > 0).long()),
-        x.t.repeat(1, 2, 1).take_along_dim(x.ids[..., None] % 2, 1),
         x.t.gather(1, torch.zeros_like(x.row).long()[:, None]),
     ),
 }
@@ -123,11 +121,23 @@ def test_one_graph(device):
         "stack",
         "keys",
         "keys when moved",
-        "take_along_dim",
+        "gather",
         "pad",
     )
     cases = [*[CASES[name] for name in names], WITH_ITEMS["inferred sizes"], joined, rotary]
     assert_one_graph(cases, device)
+
+
+def test_take_along_dim():
+    # This runs on the CPU only, because the GPU simulator cannot run PyTorch's own version.
+    def case(x):
+        return (
+            torch.take_along_dim(x.h, x.ids[..., None, None] // 2, dim=-1),
+            x.t.take_along_dim(x.row.argsort()[:, None, :3], 2),
+            x.t.repeat(1, 2, 1).take_along_dim(x.ids[..., None] % 2, 1),
+        )
+
+    assert_follows_the_rule(case, Batch())
 
 
 def test_flat_results():
@@ -200,7 +210,8 @@ def test_masked_select():
 def test_a_ragged_index_into_a_dense_tensor(rows):
     table = torch.arange(40.0).view(10, 4)
     lists = [[i % 10, 3][: (i + 2) % 3] for i in range(rows)]
-    ids = RaggedTensor.from_lengths(torch.tensor(sum(lists, [])).long(), list(map(len, lists)))
+    flat = torch.tensor([i for row in lists for i in row]).long()
+    ids = RaggedTensor.from_lengths(flat, list(map(len, lists)))
     assert table[ids].shape == (rows, None, 4)
     assert table[ids].tolist() == [[table[i].tolist() for i in row] for row in lists]
     with pytest.raises(TypeError, match=r"dense\[t.data\]"):

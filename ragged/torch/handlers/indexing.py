@@ -84,7 +84,7 @@ def _indexed(values: Tensor, skipped: int, parts: Sequence[Any]) -> Tensor:
 
 def _index_items(t: Any, before: list[Any], after: list[Any]) -> Any:
     kept = [part for part in (*before, _WHOLE, *after) if not _is_integer(part)]
-    arrays = [i for i, part in enumerate(kept) if _is_array(part) and getattr(part, "ndim", 1)]
+    arrays = [i for i, part in enumerate(kept) if _is_array(part) and getattr(part, "ndim", 1) > 0]
     if arrays and arrays[-1] - arrays[0] >= len(arrays):  # their axes would come before the rows
         raise IndexError("Index arrays on item axes must be next to each other. Index twice.")
     values = _indexed(t._values, 1, before)
@@ -106,10 +106,10 @@ def _getitem(input: Any, key: Any) -> Any:
         return _index_as_array(input, key)
     before, after = parts
     arrays = [part for part in after if _is_array(part)]
-    if len(arrays) == 1 and _axes_used(arrays[0]) == 1 and not (before or input._moved_by):
-        if not torch.compiler.is_compiling():
-            # This takes any library's array, and checks the indices before a GPU uses them.
-            return _index_as_array(input, key)
+    has_one_array = len(arrays) == 1 and _axes_used(arrays[0]) == 1
+    if has_one_array and not (before or input._moved_by or torch.compiler.is_compiling()):
+        # This takes any library's array, and checks the indices before a GPU uses them.
+        return _index_as_array(input, key)
     return _index_items(input, before, after)
 
 

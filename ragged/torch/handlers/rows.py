@@ -61,12 +61,14 @@ class _IndexRow(Tensor):
         if not all([issubclass(kind, Tensor) for kind in types]):
             return NotImplemented
         key = args[1] if function is Tensor.__getitem__ else None
-        if type(key) is tuple and key and type(key[0]) is cls and len(key) == key[0].row_count:
-            if not _passes_the_original_key():
-                raise IndexError(
-                    "This release of PyTorch cannot tell dense[t] from dense[tuple(t)]. Write "
-                    "ragged.take(dense, t) for the first, or dense[t.unbind()] for the second."
-                )
+        has_every_row = (
+            type(key) is tuple and key and type(key[0]) is cls and len(key) == key[0].row_count
+        )
+        if has_every_row and not _passes_the_original_key():
+            raise IndexError(
+                "This release of PyTorch cannot tell dense[t] from dense[tuple(t)]. Write "
+                "ragged.take(dense, t) for the first, or dense[t.unbind()] for the second."
+            )
         args, kwargs = tree_map_only(cls, lambda row: row.as_subclass(Tensor), (args, kwargs or {}))
         return function(*args, **kwargs)
 

@@ -142,9 +142,9 @@ def _flatten_method(input: Any, *arguments: Any, **options: Any) -> Any:
     """As :meth:`ragged.RaggedArray.flatten`, given no axis or one ragged axis. Else PyTorch's."""
     if "start_dim" in options or "end_dim" in options or len(arguments) > 1:
         return flatten(input, *arguments, **options)
-    if arguments and arguments[0] is not None:
-        if input._moved_by or not 0 < axis_of(input, arguments[0]) <= len(input._offsets):
-            return flatten(input, *arguments, **options)
+    dim = arguments[0] if arguments else None
+    if dim is not None and (input._moved_by or not 0 < axis_of(input, dim) <= len(input._offsets)):
+        return flatten(input, dim, **options)
     return ARRAY_METHODS["flatten"](input, *arguments, **options)
 
 

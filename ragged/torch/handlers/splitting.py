@@ -38,7 +38,7 @@ def _chunk(input: Any, chunks: int, dim: int = 0) -> Any:
 def _chunk_method(input: Any, *arguments: Any, **options: Any) -> Any:
     """As :meth:`ragged.RaggedArray.chunk`, wherever that accepts the call. Else PyTorch's.
 
-    So ``t.chunk(2, 2)`` gives a step, while ``t.chunk(2, dim=2)`` and ``t.chunk(2, -1)`` give a dim.
+    A positive second argument is the step. To cut item axis 2, write ``t.chunk(n, dim=2)``.
     """
     if "size" in options or "step" in options or "axis" in options:
         is_pytorchs = False
