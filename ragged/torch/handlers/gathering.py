@@ -76,7 +76,7 @@ def _take_along_dim(input: Any, indices: Any, dim: int | None = None) -> Any:
     if not is_item_axis(input, dim):
         return _along_rows(input, indices, wraps=True)
     values, axis = input._values, data_axis(input, dim, "take_along_dim")
-    flat = flat_operand(indices, input)
+    flat = flat_operand(indices, input.with_data(values.narrow(axis, 0, 1)))  # any size fits `axis`
     flat = torch.where(flat < 0, flat + values.shape[axis], flat)
     return input.with_data(_gather_broadcast(values, axis, flat))
 
