@@ -29,6 +29,8 @@ ONE_LAUNCH = {
 def frames_of_warm_call(call, a):
     """The Python functions that run inside `call`, including the finalizers of its result."""
     frames = []
+    gc.collect()
+    ragged.release_memory()  # a call would also check on memory that earlier tests borrowed
     call(a), call(a)
     gc.collect()
     sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_name))

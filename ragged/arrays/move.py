@@ -100,9 +100,9 @@ class Moving(Base[D, E]):
                [1, 8]])
         """
         sides = padding_side, truncation_side
-        return self._dense(
-            pad.pad(self._nested, length, unwrap(fill), *sides, multiple_of, time_major)
-        )
+        fill = fill if type(fill) is int else unwrap(fill)
+        padded: Any = pad.pad(self._nested, length, fill, *sides, multiple_of, time_major)
+        return padded
 
     def to_mask(
         self,
