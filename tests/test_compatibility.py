@@ -112,6 +112,10 @@ def test_names_and_signatures(release, needs_torch):
     ] == []
 
 
+# These read an axis as `descending` or `largest`, and so gave a wrong result.
+CORRECTED = {"t.sort(-1)", "t.argsort(-1)", "t.topk(1, 2)"}
+
+
 @releases_with("tensor-calls.json")
 def test_pytorch_calls(release, force_host_backend):
     pytest.importorskip("torch")
@@ -126,7 +130,7 @@ def test_pytorch_calls(release, force_host_backend):
             now = tensor_digest(call)
         except Exception as error:
             now = error
-        if now != wanted:
+        if now != wanted and call not in CORRECTED:
             faults[call] = f"gave {before}, and now {now!r}"
     assert faults == {}
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Literal, overload
 
+from ..basics.call_sites import warn_caller
+from ..basics.sort_flag import flag_and_axis
 from ..ops import search, sort
 from .base import Base, D, E, Self, unwrap
 
@@ -11,24 +13,31 @@ from .base import Base, D, E, Self, unwrap
 class Ordering(Base[D, E]):
     __slots__ = ()
 
-    def sort(self: Self, descending: bool = False, *, axis: int | None = None) -> Self:
+    def sort(self: Self, descending: int = False, *, axis: int | None = None) -> Self:
         """A new array with each row of scalars sorted. It is stable, with NaN last either way.
+
+        Name the argument that you mean, here and in :meth:`argsort` and :meth:`topk`. A bare 0 or 1
+        is read as ``descending``, with a warning, and any other integer as the axis.
 
         >>> ragged.array([[7, 2], [], [5, 1, 8]]).sort()
         RaggedArray([[2, 7], [], [1, 5, 8]], dtype=int64)
         """
-        return self._like(sort.sort(self._nested, descending, axis))
+        if type(descending) is not bool:
+            descending, axis = flag_and_axis("sort", descending, axis, warn_caller)
+        return self._like(sort.sort(self._nested, bool(descending), axis))
 
-    def argsort(self: Self, descending: bool = False, *, axis: int | None = None) -> Self:
+    def argsort(self: Self, descending: int = False, *, axis: int | None = None) -> Self:
         """The indices that sort each row, so that ``a[a.argsort()]`` is ``a.sort()``.
 
         >>> ragged.array([[7, 2], [], [5, 1, 8]]).argsort(descending=True)
         RaggedArray([[0, 1], [], [2, 0, 1]], dtype=int64)
         """
-        return self._like(sort.sort(self._nested, descending, axis, indices=True))
+        if type(descending) is not bool:
+            descending, axis = flag_and_axis("argsort", descending, axis, warn_caller)
+        return self._like(sort.sort(self._nested, bool(descending), axis, indices=True))
 
     def topk(
-        self: Self, k: Any, largest: bool = True, *, axis: int | None = None
+        self: Self, k: Any, largest: int = True, *, axis: int | None = None
     ) -> tuple[Self, Self]:
         """The ``k`` greatest or least values of each row, fewer in short rows, and their indices.
 
@@ -36,7 +45,9 @@ class Ordering(Base[D, E]):
         >>> values.tolist(), indices.tolist()
         ([[7], [], [8, 5]], [[0], [], [2, 0]])
         """
-        values, indices = sort.topk(self._nested, unwrap(k), largest, axis)
+        if type(largest) is not bool:
+            largest, axis = flag_and_axis("topk", largest, axis, warn_caller)
+        values, indices = sort.topk(self._nested, unwrap(k), bool(largest), axis)
         return self._like(values), self._like(indices)
 
     def shuffle(self: Self, seed: int, *, axis: int | None = None) -> Self:

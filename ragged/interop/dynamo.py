@@ -37,7 +37,12 @@ def _untraced_modules(package: str) -> Iterator[str]:
 
 
 # Dynamo must trace these modules, because calls reach RaggedTensor's operators through them.
-_TRACED = ("ragged.torch", "ragged.basics.overrides", "ragged.api.functions")
+_TRACED = (
+    "ragged.torch",
+    "ragged.basics.overrides",
+    "ragged.basics.sort_flag",
+    "ragged.api.functions",
+)
 _RULES = "torch._dynamo.trace_rules"
 
 

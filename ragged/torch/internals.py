@@ -67,3 +67,11 @@ def reflect_compiled_matmul() -> bool:
     for function in (operator.matmul, operator.imatmul):
         BUILTIN_TO_TENSOR_RFN_MAP.setdefault(function, torch.Tensor.__rmatmul__)
     return True
+
+
+def traced_stack() -> list[Any]:
+    """The lines that ``torch.compile`` is tracing, outermost first. Empty if it is not tracing."""
+    try:
+        return list(torch._guards.TracingContext.extract_stack())
+    except AttributeError:
+        return []

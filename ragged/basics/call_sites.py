@@ -1,0 +1,31 @@
+"""Warnings that point at the user's line, and come once for each such line."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from typing import Any
+
+PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+# Python's own record of warnings is cleared whenever any library changes the warning filters.
+_given: set[tuple[Any, ...]] = set()
+
+
+def warn_at(message: str, filename: str, line: int, frame: Any = None) -> None:
+    """Give a `UserWarning` for this line, unless it has had the same one."""
+    # The code object tells apart the lines typed at a prompt, which share a file name and number.
+    key = (message, filename, line, frame and frame.f_code)
+    if key not in _given and (message, filename, line, None) not in _given:
+        module = frame.f_globals.get("__name__", filename) if frame else filename
+        warnings.warn_explicit(message, UserWarning, filename, line, module)
+        _given.add(key)  # not reached if warnings are errors, so that every call raises
+
+
+def warn_caller(message: str, skipped: tuple[str, ...] = (PACKAGE_FOLDER,)) -> None:
+    """Warn at the nearest calling line that is outside the `skipped` folders."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(skipped):
+        frame = frame.f_back
+    warn_at(message, frame.f_code.co_filename, frame.f_lineno, frame)
