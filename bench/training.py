@@ -185,7 +185,7 @@ def maxsim(b: Batch) -> Idioms:
         similar = fbgemm.jagged_to_padded_dense(x @ query.T, [b.offsets], [b.longest], -1e30)
         return similar.max(1).values.sum(1)
 
-    yield "ragged", leaves, lambda: (t @ query.T).max(dim=1).sum(1)
+    yield "ragged", leaves, lambda: (t @ query.T).max(axis=1).sum(1)
     yield "Padding", [p, query], padded
     yield "index_add", leaves, scattered
     yield "index_add", leaves, segments

@@ -75,10 +75,10 @@ def one_level(call):
 
 def reductions(name, **options):
     return [
-        lambda x: getattr(x.t, name)(x.axis, fill=0, **options),
-        lambda x: getattr(x.t, name)(x.axis, fill=0, where=x.mask, keepdims=True, **options),
-        lambda x: getattr(x.t, name)(**options),
-        only("items", lambda x: getattr(x.t, name)(-1, **options)),
+        lambda x: getattr(x.t, name)(axis=x.axis, fill=0, **options),
+        lambda x: getattr(x.t, name)(axis=x.axis, fill=0, where=x.mask, keepdims=True, **options),
+        lambda x: getattr(x.t, name)(axis=None, **options),
+        only("items", lambda x: getattr(x.t, name)(axis=-1, **options)),
     ]
 
 
@@ -99,7 +99,7 @@ CASES = {
     ],
     "prod": [*reductions("prod"), lambda x: (x.t * x.mask).prod(x.axis)],
     "min": reductions("min"),
-    "max": [*reductions("max"), lambda x: x.t.max(x.axis, fill=x.row[0])],
+    "max": [*reductions("max"), lambda x: x.t.max(axis=x.axis, fill=x.row[0])],
     "var": reductions("var"),
     "std": reductions("std"),
     "logsumexp": reductions("logsumexp"),
@@ -175,15 +175,18 @@ CASES = {
         lambda x: x.t.pick(x.ids - 1, x.row[:, None], wrap=False),
     ],
     "windows": [lambda x: x.t.windows(3, start=-1)],
-    "sort": [scalars(lambda x: x.t.sort()), scalars(lambda x: x.t.sort(descending=True))],
+    "sort": [
+        scalars(lambda x: x.t.sort(axis=-1)),
+        scalars(lambda x: x.t.sort(descending=True, axis=-1)),
+    ],
     "topk": [scalars(lambda x: x.t.topk(2))],
     "unique": [scalars(lambda x: x.t.unique())],
     "unique_consecutive": [scalars(lambda x: x.t.unique_consecutive())],
     "median": reductions("median"),
     "quantile": [lambda x: x.t.quantile(0.3, x.axis, fill=0), lambda x: x.t.quantile(0.7, 0)],
-    "cummax": [lambda x: x.t.cummax(x.axis), lambda x: x.t.cummax(x.axis, reverse=True)],
-    "cummin": [lambda x: x.t.cummin(x.axis)],
-    "diff": [lambda x: x.t.diff()],
+    "cummax": [lambda x: x.t.cummax(axis=x.axis), lambda x: x.t.cummax(axis=x.axis, reverse=True)],
+    "cummin": [lambda x: x.t.cummin(axis=x.axis)],
+    "diff": [lambda x: x.t.diff(axis=x.axis)],
     "fill_forward": [
         lambda x: x.t.fill_forward(x.flags),
         lambda x: np.nan_to_num(np.where(x.mask, np.nan, x.t).fill_forward()),
@@ -202,11 +205,11 @@ CASES = {
     "across rows": [
         lambda x: (
             x.t.sum(0),
-            x.t.max(0),
+            x.t.max(axis=0),
             x.t.mean(0, where=x.mask, fill=0),
             x.t.sum(0, weights=x.w),
         ),
-        only("nested", lambda x: x.t.var(1, keepdims=True)),
+        only("nested", lambda x: x.t.var(axis=1, keepdims=True)),
     ],
     "numpy": [
         lambda x: (np.stack([x.t, x.u], -1), np.diff(x.t, 2, x.axis), np.nansum(x.t, x.axis))

@@ -21,9 +21,9 @@ KNOWN_SIZES = {
     "layers": lambda t, w: functional.layer_norm(functional.linear(t, w), (5,)) @ w,
     "dense operands": lambda t, w: (t - w[0]) / w[1] + w[2] / (t * t + 1) + (t < w[3]) * (w[4] < t),
     "sum and mean": lambda t, w: t.sum(1) + t.mean(dim=1, fill=0) + t.sum(),
-    "extremes": lambda t, w: t.max(1, fill=0) - t.min(1, fill=1) + t.argmax(1, fill=0),
+    "extremes": lambda t, w: t.max(axis=1, fill=0) - t.min(axis=1, fill=1) + t.argmax(1, fill=0),
     "spreads": lambda t, w: (
-        t.var(1, fill=0) + t.std(1, fill=0) + t.logsumexp(1, fill=0) * t.prod(1)
+        t.var(axis=1, fill=0) + t.std(axis=1, fill=0) + t.logsumexp(1, fill=0) * t.prod(1)
     ),
     "masks and weights": lambda t, w: t.mean(1, where=t > 0, fill=0) + t.sum(1, weights=t.sum(-1)),
     "scans": lambda t, w: (
@@ -99,7 +99,7 @@ def test_inductor():
         lambda t, w: (t * 2).to_padded(),
         lambda t, w: (t * 2)[t.lengths > 1],
         lambda t, w: (t * 2).sum(-1).topk(2)[0] + 1,
-        lambda t, w: (t * 2)[1:].head(2).sum(-1).sort() * t.max_length,
+        lambda t, w: (t * 2)[1:].head(2).sum(-1).sort(axis=1) * t.max_length,
     ],
 )
 def test_the_rest_breaks_the_graph_cleanly(function):
@@ -115,7 +115,7 @@ def test_a_graph_still_checks_its_arguments():
 
     t, w = batch([3, 0, 4])
     with pytest.raises(RuntimeError, match="row is empty"):
-        compiled(lambda t: t.max(1))(t)
+        compiled(lambda t: t.max(axis=1))(t)
     with pytest.raises(RuntimeError, match="differ in length"):
         compiled(lambda t, u: t + u)(t, batch([4, 0, 3])[0])
     with pytest.raises(RuntimeError, match="out of range"):

@@ -14,7 +14,7 @@ def test_a_quantile_of_no_items_has_a_zero_gradient(item, lengths, axis):
     data = torch.ones((sum(lengths), *item), requires_grad=True)
     t = RaggedTensor.from_lengths(data, lengths)
     options = {"where": t > 1} if sum(lengths) else {}
-    for result in (t.median(axis, **options), t.quantile(0.3, axis, fill=0, **options)):
+    for result in (t.median(axis=axis, **options), t.quantile(0.3, axis, fill=0, **options)):
         (gradient,) = torch.autograd.grad(result.sum(), data)
         assert torch.equal(gradient, torch.zeros_like(data))
 

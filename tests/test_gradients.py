@@ -86,7 +86,7 @@ def test_bfloat16(call, layout):
 @pytest.mark.parametrize("masked", [False, True])
 def test_an_empty_row_gives_no_nan_gradient(name, masked):
     t = ragged.torch.tensor([[1.0, 3.0], [], [5.0, 5.0], [2.0]], requires_grad=True)
-    getattr(t, name)(1, where=t != 2 if masked else None).backward(torch.ones(4))
+    getattr(t, name)(axis=1, where=t != 2 if masked else None).backward(torch.ones(4))
     assert torch.isfinite(t.grad.data).all() and t.grad.data[1] > 0
 
 
@@ -112,10 +112,10 @@ def test_a_masked_nan_reaches_neither_value_nor_gradient():
 
 def test_ties_send_the_gradient_to_the_item_that_arg_names():
     for call, wanted in [
-        (lambda t: t.max(1), [0, 1, 0, 0]),
-        (lambda t: t.min(1), [1, 0, 0, 0]),
+        (lambda t: t.max(axis=1), [0, 1, 0, 0]),
+        (lambda t: t.min(axis=1), [1, 0, 0, 0]),
         (lambda t: t.topk(1)[0], [0, 1, 0, 0]),
-        (lambda t: t.sort().last_valid(), [0, 0, 1, 0]),
+        (lambda t: t.sort(axis=1).last_valid(), [0, 0, 1, 0]),
     ]:
         t = ragged.torch.tensor([[1.0, 4.0, 4.0, 1.0]], requires_grad=True)
         call(t).sum().backward()
@@ -240,7 +240,7 @@ WITH_NO_ITEMS = {
     },
     "whole sum": lambda t, ids: t.sum(),
     "whole mean": lambda t, ids: t.mean(),
-    "whole median": lambda t, ids: t.median(),
+    "whole median": lambda t, ids: t.median(axis=None),
     "sum over rows": lambda t, ids: t.sum(axis=0),
     "mean over rows": lambda t, ids: t.mean(axis=0),
     "quantile": lambda t, ids: t.quantile(0.3, axis=1),

@@ -127,7 +127,7 @@ report()
 total.backward()
 report()
 try:
-    t.max(1)
+    t.max(axis=1)
 except ValueError:  # a row is empty
     report()
 """

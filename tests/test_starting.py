@@ -136,7 +136,7 @@ def test_warming_up_on_one_small_batch_loads_what_every_size_needs():
         "    calls.append(1)",
         "    x = numpy.where(a > 3, a, 0).astype('f4')",
         "    ragged.RaggedArray.from_row_ids(a.data, a.row_ids().data).reverse()",
-        "    return x.softmax().cumsum(1).max(1), x.var(1)",
+        "    return x.softmax().cumsum(1).max(axis=1), x.var(axis=1)",
         "unwarmed = request(small)",
         "ragged.warm_up(run=lambda: request(small))",
         NO_WAITING,

@@ -107,7 +107,7 @@ def test_attention_pooling(device):
 def test_maxsim_of_every_query_with_every_document(device):
     sizes = [2, 0, 3]
     documents, queries = leaf(TOTAL, 4, device=device), leaf(sum(sizes), 4, device=device)
-    best = (rows(documents) @ queries.T).max(dim=1, fill=0)
+    best = (rows(documents) @ queries.T).max(axis=1, fill=0)
     ours = rows(best.T, sizes).sum(dim=1)
 
     mask = mask_of(LENGTHS, device)
