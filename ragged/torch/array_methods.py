@@ -12,6 +12,7 @@ from torch.compiler import is_dynamo_compiling
 
 from ..arrays.ragged_array import RaggedArray
 from ..ops.inputs import as_data
+from . import traced_rows
 from .dynamo import FUNCTIONS, call, run_eagerly
 from .internals import frame_hook
 from .memory import to_tensor
@@ -73,8 +74,19 @@ def _constructor(name: str) -> Any:
     return classmethod(torch.compiler.disable(construct))
 
 
+def _from_lengths(cls: Any, data: Any, lengths: Any) -> Any:
+    if traced_rows.can_trace(data, lengths):
+        return cls._of(data, (traced_rows.from_lengths(data, lengths),))
+    return _from_lengths_eagerly(cls, data, lengths)
+
+
+_from_lengths.__name__ = "from_lengths"
+_from_lengths_eagerly = _constructor("from_lengths").__func__
+
+
 def _all_methods() -> dict[str, Any]:
     methods = {"__getitem__": _method("__getitem__")}
+    methods["from_lengths"] = classmethod(_from_lengths)  # type: ignore[assignment]
     for name in ("tolist", "plot", "to_arrow", "to_awkward", "_repr_html_"):
         methods[name] = _without_gradient(name)
     for name, member in inspect.getmembers(RaggedArray, callable):

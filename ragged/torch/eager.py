@@ -7,6 +7,7 @@ the ordinary kernel on the tensors' own memory, and adds one node to autograd's 
 from __future__ import annotations
 
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from ..primitives import CPU
 from ..primitives.dispatch import bind, size_class
 from ..primitives.numba_policy import SMALL
 from .calls import flatten, holds_tensor, input_gradients, plan_for, save, with_layer
+from .guards import NO_VMAP
 from .internals import direct_apply, func_transform_is_active, unwrap_if_dead
 from .memory import to_buffer, to_tensor
 from .tensor_buffer import Tracked
@@ -33,6 +35,31 @@ class _Primitive(torch.autograd.Function):
         return None, *with_layer(layer, gpu, input_gradients, ctx, gradient, as_buffer)
 
 
+class _TransformedPrimitive(_Primitive):
+    """The same node in the slower form that ``torch.func`` needs.
+
+    Each nested transform calls `setup_context` with its own wrappers of the tensors.
+    """
+
+    @staticmethod
+    def forward(call: Any, *tensors: torch.Tensor) -> torch.Tensor:  # type: ignore[override]
+        return to_tensor(call.data)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: torch.Tensor) -> None:
+        call, *tensors = inputs
+        arguments, wanted = list(call.arguments), []
+        for i, tensor in zip(call.plan.tensors, tensors, strict=True):
+            arguments[i] = Tracked(tensor)
+            wanted.append(i if tensor.requires_grad else None)
+        save(ctx, (call.plan, arguments, wanted, output))
+
+    @staticmethod
+    def vmap(*_: Any) -> Any:
+        """PyTorch requires this, but calls it only if an input is batched."""
+        raise RuntimeError(NO_VMAP)
+
+
 _apply_directly = direct_apply(_Primitive)
 
 
@@ -46,12 +73,13 @@ def _run(primitive: str, like: Any, elements: int, options: Any, *arguments: Any
             break
 
     values, inputs, wanted = list(arguments), [], []
+    transformed = func_transform_is_active()
     for i in plan.tensors:
         x = values[i]
         if x.buffer is None:
             x.buffer = to_buffer(x.tensor)
         values[i] = x.buffer
-        if x.tensor.requires_grad:
+        if x.tensor.requires_grad or (transformed and x.recorded):
             inputs.append(x.tensor)
             wanted.append(i)
     if plan.unflatten is not None:
@@ -68,8 +96,12 @@ def _run(primitive: str, like: Any, elements: int, options: Any, *arguments: Any
     data = result[0] if primitive == "interleave" else result  # which also returns offsets
     if data.dtype.kind in "iub":
         return result
-    apply = _Primitive.apply if func_transform_is_active() else _apply_directly
-    tensor = apply((plan, arguments, wanted, to_tensor(data)), *map(unwrap_if_dead, inputs))
+    if transformed:
+        call = SimpleNamespace(plan=plan, arguments=arguments, data=data)
+        tensor = _TransformedPrimitive.apply(call, *[arguments[i].tensor for i in plan.tensors])
+    else:
+        saved = plan, arguments, wanted, to_tensor(data)
+        tensor = _apply_directly(saved, *map(unwrap_if_dead, inputs))
     return Tracked(tensor, data) if data is result else (Tracked(tensor, data), result[1])
 
 

@@ -1,6 +1,7 @@
-"""The private parts of PyTorch that make small calls cheaper, or that guard against its bugs.
+"""The private parts of PyTorch that this package uses.
 
-Each has a fallback, so a release that lacks one is only slower, or loses only that guard.
+Each has a fallback. On a release that lacks one, calls are slower, or the one guard or tool that
+needs it stops working.
 """
 
 from __future__ import annotations
@@ -8,15 +9,21 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from operator import attrgetter
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 import torch
+import torch._dynamo
+from torch.autograd import forward_ad
+from torch.utils import _pytree as pytree  # noqa: F401
 
 
-def _find(name: str, fallback: Callable[..., Any]) -> Callable[..., Any]:
+def _find(name: str, fallback: Any, owner: Any = torch._C) -> Any:
     try:
-        return attrgetter(name)(torch._C)
+        return attrgetter(name)(owner)
     except AttributeError:
         return fallback
 
@@ -29,6 +36,80 @@ func_transform_is_active = _find("_are_functorch_transforms_active", lambda: Tru
 
 unwrap_if_dead = _find("_functorch.unwrap_if_dead", lambda tensor: tensor)
 """Returns the ordinary tensor inside one that has outlived its ``torch.func`` transform."""
+
+is_func_wrapper = _find("_functorch.is_functorch_wrapped_tensor", lambda tensor: False)
+"""Whether a ``torch.func`` transform made the tensor, which then has no memory of its own."""
+
+is_batched = _find("_functorch.is_batchedtensor", lambda tensor: False)
+"""Whether the tensor is a wrapper that ``vmap`` made."""
+
+is_grad_wrapper = _find("_functorch.is_gradtrackingtensor", lambda tensor: False)
+"""Whether the tensor is a wrapper that ``grad``, ``vjp`` or ``jvp`` made."""
+
+unwrap = _find("_functorch.get_unwrapped", None)
+"""Returns the tensor inside a wrapper."""
+
+outside_func_transforms = _find("_DisableFuncTorch", nullcontext)
+"""A context in which new tensors are not wrapped."""
+
+forward_grad_is_enabled = _find("_is_fwd_grad_enabled", lambda: True)
+"""Returns False inside the `forward` of an ``autograd.Function``, and in inference mode."""
+
+forward_ad_state: Any = (
+    forward_ad if hasattr(forward_ad, "_current_level") else SimpleNamespace(_current_level=-1)
+)
+"""Its `_current_level` is negative unless forward-mode gradients are being computed."""
+
+jit_is_tracing = _find("_is_tracing", torch.jit.is_tracing)
+
+dispatch_modes = _find("_len_torch_dispatch_stack", lambda: 1)
+"""Returns 0 unless a mode, such as that of ``make_fx``, sees each operator."""
+
+has_pre_dispatch_mode = partial(
+    _find("_dispatch_tls_is_dispatch_key_included", lambda key: True),
+    _find("DispatchKey.PreDispatch", None),
+)
+"""The same for ``make_fx(pre_dispatch=True)``, whose modes are on another stack."""
+
+proxy_mode = _find("fx.experimental.proxy_tensor.get_proxy_mode", lambda: None, torch)
+"""Returns None unless ``make_fx`` is tracing."""
+
+CHECKPOINT_OPERATOR = "tag_activation_checkpoint"
+"""The name of what ``torch.compile`` calls in place of ``torch.utils.checkpoint.checkpoint``."""
+
+_APPLY = _find("autograd.Function.apply.__code__", None, torch)
+_PYTREE_MODULES = ("torch.utils._pytree", "torch.utils._cxx_pytree", "optree")
+_CAPTURING_MODULES = (
+    "torch.export", "torch._export", "torch.fx", "torch._dynamo", "torch._inductor", "torch.onnx",
+    "torch._functorch._aot_autograd", "torch._functorch.aot_autograd",
+)  # fmt: skip
+
+
+def running_function(frame: FrameType) -> tuple[tuple[Any, ...], Any]:
+    """The arguments of the innermost ``Function.apply`` that led to `frame`, or none.
+
+    Also returns the first argument of its `forward`, which is usually autograd's context.
+    """
+    while (caller := frame.f_back) is not None:
+        if caller.f_code is _APPLY:
+            names = frame.f_code.co_varnames
+            return caller.f_locals.get("args", ()), frame.f_locals.get(names[0]) if names else None
+        frame = caller
+    return (), None
+
+
+def is_called_by_graph_capture(frame: FrameType | None, own_module: str) -> bool:
+    """Whether the pytree call in `frame` comes from ``torch.export`` or a tracer that it uses.
+
+    ``torch.compiler.is_exporting`` cannot tell. It is false while export flattens the inputs and
+    while an exported program runs, and true for a ``tree_map`` in the user's own model.
+    """
+    while frame is not None:
+        module = frame.f_globals.get("__name__") or ""
+        if not module.startswith((*_PYTREE_MODULES, own_module)):
+            return module.startswith(_CAPTURING_MODULES)
+        frame = frame.f_back
+    return False
 
 
 def direct_apply(function: type[torch.autograd.Function]) -> Callable[..., torch.Tensor]:

@@ -12,6 +12,9 @@ from ..backends.cuda.runtime.streams import Memory, Stream
 from ..backends.cuda.runtime.work_queue import runtime_of, using
 from ..basics.dtypes import DType, bfloat16, name_of
 from ..basics.signature_cache import by_signature
+from . import internals
+from .guards import NO_VMAP
+from .internals import func_transform_is_active, is_func_wrapper
 
 
 @by_signature
@@ -22,8 +25,17 @@ def torch_dtype(dtype: DType) -> torch.dtype:
     return found
 
 
-def to_buffer(tensor: torch.Tensor) -> np.ndarray | DeviceArray:
+def to_buffer(tensor: torch.Tensor, unwrapped: bool = False) -> np.ndarray | DeviceArray:
     """Copied only if it is not contiguous."""
+    if not unwrapped and (func_transform_is_active() or is_func_wrapper(tensor)):
+        while internals.is_grad_wrapper(tensor):
+            tensor = internals.unwrap(tensor)
+        if internals.is_batched(tensor):
+            raise RuntimeError(NO_VMAP)
+        if is_func_wrapper(tensor):
+            raise RuntimeError("Of torch.func's transforms, a RaggedTensor takes grad and vjp.")
+        with internals.outside_func_transforms():
+            return to_buffer(tensor, True)
     if tensor.is_cuda:
         return foreign.wrap_tensor(DeviceArray, tensor.resolve_conj().resolve_neg())
     if not tensor.is_cpu:

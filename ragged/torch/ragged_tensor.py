@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from torch.compiler import is_dynamo_compiling
-from torch.utils import _pytree
 
 from ..api import functions as ragged_functions
 from ..arrays.lod import LoD
@@ -22,14 +21,17 @@ from ..arrays.ragged_array import RaggedArray
 from ..core.nested import Nested, require_equal_levels
 from ..interop import torch as exchange
 from ..ops import elementwise
-from . import dynamo
+from . import containers, dynamo, saving, traced_rows
 from .array_methods import ARRAY_METHODS, as_tensors
 from .dynamo import FUNCTIONS, run_eagerly
+from .guards import check_function_inputs
 from .handlers import HANDLERS, transposes
 from .handlers.axes import ragged_axis
+from .handlers.checkpoint import compiled_checkpoint
 from .handlers.pointwise import OPERATORS
 from .handlers.rows import iterate
 from .handlers.table import missing_attribute, refusal
+from .internals import CHECKPOINT_OPERATOR, forward_grad_is_enabled
 from .memory import to_buffer, torch_dtype
 from .wrap_arguments import Parts, moved_error, share_offsets
 
@@ -62,11 +64,29 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
     __module__ = "ragged.torch"  # pickles name the class by this
     __ragged_dispatch__ = True
     __hash__ = object.__hash__  # by identity, as for a tensor
+    if not TYPE_CHECKING:
+        # FSDP and DDP look for tensors in dataclasses, and rebuild them with dataclasses.replace.
+        __dataclass_fields__ = containers.Fields.__dataclass_fields__
+        __dataclass_params__ = containers.Fields.__dataclass_params__
 
-    def __init__(self, data: Any, offsets: Any) -> None:
-        made = run_eagerly(Parts, RaggedArray, (as_tensors(data), offsets), {})
+    def __init__(self, data: Any, offsets: Any = None, *, _structure: Any = None) -> None:
+        if offsets is None:
+            if _structure is None:
+                raise TypeError(
+                    "RaggedTensor(data, offsets) needs offsets. For a list of rows, use "
+                    "ragged.torch.tensor."
+                )
+            made = _structure.around(data)
+        elif traced_rows.can_trace(data, offsets):
+            made = Parts._of(data, (traced_rows.from_offsets(data, offsets),))
+        else:
+            made = run_eagerly(Parts, RaggedArray, (as_tensors(data), offsets), {})
         self._values, self._offsets, self._levels = made._values, made._offsets, made._levels
-        self._moved_by, self._untyped = False, made._untyped
+        self._moved_by, self._untyped = made._moved_by, made._untyped
+
+    @property
+    def _structure(self) -> containers.Structure:
+        return containers.Structure(self)
 
     @classmethod
     def _call(cls, name: str, arguments: Any, options: dict[str, Any]) -> Any:
@@ -85,6 +105,8 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         >>> ragged.torch.tensor([[2, 7], [], [5]]).data
         tensor([2, 7, 5])
         """
+        if not is_dynamo_compiling() and not forward_grad_is_enabled():
+            check_function_inputs()
         return self._values
 
     @property
@@ -201,8 +223,11 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         return f"{rows}, dtype=torch.{place[:-1]}{suffix})"
 
     def __reduce__(self) -> Any:
-        """Pickle as tensors, which a DataLoader's workers send through shared memory."""
-        return type(self).from_lod, (self._values, [torch.tensor(x) for x in self.lod])
+        return saving.reduce(self)
+
+    def __setstate__(self, state: Any) -> None:
+        """Stop a file that ``torch.load`` reads from setting offsets that were never checked."""
+        raise TypeError("A RaggedTensor is loaded through its constructors, and has no state.")
 
     def with_data(self, data: Any) -> Self:
         values = self._values
@@ -282,12 +307,14 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
     def __torch_function__(
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if not is_dynamo_compiling() and not forward_grad_is_enabled():
+            check_function_inputs()
         handler = HANDLERS.get(function)
         if handler is None:
             name = getattr(function, "__name__", "This function")
-            if name not in OPERATORS:
+            handler = compiled_checkpoint if name == CHECKPOINT_OPERATOR else OPERATORS.get(name)
+            if handler is None:
                 raise refusal(name)
-            handler = OPERATORS[name]
         return handler(*args, **kwargs) if kwargs else handler(*args)
 
     if not TYPE_CHECKING:
@@ -370,14 +397,6 @@ def _require_same_rows(a: RaggedArray, b: RaggedArray) -> Any:
     return a._nested.data  # a node of a graph must return a tensor
 
 
-def _from_leaves(leaves: Any, rows: tuple[type[RaggedTensor], LoD]) -> RaggedTensor:
-    """Unflatten a pytree. ``tree_map`` may have replaced the data with any object."""
-    (values,), (kind, lod) = leaves, rows
-    return (
-        kind.from_lod(values, lod) if torch.is_tensor(values) else kind._of(values, (), lod._levels)
-    )
-
-
 def _add_methods() -> None:
     """Add the methods that the class does not define. A handler overrides an array method."""
     tensor_methods = {
@@ -401,6 +420,5 @@ FUNCTIONS.update(
 )
 for _function in ("take", "expand", "embedding_bag", "_concatenate"):
     FUNCTIONS[f"ragged.{_function}"] = getattr(ragged_functions, _function).__wrapped__
-_pytree.register_pytree_node(
-    RaggedTensor, lambda t: ([t._values], (type(t), LoD._of(t._rows()))), _from_leaves
-)
+containers.register_pytree(RaggedTensor)
+saving.allow_loading(RaggedTensor)

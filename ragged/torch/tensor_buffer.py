@@ -18,6 +18,7 @@ from ..backends.dlpack import dtype_of_tensor
 from ..basics.dtypes import DType
 from ..basics.signature_cache import by_signature
 from ..basics.wrapped import Wrapped
+from .internals import func_transform_is_active
 from .memory import to_buffer, to_tensor, torch_dtype
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -65,7 +66,13 @@ class Tracked(Wrapped):
     @property
     def recorded(self) -> bool:
         """Whether autograd or ``torch.compile`` must record what is computed from the tensor."""
-        return self.traced or (self.tensor.requires_grad and torch.is_grad_enabled())
+        if self.traced:
+            return True
+        # Under torch.func, `requires_grad` speaks only for the innermost transform.
+        return torch.is_grad_enabled() and (
+            self.tensor.requires_grad
+            or (func_transform_is_active() and self.dtype.kind not in "iub")
+        )
 
     def plain(self) -> Any:
         """The values as a NumPy array or a `DeviceArray`, with no gradient."""

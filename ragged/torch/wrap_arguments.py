@@ -24,6 +24,19 @@ from ..core.nested import Nested
 from ..primitives import CPU
 from ..primitives.dispatch import Layer, thread
 from .eager import EAGER
+from .guards import (
+    check_function_inputs,
+    check_function_inputs_while_compiling,
+    guarded_result,
+    refuse_tracers,
+)
+from .internals import (
+    dispatch_modes,
+    forward_ad_state,
+    forward_grad_is_enabled,
+    has_pre_dispatch_mode,
+    jit_is_tracing,
+)
 from .levels import levels_of, offset_tensors, tensor_of
 from .memory import as_pytorch_would, to_tensor
 from .operators import TRACING
@@ -50,6 +63,11 @@ class Parts:
 
     @classmethod
     def _of(cls, values: torch.Tensor, offsets: Any, levels: Any = None, moved_by: int = 0) -> Any:
+        if is_dynamo_compiling():
+            if not torch.is_grad_enabled():
+                check_function_inputs_while_compiling()
+        elif not forward_grad_is_enabled() and not torch.is_inference_mode_enabled():
+            values = guarded_result(values)
         made = object.__new__(cls)
         made._values, made._offsets, made._levels = values, offsets, levels
         made._moved_by, made._untyped = moved_by or False, False
@@ -113,6 +131,17 @@ def run(kind: type[Parts], function: Callable[..., Any], arguments: Any, options
             break
         if gpu is None and x.device != CPU and x.tensor.is_cuda:
             gpu = x.device
+
+    # These tests are calls into C, so an ordinary call pays no Python frame for the guards.
+    if layer is EAGER and (
+        forward_ad_state._current_level >= 0
+        or jit_is_tracing()
+        or dispatch_modes()
+        or has_pre_dispatch_mode()
+    ):
+        refuse_tracers([x.tensor for x in tensors])
+    if not forward_grad_is_enabled() and not torch.is_inference_mode_enabled():
+        check_function_inputs()
 
     # This repeats `calls.with_layer`, because two more Python frames would slow small batches.
     outer_layer, outer_in_model = thread.layer, thread.in_model
@@ -206,6 +235,8 @@ def _unwrapped(x: Any, ragged_kind: type[Parts], traced: bool) -> Any:
             known = offset_tensors.get((id(level), data.device))
             made._offsets += (known[0] if known else tensor_of(level, data.device),)
         made._values = data.tensor if type(data) is Tracked else to_tensor(data)
+        if not forward_grad_is_enabled() and not torch.is_inference_mode_enabled():
+            made._values = guarded_result(made._values)
         made._levels, made._untyped = None if traced else nested.levels, nested.untyped
         return made
     if isinstance(x, np.generic):
