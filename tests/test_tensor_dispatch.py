@@ -72,10 +72,12 @@ def test_offset_tensors_are_freed_with_their_rows():
     assert (len(levels.offset_tensors), len(levels._levels)) == before
 
 
-def test_a_call_inside_a_func_transform_is_refused():
-    t = RaggedTensor(torch.randn(5, requires_grad=True), OFFSETS)
-    with pytest.raises(RuntimeError, match="functorch transforms"):
-        torch.vmap(lambda scale: t.sum(dim=1) * scale)(torch.ones(2))
+def test_vmap_may_use_a_ragged_tensor_that_it_does_not_map_over():
+    x, scales = torch.randn(5, requires_grad=True), torch.tensor([2.0, 3.0])
+    t = RaggedTensor(x, OFFSETS)
+    got = torch.vmap(lambda scale: t.sum(dim=1) * scale)(scales)
+    torch.testing.assert_close(got, scales[:, None] * torch.stack([r.sum() for r in rows_of(x)]))
+    assert torch.autograd.grad(got.sum(), x)[0].tolist() == [5.0] * 5
 
 
 def test_it_works_without_pytorchs_private_shortcuts():

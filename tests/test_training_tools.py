@@ -145,8 +145,12 @@ def test_a_function_refuses_it_when_compiled():
     t = batch(requires_grad=True)
     with pytest.raises(RuntimeError, match="use_reentrant=False"):
         checkpoint(torch.compile(lambda t: t * 2, backend="eager"), t, use_reentrant=True)
-    with pytest.raises(RuntimeError, match=r"pass t\.data"):
-        torch.compile(lambda t: Apply.apply(BODIES["data"], t), backend="aot_eager")(t)
+    for model in (
+        lambda t: Apply.apply(BODIES["data"], t),
+        lambda t: Apply.apply(lambda x, t: t.sum(dim=1) * x.sum(), t.data * 2, t * 2),
+    ):
+        with pytest.raises(RuntimeError, match=r"pass t\.data"):
+            torch.compile(model, backend="eager")(t)
 
 
 @pytest.mark.parametrize("last", [lambda t: t, lambda t: t.cumsum(dim=1)])

@@ -5,17 +5,18 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.compiler import is_dynamo_compiling
+from torch.utils.weak import WeakIdKeyDictionary
 
 from ..arrays.lod import LoD
 from .guards import NO_VMAP, check_function_inputs
-from .internals import is_batched, is_called_by_graph_capture, pytree
-from .tensor_buffer import is_traced
+from .internals import compiler_is_flattening_outputs, is_batched, is_called_by_graph_capture, pytree
 from .wrap_arguments import Parts
 
 
@@ -75,19 +76,30 @@ class Fields:
 
 def _flatten(t: Any) -> tuple[list[Any], Any]:
     """The data is the only leaf, except in a captured graph, which needs the offsets as inputs."""
-    if not is_dynamo_compiling():
-        check_function_inputs()
-        if isinstance(t._values, torch.Tensor) and is_batched(t._values):
-            raise RuntimeError(NO_VMAP)
-        if is_called_by_graph_capture(sys._getframe(1), __name__):
-            # An exported graph would read only one of two inputs that were the same object.
-            offsets = tuple([x.detach() if _is_real(x) else x for x in t._offsets])
-            return [t._values, offsets], int(t._moved_by)
+    if is_dynamo_compiling():
+        if compiler_is_flattening_outputs():
+            return [t._values, t._offsets], operator.index(t._moved_by)
+        return [t._values], Structure(t)
+    check_function_inputs()
+    if isinstance(t._values, torch.Tensor) and is_batched(t._values):
+        raise RuntimeError(NO_VMAP)
+    if is_called_by_graph_capture(sys._getframe(1)):
+        return [t._values, _own_offsets(t)], int(t._moved_by)
     return [t._values], Structure(t)
 
 
-def _is_real(x: Any) -> bool:
-    return type(x) is torch.Tensor and not is_traced(x) and not torch.compiler.is_compiling()
+_aliases = WeakIdKeyDictionary()
+
+
+def _own_offsets(t: Any) -> tuple[Any, ...]:
+    """The offsets as tensor objects that no other ragged tensor has, and the same on each call.
+
+    Export tells its inputs apart by identity. If two examples shared their offsets, the graph would
+    use the rows of one input for both.
+    """
+    if torch.compiler.is_compiling() or any([type(x) is not torch.Tensor for x in t._offsets]):
+        return t._offsets
+    return _aliases.setdefault(t, tuple([x.detach() for x in t._offsets]))
 
 
 def _flatten_with_keys(t: Any) -> tuple[list[Any], Any]:

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch.compiler import is_dynamo_compiling
 
+from .guards import check_function_inputs_while_compiling
 from .internals import frame_hook
 from .wrap_arguments import Parts, moved_error, run
 
@@ -37,6 +38,7 @@ def call(kind: type[Parts], name: str, arguments: Any, options: dict[str, Any]) 
     if not is_dynamo_compiling():
         runner = run if frame_hook() is None else _run_untraced
         return runner(kind, FUNCTIONS[name], arguments, options)
+    check_function_inputs_while_compiling()
     values = (*arguments, *options.values())
     if not all([_is_recordable(x) for x in values]):
         return _run_untraced(kind, FUNCTIONS[name], arguments, options)

@@ -20,6 +20,11 @@ _INSTEAD = (
     "For checkpoint, pass use_reentrant=False. For your own Function, pass t.data, return a plain "
     "tensor, and give that its rows with t.with_data."
 )
+_LOST_INPUT = (
+    "A RaggedTensor that requires grad was passed to an autograd.Function or a reentrant "
+    f"checkpoint, so the layers before it would get no gradient. {_INSTEAD} If only its rows are "
+    "needed, pass t.detach()."
+)
 NO_VMAP = (
     "vmap, which jacrev also uses, does not work on a RaggedTensor. Its methods already treat each "
     "row on its own; for any other axis, use a loop."
@@ -59,17 +64,15 @@ def check_function_inputs() -> bool:
     for x in arguments:
         if hasattr(type(x), "__ragged_dispatch__") and getattr(x, "requires_grad", False):
             if not any([x._values is each for each in recorded]):
-                raise RuntimeError(
-                    "A RaggedTensor that requires grad was passed to an autograd.Function or a "
-                    "reentrant checkpoint, so the layers before it would get no gradient. "
-                    f"{_INSTEAD} If only its rows are needed, pass t.detach()."
-                )
+                raise RuntimeError(_LOST_INPUT)
     return bool(recorded)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def check_function_inputs_while_compiling() -> bool:
     """The same check, which ``torch.compile`` runs once as it traces."""
+    if internals.traced_function_loses_a_gradient():
+        raise RuntimeError(_LOST_INPUT)
     return check_function_inputs()
 
 

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import inspect
 import operator
+
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -78,10 +80,14 @@ CHECKPOINT_OPERATOR = "tag_activation_checkpoint"
 """The name of what ``torch.compile`` calls in place of ``torch.utils.checkpoint.checkpoint``."""
 
 _APPLY = _find("autograd.Function.apply.__code__", None, torch)
-_PYTREE_MODULES = ("torch.utils._pytree", "torch.utils._cxx_pytree", "optree")
+_PYTREE_MODULES = (
+    "torch.utils._pytree", "torch.utils._cxx_pytree", "torch._dynamo.polyfills", "optree",
+    "ragged.torch.containers",
+)  # fmt: skip
 _CAPTURING_MODULES = (
-    "torch.export", "torch._export", "torch.fx", "torch._dynamo", "torch._inductor", "torch.onnx",
-    "torch._functorch._aot_autograd", "torch._functorch.aot_autograd",
+    "torch.export", "torch._export", "torch.fx", "torch._inductor", "torch.onnx",
+    "torch._dynamo.functional_export", "torch._functorch._aot_autograd",
+    "torch._functorch.aot_autograd",
 )  # fmt: skip
 
 
@@ -98,7 +104,46 @@ def running_function(frame: FrameType) -> tuple[tuple[Any, ...], Any]:
     return (), None
 
 
-def is_called_by_graph_capture(frame: FrameType | None, own_module: str) -> bool:
+def _compiler_frame(name: str) -> FrameType | None:
+    """The innermost running function of this name in ``torch.compile``'s tracer."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if frame.f_code.co_name == name and frame.f_globals["__name__"].startswith("torch._dynamo"):
+            break
+        frame = frame.f_back
+    return frame
+
+
+def traced_function_loses_a_gradient() -> bool:
+    """Whether the compiler is in a ``Function.apply`` of a ragged tensor that requires grad.
+
+    It follows `forward` without running it, so the arguments are the compiler's own stand-ins.
+    """
+    if (frame := _compiler_frame("call_apply")) is None:
+        return False
+    try:
+        arguments = [x.realize() for x in frame.f_locals["args"]]
+        ragged = [x for x in arguments if hasattr(getattr(x, "value", None), "__ragged_dispatch__")]
+        values = [x.var_getattr(frame.f_locals["tx"], "_values").realize() for x in ragged]
+        return any(x.requires_grad and not any(x is each for each in arguments) for x in values)
+    except (AttributeError, KeyError):
+        return False
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def compiler_is_flattening_outputs() -> bool:
+    """Whether strict export, and not the model that it traces, has called a pytree function."""
+    frame = _compiler_frame("step")
+    tracer = frame and frame.f_locals.get("self")
+    while hasattr(tracer, "f_globals"):  # each function that is being traced has its own tracer
+        module = tracer.f_globals.get("__name__") or ""  # type: ignore[union-attr]
+        if not module.startswith(_PYTREE_MODULES):
+            return module.startswith(_CAPTURING_MODULES)
+        tracer = getattr(tracer, "parent", None)
+    return False
+
+
+def is_called_by_graph_capture(frame: FrameType | None) -> bool:
     """Whether the pytree call in `frame` comes from ``torch.export`` or a tracer that it uses.
 
     ``torch.compiler.is_exporting`` cannot tell. It is false while export flattens the inputs and
@@ -106,7 +151,7 @@ def is_called_by_graph_capture(frame: FrameType | None, own_module: str) -> bool
     """
     while frame is not None:
         module = frame.f_globals.get("__name__") or ""
-        if not module.startswith((*_PYTREE_MODULES, own_module)):
+        if not module.startswith(_PYTREE_MODULES):
             return module.startswith(_CAPTURING_MODULES)
         frame = frame.f_back
     return False

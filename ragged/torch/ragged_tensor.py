@@ -24,7 +24,7 @@ from ..ops import elementwise
 from . import containers, dynamo, saving, traced_rows
 from .array_methods import ARRAY_METHODS, as_tensors
 from .dynamo import FUNCTIONS, run_eagerly
-from .guards import check_function_inputs
+from .guards import check_function_inputs, check_function_inputs_while_compiling
 from .handlers import HANDLERS, transposes
 from .handlers.axes import ragged_axis
 from .handlers.checkpoint import compiled_checkpoint
@@ -105,7 +105,9 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         >>> ragged.torch.tensor([[2, 7], [], [5]]).data
         tensor([2, 7, 5])
         """
-        if not is_dynamo_compiling() and not forward_grad_is_enabled():
+        if is_dynamo_compiling():
+            check_function_inputs_while_compiling()
+        elif not forward_grad_is_enabled():
             check_function_inputs()
         return self._values
 

@@ -64,8 +64,7 @@ class Parts:
     @classmethod
     def _of(cls, values: torch.Tensor, offsets: Any, levels: Any = None, moved_by: int = 0) -> Any:
         if is_dynamo_compiling():
-            if not torch.is_grad_enabled():
-                check_function_inputs_while_compiling()
+            check_function_inputs_while_compiling()
         elif not forward_grad_is_enabled() and not torch.is_inference_mode_enabled():
             values = guarded_result(values)
         made = object.__new__(cls)
