@@ -294,6 +294,12 @@ def test_nested_func_grad_with_rows_that_are_made_inside():
     assert_close(*[func.grad(lambda w, f=f: func.grad(f)(x, w).sum())(w) for f in (inner, dense)])
 
 
+def test_func_grad_under_compile_runs_eagerly():
+    gradient = func.grad(lambda t: t.cumsum(dim=1).data.sum())
+    t = ragged.torch.tensor([[1.0], [4.0, 2.0, 3.0]])
+    assert torch.compile(gradient, backend="eager")(t).tolist() == [[1], [3, 2, 1]]
+
+
 def row_sums(x):
     return RaggedTensor.from_lengths(x, LENGTHS).sum(dim=1)
 
@@ -309,7 +315,7 @@ REFUSED = {
     "jvp": (lambda x: func.jvp(row_sums, (x,), (x,)), "forward-mode"),
     "vmap": (lambda x: func.vmap(row_sums)(x.T), "vmap"),
     "vmap over rows": (lambda x: func.vmap(torch.sin)(batch()), "vmap"),
-    "vmap to rows": (lambda x, t=batch(): func.vmap(lambda w: t * w)(x), "vmap"),
+    "vmap to rows": (lambda x: func.vmap(batch().__mul__)(x), "vmap"),
     "jacrev": (lambda x: func.jacrev(row_sums)(x), "vmap"),
     "jit.trace": (lambda x: torch.jit.trace(row_sums, x), "as a constant"),
     "make_fx": (lambda x: make_fx(row_sums)(x), "as a constant"),
@@ -366,7 +372,8 @@ def test_an_exported_program_serves_other_batches(strict):
     torch.export.save(program, file := io.BytesIO())
     first, second = [2, 7, 0, 1, 4, 3], [4, 0, 2]
     t, u = batch(first), batch(second)
-    for each in (program, torch.export.load(io.BytesIO(file.getvalue()))):
+    loaded = torch.export.load(io.BytesIO(file.getvalue()))
+    for each in (program, loaded):
         pooled, scanned = each.module()(t, u)
         assert_close(pooled, on_rows(Model(), t.data, first))
         assert (scanned.shape, scanned.lod) == ((3, 8, None), u.lod)

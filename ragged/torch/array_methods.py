@@ -74,19 +74,20 @@ def _constructor(name: str) -> Any:
     return classmethod(torch.compiler.disable(construct))
 
 
-def _from_lengths(cls: Any, data: Any, lengths: Any) -> Any:
-    if traced_rows.can_trace(data, lengths):
-        return cls._of(data, (traced_rows.from_lengths(data, lengths),))
-    return _from_lengths_eagerly(cls, data, lengths)
+def from_lengths(cls: Any, *arguments: Any, **options: Any) -> Any:
+    given = dict(zip(("data", "lengths"), arguments, strict=False), **options)
+    data, lengths = given.get("data"), given.get("lengths")
+    if len(arguments) + len(options) == 2 and traced_rows.can_trace(data, lengths):
+        return cls._of(data, (traced_rows.from_lengths(data, lengths),))  # type: ignore[arg-type]
+    return _from_lengths_eagerly(cls, *arguments, **options)
 
 
-_from_lengths.__name__ = "from_lengths"
 _from_lengths_eagerly = _constructor("from_lengths").__func__
 
 
 def _all_methods() -> dict[str, Any]:
     methods = {"__getitem__": _method("__getitem__")}
-    methods["from_lengths"] = classmethod(_from_lengths)  # type: ignore[assignment]
+    methods["from_lengths"] = classmethod(from_lengths)  # type: ignore[assignment]
     for name in ("tolist", "plot", "to_arrow", "to_awkward", "_repr_html_"):
         methods[name] = _without_gradient(name)
     for name, member in inspect.getmembers(RaggedArray, callable):

@@ -16,7 +16,14 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ..arrays.lod import LoD
 from .guards import NO_VMAP, check_function_inputs
-from .internals import compiler_is_flattening_outputs, is_batched, is_called_by_graph_capture, pytree
+from .internals import (
+    compiler_is_flattening_outputs,
+    is_batched,
+    is_called_by_graph_capture,
+    outside_dispatch_modes,
+    proxy_mode,
+    pytree,
+)
 from .wrap_arguments import Parts
 
 
@@ -88,7 +95,8 @@ def _flatten(t: Any) -> tuple[list[Any], Any]:
     return [t._values], Structure(t)
 
 
-_aliases = WeakIdKeyDictionary()
+_aliases_of = WeakIdKeyDictionary()  # the result of `_own_offsets` for each ragged tensor
+_aliases = WeakIdKeyDictionary()  # the first tensor of each such result, as a set
 
 
 def _own_offsets(t: Any) -> tuple[Any, ...]:
@@ -97,9 +105,14 @@ def _own_offsets(t: Any) -> tuple[Any, ...]:
     Export tells its inputs apart by identity. If two examples shared their offsets, the graph would
     use the rows of one input for both.
     """
-    if torch.compiler.is_compiling() or any([type(x) is not torch.Tensor for x in t._offsets]):
+    if proxy_mode() or any([type(x) is not torch.Tensor for x in t._offsets]):
         return t._offsets
-    return _aliases.setdefault(t, tuple([x.detach() for x in t._offsets]))
+    if t._offsets[0] in _aliases:  # export has rebuilt its example from the leaves
+        return t._offsets
+    with outside_dispatch_modes():
+        offsets = _aliases_of.setdefault(t, tuple([x.detach() for x in t._offsets]))
+    _aliases[offsets[0]] = True
+    return offsets
 
 
 def _flatten_with_keys(t: Any) -> tuple[list[Any], Any]:

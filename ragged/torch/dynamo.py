@@ -14,7 +14,8 @@ import torch
 from torch.compiler import is_dynamo_compiling
 
 from .guards import check_function_inputs_while_compiling
-from .internals import frame_hook
+from .internals import frame_hook, is_func_wrapper
+from .tensor_buffer import needs_values
 from .wrap_arguments import Parts, moved_error, run
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
@@ -65,10 +66,12 @@ def _flattened(x: Any) -> Any:
 
 
 def _restored(x: Any) -> Any:
+    if isinstance(x, torch.Tensor) and is_func_wrapper(x):
+        raise needs_values()  # the operators do not work under torch.func, so it runs eagerly
     if not isinstance(x, (tuple, list)):
         return x
     if x and isinstance(x[0], str) and x[0] == _RAGGED:
-        return Parts._of(x[1], tuple(x[2:]))
+        return Parts._of(_restored(x[1]), tuple(x[2:]))
     return (list if isinstance(x, list) else tuple)(map(_restored, x))
 
 

@@ -98,7 +98,8 @@ def _run(primitive: str, like: Any, elements: int, options: Any, *arguments: Any
         return result
     if transformed:
         call = SimpleNamespace(plan=plan, arguments=arguments, data=data)
-        tensor = _TransformedPrimitive.apply(call, *[arguments[i].tensor for i in plan.tensors])
+        tensors = [arguments[i].tensor for i in plan.tensors]
+        tensor = _TransformedPrimitive.apply(call, *tensors)  # type: ignore[no-untyped-call]
     else:
         saved = plan, arguments, wanted, to_tensor(data)
         tensor = _apply_directly(saved, *map(unwrap_if_dead, inputs))

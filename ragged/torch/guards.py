@@ -62,9 +62,9 @@ def check_function_inputs() -> bool:
     if recorded and isinstance(ctx, FunctionCtx) and not ctx.next_functions:  # type: ignore[attr-defined]
         return False  # it was called under no_grad
     for x in arguments:
-        if hasattr(type(x), "__ragged_dispatch__") and getattr(x, "requires_grad", False):
-            if not any([x._values is each for each in recorded]):
-                raise RuntimeError(_LOST_INPUT)
+        needs_gradient = hasattr(type(x), "__ragged_dispatch__") and getattr(x, "requires_grad", 0)
+        if needs_gradient and not any([x._values is each for each in recorded]):
+            raise RuntimeError(_LOST_INPUT)
     return bool(recorded)
 
 
@@ -106,4 +106,4 @@ def guarded_result(values: Any) -> Any:
     ):
         return values
     with torch.enable_grad():
-        return _NoWayBack.apply(values.detach().requires_grad_())
+        return _NoWayBack.apply(values.detach().requires_grad_())  # type: ignore[no-untyped-call]

@@ -20,7 +20,9 @@ from typing import Any
 import torch
 import torch._dynamo
 from torch.autograd import forward_ad
-from torch.utils import _pytree as pytree  # noqa: F401
+from torch.utils import _pytree
+
+pytree = _pytree
 
 
 def _find(name: str, fallback: Any, owner: Any = torch._C) -> Any:
@@ -62,16 +64,20 @@ forward_ad_state: Any = (
 )
 """Its `_current_level` is negative unless forward-mode gradients are being computed."""
 
-jit_is_tracing = _find("_is_tracing", torch.jit.is_tracing)
+jit_is_tracing = _find("_is_tracing", torch.jit.is_tracing)  # type: ignore[attr-defined]
+"""Whether ``torch.jit.trace`` is running. The public function costs two Python frames."""
 
 dispatch_modes = _find("_len_torch_dispatch_stack", lambda: 1)
 """Returns 0 unless a mode, such as that of ``make_fx``, sees each operator."""
+
+outside_dispatch_modes = _find("_DisableTorchDispatch", nullcontext)
+"""A context in which those modes see nothing."""
 
 has_pre_dispatch_mode = partial(
     _find("_dispatch_tls_is_dispatch_key_included", lambda key: True),
     _find("DispatchKey.PreDispatch", None),
 )
-"""The same for ``make_fx(pre_dispatch=True)``, whose modes are on another stack."""
+"""Returns False unless ``make_fx(pre_dispatch=True)`` may be running."""
 
 proxy_mode = _find("fx.experimental.proxy_tensor.get_proxy_mode", lambda: None, torch)
 """Returns None unless ``make_fx`` is tracing."""

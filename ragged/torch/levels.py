@@ -12,7 +12,6 @@ from weakref import ref
 import torch
 
 from ..core.level import Level
-from .internals import func_transform_is_active, outside_func_transforms
 from .memory import to_buffer, to_tensor
 from .tensor_buffer import Tracked, is_traced
 
@@ -42,11 +41,7 @@ def tensor_of(level: Level, device: str) -> torch.Tensor:
     if torch.is_inference_mode_enabled():  # autograd could not save an inference tensor later
         with torch.inference_mode(False):
             return tensor_of(level, device)
-    if func_transform_is_active():  # the tensor outlives the transform, so it must not be wrapped
-        with outside_func_transforms():
-            tensor = to_tensor(offsets)  # type: ignore[arg-type]
-    else:
-        tensor = to_tensor(offsets)  # type: ignore[arg-type]
+    tensor = to_tensor(offsets)  # type: ignore[arg-type]
     level_key = tensor.data_ptr(), level.count
     _levels[level_key] = weak_level = ref(level, partial(_forget, tensor_key, level_key))
     return offset_tensors.setdefault(tensor_key, (tensor, weak_level))[0]

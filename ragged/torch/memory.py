@@ -47,7 +47,11 @@ def to_buffer(tensor: torch.Tensor, unwrapped: bool = False) -> np.ndarray | Dev
     return tensor.numpy(force=True)
 
 
-def to_tensor(buffer: np.ndarray | DeviceArray) -> torch.Tensor:
+def to_tensor(buffer: np.ndarray | DeviceArray, unwrapped: bool = False) -> torch.Tensor:
+    """Never one of ``torch.func``'s wrappers, since it may be cached for after the transform."""
+    if not unwrapped and func_transform_is_active():
+        with internals.outside_func_transforms():
+            return to_tensor(buffer, True)
     dtype = torch_dtype(buffer.dtype)
     if isinstance(buffer, np.ndarray):
         array = buffer if buffer.flags.writeable else buffer.copy()  # PyTorch has no read-only
@@ -78,6 +82,8 @@ def _allocate(shape: tuple[int, ...], dtype: DType, stream: Stream) -> tuple[int
     if dtype.kind == "V" and name_of(dtype) != "bfloat16":  # a fill, uploaded as raw bytes
         shape, dtype = (*shape, dtype.itemsize), np.dtype(np.uint8)
     tensor = torch.empty(shape, dtype=torch_dtype(dtype), device=runtime.device)
+    while is_func_wrapper(tensor):
+        tensor = internals.unwrap(tensor)
     return tensor.data_ptr(), foreign.TensorMemory(runtime, stream, tensor)
 
 

@@ -38,9 +38,17 @@ def is_traced(tensor: torch.Tensor) -> bool:
     return type(tensor) not in _PLAIN_TYPES and torch._subclasses.fake_tensor.is_fake(tensor)
 
 
+class _NeedsValues(DataDependentOutputException):
+    def __str__(self) -> str:
+        return (
+            "This RaggedTensor call needs the values of its tensors, which a graph does not have. "
+            "Make the call outside the exported or compiled function."
+        )
+
+
 def needs_values() -> Exception:
     """The error that makes ``torch.compile`` break its graph and run the call eagerly."""
-    return DataDependentOutputException(torch.ops.aten._local_scalar_dense.default)
+    return _NeedsValues(torch.ops.aten._local_scalar_dense.default)
 
 
 class Tracked(Wrapped):
