@@ -54,6 +54,9 @@ class _TransformedPrimitive(_Primitive):
             wanted.append(i if tensor.requires_grad else None)
         save(ctx, (call.plan, arguments, wanted, output))
 
+    # torch.func.grad runs the backward pass itself, where torch.compile would try to trace it.
+    backward = staticmethod(torch.compiler.disable(_Primitive.backward))
+
     @staticmethod
     def vmap(*_: Any) -> Any:
         """PyTorch requires this, but calls it only if an input is batched."""

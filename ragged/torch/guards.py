@@ -62,8 +62,8 @@ def check_function_inputs() -> bool:
     if recorded and isinstance(ctx, FunctionCtx) and not ctx.next_functions:  # type: ignore[attr-defined]
         return False  # it was called under no_grad
     for x in arguments:
-        needs_gradient = hasattr(type(x), "__ragged_dispatch__") and getattr(x, "requires_grad", 0)
-        if needs_gradient and not any([x._values is each for each in recorded]):
+        values = getattr(x, "_values", None) if hasattr(type(x), "__ragged_dispatch__") else None
+        if getattr(values, "requires_grad", False) and not any([values is y for y in recorded]):
             raise RuntimeError(_LOST_INPUT)
     return bool(recorded)
 
