@@ -6,6 +6,7 @@ that have a refused sample.
 
 import re
 from functools import cache
+from itertools import cycle
 
 import pytest
 from helpers import ROOT
@@ -20,7 +21,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 OPERATORS = {op.full_name: op for op in nested.njt_op_db if op.supports_njt}
 PAGE = (ROOT / "docs/reference/torch-functions.md").read_text(encoding="utf-8")
-LISTED = set(re.findall(r"`([\w.]+)`", PAGE.partition("## PyTorch's own samples")[2])) & {*OPERATORS}
+SECTION = PAGE.partition("## PyTorch's own samples")[2]
+LISTED = set(re.findall(r"`([\w.]+)`", SECTION)) & set(OPERATORS)
 
 
 def as_ragged(x):
@@ -81,7 +83,7 @@ def _small_inputs_made_once():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(nested, "_sample_njts", inputs)
-        patch.setattr(nested, "_rnd", lambda: torch.randint(3, 5, ()).item())
+        patch.setattr(nested, "_rnd", cycle([3, 4, 5]).__next__)
         yield
 
 

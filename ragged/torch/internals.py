@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import inspect
 import operator
-
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
