@@ -13,6 +13,14 @@ from ragged.torch import RaggedTensor
 
 LENGTHS = [3, 0, 5, 1, 2]
 WITHOUT_EMPTY_ROWS = [3, 4, 5, 1, 2]
+# The batches on which every layer that mixes the items of a row is tested.
+LAYER_LENGTHS = {
+    "empty rows": [0, 3, 0, 5, 1, 2, 0],
+    "one item each": [1, 1, 1],
+    "one huge row": [2, 1, 200, 3, 17, 40, 2],
+    "long rows": [130, 150, 128],
+    "no items": [0, 0],
+}
 # No count equals another size, since PyTorch compiles again when two equal sizes come to differ.
 COMPILED_LENGTHS = [[3, 1, 4, 2, 2, 5, 1, 3, 2, 6, 2], [1, 6, 7, 2, 2, 3, 1, 1, 4, 2, 3, 5, 4]]
 
