@@ -20,8 +20,8 @@ _known: WeakValueDictionary[tuple[Level, ...], LoD] = WeakValueDictionary()
 class LoD:
     """An immutable stack of offsets, outermost first: the *levels of detail* of an array.
 
-    Each level's offsets count the rows of the next, and the last level's count items. A one-level
-    ``LoD`` may be passed wherever lengths are, and is not checked again.
+    Each level's offsets index the rows of the next level. The last level's offsets index the items.
+    A function that takes row lengths also takes a one-level ``LoD``, and does not revalidate it.
 
     >>> lod = ragged.LoD([[0, 2, 3], [0, 2, 2, 5]])
     >>> lod == ragged.array([[[2, 7], []], [[5, 1, 8]]]).lod
@@ -31,7 +31,7 @@ class LoD:
     """
 
     __slots__ = ("__weakref__", "_levels")
-    __module__ = "ragged"  # pickles name the class by this
+    __module__ = "ragged"  # so that pickles refer to the public name, ragged.LoD
     _levels: tuple[Level, ...]
 
     def __init__(self, offsets: LoD | Sequence[Any]) -> None:
@@ -40,7 +40,7 @@ class LoD:
 
     @classmethod
     def _of(cls, levels: tuple[Level, ...]) -> LoD:
-        """One object for the same levels, for as long as anything holds it."""
+        """Return the `LoD` for `levels`, and reuse the one from an earlier call if it is alive."""
         if (lod := _known.get(levels)) is None:
             lod = cls.__new__(cls)
             lod._levels = levels
@@ -70,7 +70,7 @@ class LoD:
         return self._level(level).host_lengths()
 
     def tolist(self) -> list[list[int]]:
-        """The offsets as PaddlePaddle writes them.
+        """Return the offsets as one list for each level, which is PaddlePaddle's format.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).lod.tolist()
         [[0, 2, 2, 5]]

@@ -12,7 +12,10 @@ from .checked_cast import common_dtype, converted
 
 
 def is_text(data: Any, name: str) -> bool:
-    """Whether `data` holds strings. Strings on a GPU are an error."""
+    """Return whether `data` holds strings, and raise TypeError if they are on a GPU.
+
+    `name` is the calling operation's name, for the error message.
+    """
     if data.dtype.kind in "SU" and data.device != CPU:
         raise TypeError(
             f"{name} takes strings only on the host. Number them there first, with "
@@ -27,12 +30,15 @@ def require_comparable(data: Any, name: str) -> None:
 
 
 def reinterpreted(data: Any, dtype: Any) -> Buffer:
-    """Times as their int64 counts, or the reverse."""
+    """View datetimes or timedeltas as int64, or int64 as one of those types, without copying."""
     return data.view(dtype)
 
 
 def ordered(data: Buffer, name: str, nat_least: bool = False) -> Buffer:
-    """Return numbers that sort as the items do. NaT sorts last, or first with `nat_least`."""
+    """Return numeric keys that sort in the same order as the items of `data`.
+
+    NaT (NumPy's "not a time") sorts last, or first if `nat_least`.
+    """
     if is_time(data.dtype):  # NaT is the least int64, so subtracting 1 wraps it to the greatest
         return reinterpreted(data, INT64) if nat_least else reinterpreted(data, INT64) - 1
     if is_text(data, name):
@@ -42,7 +48,10 @@ def ordered(data: Buffer, name: str, nat_least: bool = False) -> Buffer:
 
 
 def as_times(keys: Buffer, like: Buffer, nat_least: bool) -> Buffer:
-    """The inverse of `ordered`."""
+    """Convert keys from `ordered` back to times with the dtype of `like`.
+
+    `nat_least` must have the value that was passed to `ordered`.
+    """
     return reinterpreted(keys if nat_least else keys + 1, like.dtype)
 
 

@@ -2,6 +2,8 @@
 
 Each function here is the definition, and runs whenever the back end has no kernel for the call. The
 optional argument of ``@composite`` extracts the options that choose between kernels.
+
+Row ``r`` is ``data[offsets[r]:offsets[r + 1]]``, and an *item* is one entry of ``data``.
 """
 
 from __future__ import annotations
@@ -28,13 +30,16 @@ _TRUE = np.array(True)
 
 @composite()
 def plan_flags(flags: Buffer, offsets: Buffer) -> Plan[Buffer]:
-    """The rows that are left when only the flagged items are. The plan's starts mean nothing."""
+    """Return the offsets that the rows have once their unflagged items are removed.
+
+    The result is a `Plan` whose `starts` are unspecified.
+    """
     return plan_lengths(reduce("sum", flags, offsets, INT64))
 
 
 @composite()
 def end_items(data: Buffer, offsets: Buffer, fill: np.ndarray, last: bool) -> Buffer:
-    """The first item of each row or the `last`, and `fill` for an empty row."""
+    """Return each row's first item, or its last item if `last`. An empty row gives `fill`."""
     rows = offsets.size - 1
     padded = pad(data, offsets, Grid(rows, 1, time_major=True), fill, Cut(1, last))
     return padded.reshape((rows, *data.shape[1:]))
@@ -48,12 +53,13 @@ def ends_in_order(ids: Buffer) -> tuple[int, int]:
     """
     falls = apply(np.less, ids[1:], ids[:-1])
     fall = reduce("any", falls, arange(2, ids.device, falls.size), BOOL)
-    return extremes(join([ids[:1], ids[-1:], np.where(fall, -1, ids[:1])]))  # waits for a GPU once
+    # One call reads both ends and the check's result, so the host waits for a GPU only once.
+    return extremes(join([ids[:1], ids[-1:], np.where(fall, -1, ids[:1])]))
 
 
 @composite()
 def run_starts(data: Any, offsets: Buffer) -> Buffer:
-    """Whether each item is its row's first, or differs from the one before. NaN equals itself."""
+    """Flag each item that starts its row or differs from the previous item. NaN equals NaN."""
     data = data.view(INT64) if is_time(data.dtype) else data
     x, y, count = data[1:], data[:-1], data.shape[0]
     differs = apply(np.not_equal, x, y)
@@ -115,15 +121,15 @@ def fill_gaps(data: Buffer, offsets: Buffer, gaps: Buffer, reverse: bool) -> Buf
 def rolling(data: Buffer, offsets: Buffer, op: Any, size: int, dtype: DType) -> Buffer:
     """Return the sum, mean, min or max of each item and up to ``size - 1`` before it in its row.
 
-    Rows are cut into blocks of `size`, so that a window is a suffix of one block and a prefix of
-    the next, and two scans give those. Nothing is subtracted, so a NaN or a huge value affects only
-    the windows that contain it.
+    Rows are cut into blocks of `size` items, so a window is a suffix of one block plus a prefix of
+    the next. A backward scan reduces the suffixes, and a forward scan the prefixes. Nothing is
+    subtracted, so a NaN or a huge value affects only the windows that contain it.
     """
     fold: Any = "sum" if op == "mean" else op
     # In float32, rounding could put a mean above the greatest item of its window.
     working, total = FLOAT64 if op == "mean" else widened(dtype), data.shape[0]
     values, rest = cast(data, working), neutral(fold, working)
-    # Allowing one spare block for each row makes the number of blocks known without counting.
+    # Each row gets a spare block, so the number of blocks does not depend on the row lengths.
     rows = offsets.size - 1
     slots = Packed(offsets // size + arange(rows + 1, data.device), total // size + rows)
     blocks = np.minimum(number(slots, offsets[:-1], size), spread(offsets[1:], slots))
@@ -141,7 +147,10 @@ def rolling(data: Buffer, offsets: Buffer, op: Any, size: int, dtype: DType) -> 
 
 @composite(lambda data, offsets, size, weights: (size, weights is not None))
 def histograms(data: Buffer, offsets: Buffer, size: int, weights: Buffer | None) -> Buffer | None:
-    """``[rows, size]``: `bincount` of each row of integers, or None if one is out of range."""
+    """Return the `bincount` of each row of integers, as an array of shape ``(rows, size)``.
+
+    The result is None if any integer is outside ``range(size)``.
+    """
     values, rows = cast(data, INT64), offsets.size - 1
     least, greatest = extremes(values) if values.size else (0, -1)
     if least < 0 or greatest >= size:
@@ -152,7 +161,10 @@ def histograms(data: Buffer, offsets: Buffer, size: int, weights: Buffer | None)
 
 @composite(lambda data, offsets, longest, dtype: (dtype,))
 def sum_across(data: Buffer, offsets: Buffer, longest: int, dtype: DType) -> Buffer:
-    """Return the sum over all rows at each position. Integer sums must be below 2**53."""
+    """Return `longest` sums, where sum ``t`` adds up item ``t`` of every row that has one.
+
+    Integer sums must be below 2**53, because they are computed in float64.
+    """
     positions = number(Packed(offsets, data.shape[0]), 0, 1)
     sums = bag_spread(cast(data, FLOAT64), None, positions, None, longest)
     with np.errstate(over="ignore"):
@@ -161,16 +173,18 @@ def sum_across(data: Buffer, offsets: Buffer, longest: int, dtype: DType) -> Buf
 
 @composite()
 def interpolate(three: Buffer, offsets: Buffer, q: float) -> Buffer:
-    """Return each row's quantile from `three`, the result of `ranked`.
+    """Return each row's quantile `q`, by interpolating between the two items around it.
 
-    The quantile is NaN for a row that is empty or contains a NaN.
+    `three` comes from `ranked`. For each sorted row, it holds the item at or below the quantile,
+    the next item and the last item. The quantile is NaN for a row that is empty or contains a NaN.
     """
     dtype, lengths = three.dtype if is_float(three.dtype) else FLOAT64, offsets[1:] - offsets[:-1]
     places = np.maximum(lengths - 1, 0).astype(FLOAT64) * q
     shares, low, greatest = places - places.astype(INT64), three[:, 0].copy(), three[:, 2].copy()
     high: Buffer = np.where(shares > 0, three[:, 1], low)
     low, high, shares = (x.astype(widened(dtype), copy=False) for x in (low, high, shares))
-    with np.errstate(all="ignore"):  # a weighted mean, so that one infinity gives no NaN
+    # A weighted mean handles an infinite `low`, where ``low + (high - low) * shares`` gives NaN.
+    with np.errstate(all="ignore"):
         between = np.where(low == high, low, low * (1 - shares) + high * shares)
     known = (lengths > 0) & (greatest == greatest)
     return np.where(known, between.astype(dtype, copy=False), np.array(np.nan, dtype))

@@ -1,7 +1,8 @@
 """The primitives that only move items. They take any fixed-size dtype, and keep every byte.
 
 Row ``r`` is ``data[offsets[r]:offsets[r + 1]]``. A `fill` is the value for positions that have no
-source item. ``basics/layouts.py`` defines `Packed`, `Grid`, `Spans`, `Cut` and ``HUGE``.
+source item. A `Grid` describes a padded array, in which each row has a *slot* of ``grid.width``
+items. ``basics/layouts.py`` defines `Packed`, `Grid`, `Spans`, `Cut` and ``HUGE``.
 """
 
 from __future__ import annotations
@@ -19,13 +20,13 @@ from .dispatch import items_of, launcher
 def _elements(items: int, like: Buffer) -> int:
     """Return the number of elements in `items` items shaped like those of `like`.
 
-    An item with no elements counts as one.
+    `launcher` uses this number to estimate the work. An item with no elements counts as one.
     """
     return items if like.ndim == 1 else items * (prod(like.shape[1:]) or 1)
 
 
 def reverse(data: Buffer, offsets: Buffer) -> Buffer:
-    """Each row backwards."""
+    """Reverse the items of each row."""
     return launcher("reverse", data, data.size + offsets.size)(data, offsets)
 
 
@@ -36,10 +37,10 @@ def shift(
     fill: np.ndarray,
     target: Packed[Buffer] | None = None,
 ) -> Buffer:
-    """Item ``t`` becomes ``row[t + by]``, or `fill` outside the row.
+    """Replace item ``t`` of each row with ``row[t + by]``, or with `fill` if out of range.
 
-    `by` is one number or one for each row, at most ``HUGE`` in size. The rows keep their lengths,
-    or take those of a `target`.
+    `by` is one number, or one number for each row, and ``abs(by)`` must not exceed ``HUGE``. The
+    result has the row lengths of `target` if that is given, and otherwise those of the input.
     """
     elements = (data.size if target is None else _elements(target.total, data)) + offsets.size
     per_row = hasattr(by, "device")
@@ -48,28 +49,32 @@ def shift(
 
 
 def windows(data: Buffer, offsets: Buffer, size: int, start: int, fill: np.ndarray) -> Buffer:
-    """``[items, size, *item]``: item ``t`` becomes ``row[t + start + j]`` or `fill`, for each j.
+    """Return a window of `size` items for each item, in shape ``(items, size, *item_shape)``.
 
-    `start` is at most ``HUGE`` in size.
+    Entry ``j`` of the window for item ``t`` is ``row[t + start + j]``, or `fill` if that index is
+    outside the row. ``abs(start)`` must not exceed ``HUGE``.
     """
     launch = launcher("windows", data, data.size * size + offsets.size, size, start)
     return launch(data, offsets, size, start, fill)
 
 
 def pad(data: Buffer, offsets: Buffer, grid: Grid, fill: np.ndarray, cut: Cut = UNCUT) -> Buffer:
-    """``[*grid.shape, *item]``: each row in its slot, which it must fit after the `cut`."""
+    """Copy the rows into an array of shape ``(*grid.shape, *item_shape)``, padded with `fill`.
+
+    `cut` truncates the rows first. After that, no row may be longer than ``grid.width``.
+    """
     elements = _elements(grid.rows * grid.width, data) + grid.rows
     return launcher("pad", data, elements, grid.time_major)(data, offsets, grid, fill, cut)
 
 
 def mask(rows: Packed[Buffer], grid: Grid, cut: Cut = UNCUT) -> Buffer:
-    """Bools of ``grid.shape``, true where `pad` puts an item."""
+    """Return a bool array of shape ``grid.shape`` that is true where `pad` puts an item."""
     launch = launcher("mask", rows.offsets, grid.rows * (grid.width + 1), grid.time_major)
     return launch(rows, grid, cut)
 
 
 def unpad(padded: Buffer, grid: Grid, rows: Packed[Buffer]) -> Buffer:
-    """The items of `rows`, from their slots in ``padded[*grid.shape, *item]``."""
+    """Undo `pad`: return the items of `padded` without the padding. `rows` gives the lengths."""
     items = items_of(padded, 2)
     launch = launcher("unpad", items, rows.total * prod(items.shape) + grid.rows, grid.time_major)
     return launch(padded, grid, rows)
@@ -85,15 +90,15 @@ def copy_spans(data: Buffer, spans: Spans[Buffer], rows: Packed[Buffer]) -> Buff
 
 
 def spread(values: Buffer, rows: Packed[Buffer]) -> Buffer:
-    """``values[r]`` for each item of row ``r``."""
+    """Repeat ``values[r]`` once for each item of row ``r``."""
     elements = _elements(rows.total, values) + rows.offsets.size
     return launcher("spread", values, elements)(values, rows)
 
 
 def gather(data: Buffer, indices: Buffer, distinct: bool = False) -> Buffer:
-    """``data[indices]``, for 1-D indices from 0 to ``len(data) - 1``.
+    """Return ``data[indices]``, for 1-D indices from 0 to ``len(data) - 1``.
 
-    Knowing that they are `distinct` makes a gradient quicker.
+    `distinct` promises that no index repeats, which makes the gradient faster to compute.
     """
     return launcher("gather", data, _elements(indices.size, data))(data, indices, distinct)
 
@@ -125,12 +130,17 @@ def join(buffers: Sequence[Buffer]) -> Buffer:
 
 
 def realign(padded: Buffer, grid: Grid, offsets: Buffer, moves: Sequence[Move]) -> Buffer:
-    """``padded[*grid.shape, *item]`` with each row moved within its slot.
+    """Move each row's items within its slot of `padded`, and return an array of the same shape.
 
-    The grid's rows form one equal group for each move, and every group has the lengths of
-    `offsets`. With several moves the grid is time-major; it is never `at_end`. A row is read from
-    the start of its slot, or for ``"to_start"`` from the end. ``"reverse"`` leaves the padding as
-    it is, and the other moves make it zero.
+    The grid's rows are split into equal groups, one for each entry of `moves`. `offsets` gives the
+    row lengths of one group, and all groups share them. The moves are:
+
+    * ``"stay"`` keeps the items at the start of the slot, and zeroes the padding.
+    * ``"to_end"`` moves the items from the start of the slot to its end, and zeroes the padding.
+    * ``"to_start"`` moves the items from the end of the slot to its start, and zeroes the padding.
+    * ``"reverse"`` reverses the items at the start of the slot, and keeps the padding.
+
+    ``grid.at_end`` must be false. With several moves, the grid must be time-major.
     """
     elements = padded.size + grid.rows
     launch = launcher("realign", items_of(padded, 2), elements, grid.time_major, tuple(moves))
@@ -138,9 +148,10 @@ def realign(padded: Buffer, grid: Grid, offsets: Buffer, moves: Sequence[Move]) 
 
 
 def end_steps(padded: Buffer, offsets: Buffer, lasts: Sequence[bool]) -> Buffer:
-    """``[groups, rows, *item]`` from ``padded[width, groups, rows, *item]``.
+    """Return the first or last item of each padded row, or zero for an empty row.
 
-    It holds each row's last item in the groups that `lasts` marks, its first in the others, and
-    zero for an empty row.
+    `padded` has shape ``(width, groups, rows, *item_shape)``, where a group is, for example, one
+    direction of an RNN. Group ``g`` gives its last items if ``lasts[g]``, and otherwise its first.
+    The result has shape ``(groups, rows, *item_shape)``.
     """
     return launcher("end_steps", items_of(padded, 3), 0)(padded, offsets, lasts)

@@ -65,7 +65,7 @@ def bag_dot(
 ) -> DeviceArray:
     count, width = len(table if ids is None else ids), prod(table.shape[1:])
     out = table._new((count,), widened(table.dtype))
-    threads = min(32, 1 << (width // 4).bit_length())  # that share one dot product
+    threads = min(32, 1 << (width // 4).bit_length())  # the threads for each dot product
     launch(
         out.runtime, _DOT, (value_type(table.dtype),), blocks_for(count * threads, THREADS),
         out, totals, row_ids(offsets, count), table, ids, code_of(table.dtype), count, width,

@@ -60,12 +60,12 @@ class Stream:
 
     def __init__(self, gpu: Gpu, handle: int, owner: Any = None) -> None:
         self.gpu, self.handle, self.owner, self.is_open = gpu, handle, owner, True
-        self.last_stamp = 0  # of the latest work that this package queued on the stream
+        self.last_stamp = 0  # the stamp of the latest work that this package queued here
         self._last_event: tuple[int, Event] | None = None
         self._waited_up_to: WeakKeyDictionary[Stream, int] = WeakKeyDictionary()
 
     def event_after(self, stamp: int) -> tuple[int, Event]:
-        """Return the stamp of an event that covers the work with this `stamp`, and the event."""
+        """Return ``(event_stamp, event)`` for an event that follows the work with this `stamp`."""
         last = self._last_event
         if last is None or (last[0] < stamp and self.is_open):
             self._last_event = last = next_stamp(), Event(self.gpu, self.handle)

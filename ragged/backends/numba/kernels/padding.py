@@ -1,13 +1,16 @@
-"""Kernels that write a *grid*, which is a padded array with `width` slots for each row.
+"""Kernels that write a *grid*, which is a padded array with room for `width` items in each row.
 
 A batch-major grid has the shape ``(rows, width)``, and a time-major grid ``(width, rows)``.
 ``kernels/__init__.py`` describes the arguments that all kernels share. These take some more:
 
 * `limit` is the most items that a row keeps: its last ones if `keep_end`, or else its first.
-* `at_end` is 1 if each row's items come after its padding. `from_end` and `to_end` say the same of
-  an input grid and of an output grid.
+* `at_end` is 1 if each row's items come after its padding. `from_end` is the same flag for an
+  input grid, and `to_end` for an output grid.
 * The time-major kernels, named ``*_columns``, write the rows in ``range(low, last)``, `batch` rows
   at a time, at the time steps in ``range(first_step, last_step)``.
+
+Flags are 0 or 1, so ``a - b & -flag`` is ``a - b`` if the flag is set, and otherwise 0. The kernels
+use this form to avoid a branch.
 """
 
 from __future__ import annotations
@@ -84,7 +87,8 @@ def pad_columns(word_bytes: int) -> Compiled:
 def mask() -> Compiled:
     """Write a batch-major grid of bools that tells items from padding.
 
-    `left` and `right` are the fill patterns for the slots before and after that boundary.
+    Each row has two parts: items and then padding, or the reverse if `at_end`. `left` is the fill
+    pattern for the first part, and `right` for the second.
     """
 
     def write(
@@ -143,7 +147,7 @@ def realign_columns(word_bytes: int, reverse: bool) -> Compiled:
     """Do the work of `slide_rows` or, if `reverse`, of `reverse_rows` on a time-major grid.
 
     The grid has `rows` rows in all, and `offsets` describes those from row `origin` onwards.
-    `zeros` is one item.
+    `zeros` is the address of one zeroed item, not a fill pattern as in `slide_rows`.
     """
 
     def write(

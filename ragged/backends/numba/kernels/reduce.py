@@ -13,7 +13,8 @@ from .simd.memory import branchless_if, load
 def fill_empty_rows(word_bytes: int) -> Compiled:
     """Copy `fill` to ``out[row]`` for each empty row.
 
-    For other rows, an item of 1, 2, 4 or 8 bytes is copied onto itself, which avoids a branch.
+    `word_bytes` is the item size if that is 1, 2, 4 or 8 bytes, and otherwise 0. For those sizes,
+    the kernel copies each non-empty row's result onto itself, which avoids a branch.
     """
 
     def mend(out: int, offsets: int, fill: int, item: int, first: int, last: int) -> None:
