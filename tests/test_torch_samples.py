@@ -61,6 +61,8 @@ def outcomes(op):
         except (TypeError, ValueError, IndexError, RuntimeError):
             yield "refused"
             continue
+        if torch.is_tensor(got) and getattr(wanted, "is_nested", False):
+            wanted = torch.stack(wanted.unbind())  # the reference nests even equally long results
         torch.testing.assert_close(
             comparable(got), comparable(wanted), equal_nan=True, rtol=1e-4, atol=1e-4,
             msg=lambda text, sample=sample: f"{sample.name}: {text}",

@@ -49,8 +49,9 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
     """Rows of different lengths over a tensor, on the CPU or a GPU, with gradients.
 
     It has every constructor and method of :class:`~ragged.RaggedArray`, with tensors for dense
-    results, and takes ``dim`` and ``keepdim`` for ``axis`` and ``keepdims``. Operators, pointwise
-    functions and layers such as ``nn.Linear`` apply to its items.
+    results, and takes ``dim`` and ``keepdim`` for ``axis`` and ``keepdims``. It also takes
+    :doc:`most of PyTorch's functions and layers <torch-functions>`, which give what they would give
+    on each row alone.
 
     >>> import torch
     >>> x = torch.tensor([2.0, 7.0, 5.0], requires_grad=True)
@@ -356,6 +357,7 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
             cls, data: Any, row_ids: Any, n_rows: int | None = None, **options: Any
         ) -> Self: ...
         def _as_a_tensor(self, *arguments: Any, **options: Any) -> Self: ...
+        def _any_result(self, *arguments: Any, **options: Any) -> Any: ...
         def _taken_over(self) -> TensorOrRagged: ...
         def _along(
             self, axis: int | None = None, *, dim: int = ..., keepdim: bool = ..., **options: Any
@@ -366,7 +368,13 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         logsumexp = median = cumsum = cumprod = cummax = cummin = softmax = log_softmax = _along
         cpu = cuda = detach = pin_memory = double = half = bfloat16 = long = copy = _as_a_tensor
         exp = log = sqrt = abs = tanh = sigmoid = relu = clamp = square = pow = _as_a_tensor
-        float = _as_a_tensor
+        float = contiguous = clone = masked_fill = where = type_as = gather = _as_a_tensor
+        transpose = permute = movedim = unflatten = unsqueeze = squeeze = expand = _as_a_tensor
+        flip = roll = narrow = repeat_interleave = index_select = logical_not = _as_a_tensor
+        view = reshape = select = unbind = size = dim = numel = is_floating_point = _any_result
+        amax = amin = nansum = nanmean = norm = matmul = bmm = masked_select = _any_result
+        new_zeros = new_ones = new_full = new_empty = _any_result
+        chunk = split = flatten = repeat = _any_result
 
 
 if TYPE_CHECKING:

@@ -50,7 +50,7 @@ _OTHER_FUNCTIONS = (torch.real, torch.imag, torch.bernoulli, Tensor.bernoulli, t
 _BINARY_OPERATORS = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
 _OTHER_OPERATORS = "lt le gt ge eq ne neg pos abs invert"
 _CONVERSIONS = """
-    bfloat16 bool byte cdouble cfloat chalf char contiguous cpu cuda detach double float half int
+    bfloat16 bool byte cdouble cfloat char contiguous cpu cuda detach double float half int
     long pin_memory short
 """
 
