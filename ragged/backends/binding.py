@@ -1,4 +1,4 @@
-"""What the dispatcher tells a back end about a call, and what it gets in return."""
+"""The types that the dispatcher and the back ends exchange: `Signature` and `Launcher`."""
 
 from __future__ import annotations
 

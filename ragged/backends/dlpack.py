@@ -76,6 +76,7 @@ def array_at(owner: Any, pointer: int, shape: Any, typestr: str, strides: Any = 
     The memory is not read, so it may be on a GPU.
     """
     layout = {
+        # NumPy may reject a null pointer, so an empty array gets a dummy address.
         "data": (pointer or 64, False),
         "shape": shape,
         "typestr": typestr,

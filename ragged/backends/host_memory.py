@@ -27,7 +27,8 @@ def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
 
 
 def empty_items(count: int, like: np.ndarray) -> np.ndarray:
-    if like.ndim == 1 and count * like.itemsize < SMALLEST_POOLED:  # saves small batches a call
+    """Allocate `count` items with the dtype and item shape of `like`."""
+    if like.ndim == 1 and count * like.itemsize < SMALLEST_POOLED:  # a shortcut for small results
         return np.empty(count, like.dtype)
     return empty((count, *like.shape[1:]), like.dtype)
 

@@ -7,7 +7,7 @@ No Python code runs when a lease is dropped, because Python ignores a Ctrl-C tha
 finalizer. Instead, weak references with built-in callbacks add the block to the idle ones and wake
 a background thread, the *keeper*, which trims the pool to its limit.
 
-The last freed block that is larger than the whole pool is kept for `KEPT_SECONDS`. It is marked
+An *oversized* block exceeds that limit. The last one freed is kept for `KEPT_SECONDS`, and marked
 with ``MADV_FREE``, so the operating system can take its pages back whenever it needs them.
 """
 
@@ -29,7 +29,8 @@ from weakref import ref
 import numpy as np
 
 KEPT_SECONDS = 2.0
-_TRIM_DELAY = 0.02  # seconds; a busy loop reuses its blocks first, and seldom wakes the keeper
+# The keeper waits this many seconds before it trims, so that a busy loop can reuse its blocks.
+_TRIM_DELAY = 0.02
 _MOST_IDLE_BYTES = int(os.environ.get("RAGGED_HOST_POOL_MB", "1024")) << 20
 _KEEPS_OVERSIZED = "RAGGED_HOST_POOL_MB" not in os.environ and hasattr(mmap, "MADV_FREE")
 _PAGE = 4096
@@ -46,13 +47,16 @@ class _Ticket(ref[Any]):
     block: np.ndarray
 
 
-# Oldest first. Each access is one atomic operation, so no lock is needed.
+# The idle blocks, oldest first. Each access is one atomic operation, so no lock is needed.
 _idle: deque[_Ticket] = deque(maxlen=8)
 _wakeups: SimpleQueue[object] = SimpleQueue()
 
 
 class Lease:
-    """`size` bytes. It is the ``base`` of every array that views them, so it outlives those."""
+    """The owner of `size` bytes of pooled memory.
+
+    The lease is the ``base`` of every array that views the memory, so it outlives those arrays.
+    """
 
     def __init__(self, size: int) -> None:
         self._block = block = _take_or_allocate(size + _PAGE)
@@ -79,7 +83,7 @@ def _take(ticket: _Ticket) -> bool:
 
 
 def _take_or_allocate(size: int) -> np.ndarray:
-    """An idle block of `size` bytes or up to a quarter more, or else a new one."""
+    """Return an idle block of `size` to ``1.25 * size`` bytes, or else allocate a new one."""
     found = next(
         (x for x in list(_idle)[::-1] if size <= x.block.size <= size + size // 4 and _take(x)),
         None,
@@ -151,7 +155,7 @@ def release() -> None:
 
 
 def _after_fork() -> None:
-    """A forked child does not inherit the keeper."""
+    """Reset the pool in a forked child, which does not inherit the keeper thread."""
     global _wakeups
     _wakeups = SimpleQueue()
     _start_keeper.cache_clear()

@@ -17,7 +17,7 @@ _DIGEST_BYTES = 32
 def folder(*settings: str) -> Path:
     """Return the cache folder.
 
-    It is named by ``RAGGED_CACHE_DIR``, or else by the first of the environment variables
+    The path comes from ``RAGGED_CACHE_DIR``, or else from the first environment variable in
     `settings` that is set. The default is inside the user's cache folder.
     """
     for name in ("RAGGED_CACHE_DIR", *settings):

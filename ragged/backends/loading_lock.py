@@ -37,7 +37,7 @@ def _after_fork() -> None:
 
 @cache
 def lock() -> threading.RLock:
-    """The lock itself. The first call registers its ``fork`` hooks."""
+    """Return the lock. The first call registers the lock's ``fork`` hooks."""
     if hasattr(os, "register_at_fork"):
         # Numba imports these two, whose fork hooks take locks too. Hooks run in the reverse of the
         # order in which they were registered, and ours must run first.

@@ -1,4 +1,4 @@
-"""The host's thread pool: for work that releases the GIL, and safe after ``fork``.
+"""The host's thread pool. It runs work that releases the GIL, and is safe after ``fork``.
 
 A pass over an array is divided into *shares*, one for each thread.
 """
@@ -62,7 +62,7 @@ def get_num_threads() -> int:
     if _in_loader_worker():
         return 1
     outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if outermost.isdecimal() and int(outermost):  # other libraries own it: ignore bad values
+    if outermost.isdecimal() and int(outermost):  # not our variable, so bad values are ignored
         return int(outermost)
     return usable_cpus()
 
@@ -147,13 +147,16 @@ def run(function: Callable[[T], object], tasks: Sequence[T]) -> None:
         if job.errors:
             raise job.errors[0]
     finally:
-        # An error's traceback holds the job, and that cycle would hold the arrays.
+        # An error's traceback refers to the job, and that cycle would keep the arrays alive.
         job.errors.clear()
         job.tasks.clear()
 
 
 def run_kernel(function: Callable[[T], object], tasks: Sequence[T]) -> None:
-    """Like `run`, for work that raises no NumPy warnings, so a single task is called directly."""
+    """Like `run`, but call a single task directly, which is quicker.
+
+    A direct call does not silence NumPy's warnings, so `function` must not cause any.
+    """
     if len(tasks) == 1:
         function(tasks[0])
     else:

@@ -1,9 +1,10 @@
-"""The Numba back end: compiled kernels on the package's threads, where they beat NumPy.
+"""The Numba back end, which runs compiled kernels on threads where they beat NumPy.
 
 ``kernels`` holds the kernels' source. The other modules hold a *binder* for each primitive. A
-binder takes a `Call` and the primitive's options, names every kernel that it may need, and returns
-the launcher, or None if NumPy is the better choice. Binders do not import Numba, so a process whose
-kernels are all in the disk cache never does.
+binder takes a `Call` and the primitive's options, and requests every kernel that it may need. It
+returns a *launcher*, the function that runs those kernels, or None if NumPy is the better choice.
+
+Binders do not import Numba, so a process never imports it if all its kernels are in the disk cache.
 """
 
 from __future__ import annotations
@@ -61,7 +62,10 @@ _BINDERS: dict[str, Any] = {
 
 
 def bind(signature: Signature, large: bool) -> tuple[Launcher | None, list[Kernel]]:
-    """The launcher, or None to use NumPy's; and those of its kernels that are not loaded yet."""
+    """Return a launcher for `signature`, and a list of its kernels that are not loaded yet.
+
+    The launcher is None if the NumPy back end should handle the call.
+    """
     binder = _BINDERS.get(signature.primitive)
     if binder is None or not signature.item_bytes:
         return None, []

@@ -1,4 +1,4 @@
-"""Launching the primitives on bags: weighted sums of looked-up items, and their gradients."""
+"""Launchers for weighted sums over *bags* (rows of ids into a table), and for their gradients."""
 
 from __future__ import annotations
 
@@ -36,7 +36,8 @@ from .schedule import (
 )
 
 _REGISTER_BYTES = 384  # the sums of one block of columns must fit the SIMD registers
-_WHOLE_PIECES = 8  # a row of fewer pieces is not cut, because that would wake the threads again
+# A row of up to this many pieces stays whole, because cutting it would wake the threads again.
+_WHOLE_PIECES = 8
 
 
 def bag_sum(call: Call, dtype: DType, id_dtype: DType | None, weighted: bool) -> Launcher | None:
@@ -58,7 +59,11 @@ def bag_sum(call: Call, dtype: DType, id_dtype: DType | None, weighted: bool) ->
 def sum_items(
     call: Call, dtype: DType, id_dtype: DType | None, weighted: bool, averaged: bool
 ) -> Callable[..., np.ndarray]:
-    """``run(table, offsets, ids, weights)``, with items. Only wide floats can be `averaged`."""
+    """Return ``run(table, offsets, ids, weights)``, which sums the items of each bag.
+
+    At least one bag must have an item. `averaged` gives means instead of sums, and works only for
+    floats with several columns.
+    """
     width, working = call.width, widened(dtype)
     variant, scratch = (call.dtype, working, weighted), 4 * width
     if width == 1 and id_dtype is None and call.dtype == widened(call.dtype):
@@ -110,7 +115,7 @@ def bag_spread(call: Call, has_ids: bool) -> Launcher:
         arguments = (out, totals.astype(dtype, copy=False), offsets, weights, width)
 
         def add_part(first: int, last: int) -> None:
-            """Each thread owns a range of the result, so additions keep the items' order."""
+            """Compute ``out[first:last]``. One thread owns the range, so it adds in input order."""
             out[first:last] = 0
             span = 0 if dtype == FLOAT64 else last - first
             most = min(span, len(ids) // SPREAD_CHUNK)

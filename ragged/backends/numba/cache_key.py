@@ -1,4 +1,4 @@
-"""Everything that a kernel's machine code depends on, as names for its file in the disk cache.
+"""Hashes of everything that a kernel's machine code depends on. They name its disk cache file.
 
 Numba's own cache is not used: it checks only the file that defines a kernel, and it writes its
 index without a lock.
@@ -33,7 +33,7 @@ def _imported_files(path: Path, text: str) -> list[Path]:
 
 
 def read_sources(module: str) -> str:
-    """A hash of a module in ``kernels``, the compiler, and every file of ours that they import."""
+    """Hash a module in ``kernels``, the compiler, and the package's files that they import."""
     texts: dict[Path, str] = {}
     waiting = [_HERE / "kernels" / f"{module}.py", _HERE / "compiler.py"]
     while waiting:
@@ -44,7 +44,7 @@ def read_sources(module: str) -> str:
 
 
 sources = cache(read_sources)
-"""As they were when this process first needed them, even if the package is upgraded later."""
+"""The hash from this process's first call, which stays the same if the package is upgraded."""
 
 
 @cache

@@ -1,4 +1,4 @@
-"""`Call`: what a binder of this back end knows about the calls that it prepares for."""
+"""`Call`, which describes a primitive's input to a binder (see ``numba/__init__.py``)."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ Compiled: TypeAlias = Callable[..., Any]
 
 
 class Call:
-    """Describes the items of a primitive's main input, and collects the kernels that are named.
+    """The item type of a primitive's main input, and the kernels that a binder requests for it.
 
-    A call that is not `large` has no row long enough to need several threads.
+    `missing` collects the requested kernels that are not loaded yet. Unless the call is `large`, no
+    row is long enough to need several threads.
     """
 
     def __init__(
@@ -35,26 +36,30 @@ class Call:
         self.number_dtype = np.dtype(np.uint8) if dtype == BOOL else widened(dtype)
 
     def kernel(self, name: str, *variant: Hashable) -> Compiled:
-        """The kernel ``"module.function"`` in ``kernels``. If it is missing, calling it waits."""
+        """Return the kernel ``"module.function"`` in ``kernels``, built for `variant`.
+
+        A kernel that is not loaded yet is added to `missing`, and its first call waits for it to
+        load or compile.
+        """
         kernel = Kernel.named(name, variant)
         if kernel.function is None:
             self.missing.append(kernel)
         return kernel.function or kernel
 
     def on(self, dtype: DType, item_shape: tuple[int, ...] | None = None) -> Call:
-        """For a step of the same call that works on other items."""
+        """Return a `Call` for another dtype or item shape, which shares this one's `missing`."""
         shape = self.item_shape if item_shape is None else item_shape
         return Call(dtype, shape, self.large, self.missing)
 
     def as_numbers(self, data: np.ndarray) -> np.ndarray:
-        """The items in `number_dtype`, which keeps their order."""
+        """Return `data` as `number_dtype`. The converted values compare as the originals do."""
         if self.number_dtype == self.dtype:
             return data
         return data.view(np.uint8) if self.dtype == BOOL else data.astype(self.number_dtype)
 
 
 def narrowed(result: np.ndarray, dtype: DType) -> np.ndarray:
-    """A result that was computed in float32 for a half float type, in that type."""
+    """Convert `result` to `dtype` without warnings, typically from float32 to a half float."""
     if result.dtype == dtype:
         return result
     with np.errstate(all="ignore"):

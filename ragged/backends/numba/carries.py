@@ -1,4 +1,7 @@
-"""What a scan carries into each piece of a long row, so that threads can share the row."""
+"""Computes the *carry* of each piece of a long row: the scan's value on entering that piece.
+
+Once the carries are known, threads can scan the pieces independently.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,10 @@ from .schedule import (
 def carries_into_pieces(
     call: Call, op: Scan, start: np.ndarray, sign: int, discount_dtype: DType | None
 ) -> Callable[[np.ndarray, Pieces, np.ndarray], np.ndarray]:
-    """``run(data, pieces, discounts)``. A row starts from `start`, and `sign` is the direction."""
+    """Return ``run(data, pieces, discounts)``, which computes the carry of each piece.
+
+    Each row's scan begins with the value `start`. `sign` is 1 to scan forwards, or -1 backwards.
+    """
     decaying = op == "discounted" or (op == "prod" and call.dtype.kind == "f")
     if decaying:
         varying = call.dtype if op == "prod" else discount_dtype

@@ -1,7 +1,7 @@
 """Compiling kernels in a child process.
 
-Compiling holds the GIL for long stretches, and locks that ``fork`` must wait for. In a child it
-stalls nothing, and the program can exit at any moment.
+Compiling holds the GIL for long stretches, and takes locks that ``fork`` must wait for. In a child,
+compiling stalls none of the program's threads, and the program can exit at any moment.
 """
 
 from __future__ import annotations
@@ -35,13 +35,14 @@ def compile_in_child(kernels: Sequence[Kernel]) -> bool:
     exiting: list[bool] = []
     requests = [(k.name, k.variant, cache_key.sources(k.module)) for k in kernels]
     with suppress(OSError, EOFError, pickle.UnpicklingError):
-        with loading_lock.held():  # a fork now would copy the pipe that Popen waits to see closed
+        # The lock delays any fork, which would inherit a pipe that Popen waits to see closed.
+        with loading_lock.held():
             child = subprocess.Popen(
                 [sys.executable, "-c", _PROGRAM],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                start_new_session=True,  # Ctrl-C at a prompt is not meant for it
+                start_new_session=True,  # so that Ctrl-C does not reach the child
             )
         assert child.stdin is not None and child.stdout is not None
         parent = os.getpid()
@@ -66,9 +67,9 @@ def compile_in_child(kernels: Sequence[Kernel]) -> bool:
 
 
 def serve() -> None:
-    """The child's main function. It ends early if the parent has gone, as its pipe then breaks."""
+    """Compile the requested kernels in the child. A broken pipe ends it if the parent exits."""
     replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # so that nothing which prints can spoil the replies
+    os.dup2(2, 1)  # send stray prints to stderr, so that they cannot corrupt the replies
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
     for name, variant, sources in pickle.load(sys.stdin.buffer):

@@ -25,7 +25,7 @@ _TYPE_OFFSET = _DATA_OFFSET - 8
 
 
 def compile_kernel(name: str, variant: tuple[Hashable, ...], symbol: str) -> bytes:
-    """The object file of the kernel ``"module.function"``. Its entry function is `symbol`."""
+    """Compile the kernel ``"module.function"`` to an object file whose entry point is `symbol`."""
     module_name, _, builder_name = name.partition(".")
     source = importlib.import_module(f"{__package__}.kernels.{module_name}")
     function = getattr(source, builder_name)(*variant)
@@ -43,7 +43,7 @@ def compile_kernel(name: str, variant: tuple[Hashable, ...], symbol: str) -> byt
     module.link_in(binding.parse_assembly(str(entry)))
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != symbol and not value.name.startswith("llvm."):
-            value.linkage = "internal"  # so that kernels which were compiled apart load together
+            value.linkage = "internal"  # avoids name clashes between separately compiled kernels
     module.verify()
     return bytes(_target_machine().emit_object(module))
 
@@ -58,7 +58,7 @@ def _target_machine() -> Any:
 
 
 def _call(builder: Any, name: str, returns: Any, *arguments: Any, fixed: int | None = None) -> Any:
-    """Call a C function. A variadic one has `fixed` named arguments."""
+    """Emit a call to a C function. If it is variadic, `fixed` counts its named parameters."""
     types = [x.type for x in arguments[:fixed]]
     function = builder.module.globals.get(name) or ir.Function(
         builder.module, ir.FunctionType(returns, types, var_arg=fixed is not None), name
@@ -72,7 +72,10 @@ def _field(builder: Any, pointer: Any, offset: int, kind: Any) -> Any:
 
 
 def _as_int64(module: Any) -> Any:
-    """A function of a Python object and the ndarray type: an array's address, 0 or an integer."""
+    """Emit ``as_int64(value, ndarray_type)``, which converts a Python argument for a kernel.
+
+    An array becomes the address of its data, None becomes 0, and an integer keeps its value.
+    """
     function = ir.Function(module, ir.FunctionType(_INT64, [_POINTER, _POINTER]), "as_int64")
     builder, (value, array_type) = ir.IRBuilder(function.append_basic_block()), function.args
     with builder.if_then(
@@ -88,9 +91,10 @@ def _as_int64(module: Any) -> Any:
 
 
 def _entry_module(symbol: str, kernel: str, arguments: int, results: int, keeps_gil: bool) -> Any:
-    """``symbol(ndarray type, Python arguments, their count)``, which runs `kernel`.
+    """Return an LLVM module with the function `symbol`, through which Python calls `kernel`.
 
-    It returns None, an int or a tuple of `results` ints.
+    The function receives the ndarray type, the Python arguments and their count. It returns None,
+    an int or a tuple of ints, depending on the number of `results`.
     """
     module = ir.Module()
     as_int64 = _as_int64(module)

@@ -40,7 +40,10 @@ def of_float32(call: Call, op: str) -> RowFunction:
 def _join_pieces(
     op: str, out: np.ndarray, pieces: Pieces, peaks: np.ndarray, sums: np.ndarray
 ) -> None:
-    """The kernel treated each piece as a whole row. Rescale the pieces to their real rows."""
+    """Correct `out` for the long rows, whose pieces the kernel treated as whole rows.
+
+    `peaks` holds each piece's maximum, and `sums` holds its sum of ``exp(x - peak)``.
+    """
     peak, all_minus_inf = np.maximum.reduceat(peaks, pieces.firsts), peaks == -np.inf
     logs = np.where(all_minus_inf, -np.inf, np.log(sums)) + (peaks - pieces.spread(peak))
     whole = np.logaddexp.reduceat(logs, pieces.firsts)

@@ -14,10 +14,10 @@ from .kernels.constants import (
 
 
 def pattern_of(fill: np.ndarray, item_shape: tuple[int, ...]) -> tuple[np.ndarray, int]:
-    """The `pattern` and `period` that the kernels' `fill_run` takes.
+    """Return `fill` as the ``(pattern, period)`` that ``kernels.runs.fill_run`` takes.
 
-    A scalar whose size divides a vector is repeated over two cache lines, and its period is 0. Any
-    other fill is one whole item, and its period is that item's size.
+    A scalar whose size divides a SIMD vector's is repeated over two cache lines, and its period is
+    0. Any other fill becomes one whole item, and its period is that item's size in bytes.
     """
     if not fill.ndim and not VECTOR % fill.itemsize:
         return _two_lines(fill.tobytes()), 0

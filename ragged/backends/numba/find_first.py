@@ -29,10 +29,11 @@ from .schedule import (
 def _searcher(
     call: Call, differs: bool, answer: str, join: Callable[..., np.ndarray]
 ) -> Callable[..., np.ndarray]:
-    """``run(data, offsets, value)``, to find an item that equals `value`, or that `differs`.
+    """Return ``run(data, offsets, value)``, which finds each row's first item equal to `value`.
 
-    `answer` is "at" for its position, or whether there is "some" or "none".
-    ``join(answers for pieces, pieces, offsets)`` gives the answers for the long rows.
+    If `differs`, the function finds the first unequal item instead. `answer` selects the result:
+    "at" for the item's position, "some" for whether it exists, or "none" for whether it does not.
+    ``join(answers, pieces, offsets)`` combines the answers for the pieces of each long row.
     """
     variant, dtype = (call.number_dtype, differs, answer), INT64 if answer == "at" else BOOL
     kernel = call.kernel("find_first.search", *variant)
@@ -46,7 +47,7 @@ def _searcher(
 
 
 def any_or_all(call: Call, op: str) -> RowFunction:
-    """For scalar items. A row is read only until its answer is known."""
+    """Return `any` or `all` for rows of scalars. It reads a row only until the answer is known."""
 
     def join(found: np.ndarray, pieces: Pieces, _: object) -> np.ndarray:
         return UFUNCS[op].reduceat(found, pieces.firsts)
@@ -63,7 +64,7 @@ def _first_of_pieces(found: np.ndarray, pieces: Pieces, offsets: np.ndarray) -> 
 
 
 def find(call: Call, seeks_true: bool) -> Launcher:
-    """True is sought as any byte that differs from 0."""
+    """Bind `find`. If `seeks_true`, the kernel looks for any nonzero byte, since all are true."""
     run, zero = _searcher(call, seeks_true, "at", _first_of_pieces), np.zeros((), BOOL)
 
     def launch(data: np.ndarray, offsets: np.ndarray, value: np.ndarray) -> Any:
@@ -78,7 +79,7 @@ def _join_extremes(
     op: str, out: np.ndarray, table: np.ndarray, offsets: np.ndarray, pieces: Pieces,
     found: np.ndarray, ids: np.ndarray | None,
 ) -> None:  # fmt: skip
-    """`found` are the positions of the extremes within the pieces."""
+    """Write each long row's argmin or argmax to `out`, from the positions `found` in its pieces."""
     found += pieces.runs.starts.reshape(-1, *[1] * (table.ndim - 1))
     best = np.take_along_axis(table, found if ids is None else ids[found], 0)
     for row, own in pieces.each_row():

@@ -1,4 +1,4 @@
-"""Launching the primitives that count flags, and keep what they mark. Any byte but 0 is true."""
+"""Launchers that count flags and select flagged items. A flag is a byte, true unless it is 0."""
 
 from __future__ import annotations
 
@@ -33,10 +33,13 @@ from .schedule import (
 
 
 def _counter(call: Call, running: bool) -> Callable[..., tuple[np.ndarray, int, int]]:
-    """Prepare a count of each row's flags, or their `running` total, with the extreme counts.
+    """Return ``counted(flags, offsets)``, which counts the true flags in each row.
 
-    The flags are packed into words of bits, each stored beside the count before it. Then a row of
-    any length takes the same few steps.
+    The function returns the counts, the least count and the greatest count. If `running`, the
+    counts are cumulative and start at index 1, so that they can serve as offsets.
+
+    The flags are packed into 64-bit words, each stored beside a count of the true flags before it.
+    A row of any length then takes the same few steps.
     """
     pack, count = call.kernel("flags.pack_bits"), call.kernel("flags.count_in_rows", running)
 
@@ -57,7 +60,7 @@ def _counter(call: Call, running: bool) -> Callable[..., tuple[np.ndarray, int, 
 
 
 def count_flags(call: Call, dtype: DType) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    """For the sum of each row of bools."""
+    """Return a function that sums each row of bools."""
     counted, shape = _counter(call, False), (-1, *call.item_shape)
     return lambda flags, offsets: (
         counted(flags, offsets)[0].reshape(shape).astype(dtype, copy=False)
@@ -113,7 +116,10 @@ def nonzero(call: Call) -> Launcher | None:
 
 
 def where(call: Call, x_varies: bool, y_varies: bool) -> Launcher | None:
-    """The kernel takes scalars, and arrays of the flags' shape, of one dtype."""
+    """Bind `where`. The kernel needs `x` and `y` to share a dtype.
+
+    Each must also be a scalar or have the shape of `flags`. Other calls fall back to NumPy.
+    """
     if call.dtype.kind not in "biuf" or not call.word_bytes:
         return None
     choose = call.kernel("flags.where", call.word_bytes, x_varies, y_varies)

@@ -1,4 +1,4 @@
-"""Launching folds of rows: sums, products, minima and maxima, means and variances."""
+"""Launchers that *fold* (reduce) each row: sums, products, extremes, means and variances."""
 
 from __future__ import annotations
 
@@ -19,14 +19,17 @@ from .schedule import (
     for_each_row,
 )
 
-TILED_FOLDS = ("sum", "min", "max")  # those that have a kernel for eight short rows at once
+TILED_FOLDS = ("sum", "min", "max")  # these have a kernel for eight short rows at once
 
 RowFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""Takes data that has at least one item, and its offsets."""
+"""A function of ``(data, offsets)``, where `data` must have at least one item."""
 
 
 def _fold_kernel(call: Call, op: str, dtype: DType) -> tuple[Compiled, tuple[int, ...]]:
-    """The kernel, and its last argument if it has one, which is also its need of scratch."""
+    """Return the kernel and its extra arguments: ``()`` for scalars, and otherwise ``(width,)``.
+
+    A kernel that takes `width` also needs that many scratch elements.
+    """
     if call.width == 1:
         return call.kernel("folds.fold_scalars", op, call.dtype, dtype), ()
     if op in ("min", "max") and dtype.kind != "b":
@@ -41,7 +44,7 @@ def fold_runs(call: Call, op: str, dtype: DType) -> Callable[[np.ndarray, Runs],
 
 
 def fold_rows(call: Call, op: str, dtype: DType) -> RowFunction:
-    """For items that are not half floats."""
+    """Return a function that reduces each row with `op`. The items must not be half floats."""
     (kernel, width), of_pieces = _fold_kernel(call, op, dtype), fold_runs(call, op, dtype)
 
     def finish(out: np.ndarray, data: np.ndarray, _: object, pieces: Pieces, *__: object) -> None:
@@ -55,7 +58,7 @@ def fold_rows(call: Call, op: str, dtype: DType) -> RowFunction:
 
 
 def moments(call: Call, op: str, dtype: DType) -> Callable[..., np.ndarray]:
-    """``run(data, offsets, ddof)`` for mean, var or std. Kernels work in float64."""
+    """Return ``run(data, offsets, ddof)``, which finds each row's mean, var or std in float64."""
     width, variant = call.width, (op != "mean", call.dtype, dtype)
     kernel = call.kernel("moments.of_scalars" if width == 1 else "moments.of_items", *variant)
     scratch, column = 2 * width * (width > 1), (-1, *[1] * len(call.item_shape))

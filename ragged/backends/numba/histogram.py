@@ -29,7 +29,7 @@ from .schedule import (
 )
 
 _FEW_BINS = 16  # up to this many, each bin has a SIMD lane
-_BAND = 1 << 13  # totals that stay in the cache while every row goes by
+_BAND = 1 << 13  # totals in a band: few enough to stay in the cache while all rows are added
 
 
 def bincount(call: Call, weighted: bool) -> Launcher | None:
@@ -56,7 +56,7 @@ def _counter(call: Call, kernel: Compiled) -> Launcher:
         if not call.large or not len(data):
             kernel(out, data, offsets, offsets[1:], HUGE, 0, rows, size, missed)
             return None if missed.item() else out
-        # With many bins, those of each piece would outweigh its items.
+        # Each piece of a long row needs its own bins, so cutting pays only if the bins are few.
         cuts = size <= _FEW_BINS or 16 * size <= piece_size(data)
         Runs.of_rows(data, offsets, 0 if cuts else len(data)).call(kernel, out, data, size, missed)
         if cuts and (pieces := long_rows(data, offsets)):
@@ -70,7 +70,7 @@ def _counter(call: Call, kernel: Compiled) -> Launcher:
 
 
 def sum_across(call: Call, dtype: DType) -> Launcher:
-    """Each thread takes a band of positions, and goes through the rows that reach it."""
+    """Bind `sum_across`. Each task sums one *band* (range) of positions over all the rows."""
     width, source, working = call.width, widened(call.dtype), widened(dtype)
     add_rows, band = call.kernel("histogram.add_rows", source, working), max(_BAND // width, 1)
 

@@ -21,7 +21,7 @@ from .schedule import (
 
 
 def gather(call: Call) -> Launcher | None:
-    if not call.large:  # NumPy's take is one call too
+    if not call.large:  # on small inputs, a kernel is no quicker than NumPy's take
         return None
     copy, item = call.kernel("indices.gather", call.word_bytes), call.item_bytes
 

@@ -1,4 +1,4 @@
-"""Launching `interleave`, which joins row with row."""
+"""The launcher for `interleave`: row ``r`` of the result joins row ``r`` of every part."""
 
 from __future__ import annotations
 
@@ -27,7 +27,11 @@ from .schedule import (
 
 
 def interleave(call: Call, is_pair: bool) -> Launcher:
-    """The fields of a pair stay in registers. Those of more parts are read from a table."""
+    """Bind `interleave`. `is_pair` means that there are exactly two parts.
+
+    The kernel for a pair takes both layouts as arguments, which stay in registers. The kernel for
+    more parts reads their layouts from a table.
+    """
     item, shape, allocate = call.item_bytes, call.item_shape, call.empty
     write = call.kernel("interleave.join_two" if is_pair else "interleave.join_many")
     describe = None if is_pair else call.kernel("interleave.describe_part")
@@ -50,7 +54,11 @@ def interleave(call: Call, is_pair: bool) -> Launcher:
         out, offsets = allocate((total, *shape), parts[0][0].dtype), allocate((rows + 1,), INT64)
 
         def start(row: int) -> int:
-            """Threads hold this, and so the parts, even if an interrupt unwinds the caller."""
+            """Return the number of output items before `row`.
+
+            Worker threads keep this closure alive, and with it `parts`. The arrays therefore stay
+            valid even if an interrupt unwinds the caller.
+            """
             return sum(
                 x.offsets.item(row) if isinstance(x, Packed) else row * x.width for _, x in parts
             )

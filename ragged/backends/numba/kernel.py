@@ -15,7 +15,11 @@ _kernels: dict[tuple[str, tuple[Hashable, ...]], Kernel] = {}
 
 
 class Kernel:
-    """`name` is ``"module.function"`` in ``kernels``, and `variant` holds its arguments."""
+    """One variant of a kernel, which is loaded or compiled when it is first needed.
+
+    `name` is the ``"module.function"`` in ``kernels`` that builds the kernel, and `variant` holds
+    that function's arguments.
+    """
 
     def __init__(self, name: str, variant: tuple[Hashable, ...]) -> None:
         self.name, self.variant = name, variant
@@ -44,7 +48,7 @@ class Kernel:
         return folder / f"{self.symbol}-{cache_key.sources(self.module)}"
 
     def load_from_cache(self) -> bool:
-        """Whether the kernel is loaded now. This never compiles."""
+        """Try to load the kernel from the disk cache, and return whether it is now loaded."""
         with loading_lock.held():
             if self.function is None and (stored := kernel_cache.read(self._path())):
                 self.load(stored)
@@ -57,7 +61,8 @@ class Kernel:
 
             path = self._path()
             object_file = compile_kernel(self.name, self.variant, self.symbol)
-        if cache_key.read_sources(self.module) == cache_key.sources(self.module):  # not upgraded
+        # If the sources changed while this process ran, the code may not match its cache key.
+        if cache_key.read_sources(self.module) == cache_key.sources(self.module):
             kernel_cache.write(path, object_file)
         return object_file
 
@@ -65,7 +70,7 @@ class Kernel:
         with loading_lock.held():
             if self.function is None:
                 self.function = machine_code.load(object_file, self.symbol)
-                forget_signatures()  # so that launchers are bound to the function itself
+                forget_signatures()  # so that new launchers call the function directly
 
 
 def any_loaded() -> bool:

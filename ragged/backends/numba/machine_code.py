@@ -36,7 +36,7 @@ _new_function = ctypes.PYFUNCTYPE(
 
 
 def _keep_forever(x: Any) -> Any:
-    """Other threads may run kernels while the interpreter exits, so their code is never freed."""
+    """Keep `x` from being freed, since threads may run kernels while the interpreter exits."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(x))
     return x
 

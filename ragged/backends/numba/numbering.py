@@ -55,7 +55,7 @@ def pick(call: Call, one_for_each_row: bool) -> Launcher:
     ) -> Any:  # fmt: skip
         if not len(data):
             return NotImplemented
-        # The size class does not count the picks, which may be far more than the data.
+        # `call.large` ignores the picks, which may far outnumber the items, so avoid `call.empty`.
         out, missed = empty((len(picks), *shape), data.dtype), np.zeros(1, INT64)
         if_missed = data if fill is None else whole_item(fill, shape)
         arguments = out, data, item, offsets, picks, rows, if_missed, missed

@@ -17,7 +17,10 @@ from .schedule import (
 
 
 def _packer(call: Call, write: Compiled) -> Callable[..., np.ndarray]:
-    """``pack(data, rows, *rest)``, where `rest` are the kernel's own arguments."""
+    """Return ``pack(data, rows, *rest)``, which allocates a result and fills it with `write`.
+
+    `rows` is the layout of the result, and `rest` holds the arguments specific to that kernel.
+    """
     item, shape, allocate = call.item_bytes, call.item_shape, call.empty
 
     def pack(data: np.ndarray, rows: Packed[np.ndarray], *rest: object) -> np.ndarray:

@@ -22,12 +22,12 @@ from .schedule import (
     write_shares,
 )
 
-_COLUMN_BYTES = 256  # of one time step, written before moving to the next
+_COLUMN_BYTES = 256  # bytes to write in one time step before moving to the next
 _TRUE, _ZERO = (pattern_of(np.array(value), ())[0] for value in (True, False))
 
 
 def _write_rows(write: Compiled, out: np.ndarray, item: int, grid: Grid, *rest: object) -> None:
-    """For a batch-major grid."""
+    """Run `write` on threads to fill a batch-major grid, whose shape is ``(rows, width)``."""
     width = grid.width
     write_shares(write, (out, item, width, *rest), width.__mul__, grid.rows, item, out.nbytes)
 
@@ -35,7 +35,10 @@ def _write_rows(write: Compiled, out: np.ndarray, item: int, grid: Grid, *rest: 
 def _write_columns(
     write: Compiled, out: np.ndarray, item: int, rows: int, width: int, *rest: object
 ) -> None:
-    """For a time-major grid. Threads share its rows, or its time steps if those are more."""
+    """Run `write` on threads to fill a time-major grid, whose shape is ``(width, rows)``.
+
+    The threads divide the rows or the time steps, whichever are more numerous.
+    """
     rows_at_once = 256 if width <= 32 else max(4, _COLUMN_BYTES // item)
 
     def write_part(first: int, last: int) -> None:

@@ -25,7 +25,10 @@ from .schedule import (
 
 
 def _planner(call: Call, name: str) -> Callable[..., Plan[np.ndarray]]:
-    """``plan(starts, *arguments)``, for as many rows as `starts` has room for."""
+    """Return ``plan(starts, *arguments)``, which measures rows with the kernel `name`.
+
+    The resulting `Plan` has ``len(starts)`` rows.
+    """
     measure, to_offsets, allocate = call.kernel(name), call.kernel("plan.accumulate"), call.empty
 
     def plan(starts: np.ndarray, *arguments: object) -> Plan[np.ndarray]:

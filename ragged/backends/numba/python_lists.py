@@ -19,6 +19,6 @@ def read_ints(call: Call) -> Launcher:
         out = call.empty((offsets.item(-1),), dtype)
         if copy(out, offsets, id(rows), len(rows), id(list), id(int)):
             return out
-        return numpy_backend.read_ints(rows, offsets, dtype)  # which also takes tuples and ranges
+        return numpy_backend.read_ints(rows, offsets, dtype)  # this also reads tuples and ranges
 
     return launch

@@ -22,7 +22,10 @@ from .schedule import (
 
 
 def _key_masks(dtype: DType, descending: bool) -> np.ndarray:
-    """The bits to flip, the bits of infinity or 0 for integers, and the sign bit."""
+    """Return the masks that turn an item's bits into its sort key.
+
+    They are the bits to flip, the bits of infinity (0 for integers), and the sign bit.
+    """
     return np.array([*sort_key_masks(dtype, descending), 1 << 8 * dtype.itemsize - 1], np.uint64)
 
 
@@ -30,7 +33,7 @@ def sort_rows(
     sort: Compiled, out: np.ndarray, data: np.ndarray, starts: np.ndarray, stops: np.ndarray,
     descending: bool, indices: bool,
 ) -> None:  # fmt: skip
-    """Each row is sorted by one thread. `sort` is the kernel ``radix.sort_rows``."""
+    """Sort the given rows into `out`, one thread to a row. `sort` is ``radix.sort_rows``."""
     lengths, order = stops - starts, _key_masks(data.dtype, descending)
 
     def sort_part(part: slice) -> None:
@@ -44,7 +47,10 @@ def sort_rows(
 
 
 def sort_giant(run: Compiled, row: np.ndarray, descending: bool, with_indices: bool) -> np.ndarray:
-    """One row's values or indices, with every thread on each pass of ``radix.one_pass``."""
+    """Sort one very long row on all threads, and return its sorted values or their indices.
+
+    `run` is the kernel ``radix.one_pass``.
+    """
     order = _key_masks(row.dtype, descending)
     parts, size = threads.slices(len(row), row.nbytes), len(row) if with_indices else 0
     values, indices = empty((2, len(row)), row.dtype), empty((2, size), INT64)
@@ -60,7 +66,9 @@ def sort_giant(run: Compiled, row: np.ndarray, descending: bool, with_indices: b
 
     words = row.view(f"u{row.itemsize}")
     varying = int(np.bitwise_or.reduce(words) ^ np.bitwise_and.reduce(words))
-    shifts = [  # a float's key is not its bits
+    # Digits that are the same in every item need no pass. Floats get every pass, because their sort
+    # keys differ from their bits.
+    shifts = [
         shift
         for shift in range(0, 8 * row.itemsize, RADIX_BITS)
         if row.dtype.kind == "f" or varying >> shift & (1 << RADIX_BITS) - 1
@@ -68,6 +76,7 @@ def sort_giant(run: Compiled, row: np.ndarray, descending: bool, with_indices: b
     for number, shift in enumerate(shifts):
         counts = np.zeros((len(parts), 1 << RADIX_BITS), INT64)
         each_part(counts, shift, number % 2, False)
-        places = counts.T.cumsum().reshape(counts.T.shape).T - counts  # by digit, then by thread
+        # Find where each thread writes each digit: the output is ordered by digit, then by thread.
+        places = counts.T.cumsum().reshape(counts.T.shape).T - counts
         each_part(np.ascontiguousarray(places), shift, number % 2, True)
     return (indices if with_indices else values)[len(shifts) % 2]

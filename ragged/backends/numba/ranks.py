@@ -65,7 +65,7 @@ def top(call: Call, descending: bool) -> Launcher:
             )
 
         out = chosen(Runs.of_rows(keys, offsets), kept.offsets)
-        if pieces := long_rows(keys, offsets):  # choose again, from what each piece keeps
+        if pieces := long_rows(keys, offsets):  # merge the best items of each row's pieces
             counts = np.minimum(pieces.runs.stops - pieces.runs.starts, most)
             edges = running_total(counts)
             found = chosen(pieces.runs, edges) + pieces.runs.starts.repeat(counts)
@@ -110,7 +110,12 @@ def interpolate(call: Call) -> Launcher:
 
 
 def _of_a_long_row(keys: np.ndarray, pieces: Pieces, own: slice, q: float) -> list[Any]:
-    """A sample gives two values that bracket the quantile. Threads gather the items between."""
+    """Return a long row's two items around the quantile `q`, and its maximum.
+
+    `own` is the row's range of pieces. A sample gives two values that probably bracket the
+    quantile, and threads gather the items between them. Only those items are partitioned, unless
+    the bracket misses.
+    """
     starts, stops = pieces.runs.starts[own].tolist(), pieces.runs.stops[own].tolist()
     row = keys[starts[0] : stops[-1]]
     ranks = np.minimum(int(q * (len(row) - 1)) + np.arange(2), len(row) - 1)

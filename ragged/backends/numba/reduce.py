@@ -32,7 +32,7 @@ from .softmax import logsumexp
 
 
 def _reduction(call: Call, op: str, dtype: DType) -> tuple[Callable[..., np.ndarray], DType]:
-    """A function of the data and the offsets, and the dtype in which it wants the data."""
+    """Return a function that reduces each row with `op`, and the dtype that its data must have."""
     is_wide, computing = call.width > 1, call.on(widened(call.dtype))
     if call.dtype == BOOL and op in ("min", "max"):
         op = "all" if op == "min" else "any"

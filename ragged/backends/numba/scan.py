@@ -57,7 +57,8 @@ def scan(
         def scan_runs(runs: Runs, carries: np.ndarray, one_for_each: bool) -> None:
             runs.call(kernel, out, data, carries, one_for_each, factors, *wide, scratch=sum(wide))
 
-        # Pieces cost a second pass. They make a sum more accurate; the rest only need the threads.
+        # Cutting a row into pieces costs a second pass. Pieces make a sum more accurate, so sums
+        # always use them. Other scans cut only rows that are too long for one thread's share.
         longest = max(piece_size(data), 0 if op == "sum" else len(data) // _MOST_THREADS)
         scan_runs(Runs.of_rows(data, offsets, longest), start, False)
         if pieces := long_rows(data, offsets, longest):
@@ -87,9 +88,10 @@ def scan(
 def _after_wrong_carries(
     out: np.ndarray, pieces: Pieces, carries: np.ndarray, sign: int
 ) -> Iterator[tuple[Runs, np.ndarray]]:
-    """The rest of each row after a piece that did not end on the predicted value, and the true one.
+    """Yield the remainder of each row that must be scanned again, with its correct carry.
 
-    A piece's own product may overflow where the running product does not, or the reverse.
+    A carry is predicted from each piece's own product, which may overflow where the running product
+    does not, or the reverse. A wrong carry differs from the previous piece's last result.
     """
     for _, own in pieces.each_row():
         starts, stops = pieces.runs.starts[own], pieces.runs.stops[own]

@@ -1,8 +1,8 @@
-"""Sharing a kernel's work between threads.
+"""Divides a kernel's work between threads.
 
-A copy is shared by the bytes of its output. A computation is shared by rows, and a long row is
-first cut into *pieces* of a fixed size. So every thread can work on one giant row, and the result
-does not depend on how many threads there are.
+A copy is divided by the bytes of its output. A computation is divided by rows, and a long row is
+first cut into *pieces* of a fixed size. All threads can then work on one very long row, and the
+result does not depend on the number of threads.
 """
 
 from __future__ import annotations
@@ -22,9 +22,9 @@ from ..numpy.runs import running_total
 from .call import Call, Compiled
 from .kernels.constants import LANES
 
-ROW_COST = 32  # a row takes about as long as this many bytes
+ROW_COST = 32  # the overhead of one row is about the time to copy this many bytes
 PIECE_ELEMENTS = 1 << 17
-CACHED_BYTES = 1 << 19  # what one thread can expect to keep in its cache
+CACHED_BYTES = 1 << 19  # bytes that one thread can expect to keep in its cache
 
 
 def write_shares(
@@ -37,8 +37,9 @@ def write_shares(
 ) -> None:
     """Call ``write(*arguments, first, last, begin, end)`` to cover an output of `size` bytes.
 
-    Each call gets a range of rows, and one of whole items in bytes, which may cut its first and
-    last row. ``start(row)`` counts the items before a row.
+    Each call writes the bytes from `begin` to `end`, which lie in the rows ``range(first, last)``.
+    The bytes hold whole items of `item` bytes, but may cover only part of the first and last rows.
+    ``start(row)`` returns the number of items before a row.
     """
     if not size:
         return
@@ -76,9 +77,10 @@ def split_range(kernel: Compiled, arguments: tuple[Any, ...], count: int, work: 
 
 
 def row_shares(data: np.ndarray, offsets: np.ndarray, at_least: int = 1) -> list[slice]:
-    """Ranges of whole rows, none with more than its share of either the items or the rows.
+    """Split the rows into ranges for threads, balancing both the items and the rows in each.
 
-    There are more ranges than threads, because a range that holds only long rows is no work.
+    There are more ranges than threads, because kernels skip long rows, so some ranges take no time.
+    `at_least` asks for a finer split.
     """
     rows, total = len(offsets) - 1, offsets.item(-1)
     count = threads.shares(total * (data.nbytes // len(data)) + ROW_COST * rows)
@@ -91,13 +93,15 @@ def row_shares(data: np.ndarray, offsets: np.ndarray, at_least: int = 1) -> list
 
 
 def piece_size(data: np.ndarray) -> int:
+    """Return the number of items in one piece of a long row."""
     return max(8, PIECE_ELEMENTS // (data.size // len(data)))
 
 
 class Runs(NamedTuple):
-    """Ranges of items, such as rows or pieces. Kernels treat those over `longest` as empty.
+    """Ranges of items, such as rows or pieces. Run ``i`` is ``data[starts[i]:stops[i]]``.
 
-    Each of the `parts` is a range of runs for one thread to take.
+    Kernels treat a run of more than `longest` items as empty. Each of the `parts` is a range of
+    runs for one thread to take.
     """
 
     starts: np.ndarray
@@ -111,7 +115,7 @@ class Runs(NamedTuple):
 
     @staticmethod
     def between(data: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> Runs:
-        """One or more runs that need not be adjacent."""
+        """Return the runs from `starts` to `stops`. At least one run is required."""
         lengths, longest = stops - starts, piece_size(data)
         edges = running_total(lengths * (lengths <= longest))
         return Runs(starts, stops, longest, row_shares(data, edges))
@@ -119,9 +123,9 @@ class Runs(NamedTuple):
     def call(
         self, kernel: Compiled, out: np.ndarray, data: np.ndarray, *rest: object, scratch: int = 0
     ) -> np.ndarray:
-        """``kernel(out, data, starts, stops, longest, first, last, *rest)``, for each share.
+        """Call ``kernel(out, data, starts, stops, longest, first, last, *rest)`` for each part.
 
-        One more argument is room for `scratch` float64s, if any are asked for.
+        If `scratch` is not 0, each call also gets its own array of that many float64s.
         """
         given = out, data, self.starts, self.stops, self.longest
 
@@ -134,7 +138,7 @@ class Runs(NamedTuple):
     def results(
         self, kernel: Compiled, dtype: DType, data: np.ndarray, *rest: object, scratch: int = 0
     ) -> np.ndarray:
-        """`call`, with an item of output for each run."""
+        """Like `call`, but allocate the output, with one item of `dtype` for each run."""
         out = empty((len(self.stops), *data.shape[1:]), dtype)
         return self.call(kernel, out, data, *rest, scratch=scratch)
 
@@ -151,15 +155,17 @@ class Pieces(NamedTuple):
         return values.repeat(np.diff(self.firsts, append=len(self.runs.stops)), 0)
 
     def each_row(self) -> Iterator[tuple[int, slice]]:
-        """Each long row's number, and the range of its pieces."""
+        """Iterate over the long rows, giving each one's index and the slice of its pieces."""
         edges = pairwise([*self.firsts.tolist(), len(self.runs.stops)])
         return zip(self.rows.tolist(), starmap(slice, edges), strict=True)
 
 
 def long_rows(data: np.ndarray, offsets: np.ndarray, longer_than: int = 0) -> Pieces | None:
+    """Cut up the rows that exceed both one piece and `longer_than`. Return None if none does."""
     size = piece_size(data)
     if len(data) <= (longest := max(size, longer_than)):
         return None
+    # Every long row spans an index that is a multiple of `longest`, so only those are checked.
     rows = offsets.searchsorted(np.arange(0, len(data), longest), "right") - 1
     rows = rows[offsets[rows + 1] - offsets[rows] > longest]
     if not len(rows):
@@ -175,9 +181,10 @@ def long_rows(data: np.ndarray, offsets: np.ndarray, longer_than: int = 0) -> Pi
 def _by_tiles(
     kernel: Compiled, out: np.ndarray, data: np.ndarray, offsets: np.ndarray, *rest: object
 ) -> tuple[np.ndarray, Runs]:
-    """Call ``kernel(out, data, offsets, left, first, last, *rest)``, and return the rows left over.
+    """Call ``kernel(out, data, offsets, left, first, last, *rest)``; return the rows left over.
 
-    Those are the rows too long for a tile, and the last few, whose tiles would read past the data.
+    The kernel takes *tiles* of eight short rows. It leaves the rows that are too long for a tile,
+    and the last few rows, whose tiles would read past the data.
     """
     rows = len(offsets) - 1
     tiles = max(int(offsets.searchsorted(len(data) - LANES, "right")) - 1, 0) // LANES
@@ -208,7 +215,7 @@ def for_each_row(
 ) -> Callable[..., np.ndarray]:
     """Prepare ``run(data, offsets, *rest)``, for a kernel with the arguments of `Runs.call`.
 
-    Its result has an item of `dtype` for each row or, unless it `reduces`, for each item.
+    The result has one item of `dtype` for each row if `reduces`, and otherwise for each input item.
     `tile_kernel` is the name and variant of a kernel that takes eight short rows at once.
     ``finish_long_rows(out, data, offsets, pieces, *rest)`` writes the results of the long rows.
     """

@@ -1,4 +1,4 @@
-"""Launching softmax. For float64, NumPy computes the exponentials, a cacheful at a time."""
+"""Launchers for softmax. For float64, NumPy computes the exponentials, in cache-sized parts."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ def _in_passes(
 
 
 def logsumexp(call: Call) -> RowFunction:
-    """For float32 or float64."""
+    """Return a function that computes the logsumexp of each row of float32 or float64."""
     if call.dtype == FLOAT32:
         return of_float32(call, "logsumexp")
     return _in_passes(call, logsumexp_of, reduces=True)
@@ -97,9 +97,8 @@ def _softmax(call: Call) -> RowFunction:
     def short_rows(out: np.ndarray, values: np.ndarray, own: np.ndarray) -> None:
         results, rows = out[own[0] : own[-1]], len(own) - 1
         if width == 1:
-            powers = np.empty_like(
-                results
-            )  # in place, each row would wait for the last one's store
+            # Working in place would make each row's loads wait for the previous row's stores.
+            powers = np.empty_like(results)
             subtract_peaks(powers, values, own, rows)
             normalise(results, np.exp(powers, out=powers), own, rows)
         else:
@@ -131,7 +130,10 @@ def _softmax(call: Call) -> RowFunction:
 
 
 def _one_long_row(out: np.ndarray, values: np.ndarray, size: int) -> None:
-    """Each piece is shifted by its own peak, and then scaled to agree with the others."""
+    """Write the softmax of one long row to `out`, in pieces of `size` items on threads.
+
+    Each piece subtracts its own maximum. A second pass rescales the pieces to the whole row.
+    """
     pieces = [slice(start, start + size) for start in range(0, len(out), size)]
     peaks, totals = np.empty((2, len(pieces), *out.shape[1:]))
 
@@ -140,7 +142,8 @@ def _one_long_row(out: np.ndarray, values: np.ndarray, size: int) -> None:
         peak = peaks[i] = values[pieces[i]].max(0)
         np.subtract(values[pieces[i]], np.where(peak == -np.inf, 0, peak), out=piece)
         np.exp(piece, out=piece)
-        totals[i] = piece.sum() if piece.ndim == 1 else piece.sum(0, float)  # only 1-D is pairwise
+        # NumPy's accurate pairwise summation applies only to the 1-D case.
+        totals[i] = piece.sum() if piece.ndim == 1 else piece.sum(0, float)
 
     threads.run(exponentials, range(len(pieces)))
     with np.errstate(all="ignore"):

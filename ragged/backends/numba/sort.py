@@ -1,4 +1,8 @@
-"""Launching `sort`: short rows by rank, medium rows by NumPy, and long rows by radix."""
+"""The launcher for `sort`, which chooses an algorithm by the length of each row.
+
+Short rows are sorted by counting each item's rank, medium rows by NumPy, and long rows by a radix
+sort or by NumPy, whichever is quicker.
+"""
 
 from __future__ import annotations
 
@@ -51,7 +55,7 @@ def sort(call: Call, descending: bool, indices: bool) -> Launcher | None:
 
 
 def _sort_in_place(row: np.ndarray) -> None:
-    """A giant row is partitioned about its medians, until each thread has a part to sort."""
+    """Sort `row`. A very long one is first split at medians, until each thread has a part."""
     parts, wanted = [row.reshape(-1)], threads.shares(row.nbytes) if row.size >= GIANT else 1
     while len(parts) < wanted:
         threads.run(lambda part: part.partition(len(part) // 2), parts)
@@ -69,7 +73,7 @@ def _sort_long(
 ) -> None:
     rows = np.flatnonzero(offsets[1:] - offsets[:-1] > _MEDIUM)
     starts, stops = offsets[rows], offsets[rows + 1]
-    is_wide = data.itemsize >= 4 and not indices  # then NumPy's SIMD sort is the quicker
+    is_wide = data.itemsize >= 4 and not indices  # NumPy's SIMD sort is quicker for these
     if is_wide and (stops - starts).sum() >= _WORTH_A_CALL * len(rows):
         longest_first = (starts - stops).argsort()
         each = list(map(slice, starts[longest_first].tolist(), stops[longest_first].tolist()))
@@ -86,6 +90,6 @@ def _sort_long(
         packs = wide and leaves_room_for_indices(keys)
         if not packs and (indices or data.itemsize < 4):
             out[start:stop] = radix.sort_giant(radix_kernels[1], keys, descending, indices)
-        else:  # NumPy's SIMD sort is quicker, at these widths
+        else:  # NumPy's SIMD sort is quicker than a radix sort for keys of 4 or 8 bytes
             group = Group(np.array([row]), np.array([start]), stop - start)
             sort_group(out, data, group, descending, indices, _sort_in_place)

@@ -49,7 +49,7 @@ def shift(call: Call, per_row: bool, by_one: bool) -> Launcher:
         out = allocate(data.shape if target is None else (target.total, *shape), data.dtype)
         rows, size = offsets if target is None else target.offsets, out.nbytes
         arguments: tuple[object, ...] = (out, data, data.nbytes, offsets, item, by)
-        # The general kernel is quicker on very long rows, as it writes them past the cache.
+        # The general kernel is quicker on very long rows, as its stores bypass the cache.
         if general is not None and (one_step is None or size >= STREAM_FROM * len(offsets)):
             write, arguments = general, (*arguments, rows, *pattern_of(fill, shape))
         else:

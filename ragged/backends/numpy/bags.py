@@ -17,7 +17,8 @@ from .length_groups import by_length
 from .runs import BLOCK_BYTES, item_blocks
 
 _LOOP_FROM = 2048  # from this many elements per row, one call per row is quicker than reduceat
-# einsum adds in sequence, so float32 goes into float64 totals after this many items or columns.
+# einsum adds in sequence, which loses float32 precision. Its partial sums therefore move into
+# float64 totals after this many items or columns.
 _CHUNK_ITEMS, _CHUNK_COLUMNS = 64, 512
 
 
@@ -73,7 +74,8 @@ def bag_spread(
     totals: np.ndarray, offsets: np.ndarray | None, ids: np.ndarray | None,
     weights: np.ndarray | None, count: int,
 ) -> np.ndarray:  # fmt: skip
-    repeats = ids is not None and len(ids) > _CHUNK_ITEMS  # one id may get a long sum
+    # One id may repeat often enough that its sum needs float64.
+    repeats = ids is not None and len(ids) > _CHUNK_ITEMS
     if ids is not None and repeats and count > 2 * len(ids) and totals.dtype != FLOAT64:
         return _spread_into_few(totals, offsets, ids, weights, count)
     flat = _flat(totals).astype(FLOAT64 if repeats else widened(totals.dtype), copy=False)
@@ -102,8 +104,8 @@ def _spread_into_few(
     totals: np.ndarray, offsets: np.ndarray | None, ids: np.ndarray, weights: np.ndarray | None,
     count: int,
 ) -> np.ndarray:  # fmt: skip
-    """`bag_spread` for a large table, with float64 sums for only the entries that `ids` name."""
-    places = ids.clip(-1, count)  # both ends index the spare last entry
+    """Do `bag_spread` for a large table, keeping float64 sums only for the entries in `ids`."""
+    places = ids.clip(-1, count)  # ids that are out of range go to a spare last entry
     slot_of = np.empty(count + 1, INT64)
     slot_of[places] = np.arange(len(ids))  # equal ids end up sharing one slot
     slots = slot_of[places]

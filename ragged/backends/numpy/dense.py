@@ -71,7 +71,7 @@ def isin(data: np.ndarray, values: np.ndarray, invert: bool) -> np.ndarray:
     if not 0 < len(values) <= _FEW_VALUES:
         return np.isin(data, values, invert=invert)
     test, combine = (np.not_equal, np.logical_and) if invert else (np.equal, np.logical_or)
-    # NumPy compares integers with Python's exactly, and without converting every item.
+    # NumPy compares an integer array with a Python int exactly, without converting the array.
     are_integers = data.dtype.kind in "iu" and values.dtype.kind in "iu"
     first, *others = values.tolist() if are_integers else _in_dtype_if_exact(values, data.dtype)
 

@@ -18,7 +18,7 @@ _WORDS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 
 def _choose(flags: Any, x: Any, y: Any, out: np.ndarray) -> None:
-    """``numpy.where`` by bit masking, which avoids a mispredicted branch for each element."""
+    """Compute ``numpy.where`` as ``((x ^ y) * flags) ^ y``, which has no branch to mispredict."""
     if out.itemsize not in _WORDS:
         out[...] = np.where(flags, x, y)
         return
@@ -63,7 +63,8 @@ def apply(function: Callable[..., Any], operands: Sequence[Any], options: dict[s
             into(*part(rows), out=out[rows], **options)
 
     threads.run(run, range(0, len(out), step))
-    for start in set(dict(warned).values()):  # redo these under the caller's error settings
+    # Redo one slice for each kind of warning, so that the caller's error settings apply to it.
+    for start in set(dict(warned).values()):
         function(*part(slice(start, start + step)), **options)
     return out
 

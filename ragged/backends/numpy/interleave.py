@@ -16,10 +16,11 @@ def interleave(parts: Sequence[Part[np.ndarray]]) -> tuple[np.ndarray, np.ndarra
     (like, left), (other, right) = parts[0], parts[-1]
     rows = rows_in(left)
     out = empty_items(sum([items_in(layout) for _, layout in parts]), like)
+    # For two small parts, one mask takes fewer NumPy calls than the general loop.
     is_small_pair = len(parts) == 2 and max(len(out), rows) <= BLOCK
     if is_small_pair and isinstance(left, Packed) and isinstance(right, Packed):
         first, second, items = left.offsets, right.offsets, opaque(out)
-        mask = alternating(first[1:] - first[:-1], second[1:] - second[:-1])  # takes fewer calls
+        mask = alternating(first[1:] - first[:-1], second[1:] - second[:-1])
         items[mask], items[~mask] = opaque(like), opaque(other)
         return out, first + second
     out_offsets = empty((rows + 1,), INT64)

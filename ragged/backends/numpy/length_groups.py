@@ -1,6 +1,6 @@
-"""Rows of equal length, as matrices, so that NumPy's own functions apply along axis 1.
+"""Groups rows of equal length into matrices, so that NumPy's own functions apply along axis 1.
 
-There are at most ``sqrt(2 * items)`` different lengths, and no group is padded.
+The groups need no padding, and are few: ``n`` items allow at most ``sqrt(2 * n)`` row lengths.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ Runner = Callable[[Callable[[Any], object], Sequence[Any]], None]
 
 
 def in_turn(function: Callable[[Any], object], tasks: Sequence[Any]) -> None:
-    """The `Runner` that uses no threads."""
+    """Call `function` on each task in this thread, with NumPy's warnings silenced."""
     with np.errstate(all="ignore"):
         for task in tasks:
             function(task)
@@ -38,7 +38,10 @@ class Group(NamedTuple):
         return np.ndarray(shape, data.dtype, data, 0, (data.nbytes // len(data), *data.strides))
 
     def read(self, data: np.ndarray) -> np.ndarray:
-        """``[rows, length, *item]``. It may be a view, so do not change it."""
+        """Return the rows as an array of shape ``(rows, length, *item_shape)``.
+
+        The result may be a view of `data`, so the caller must not change it.
+        """
         if len(self.starts) == 1:
             return data[None, self.starts[0] : self.starts[0] + self.length]
         return self._every_window(data)[self.starts]
@@ -59,7 +62,8 @@ def by_length(
     if not len(rows) or not data.size:
         return []
     lengths = lengths[rows]
-    order = lengths.astype(np.min_scalar_type(lengths.max())).argsort(kind="stable")  # by radix
+    # The narrowest dtype lets NumPy use its radix sort, which takes integers of up to 16 bits.
+    order = lengths.astype(np.min_scalar_type(lengths.max())).argsort(kind="stable")
     rows, lengths = rows[order], lengths[order]
     starts, item = offsets[rows], data.nbytes // len(data)
     groups = []

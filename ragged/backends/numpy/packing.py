@@ -30,7 +30,7 @@ def pack(
 
 
 def slot_starts(grid: Grid, low: int, lengths: np.ndarray) -> np.ndarray:
-    """Where the rows from `low` on begin in a grid whose first two axes are merged."""
+    """Return the index of each row's first item in ``merged(padded)``, for rows `low` onwards."""
     starts = (RAMP[: len(lengths)] + low if low else RAMP[: len(lengths)]) * grid.pitch
     return starts + (grid.width - lengths) * grid.stride if grid.at_end else starts
 

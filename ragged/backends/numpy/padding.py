@@ -22,8 +22,9 @@ def pad(
     flat = merged(out)
     for low, own in row_blocks(offsets) if out.nbytes else ():
         lengths, starts = own[1:] - own[:-1], own.item(0)
+        # For a small, plain grid, one mask takes fewer NumPy calls than `copy_runs`.
         if len(flat) <= BLOCK and cut.limit == HUGE and not (grid.time_major or grid.at_end):
-            opaque(flat)[alternating(lengths, grid.width - lengths)] = opaque(data)  # fewer calls
+            opaque(flat)[alternating(lengths, grid.width - lengths)] = opaque(data)
             break
         if cut.limit != HUGE:
             lengths = np.minimum(lengths, cut.limit)

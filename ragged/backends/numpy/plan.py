@@ -9,7 +9,8 @@ import numpy as np
 from ...basics.layouts import Plan
 from .runs import RAMP, running_total
 
-_INVALID_PLAN = Plan(RAMP[:1], RAMP[:0], lambda: (0, -1, 0))  # the shortest length is negative
+# A negative shortest length marks a plan as invalid.
+_INVALID_PLAN = Plan(RAMP[:1], RAMP[:0], lambda: (0, -1, 0))
 
 
 def extremes(values: np.ndarray) -> tuple[int, int]:

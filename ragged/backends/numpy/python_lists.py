@@ -18,7 +18,8 @@ def read_ints(rows: list[Any], offsets: np.ndarray, dtype: DType) -> np.ndarray 
     out = np.empty(len(items), dtype)
     try:
         struct.pack_into(f"{len(items)}{dtype.char}", out.data, 0, *items)
-        # NumPy's integers and tensors can be packed too, but they change the type of the sum.
+        # `struct` also accepts NumPy integers and tensors. The sum detects those, because it is
+        # then not a Python int.
         return out if type(sum(items)) is int else None
     except (struct.error, TypeError, OverflowError):
         return None

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-BLOCK = 1 << 15  # rows, or items
+BLOCK = 1 << 15  # the most rows or items in one block
 BLOCK_BYTES = 1 << 21
 
 RAMP = np.arange(BLOCK + 1, dtype=np.int64)
@@ -20,14 +20,14 @@ RAMP.flags.writeable = False
 _EVERY_OTHER = np.resize([True, False], 2 * BLOCK)
 
 Runs: TypeAlias = tuple[np.ndarray, Any, int]
-"""One side of a copy: items, where each run starts, and the stride within a run.
+"""The source or the target of a copy, as ``(array, starts of the runs, stride within a run)``.
 
 If the starts are one int, the runs lie end to end from that position.
 """
 
 
 def row_blocks(offsets: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """The first row and the offsets of each block of rows."""
+    """Cut the rows into blocks, and return each block's first row number and its offsets."""
     if len(offsets) <= BLOCK:
         return [(0, offsets)]
     return [(low, offsets[low : low + BLOCK + 1]) for low in range(0, len(offsets) - 1, BLOCK)]

@@ -20,7 +20,8 @@ def scan(
     reverse: bool,
 ) -> np.ndarray:  # fmt: skip
     if op == "sum" and dtype.kind in "iu":
-        # Integers wrap exactly, so one running total serves every row. Floats would not.
+        # Each row's sums are differences of one running total over all rows. That is exact for
+        # integers, even if they overflow, but floats would lose precision.
         running = np.zeros((len(data) + 1, *data.shape[1:]), dtype)
         np.add.accumulate(data, 0, dtype, running[1:])
         ends = running.take(offsets[1:] if reverse else offsets[:-1], 0)
@@ -68,6 +69,7 @@ def _discounted(rows: np.ndarray, factors: np.ndarray | float) -> np.ndarray:
     """
     totals, reach, limits = rows.astype(np.float64), 1, np.finfo(np.float64)
     decays, each = np.array(factors, np.float64, ndmin=2), isinstance(factors, np.ndarray)
+    # The first item also gets the term ``discount * previous``, where the scan starts from -0.0.
     totals[:, 0] += decays[:, 0] * -0.0
     while reach < totals.shape[1]:
         later, earlier = (decays[:, reach:], decays[:, :-reach]) if each else (decays, decays)

@@ -76,6 +76,7 @@ def _as_integers(values: np.ndarray) -> np.ndarray:
         return values
     with np.errstate(invalid="ignore"):
         words = (values + 0).view(np.int32)  # -0.0 + 0 is +0.0
+    # The XOR flips all but the sign bit of negative floats, whose bits sort in reverse order.
     return np.where(np.isnan(values), 0x7FFFFFFF, words ^ (words >> 31 & 0x7FFFFFFF))
 
 
@@ -100,7 +101,9 @@ def sort_group(
     values = _mirrored(rows) if descending else rows.copy()
     sort_in_place(values)
     values = _mirrored(values) if descending else values
-    if rows.dtype.kind == "f":  # only zeros and NaNs can tie and still differ
+    # The sort is unstable, so restore the input order of zeros and NaNs. They are the only values
+    # that can tie while their bits differ.
+    if rows.dtype.kind == "f":
         if (zeros := rows == 0).any():
             values[values == 0] = rows[zeros]
         if np.isnan(values[:, -1]).any():

@@ -10,7 +10,8 @@ from .dense import full
 from .packing import pack
 from .runs import RAMP, block_items, copy_runs, item_blocks, opaque, row_blocks, running_total
 
-_ONE = np.array(1, np.int64)  # NumPy takes longer to convert an int than to subtract it
+# Subtracting this array is quicker than subtracting 1, which NumPy would convert on every call.
+_ONE = np.array(1, np.int64)
 
 
 def reverse(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:

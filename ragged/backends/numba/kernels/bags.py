@@ -86,7 +86,8 @@ def sum_columns(
         to, items, keys = items_at(out, dtype), items_at(table, stored), items_at(ids, index)
         totals, so_far = items_at(scratch, kept), items_at(scratch + 16 * width, dtype)
         end, zeros, item = load(stops, last - 1), repeated(zero, n), width * size
-        step = 1 if in_order and width > block else CHUNK  # reading in order is quickest
+        # Without ids, all of an item's blocks are read together, as memory order is quickest.
+        step = 1 if in_order and width > block else CHUNK
         for row in range(first, last):
             start, stop = run_at(starts, stops, longest, row)
             for low in range(start, max(stop, start + 1), step):
@@ -161,6 +162,7 @@ def add_at(dtype: DType) -> Compiled:
     frequent ids get a total, so a large table needs no float64 copy. `scratch` holds up to `most`
     totals and the id of each, and then, for each id, its total's slot and a count of its additions.
     """
+    # `drifts` means that long sums lose precision, and so need the float64 totals.
     size, one, drifts = dtype.itemsize, dtype.type(1), dtype == FLOAT32
 
     def add_at(
@@ -170,7 +172,8 @@ def add_at(dtype: DType) -> Compiled:
         item, t, used = width * size, 0, 0
         owners, rest = items_at(scratch + 8 * most * width, INT64), scratch + 8 * most * (width + 1)
         slots, counts = items_at(rest - 4 * low, _INT32), rest + 4 * (high - low) - low
-        additions = items_at(counts, _BYTE)  # it stays at SPREAD_CHUNK or more once id has a slot
+        # Once an id has a slot, its count of additions never falls below SPREAD_CHUNK.
+        additions = items_at(counts, _BYTE)
         for key in range(low, high if drifts else low):
             additions[key] = 0
         for row in range(rows):

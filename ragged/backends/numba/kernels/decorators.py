@@ -44,7 +44,7 @@ def contracted(function: F) -> F:
 
 
 def keeps_the_gil(kernel: F) -> F:
-    """For a kernel that reads Python objects. The others let threads run beside them."""
+    """Mark a kernel that must hold the GIL to read Python objects. Other kernels release it."""
     kernel.keeps_the_gil = True  # type: ignore[attr-defined]
     return kernel
 

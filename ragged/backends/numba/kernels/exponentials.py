@@ -39,7 +39,8 @@ from .simd.tiles import (
 )
 from .simd.vectors import read, repeated, write
 
-# A float32 partial sum moves into a float64 total after this many scalars, or wider items.
+# A float32 partial sum moves into a float64 total after `_RUN` scalars, or after `_ITEMS` items of
+# several columns.
 _RUN, _ITEMS = 256, 32
 _LOWEST, _ZERO, _ONE = np.float32(-np.inf), np.float32(0), np.float32(1)
 
@@ -75,6 +76,7 @@ def of_scalars(op: str) -> Compiled:
                 items_at(pairs, FLOAT64)[2 * row] = peak
                 items_at(pairs, FLOAT64)[2 * row + 1] = whole
             if reduces:
+                # ``peak - peak == 0`` tests that the peak is finite.
                 to[row] = peak + np.log(summed) if peak - peak == 0 else peak
             elif is_softmax:
                 factor = _ONE / summed

@@ -63,6 +63,7 @@ def pack_bits() -> Compiled:
 @inlined
 def _count_before(words: int, blocks: int, at: int) -> int:
     """Return the number of true flags before position `at`."""
+    # ``at >> 6`` is the word that holds flag `at`, and the mask keeps the bits below that flag.
     own = count_bits(load(words, 2 * (at >> 6)) & (1 << (at & 63)) - 1)
     return load(blocks, (at >> 6) // FLAG_BLOCK_WORDS) + load(words, 2 * (at >> 6) + 1) + own
 
@@ -122,7 +123,7 @@ def compress(word_bytes: int, indices: bool) -> Compiled:
                     copy_item(
                         out + found * item, data + (i + lowest_bit(kept)) * item, item, word_bytes
                     )
-                found, kept = found + 1, kept & kept - 1
+                found, kept = found + 1, kept & kept - 1  # clears the lowest set bit
 
     return keep
 

@@ -34,6 +34,7 @@ def count(dtype: DType) -> Compiled:
             for k in range(size):
                 bins[k] = 0
             for t in range(stop - start):
+                # A negative value becomes huge as unsigned, so one comparison checks both bounds.
                 key = np.uint64(np.int64(items[t]))
                 if key >= np.uint64(size):
                     store(missed, 0, 1)

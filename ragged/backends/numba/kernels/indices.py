@@ -14,7 +14,8 @@ from .simd.arithmetic import bits, less
 from .simd.memory import count_bits, items_at, load, prefetch_ahead, store
 from .simd.vectors import address, read
 
-_NEAR = 384  # if successive results are closer than this, prefetching every value is quicker
+# `searchsorted` prefetches the values ahead only if successive results are closer than this.
+_NEAR = 384
 _STRETCH = 256  # values between prefetches
 
 

@@ -87,6 +87,7 @@ def pick(word_bytes: int, one_each: bool) -> Compiled:
                 prefetch(data + (load(offsets, coming) + load(picks, coming)) * item)
             low = row if one_each else max(load(rows, row), begin)
             for t in range(low, low + 1 if one_each else min(load(rows, row + 1), end)):
+                # ``pick >> 63`` is all ones for a negative pick, so only those get `length` added.
                 at = load(picks, t) + (length & load(picks, t) >> 63)
                 inside = np.uint64(at) < np.uint64(length)
                 source = branchless_if(inside, data + (items + at) * item, fill)

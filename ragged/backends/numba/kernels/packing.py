@@ -96,7 +96,8 @@ def spread(word_bytes: int) -> Compiled:
                 while stop - to > 8 * VECTOR:
                     for k in range(4):
                         repeat_word(to + k * VECTOR, source, word_bytes)
-                    to = to + 4 * VECTOR & -VECTOR  # so that no later store straddles two lines
+                    # Round down to a multiple of VECTOR, so that no store spans two cache lines.
+                    to = to + 4 * VECTOR & -VECTOR
                     prevent_unrolling(to)
                 while True:
                     repeat_word(to, source, word_bytes)

@@ -44,7 +44,7 @@ def copy_lengths() -> Compiled:
 
 
 def measure_rows() -> Compiled:
-    """Measure the rows that `indices` selects from `rows` rows, and write where each `starts`.
+    """Measure the rows that `indices` selects from `rows` rows, and write their `starts`.
 
     If `holes`, a negative or out-of-range index selects an empty row. Otherwise a negative index
     counts from the end, and an out-of-range index gets the length -1.
@@ -70,7 +70,7 @@ def measure_rows() -> Compiled:
 
 
 def measure_slices() -> Compiled:
-    """Measure the slice ``[low:high:step]`` of each row, and write where each slice `starts`.
+    """Measure the slice ``[low:high:step]`` of each row, and write its first index to `starts`.
 
     `lows` is an array with one bound for each row or, if `one_low`, the bound itself. `highs` and
     `one_high` work in the same way.

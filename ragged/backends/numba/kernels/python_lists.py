@@ -19,7 +19,7 @@ _TYPE_FIELD = object.__basicsize__ // 8 - 1  # an object's header ends with its 
 
 
 def _c_function(name: str) -> Any:
-    """A C function of two pointers or int64s, which returns a pointer or an int64."""
+    """Make an intrinsic that calls the C function `name`, with two int64s or pointers."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t] * 2)
@@ -32,9 +32,10 @@ _list_item, _as_int64 = _c_function("PyList_GetItem"), _c_function("PyLong_AsLon
 
 
 def copy_ints(dtype: DType) -> Compiled:
-    """Copy a list of `count` lists, and return 1; or 0 at any item that is not an int in range.
+    """Copy the ints in a list of `count` lists to `out`, and return 1 on success.
 
-    `rows`, `list_type` and `int_type` are the addresses of Python objects.
+    The kernel returns 0 if a row is not a list of the expected length, or if an item is not an int
+    that fits `dtype`. `rows`, `list_type` and `int_type` are the addresses of Python objects.
     """
     least, greatest = np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)
 

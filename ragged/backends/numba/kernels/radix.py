@@ -77,7 +77,7 @@ def sort_rows(size: int) -> Compiled:
                     count = load(counts, digit)
                     store(counts, digit, total)
                     total, most = total + count, max(most, count)
-                if most < length:
+                if most < length:  # otherwise all items have the same digit, and none moves
                     _pass(
                         counts, bits, shift, order, length, words, indices, to, other_indices, True
                     )

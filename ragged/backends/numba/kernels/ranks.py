@@ -68,6 +68,7 @@ def top(dtype: DType, descending: bool) -> Compiled:
             for at in range(0, length if count else 0, LANES):
                 x = read(items, at, length - at, repeated(worst, LANES))
                 own = min(length - at, LANES)
+                # One bit is set for each of the `own` lanes whose item reaches the threshold.
                 passing = ~bits(loses(x, threshold)) & (1 << own) - 1
                 candidates = append(passed, candidates, add(ramp(x), int32(at)), passing)
             for i in range(candidates):
@@ -90,6 +91,8 @@ def _split(items: Any, count: int, lows: Any, highs: Any) -> tuple[Any, int, int
 
     Return the pivot and the two counts. Either `lows` or `highs` may be the same memory as `items`.
     """
+    # The pivot is the median of the first item, the last and a pseudo-random one. `chance` is a
+    # 24-bit fraction, from one step of a linear congruential generator.
     chance = (count * 6364136223846793005 + 1442695040888963407) >> 33 & 0xFFFFFF
     a, b, c = items[0], items[chance * count >> 24], items[count - 1]
     pivot, fewer, more = max(min(a, b), min(max(a, b), c)), 0, 0

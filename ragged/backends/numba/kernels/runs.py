@@ -40,8 +40,8 @@ def copy_exactly(to: int, source: int, size: int, begin: int, end: int) -> None:
     shift = source - to
     # A long run is streamed if the thread's later writes would evict it from the cache anyway.
     if high - low >= STREAM_FROM and end - low > CACHE_SHARE:
-        at = low + (-low & LINE - 1)
-        quarter = (high - at) >> 2 & -LINE
+        at = low + (-low & LINE - 1)  # `low`, rounded up to a cache line
+        quarter = (high - at) >> 2 & -LINE  # a quarter of the rest, in whole lines
         memcpy(low, low + shift, at - low)
         low, stop = at + 4 * quarter, at + quarter
         while at < stop:
@@ -76,7 +76,7 @@ def fill_exactly(to: int, size: int, pattern: int, period: int, begin: int, end:
     at, high = max(to, begin), min(to + size, end)
     if not period:
         if high - at >= STREAM_FROM and end - at > CACHE_SHARE:
-            head = -at & LINE - 1
+            head = -at & LINE - 1  # bytes up to the next cache line
             memcpy(at, pattern, head)
             at, pattern = at + head, pattern + head
             while at + LINE <= high:
@@ -139,7 +139,7 @@ def stride_words(
     prevent_inlining(0)
     at, high = max(to, begin), min(to + size, end)
     if stride == -1 and high - at >= VECTOR:
-        whole = (high - at) & -VECTOR
+        whole = (high - at) & -VECTOR  # rounded down to whole vectors
         flip_run(at, source + word_bytes - (at - to), whole, word_bytes)
         at += whole
     while at < high:
@@ -154,6 +154,7 @@ def stride_items(
     """Like `stride_words`, but for items of any size. An item has `item` bytes."""
     prevent_inlining(0)
     at, high = max(to, begin), min(to + size, end)
+    # Streaming writes whole cache lines, so `at` and `item` must both be multiples of LINE.
     streams = (at | item) & LINE - 1 == 0 and high - at >= STREAM_FROM and end - at > CACHE_SHARE
     ahead = (AHEAD // item + 1) * item * stride
     while at < high:

@@ -17,7 +17,7 @@ from .constants import (
 from .decorators import Compiled, inlined
 from .simd.memory import items_at, load, on_stack
 
-_TINY = 5  # items
+_TINY = 5  # rows of up to this many items are sorted in a fixed number of steps
 
 
 def sort_short(dtype: DType, descending: bool, indices: bool) -> Compiled:

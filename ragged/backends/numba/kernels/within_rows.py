@@ -54,7 +54,8 @@ def shift_by_one(word_bytes: int) -> Compiled:
         row: int, last: int, begin: int, end: int,
     ) -> None:  # fmt: skip
         item = word_bytes or item
-        back = max(by, 0)  # the item to fill is just before an offset, or at one
+        # `fill` replaces each row's last item if `by` is 1, and its first item if `by` is -1.
+        back = max(by, 0)
         while begin < end:
             stop = min(begin + (_CACHED_BYTES // item + 1) * item, end)
             low, high = max(begin, -by * item), min(stop, size - by * item)

@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 
 from .vectors import INT32, Vector, emit_call, emit_shuffle, emit_widened, primitive
 
-Emitter = Callable[[Any, Any, Any, Any], Any]  # builder, the lanes' type, two vectors
+Emitter = Callable[[Any, Any, Any, Any], Any]  # takes (builder, lane dtype, x, y)
 
 
 def _operand(like: Vector, given: Any) -> Any:

@@ -37,6 +37,8 @@ def _half_reader(widen: Callable[[Any, Any], Any]) -> Any:
 def _from_float16(builder: Any, words: Any) -> Any:
     """Convert float16 bits to float32 bits by hand, because some CPUs lack an instruction."""
     each, floats = words.type, ir.VectorType(ir.FloatType(), words.type.count)
+    # The shift moves the exponent and the mantissa to their float32 positions, and the factor
+    # 2**112 corrects the exponent's bias from 15 to 127. Infinity and NaN get an all-ones exponent.
     size = builder.shl(builder.and_(words, each(0x7FFF)), each(13))
     finite = builder.bitcast(builder.fmul(builder.bitcast(size, floats), floats(2.0**112)), each)
     special = builder.icmp_unsigned(">=", size, each(0x7C00 << 13))

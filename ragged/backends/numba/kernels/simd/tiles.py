@@ -147,5 +147,5 @@ def tile_lengths(items: Any, offsets: int, row: int, left: int) -> Any:
     while too_long:
         store(left, 0, load(left, 0) + 1)
         store(left, load(left, 0), row + lowest_bit(too_long))
-        too_long &= too_long - 1
+        too_long &= too_long - 1  # clears the lowest set bit
     return converted(lower(lengths, LANES), np.int32(0))
