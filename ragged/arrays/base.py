@@ -16,7 +16,7 @@ from .lod import LoD
 
 Self = TypeVar("Self", bound="Base[Any, Any]")
 D = TypeVar("D")  # a dense result
-E = TypeVar("E")  # a result that is either dense or ragged, by the array's depth
+E = TypeVar("E")  # a result that is dense or ragged, depending on the number of levels
 
 
 _new = object.__new__
@@ -51,7 +51,8 @@ class Base(Operators, Generic[D, E]):
     def _like(self: Self, nested: Nested) -> Self:
         """Wrap the result of a method in this array's class.
 
-        The result's items must come from this array alone: if its dtype is undecided, so is theirs.
+        The result's items must come from this array alone. If this array is `untyped` (it is empty
+        and was given no dtype), an empty result of the same dtype is marked `untyped` too.
         """
         if self._nested.untyped:
             nested = nested.made_from(self._nested)

@@ -81,7 +81,8 @@ class Exporting(Base[D, E]):
 
     def __reduce__(self) -> Any:
         data, levels = to_host(self._nested.data), self._nested.levels
-        # As bytes, because NumPy sends only the dtypes of Python's buffer protocol out of band.
+        # The data is pickled as bytes, because NumPy supports pickle's zero-copy (out-of-band)
+        # buffers only for dtypes that Python's buffer protocol can describe.
         raw = data.reshape(-1).view(np.uint8) if data.nbytes else np.empty(0, np.uint8)
         offsets = [level.on_host().copy() for level in levels]
         arguments = (raw, data.dtype, data.shape, offsets, self._nested.data.device)
@@ -97,7 +98,7 @@ class Exporting(Base[D, E]):
         device: str,
         untyped: bool = False,
     ) -> Self:
-        """Stored pickles call this by name, with these arguments."""
+        """Rebuild a pickled array. Stored pickles rely on this method's name and arguments."""
         data = as_data(np.ndarray(shape, dtype, raw))
         levels = from_offset_lists(offsets, len(data), None)
         return cls._of(Nested(transfer(data, device), levels, untyped))

@@ -57,7 +57,7 @@ class Moving(Base[D, E]):
     def last_valid(self, fill: Any = 0, *, axis: int | None = None) -> E:
         """The last item of each row: ``[row[-1] if row else fill for row in self]``.
 
-        Valid means not padding; NaN is an item like any other.
+        "Valid" means that the item is not padding. This method does not skip NaN.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).last_valid(fill=-1)
         array([ 7, -1,  8])
@@ -84,10 +84,13 @@ class Moving(Base[D, E]):
     ) -> D:
         """A dense ``[B, T, ...]`` array, or with ``time_major`` a C-contiguous ``[T, B, ...]``.
 
-        ``T`` is ``length`` or the longest row, rounded up to ``multiple_of``. A row longer than
-        ``length`` is an error unless ``truncation_side`` names the end to drop; it is then cut to
-        ``length``. Every level is padded: ``length`` is then a tuple, with ``None`` for the
-        longest, the sides may be tuples, and ``multiple_of`` applies to the innermost.
+        ``B`` is the number of rows. ``T`` is ``length``, or by default the longest row's length,
+        rounded up to a multiple of ``multiple_of``. A row longer than ``length`` is an error,
+        unless ``truncation_side`` names the end to drop so that the row fits ``length``.
+
+        An array with several levels is padded on every level. ``length`` is then a tuple, in which
+        ``None`` means the longest row. The sides may be tuples too, and ``multiple_of`` applies
+        only to the innermost level.
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
         >>> a.to_padded()
@@ -113,7 +116,7 @@ class Moving(Base[D, E]):
         multiple_of: int = 1,
         time_major: bool = False,
     ) -> D:
-        """True where :meth:`to_padded` puts an item. It has no item axes.
+        """A mask that is true where :meth:`to_padded` puts an item. The mask has no item axes.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).to_mask()
         array([[ True,  True, False],

@@ -84,7 +84,7 @@ def _flip(m: Any, axis: Any = None) -> Any:
 def _sorting(name: str) -> Callable[..., Any]:
     """Adapt a sorting method.
 
-    ``kind`` and ``stable`` are ignored, as a stable sort always serves.
+    ``kind`` and ``stable`` are ignored, because the sort is always stable.
     """
     return lambda a, axis=-1, kind=None, stable=None: getattr(a, name)(
         axis=_required_axis(axis, name)

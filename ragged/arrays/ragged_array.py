@@ -77,7 +77,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
     """
 
     __slots__ = ()
-    __module__ = "ragged"  # pickles name the class by this
+    __module__ = "ragged"  # so that pickles refer to the public name, ragged.RaggedArray
 
     def __init__(self, data: Any, offsets: Any) -> None:
         inner = as_nested(data)
@@ -121,7 +121,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
     ) -> Self:
         """Put each item in the row that ``row_ids`` names.
 
-        They must not decrease, unless ``sorted=False``. Items keep their order within a row.
+        The ids must not decrease, unless ``sorted=False``. Items keep their order within a row.
 
         >>> ragged.RaggedArray.from_row_ids([2, 7, 5], [0, 0, 2], n_rows=4)
         RaggedArray([[2, 7], [], [5], []], dtype=int64)
@@ -153,8 +153,9 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
     ) -> Self:
         """Drop the padding of a ``[B, T, ...]`` array, or with ``time_major`` a ``[T, B, ...]``.
 
-        Give ``lengths`` from 0 to ``T``; or a :class:`LoD`, which inverts :meth:`to_padded` at
-        any depth; or a ``mask`` of bools or 0 and 1, in any pattern; or nothing, for full rows.
+        ``lengths`` gives each row's length, from 0 to ``T``. It may also be a :class:`LoD`, which
+        inverts :meth:`to_padded` for any number of levels. Alternatively, ``mask`` marks the items
+        to keep, in any pattern, with bools or with 0 and 1. With neither, every row is kept whole.
 
         >>> ragged.RaggedArray.from_padded([[2, 7, 0], [5, 1, 8]], [2, 3])
         RaggedArray([[2, 7], [5, 1, 8]], dtype=int64)
@@ -182,7 +183,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
 
     @property
     def offsets(self) -> Dense:
-        """Where the outermost rows begin, and the last ends. They live where ``data`` does.
+        """The start of each outermost row, then the end of the last, on the device of ``data``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).offsets
         array([0, 2, 2, 5])
@@ -191,7 +192,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
 
     @property
     def lengths(self) -> Dense:
-        """The lengths of the outermost rows. They live where ``data`` does.
+        """The lengths of the outermost rows, on the device of ``data``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).lengths
         array([2, 0, 3])
@@ -258,11 +259,11 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         return self._nested.levels[0].count
 
     def __sizeof__(self) -> int:
-        return object.__sizeof__(self) + self.nbytes  # Dask weighs results by this
+        return object.__sizeof__(self) + self.nbytes  # Dask estimates memory use from this
 
     def __iter__(self) -> Iterator[DenseOrRagged]:
         for level in self._nested.levels:
-            level.on(CPU)  # one wait, rather than one for each row
+            level.on(CPU)  # wait for the GPU once, rather than once for each row
         return (self[i] for i in range(len(self)))
 
     def __repr__(self) -> str:
@@ -275,8 +276,8 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         """Draw the array with Matplotlib, on ``ax`` or a new figure, and return the axes.
 
         ``kind`` is ``"layout"``, the default for up to 40 rows, or ``"lengths"``, a histogram.
-        The title gives the share of a padded batch that would be padding. With several levels,
-        a row's length is all its items, and its sub-rows alternate in colour.
+        The title gives the share of a padded batch that would be padding. With several levels, a
+        row's length counts the items of all its sub-rows, and the sub-rows alternate in colour.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).plot().get_title()
         '3 rows, 5 items; padding to 3 would waste 44%'
@@ -311,7 +312,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         return self._like(Nested(self._nested.data.copy(), self._nested.levels))
 
     def with_data(self: Self, data: Any) -> Self:
-        """The same rows over other data, of any dtype, item shape or place.
+        """The same rows over other data, of any dtype, item shape or device.
 
         >>> a = ragged.array([[2, 7], [], [5]])
         >>> a.with_data([0.5, 1.5, 2.5])
@@ -325,7 +326,8 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
     def to_device(self: Self, device: Any = "cuda") -> Self:
         """The array on ``"cuda"``, ``"cuda:N"`` or ``"cpu"``. No copy if it is already there.
 
-        For host data, ``"cuda"`` is the thread's current GPU. Data on any GPU stays on it.
+        For host data, ``"cuda"`` means the thread's current GPU. For data that is already on a GPU,
+        it means that GPU.
 
         >>> ragged.array([[2, 7], []]).to_device()
         RaggedArray([[2, 7], []], dtype=int64, device='cuda:0')

@@ -40,11 +40,11 @@ class Reducing(Base[D, E]):
         """The total of everything, or along the innermost ragged axis or an item axis.
 
         Every reduction takes these arguments, and gives NumPy's dtype. ``keepdims`` leaves a fixed
-        axis of 1, which broadcasts against the array. ``fill`` is the result for an empty row,
-        here 0 by default. With ``where``, ragged bools, only the true items count, and a row with
-        none is empty.
+        axis of size 1, which broadcasts against the array. ``fill`` is the result for an empty row,
+        which for a sum is 0 by default. ``where`` is a ragged mask: only the items where it is true
+        count, and a row with no such item counts as empty.
 
-        ``weights``, here and in :meth:`mean`, are one ragged scalar for each item.
+        ``weights``, here and in :meth:`mean`, is a ragged array with one scalar for each item.
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 9]])
         >>> a.sum(axis=1), a.sum(axis=1, where=a > 4), a.sum(axis=1, weights=a)
@@ -271,8 +271,9 @@ class Reducing(Base[D, E]):
     def cumsum(self, axis: int | None = None, *, reverse: bool = False, discount: Any = None) -> E:
         """Running totals along an axis or, as in NumPy, of everything flattened.
 
-        With ``discount``, one number or ragged, ``y[t] = x[t] + discount[t] * y[t - 1]``. With
-        ``reverse``, totals run from the end. No row's values affect another's.
+        ``discount`` is one number or a ragged array, and gives
+        ``y[t] = x[t] + discount[t] * y[t - 1]``. With ``reverse``, totals run from the end. No
+        row's values affect another's.
 
         >>> rewards = ragged.array([[2, 4], [], [0, 0, 8]])
         >>> rewards.cumsum(axis=1).tolist()

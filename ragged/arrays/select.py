@@ -22,8 +22,8 @@ class Selecting(Base[D, E]):
         """Index as NumPy and lists would. ``a[i]`` and ``a[i:j]`` are views of ``data``.
 
         A ragged mask filters inside rows. Ragged integers pick inside rows:
-        ``[[row[j] for j in js] for row, js in zip(a, key)]``. With fewer levels than the array,
-        either selects whole sub-rows. Dense integers always pick whole rows, even in the shape
+        ``[[row[j] for j in js] for row, js in zip(a, key)]``. A ragged key with fewer levels than
+        the array selects whole sub-rows. Dense integers always pick whole rows, even in the shape
         ``(rows, 1)`` that ``argmax`` gives with ``keepdims``; for items, use :meth:`pick`.
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
@@ -97,8 +97,9 @@ class Selecting(Base[D, E]):
     def chunk(self: Self, size: int, step: int | None = None, *, axis: int | None = None) -> Self:
         """Cut each row into pieces of at most ``size``: one more level, and no copy.
 
-        With ``step``, pieces begin every ``step`` items, until one reaches the row's end. They are
-        then copied, as they may overlap.
+        With ``step``, pieces begin every ``step`` items, until one reaches the row's end. If
+        ``step`` differs from ``size``, the items are copied, because the pieces overlap or leave
+        gaps.
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
         >>> a.chunk(2).tolist(), a.chunk(2, step=1).tolist()
@@ -140,7 +141,7 @@ class Selecting(Base[D, E]):
     ) -> Self:
         """Item ``t`` becomes ``row[t + start : t + start + size]``, filled outside the row.
 
-        The window is a new first item axis; on an outer ragged axis, a new level.
+        The window becomes the first item axis. On an outer ragged axis, it becomes a new level.
 
         >>> ragged.array([[2, 7], [], [5]]).windows(3, start=-1)
         RaggedArray([[[0, 2, 7], [2, 7, 0]], [], [[0, 5, 0]]], dtype=int64)
@@ -150,8 +151,8 @@ class Selecting(Base[D, E]):
     def combinations(self: Self, n: int = 2, *, axis: int | None = None) -> tuple[Self, ...]:
         """``itertools.combinations(row, n)``, unzipped into ``n`` arrays. ``n`` is at most 64.
 
-        For indices, call it on :meth:`positions`. A result that cannot fit is a ``MemoryError``, at
-        once.
+        For indices, call this method on the result of :meth:`positions`. If the result would not
+        fit in memory, the method raises ``MemoryError`` before computing it.
 
         >>> x, y = ragged.array([[2], [5, 1, 8]]).combinations()
         >>> x.tolist(), y.tolist()

@@ -16,8 +16,9 @@ class Ordering(Base[D, E]):
     def sort(self: Self, descending: int = False, *, axis: int | None = None) -> Self:
         """A new array with each row of scalars sorted. It is stable, with NaN last either way.
 
-        Name the argument that you mean, here and in :meth:`argsort` and :meth:`topk`. A bare 0 or 1
-        is read as ``descending``, with a warning, and any other integer as the axis.
+        Pass ``descending`` and ``axis`` by keyword, because PyTorch takes the axis first. A 0 or 1
+        passed by position is read as ``descending``, with a warning, and any other integer as the
+        axis. The same applies to :meth:`argsort`, and to ``largest`` in :meth:`topk`.
 
         >>> ragged.array([[7, 2], [], [5, 1, 8]]).sort()
         RaggedArray([[2, 7], [], [1, 5, 8]], dtype=int64)
@@ -51,7 +52,9 @@ class Ordering(Base[D, E]):
         return self._like(values), self._like(indices)
 
     def shuffle(self: Self, seed: int, *, axis: int | None = None) -> Self:
-        """Each row in a random order, the same on every back end and for every array of this LoD.
+        """Each row in a random order.
+
+        The order depends only on ``seed`` and the offsets, so it is the same on every back end.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).shuffle(0).sort()
         RaggedArray([[2, 7], [], [1, 5, 8]], dtype=int64)
@@ -106,7 +109,9 @@ class Ordering(Base[D, E]):
         return self._result(search.searchsorted(self._nested, unwrap(values), side, axis))
 
     def isin(self: Self, other: Any, *, axis: int | None = None) -> Self:
-        """Whether each item is in the same row of ``other``. ``numpy.isin`` looks in all of it.
+        """Whether each item occurs in the corresponding row of ``other``.
+
+        To search all of ``other`` instead, use ``numpy.isin``.
 
         >>> ragged.array([[2, 7], [7]]).isin(ragged.array([[7], [2, 1]])).tolist()
         [[False, True], [False]]
@@ -124,7 +129,9 @@ class Ordering(Base[D, E]):
         return self._result(search.find(self._nested, unwrap(value), axis))
 
     def bincount(self, size: int, weights: Any = None, *, axis: int | None = None) -> E:
-        """How often each of ``0 .. size - 1`` is in each row; with ragged ``weights``, their sum.
+        """Count how often each integer from 0 to ``size - 1`` occurs in each row.
+
+        With ragged ``weights``, each occurrence adds its weight instead of 1.
 
         >>> ragged.array([[2, 0, 2], []]).bincount(3)
         array([[1, 0, 2],

@@ -9,12 +9,13 @@ from typing import Any
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
-# Python's own record of warnings is cleared whenever any library changes the warning filters.
+# This set records the warnings already issued. Python's own record is not enough, because Python
+# clears it whenever any library changes the warning filters.
 _given: set[tuple[Any, ...]] = set()
 
 
 def warn_at(message: str, filename: str, line: int, frame: Any = None) -> None:
-    """Give a `UserWarning` for this line, unless it has had the same one."""
+    """Issue a `UserWarning` at this line, unless the line has already caused the same warning."""
     # The code object tells apart the lines typed at a prompt, which share a file name and number.
     key = (message, filename, line, frame and frame.f_code)
     if key not in _given and (message, filename, line, None) not in _given:

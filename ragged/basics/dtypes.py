@@ -16,7 +16,7 @@ BOOL = np.dtype(bool)
 INT64 = np.dtype(np.int64)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
-NAT = -(2**63)  # as an int64
+NAT = -(2**63)  # NumPy's NaT ("not a time"), as an int64
 
 # In the order of `Dtype` in the CUDA kernels.
 ARITHMETIC = (
@@ -33,7 +33,7 @@ _SECONDS = {
 
 @cache
 def name_of(dtype: DType) -> str:
-    """``dtype.name``, which NumPy takes microseconds to work out."""
+    """Return ``dtype.name``. It is cached because NumPy takes microseconds to compute it."""
     return dtype.name
 
 
@@ -52,7 +52,10 @@ def is_time(dtype: DType) -> bool:
 
 @cache
 def unit_ratio(x: DType, y: DType) -> Fraction | None:
-    """How many units of time `y` make one of `x`. None if only one is in months or years."""
+    """Return the length of the time unit of `x`, divided by that of `y`.
+
+    The result is None if only one unit is months or years, because those vary in length.
+    """
     (ours, our_step), (theirs, their_step) = np.datetime_data(x), np.datetime_data(y)
     if "generic" in (ours, theirs):
         return Fraction(1)

@@ -58,8 +58,9 @@ class Grid(NamedTuple):
 class Spans(Generic[B]):
     """Item ``t`` of row ``r`` is at ``starts[r] + t * stride``.
 
-    Rows may overlap, unless they are known to be `distinct`, or even `in_order`: then each has a
-    stride of 1, and starts at or after the end of the one before. Both make a gradient quicker.
+    Rows may overlap. `distinct` promises that they do not. `in_order` also promises that the stride
+    is 1, and that each row starts at or after the end of the previous one. Either promise makes the
+    gradient faster to compute.
     """
 
     starts: B
@@ -69,7 +70,7 @@ class Spans(Generic[B]):
 
 
 class Repeated(NamedTuple):
-    """Every row is the same `width` items."""
+    """A layout in which all the rows read the same `width` items."""
 
     rows: int
     width: int
@@ -80,7 +81,10 @@ class Repeated(NamedTuple):
 
 
 Part: TypeAlias = tuple[B, Packed[B] | Grid | Repeated]
-"""Flat items and their rows. A grid's rows are full, and batch-major."""
+"""One input of `interleave`: flat items and their layout.
+
+A `Grid` used here must be batch-major and have no padding.
+"""
 
 
 class Cut(NamedTuple):

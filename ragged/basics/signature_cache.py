@@ -1,4 +1,4 @@
-"""The one cache behind "decide once, launch many times".
+"""A cache that lets repeated calls skip their argument checks and their choice of kernel.
 
 A call's *signature* is what stays the same from one batch to the next: dtypes, the shape of an
 item, the number of levels, the device and the options. A *binder* is a function of a signature. It

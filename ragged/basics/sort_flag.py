@@ -1,4 +1,7 @@
-"""The flag of ``sort``, ``argsort`` and ``topk``, which stands where PyTorch takes an axis."""
+"""Parsing the ``descending`` or ``largest`` flag of ``sort``, ``argsort`` and ``topk``.
+
+PyTorch takes an axis in the same argument position, so an integer there is ambiguous.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,11 @@ import numpy as np
 def flag_and_axis(
     name: str, flag: Any, axis: int | None, warn: Callable[[str], Any]
 ) -> tuple[Any, int | None]:
-    """Interpret an integer given as `flag`: 0 or 1 is the flag, and any other is the axis."""
+    """Return ``(flag, axis)`` for a call of the method `name`.
+
+    If no axis is given, an integer `flag` other than 0 or 1 is read as the axis. A 0 or 1 is read
+    as the flag, and `warn` is called with a message about the ambiguity.
+    """
     if axis is not None or isinstance(flag, bool) or not isinstance(flag, (int, np.integer)):
         return flag, axis
     number = operator.index(flag)  # a constant, even under torch.compile

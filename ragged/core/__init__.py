@@ -1,1 +1,1 @@
-"""The data model: levels of offsets, and flat data under them."""
+"""The data model: flat data, and the arrays of offsets (*levels*) that divide it into rows."""

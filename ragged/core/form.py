@@ -60,16 +60,16 @@ class Form:
     def launcher_for_any_size(
         self, primitive: Callable[..., Any], *options: Any
     ) -> Callable[..., Any]:
-        """For a primitive whose result may be much larger than the data.
+        """Like `launcher`, but for a primitive whose result may be much larger than the data.
 
-        The host chooses by the size of that result, and so must look up the launcher on each call.
+        On the host, the size of the result decides the back end, so each call must choose again.
         """
         return primitive if self.device == primitives.CPU else self.launcher(primitive, *options)
 
     def of_indices(self) -> Form:
-        """Return the form with which to bind a primitive whose main input is offsets or indices.
+        """Return this form with int64 scalar items, for a primitive that takes offsets or indices.
 
-        The size class is kept, so that input must be no larger than the array.
+        The size class is unchanged, so those offsets or indices must be no larger than the array.
         """
         return replace(self, dtype=INT64, item_shape=())
 
@@ -95,7 +95,11 @@ def form_of(x: Nested) -> Form:
 
 
 def bound(binder: Any, x: Nested, *options: Any) -> Any:
-    """What a `by_signature` binder returns for the form of `x` and these options."""
+    """Return ``binder(form_of(x), *options)``, from the binder's cache if possible.
+
+    If that call raises, the binder runs again without its cache and with the number of rows. This
+    handles options that cannot be hashed, and lets an error message show the full shape.
+    """
     form = x.form
     if (
         form is None
@@ -107,6 +111,6 @@ def bound(binder: Any, x: Nested, *options: Any) -> Any:
         form = form_of(x)
     try:
         return binder(form, *options)
-    except Exception:  # an option cannot be hashed, or a check failed and could not quote the rows
+    except Exception:  # an option is unhashable, or a check failed; retry below
         pass
     return binder.__wrapped__(replace(form, rows=x.rows), *options)

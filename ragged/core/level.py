@@ -70,7 +70,7 @@ class Level:
 
     @staticmethod
     def starting_at(starts: Buffer, total: int) -> Level:
-        """Rows that each end where the next starts, and the last at `total`."""
+        """Make a level from the rows' `starts`. The last row ends at `total`."""
         end = primitives.arange(2, starts.device, total)[1:]
         return Level(primitives.join([starts, end]), total)
 
@@ -87,7 +87,7 @@ class Level:
         return offsets
 
     def shared(self, device: str) -> Buffer:
-        """Return a copy of the offsets for the user, since any library can write to an array.
+        """Return a copy of the offsets, so that a user who writes to it cannot corrupt the level.
 
         The copy is reused. A small host copy is replaced if it is found to have been changed.
         """
@@ -159,7 +159,7 @@ class Level:
             return False
         other._identity = self._identity = (
             self._identity or object()
-        )  # so that the next comparison is free
+        )  # the next comparison of these two levels then skips the offsets
         return True
 
     def _on_without_caching(self, device: str) -> Buffer:

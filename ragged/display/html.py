@@ -9,8 +9,8 @@ from ..core.nested import Nested
 from .abridge import abridge
 from .text import format_scalar
 
-# How many entries are shown at each end of: a row of a 2-D array, the list of rows, and each inner
-# axis of an array with more dimensions.
+# These give the number of entries shown at each end of a list. _EDGE is for a row of a 2-D array,
+# _ROW_EDGE for the list of rows, and _DEEP_EDGE for the inner axes of an array with more axes.
 _EDGE, _ROW_EDGE, _DEEP_EDGE = 6, 5, 2
 _LONGEST_TEXT = 24  # characters in a cell
 

@@ -35,7 +35,7 @@ def common_dtype(dtypes: Iterable[DType]) -> DType:
     kinds = set(dtypes)
     if len(kinds) <= 1:
         return kinds.pop() if kinds else FLOAT64
-    # NumPy would print numbers to join them with strings, and read durations as dates.
+    # NumPy would convert numbers to text to join them with strings, and read durations as dates.
     if len({"U" if x.kind == "S" else x.kind if x.kind in "UM" else "" for x in kinds}) == 1:
         with suppress(TypeError, OverflowError):
             return np.result_type(*kinds)
@@ -115,6 +115,6 @@ def _convert_times(values: np.ndarray, dtype: DType) -> tuple[np.ndarray, np.nda
     try:
         result = values.astype(dtype)
         back = result.astype(source)
-    except OverflowError:  # newer NumPy notices some by itself
+    except OverflowError:  # newer versions of NumPy detect some overflows themselves
         raise DoesNotFit(f"A time from {values.min()} to {values.max()}", dtype) from None
     return result, back.astype(INT64) != values.astype(INT64)

@@ -68,7 +68,10 @@ class _Choices(NamedTuple):
     runs: Level
 
     def repeated(self, inner: Nested, indices: Buffer | None) -> Nested:
-        """Repeat each item or sub-row at `indices` for the length of its run. None means all."""
+        """Repeat each item or sub-row at `indices` for the length of its run.
+
+        If `indices` is None, every item of `inner` is repeated.
+        """
         if inner.levels:
             assert indices is not None
             return select_rows(inner, spread(indices, self.runs)).apply(inner.data)

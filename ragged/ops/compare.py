@@ -21,7 +21,7 @@ _EXACT_IN_FLOAT64 = 2**53
 
 
 class Nearest(NamedTuple):
-    """`keys`, and whether each true value is `below` or `above` its key.
+    """Values rounded to another dtype (`keys`), and whether each was `below` or `above` its key.
 
     No value of the keys' dtype lies between a true value and its key.
     """
@@ -52,7 +52,10 @@ def needs_keys(x: Any, y: Any) -> bool:
 
 
 def _is_modest(x: Any) -> bool:
-    """Whether `x` holds only numbers that no rounded integer can equal, as the host can see."""
+    """Return True if a cheap check on the host shows that `x` is safe to compare in float64.
+
+    Only integers beyond 2**53 are rounded, so `x` is safe if it has no value in their range.
+    """
     if type(x) is not np.ndarray or is_time(x.dtype):
         return False
     if not x.ndim:
@@ -65,7 +68,8 @@ def _is_modest(x: Any) -> bool:
 def lined_up_with(data: Any, values: Any) -> tuple[Any, Nearest]:
     """Return `data`, widened if need be, and the keys for `values` in its dtype.
 
-    `promotion_loses` must hold for their dtypes. Beside integers, NaN counts as above them all.
+    `promotion_loses` must be true for the two dtypes. If `data` holds integers, a NaN in `values`
+    counts as greater than every integer.
     """
     if is_time(data.dtype):
         ratio = unit_ratio(values.dtype, data.dtype)
@@ -124,7 +128,10 @@ def nearest_times(times: Any, dtype: DType) -> Nearest:
 
 
 def as_compared(number: Any, other: Any) -> Any:
-    """Convert a Python `number` to an array if NumPy would round it, or `other`, to compare."""
+    """Return `number` as an array if NumPy would otherwise round in comparing it with `other`.
+
+    Anything but a Python number is returned unchanged.
+    """
     dtype = getattr(other, "dtype", FLOAT64)
     if type(number) is float and dtype.kind in "iu":
         return np.array(number)

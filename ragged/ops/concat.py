@@ -33,7 +33,7 @@ _PYTHON_SCALARS = (bool, int, float, complex)
 
 
 def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
-    """Operands are `Nested`, dense or scalars. The default axis is the innermost ragged one."""
+    """Join `Nested` arrays, dense arrays and scalars, by default on the innermost ragged axis."""
     given, like = [], None
     kinds: dict[tuple[type, Any], None] = {}  # the distinct ones, in order
     for x in operands:
@@ -47,7 +47,7 @@ def concatenate(operands: Sequence[Any], axis: int | None) -> Nested:
             x = _dense_operand(x)
             kind = None if not x.size and x.dtype == FLOAT64 else x.dtype  # [] has no dtype
         given.append(x)
-        kinds[type(kind), kind] = None  # the type tells float from float64, which are equal
+        kinds[type(kind), kind] = None  # float == float64, so the key includes the type
     if like is None:
         raise ValueError("concatenate needs at least one RaggedArray.")
     result = bound(_bind_concatenate, like, axis, len(given) == 2, *kinds)(given, like)
@@ -81,7 +81,7 @@ def _bind_concatenate(
     if len(forms) == 1 and not any(isinstance(kind, np.dtype) for kind in kinds):
         interleave = replace(form, dtype=dtype).launcher(
             interleave, is_pair
-        )  # `form` sizes the work
+        )  # the one form's size class is a fair estimate of the work
 
     def run(operands: list[Any], like: Nested) -> Nested:
         rows = like.levels[0].count

@@ -100,7 +100,8 @@ def _flat_operand(x: Any, like: Nested, ndim: int, name: str) -> Any:
     if own == depth:
         return x.data
     data = x.data.reshape((x.data.shape[0] if own else shape[0], *shape[depth + 1 :]))
-    # A batch of one row is spread as any other is, so that it warms up the same kernels.
+    # A batch of one row could just broadcast. It is spread anyway, so that warming up on such a
+    # batch loads the kernels that larger batches need.
     if own or shape[0] != 1 or (own_ndim == ndim and rows == 1):
         for level in like.levels[own:]:
             data = spread(data, level)

@@ -53,7 +53,7 @@ def _nulls_error(x: Any) -> ValueError:
 
 
 def refuse_mixed_table(x: Any, dtype: np.dtype[Any]) -> None:
-    """Raise if `x` is a table that NumPy read as Python objects, of this `dtype`."""
+    """Raise if `x` is a table and `dtype`, the dtype that NumPy gave it, holds Python objects."""
     if dtype.hasobject and hasattr(x, "columns"):
         raise TypeError(f"The table's columns have no common fixed-size dtype. {_AS_DICT}")
 

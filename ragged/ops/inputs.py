@@ -62,7 +62,7 @@ def _from_list(x: Any) -> np.ndarray:
 
 
 def is_untyped(x: Any) -> bool:
-    """Whether `x` is what its library makes of ``[]``: a float array whose dtype was not chosen."""
+    """Return whether `x` is empty and has the default dtype that its library gives to ``[]``."""
     kind = str(x.dtype if hasattr(x, "dtype") else getattr(x, "type", ""))
     default = kind in ("float64", "torch.float32", "null", "Null", "object")
     return default and tuple(x.shape if hasattr(x, "shape") else [len(x)]) == (0,)
@@ -110,7 +110,7 @@ def as_integers(x: Any, name: str, device: str | None = None) -> Buffer:
         exact = np.array(x, object)
         if all(isinstance(each, (int, np.integer)) for each in exact.flat):
             return np.array([clip(int(each)) for each in exact.flat], INT64).reshape(exact.shape)
-    if kind not in "iu" and (values.size or kind not in "fO"):  # no items, so no chosen dtype
+    if kind not in "iu" and (values.size or kind not in "fO"):  # an empty list reads as floats
         raise TypeError(
             f"{name} must be integers, not {values.dtype}. Convert them first, as with astype(int)."
         )
@@ -132,7 +132,7 @@ def as_vector(x: Any, name: str, device: str | None = None) -> Buffer:
 
 
 def on_host(x: Any) -> np.ndarray:
-    """An argument's own values, for an error message."""
+    """Return the argument `x` as a NumPy array with its exact values, for an error message."""
     return np.array(x, object) if type(x) in _HOST_TYPES else to_host(as_buffer(x))
 
 
@@ -147,7 +147,7 @@ def whole_number(x: Any, name: str, least: float = 0) -> int:
 
 
 def per_row(x: Any, name: str, rows: int, device: str) -> Buffer | int:
-    """One integer for all rows, or a buffer with one for each."""
+    """Convert `x` to one integer for all rows, or to a buffer with an integer for each row."""
     if type(x) is int:
         return clip(x)
     values = x.lengths(x.home) if type(x) is Level else as_integers(x, name, device)

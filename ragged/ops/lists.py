@@ -125,8 +125,9 @@ def _read(current: list[Any], dtype: DType | None, least: int, outer: int = 0) -
 def _require_bounded_depth(rows: list[Any], first: Any, depth: int) -> None:
     """Raise if the lists nest too deeply, as they do when a list contains itself.
 
-    A list that contains itself twice doubles in size at each depth, so repeated rows are followed
-    ahead of time without their duplicates. `first` is the first item of the rows.
+    A list that contains itself twice doubles in size at each depth, and would exhaust memory before
+    it reached the limit. So if a row repeats, this function looks ahead with the duplicates
+    removed. `first` is the first item of the rows, and `depth` is the number of levels so far.
     """
     if type(first) in (list, tuple) and len(set(map(id, rows))) < len(rows):
         while rows and depth <= _MOST_AXES:
@@ -180,7 +181,8 @@ def _normalized_array(x: Any) -> Any:
 def _join(rows: list[Any], dtype: DType | None, least: int, outer: int) -> Nested:
     """Concatenate the contents of `rows`, at least one of which is a dense or ragged array.
 
-    The caller wants `least` more levels, so that many axes after a row's first may differ too.
+    The caller needs at least `least` more levels, so that many axes after a row's first axis may
+    also be ragged. `outer` is the number of levels around the rows, for error messages.
     """
     if set(map(type, rows)) == {np.ndarray} and len({(x.dtype, x.shape[1:]) for x in rows}) == 1:
         data = as_data(np.concatenate(rows))

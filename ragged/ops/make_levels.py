@@ -22,7 +22,8 @@ from .indexing.selection import select_spans
 from .inputs import as_vector, on_host, whole_number
 
 _FEW_ROWS = 4096
-_SHORT_ROWS = 16  # items, below which counting them is quicker than a search for each row
+# Below this mean row length, counting the row ids is quicker than searching for each row's start.
+_SHORT_ROWS = 16
 _RENUMBER = "Number the rows from 0, with numpy.unique(row_ids, return_inverse=True)[1]."
 
 
@@ -31,14 +32,15 @@ def from_offsets(offsets: Any, total: int | None, device: str | None) -> Level:
     values = as_vector(offsets, "offsets", device)
     rows = len(values) - 1
     if rows > 0 and total is not None and values.device != CPU:
-        # Rows that lie within the data and add up to all of it start at 0 and end at its end.
+        # If every row lies within the data and the lengths add up to `total`, then the offsets must
+        # start at 0 and end at `total`.
         level = Level.of(primitives.plan_spans(values[:-1], values[1:], total))
         if level.shortest >= 0 and level.total == total:
             return level
     elif rows >= 0:
         values = np.array(to_host(values))
         ends_well = values.item(0) == 0 and total in (None, values.item(-1))
-        if ends_well and 0 < rows <= _FEW_ROWS:  # the same check, which also measures the rows
+        if ends_well and 0 < rows <= _FEW_ROWS:  # this check also measures the rows
             shortest, longest = primitives.extremes(values[1:] - values[:-1])
             if shortest >= 0 and longest * rows < 2**63:
                 return Level(values, values.item(-1), (shortest, longest))
@@ -64,7 +66,7 @@ def _offsets_problem(offsets: np.ndarray, total: int | None) -> str:
 
 
 def checked_lengths(lengths: Any, device: str | None, name: str = "lengths") -> Level:
-    """Rows of any lengths that are not negative."""
+    """Make a level from `lengths`, after checking that none is negative."""
     if type(lengths) is Level:
         return lengths
     values = as_vector(lengths, name, device)
@@ -88,7 +90,7 @@ def from_lengths(lengths: Any, total: int, device: str) -> Level:
 
 
 def padded_lengths(lengths: Any, rows: int, width: int, device: str) -> Level:
-    """One length in ``0 .. width`` for each of `rows`."""
+    """Make a level from `lengths`, which must be `rows` integers from 0 to `width`."""
     level = checked_lengths(lengths, device)
     if level.count != rows:
         raise ValueError(

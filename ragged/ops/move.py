@@ -26,7 +26,7 @@ _EMPTY_SUB_ROW = np.array(-1, np.int64)
 _TRUE, _FALSE = np.array(True), np.array(False)
 
 Move = Callable[[Buffer, Buffer, np.ndarray], Buffer]
-"""Takes items, their offsets and a constant fill."""
+"""A function that moves items, given the items, their offsets and a constant fill."""
 
 
 def reverse(x: Nested, axis: int | None) -> Nested:
@@ -158,6 +158,6 @@ def windows(x: Nested, size: int, start: int, fill: Any, axis: int | None) -> Ne
     moved = _moved(x, k, fill, around, True)
     if k == len(x.levels) - 1:
         return Nested(moved, x.levels)
-    # A fixed axis cannot come before a ragged one, so there the windows are a level.
+    # A fixed axis cannot come before a ragged one, so on an outer axis the windows form a level.
     each = Level.uniform(len(moved), size, moved.device)
     return _result(x, k, moved.reshape(moved.size), (*x.levels[: k + 1], each))

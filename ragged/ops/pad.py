@@ -156,7 +156,7 @@ def _is_empty_lists(padded: Any) -> bool:
 
 
 def unpad(padded: Any, lengths: list[Any], padding_side: Any, time_major: bool) -> Nested:
-    """Invert `pad`, given the lengths of each level; None for full rows."""
+    """Invert `pad`. `lengths` has each level's row lengths, or None if its rows have no padding."""
     data = as_data(padded, len(lengths) + 1)
     levels = []
     sides = _sides(padding_side, len(lengths), "padding_side", ("right", "left"))

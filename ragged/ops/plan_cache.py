@@ -2,7 +2,7 @@
 
 The fields of a table share their levels, and users often make the same call on each field in turn.
 The last plan is therefore stored on a level, with a key (`made_for`) and a weak reference to its
-*owner*, such as the user's mask. The plan is freed when the level or the owner is.
+*owner*, such as the user's mask. Freeing either the level or the owner frees the plan.
 """
 
 from __future__ import annotations

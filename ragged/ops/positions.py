@@ -24,7 +24,7 @@ def positions(x: Nested, axis: int | None) -> Nested:
 def _bind_numbering(
     form: Form, axis: int | None, name: str, per_row: int, per_item: int
 ) -> Callable[[Nested], Nested]:
-    """An item's number is ``per_row * its row's index + per_item * its position``."""
+    """Return a function that numbers each item as ``per_row * row + per_item * position``."""
     k, device = level_of(form, axis, name), form.device
     is_sized = (
         k == form.depth - 1 and not form.item_shape

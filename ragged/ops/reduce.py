@@ -78,7 +78,10 @@ def reduce(
 def _bind_reduce(
     form: Form, name: Fold, axis: int | None, keepdims: bool, is_plain: bool, has_fill: bool
 ) -> Callable[..., Any]:
-    """A call `is_plain` if it has no mask and no weights, and any fill is a Python number."""
+    """Return the function that reduces arrays of this form.
+
+    `is_plain` means that the call has no mask and no weights, and any fill is a Python number.
+    """
     if is_outer(form, axis):
         return partial(_on_outer_axis, name, axis, keepdims)
     if is_time(form.dtype):

@@ -39,7 +39,7 @@ def is_flat_sum(x: Nested) -> bool:
 
 
 def flat_sum(x: Nested, dtype: DType, keepdims: bool) -> Nested:
-    """Sum over axis 0 of a one-level array, where an item's position is its result's index."""
+    """Sum a one-level array over axis 0, so that result ``t`` adds up item ``t`` of every row."""
     level, device = x.levels[0], x.data.device
     sums = primitives.sum_across(x.data, level.on(device), level.longest, dtype)
     return Nested(sums, (Level.uniform(1, level.longest, device),) if keepdims else ())

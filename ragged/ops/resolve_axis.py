@@ -17,20 +17,20 @@ from .elementwise import one_for_each_element, one_for_each_item
 
 
 class AxisAsRows:
-    """`data` and `level` are the view, and `source` is the array that was viewed."""
+    """One axis of the array `source`, viewed as flat `data` that `level` divides into rows."""
 
     __slots__ = ("axis", "data", "level", "offsets", "source")
 
     def __init__(self, data: Buffer, level: Level, source: Nested, axis: int | None) -> None:
         self.data, self.level, self.source = data, level, source
-        self.axis = axis  # of the source's flat data
+        self.axis = axis  # the viewed axis of `source.data`, or None for all elements
         self.offsets = level.on(data.device)
 
     def nested(self) -> Nested:
         return Nested(self.data, (self.level,))
 
     def lengths(self) -> Buffer:
-        """Shaped to broadcast against one item for each row."""
+        """Return the row lengths, shaped to broadcast against a result with one item per row."""
         lengths = self.level.lengths(self.data.device)
         return lengths.reshape((self.level.count, *[1] * (self.data.ndim - 1)))
 
@@ -45,7 +45,7 @@ class AxisAsRows:
         return flags.astype(BOOL, copy=False)
 
     def per_item(self, result: Buffer) -> Nested:
-        """Give the source's shape to a result that has an entry for each item of the view."""
+        """Reshape `result`, which has an entry for each item of the view, like the source."""
         if self.axis is None:
             return Nested(result)
         return Nested(
@@ -53,7 +53,7 @@ class AxisAsRows:
         )
 
     def per_row(self, result: Buffer, keepdims: bool) -> Nested:
-        """Give the shape of a reduction to a result that has an entry for each row of the view."""
+        """Reshape `result`, which has an entry for each row of the view, as a reduction would."""
         x, axis = self.source, self.axis
         if axis is None:
             return Nested(result.reshape((1,) * x.ndim if keepdims else ()))

@@ -19,7 +19,10 @@ _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 def from_ints(rows: list[Any], offsets: np.ndarray, dtype: DType | None) -> np.ndarray | None:
-    """The items of these rows if all are Python's ints and fit an integer `dtype`, or else None."""
+    """Return the items of `rows` as a flat array, if all are Python ints that fit in `dtype`.
+
+    Otherwise the result is None. `dtype` defaults to int64, and must be an integer dtype.
+    """
     dtype = INT64 if dtype is None else dtype
     return read_ints(rows, offsets, dtype) if dtype.kind in "iu" and dtype.isnative else None
 
@@ -62,7 +65,7 @@ def from_scalars(items: list[Any], kinds: set[type], dtype: DType | None) -> np.
     if nulls is not None:
         if dtype.kind not in "mM":
             raise none_error()
-        out[nulls] = "NaT"  # which is what `tolist` gives as None
+        out[nulls] = "NaT"  # `tolist` turns NaT into None, so this reverses it
     if mixes_types and dtype.kind == "U":
         require_same_text(items, out)
     return out
@@ -90,7 +93,7 @@ def _exact_array(items: list[Any], dtype: DType | None) -> np.ndarray:
         exact = all(x == int(x) for x in items) if dtype.kind in "iub" else False
         return _exact_array(
             [int(x) if exact else float(x) for x in items], dtype
-        )  # Decimal and kin
+        )  # for Decimal, Fraction and similar types
     require_fixed_size(array.dtype)
     if array.dtype.kind in "SU" and (dtype is None or dtype.kind in "SU"):
         require_same_text(items, array)
@@ -109,7 +112,7 @@ def _huge_integers(items: list[int], dtype: DType | None) -> np.ndarray:
 
 def _as_time(x: Any) -> Any:
     """Convert a date, time or duration to a NumPy scalar in UTC. Other values are unchanged."""
-    if isinstance(x, datetime.date) and x != x:  # pandas' NaT, which is a duration too
+    if isinstance(x, datetime.date) and x != x:  # pandas' NaT, which may be a date or a duration
         return None
     if isinstance(x, _TIMES[:2]) and hasattr(x, "asm8"):  # pandas' times have nanoseconds
         return x.asm8

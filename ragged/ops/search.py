@@ -94,7 +94,8 @@ def searchsorted(x: Nested, values: Any, side: str, axis: int | None) -> Nested:
         return primitives.search_rows(data, level.on(device), keys, rows.on(device), right)
 
     found = search(side == "right")
-    if near is not None:  # a value beside its key goes on that side of the items equal to the key
+    # A value that was rounded to its key belongs before or after all items equal to that key.
+    if near is not None:
         crosses = near.below if side == "right" else near.above
         found = np.where(crosses, search(side == "left"), found)
     return Nested(found.reshape(shape), levels)
@@ -112,7 +113,10 @@ def _search_key(value: Any, like: Buffer) -> Any:
 
 
 def _number_as_array(value: float) -> np.ndarray:
-    """Convert a Python number. An int beyond 64 bits becomes a float that is beyond them too."""
+    """Convert a Python number to an array.
+
+    An int that does not fit in 64 bits becomes a float that is also outside the 64-bit range.
+    """
     if type(value) is int and not -(2**63) <= value < 2**64:
         return np.array(float(value if value > 0 else min(value, -(2**63) - 2048)))
     return np.array(value)

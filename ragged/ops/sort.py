@@ -22,7 +22,7 @@ from .inputs import as_integers, per_row_count, whole_number
 from .reduce import reduce
 from .sort_keys import ordered, require_comparable
 
-# SplitMix64: its step, and the shifts and factors that mix a state.
+# The constants of the SplitMix64 random generator: its increment, and its (shift, factor) pairs.
 _STEP, _MIXING = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 
 
@@ -87,7 +87,7 @@ def shuffle(x: Nested, seed: int, axis: int | None) -> Nested:
     keys = primitives.arange(x.levels[k].total, x.data.device).astype(np.uint64) * _STEP + start
     for bits, factor in _MIXING:
         keys = (keys ^ (keys >> bits)) * factor
-    order = sorting_order(keys >> 16, x.levels[k])  # shorter keys sort sooner
+    order = sorting_order(keys >> 16, x.levels[k])  # keys with fewer bits sort faster
     return select_rows(x.inside(k), order, permutation=True).under(x.levels[: k + 1]).apply(x.data)
 
 
@@ -123,7 +123,7 @@ def run_lengths(x: Nested, axis: int | None) -> Nested:
 
 
 def unique(x: Nested, counted: bool, axis: int | None) -> list[Nested]:
-    """The values, and their counts if they are `counted`."""
+    """Return a list of each row's distinct values and, if `counted` is true, their counts."""
     require_scalars(x, axis, "unique")
     x = sort(x, False, None)
     flags, levels = _runs(x, None, "unique")

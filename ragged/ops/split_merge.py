@@ -68,6 +68,6 @@ def split(x: Nested, starts: Any, axis: int | None) -> Nested:
 
 
 def firsts(level: Level, device: str) -> Buffer:
-    """True for each row's first item."""
+    """Return a flag for each item, which is true for the first item of each row."""
     falses = primitives.full((level.total,), np.array(False), device)
     return primitives.shift(falses, level.on(device), -1, np.array(True))

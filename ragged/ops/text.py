@@ -42,7 +42,8 @@ def as_text(strings: list[Any], kind: str, count: int, label: str) -> np.ndarray
 def require_same_text(given: list[Any], text: np.ndarray, label: str = "The input") -> None:
     """Raise unless the strings in `text` equal the flat list of values that NumPy made them from.
 
-    NumPy prints any number that is beside a string, decodes bytes, and drops trailing zero bytes.
+    NumPy converts numbers in a list of strings to text, decodes bytes, and drops trailing zero
+    bytes.
     """
     read = text.ravel().tolist()
     if read == given:

@@ -14,14 +14,15 @@ from .. import primitives
 from ..basics.dtypes import FLOAT64, INT64, NAT, DType, is_time
 from .compare import compare, nearest_times, promotion_loses
 
-# For each ufunc that returns one of its operands: when the first wins, and whether NaT does.
+# These ufuncs return one of their operands. Each maps to the comparison that is true when it
+# returns the first operand, and to whether it propagates NaT.
 _CHOOSING: dict[Any, tuple[np.ufunc, bool]] = {
     np.minimum: (np.less_equal, True),
     np.maximum: (np.greater_equal, True),
     np.fmin: (np.less_equal, False),
     np.fmax: (np.greater_equal, False),
 }
-_LARGEST_FLOAT = 2.0**63 - 1024  # that int64 holds
+_LARGEST_FLOAT = 2.0**63 - 1024  # the largest float64 that fits in int64
 
 
 def holds_times(x: Any) -> bool:
@@ -56,17 +57,21 @@ def checked(counts: Any, estimated: Any, name: str, dtype: DType) -> Any:
 
 
 def mean(totals: Any, estimated: Any, sizes: Any, dtype: DType) -> Any:
-    """Return exact means, rounded towards zero, from `totals` that may have wrapped."""
+    """Return ``totals / sizes`` as exact times, rounded towards zero.
+
+    The int64 `totals` may have wrapped. `estimated` holds the same sums in float64, which is enough
+    to recover the true means.
+    """
     known, sizes = (estimated == estimated) & (sizes > 0), np.maximum(sizes, 1)
     guess = np.where(known, estimated / sizes, 0.0)
     guess = np.minimum(np.maximum(guess, -_LARGEST_FLOAT), _LARGEST_FLOAT).astype(INT64)
-    rest = totals - guess * sizes  # which is small, so it is right even if both terms wrapped
+    rest = totals - guess * sizes  # `rest` is small, so it is right even if both terms wrapped
     floor = guess + rest // sizes
     return np.where(known, floor + ((floor < 0) & (rest % sizes != 0)), NAT).view(dtype)
 
 
 def between(low: Any, high: Any, shares: Any) -> Any:
-    """Return the counts that lie `shares` of the way from `low` up to `high`, rounded down."""
+    """Return ``low + shares * (high - low)``, rounded down, for int64 counts of a time unit."""
     span = (high - low).view(np.uint64)
     small = span & (2**53 - 1)  # float64 holds this part and the remaining one exactly
     first, second = ((part * shares).astype(np.uint64) for part in (small, span - small))
@@ -74,7 +79,10 @@ def between(low: Any, high: Any, shares: Any) -> Any:
 
 
 def _in_one_unit(x: Any, y: Any) -> list[Any] | None:
-    """The keys for two arrays of times in their common unit, or None if they need no conversion."""
+    """Convert two arrays of times to their common unit, and return a `Nearest` for each.
+
+    The result is None if they need no conversion.
+    """
     if not (holds_times(x) and holds_times(y)):
         return None
     if x.dtype == y.dtype or not promotion_loses(_as_duration(x.dtype), _as_duration(y.dtype)):
@@ -103,7 +111,7 @@ def _largest(x: Any) -> float:
         return np.inf
     counts = x.view(INT64).reshape(x.size)
     least, greatest = primitives.extremes(counts)
-    if least == NAT:  # its magnitude wraps, and so stays negative
+    if least == NAT:  # abs(NAT) wraps to NAT, so it cannot be the greatest
         least, greatest = 0, primitives.extremes(abs(counts))[1]
     return max(-least, greatest)
 
@@ -120,7 +128,7 @@ def apply(ufunc: np.ufunc, x: Any, y: Any) -> Any:
         x, y = (near.keys for near in both)
     try:
         result = primitives.apply(ufunc, x, y)
-    except OverflowError:  # NumPy 2.5 notices by itself
+    except OverflowError:  # NumPy 2.5 detects the overflow itself
         raise _overflow(name, (x if holds_times(x) else y).dtype) from None
     if ufunc not in (np.add, np.subtract, np.multiply):
         return result
@@ -128,6 +136,6 @@ def apply(ufunc: np.ufunc, x: Any, y: Any) -> Any:
     if not (a * b if ufunc is np.multiply else a + b) <= _LARGEST_FLOAT:
         with np.errstate(all="ignore"):
             estimated = ufunc(estimates(x), estimates(y))
-            finite = np.where(np.isfinite(estimated), estimated, np.nan)  # NumPy gives NaT
+            finite = np.where(np.isfinite(estimated), estimated, np.nan)  # NumPy turns inf into NaT
             checked(result.view(INT64), finite, name, result.dtype)
     return result

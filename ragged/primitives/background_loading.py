@@ -34,7 +34,7 @@ class Loader:
             if self._thread is None and not self._stopped:
                 loading_lock.lock()  # registers its fork hooks before the thread imports anything
                 thread = threading.Thread(target=self._serve, name="ragged-loader", daemon=True)
-                with suppress(RuntimeError):  # with no thread to be had, calls stay on NumPy
+                with suppress(RuntimeError):  # if no thread can start, calls stay on NumPy
                     thread.start()
                     self._thread = thread
                     atexit.unregister(self._stop)
@@ -50,7 +50,7 @@ class Loader:
             self._fetch(requests)
 
     def _stop(self) -> None:
-        """At exit, keep the lock, since the thread must not be inside LLVM as that shuts down."""
+        """At exit, take the loading lock for good, so that LLVM is not in use as it shuts down."""
         self._stopped = True
         loading_lock.lock().acquire()
 

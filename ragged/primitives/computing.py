@@ -75,9 +75,10 @@ def sort(data: Buffer, offsets: Buffer, longest: int, descending: bool, indices:
 
 
 def search_rows(data: Buffer, offsets: Buffer, keys: Buffer, rows: Buffer, right: bool) -> Buffer:
-    """For each key, count the scalars in its sorted row that are less (with `right`, or equal).
+    """For each key, count the items in its sorted row that are less than the key.
 
-    `keys` have the data's dtype, and `rows` are the offsets of the keys. NaN is the greatest value.
+    With `right`, equal items count too. `keys` have the data's dtype, and `rows` are the offsets of
+    the keys. NaN is the greatest value.
     """
     launch = launcher("search_rows", data, keys.size + offsets.size, right)
     return launch(data, offsets, keys, rows, right)

@@ -81,7 +81,10 @@ def require_room(shape: tuple[int, ...], dtype: DType, device: str) -> None:
 
 
 def adopt(x: Any) -> Buffer | None:
-    """A buffer on the memory of another library's array, or None if NumPy can read that itself."""
+    """Return a buffer that shares the memory of `x`, which is another library's array.
+
+    The result is None if the caller should convert `x` with NumPy instead.
+    """
     if isinstance(x, Wrapped):
         return x
     torch = sys.modules.get("torch")
@@ -117,11 +120,11 @@ def _plain_tensor(tensor: Any) -> Any:
 
 
 def stream(stream: Any) -> AbstractContextManager[None]:
-    """Inside this block, the thread's launches and copies on that stream's GPU go to it.
+    """Inside this block, send this thread's work on the stream's GPU to ``stream``.
 
-    It is a PyCUDA, PyTorch or CuPy stream, anything with ``__cuda_stream__``, or a handle. Blocks
-    nest, and outside them work goes to the legacy default stream. An array that another stream
-    wrote is waited for on the GPU, not by the host.
+    ``stream`` is a PyCUDA, PyTorch or CuPy stream, anything with ``__cuda_stream__``, or a handle.
+    Blocks nest, and outside them work goes to the legacy default stream. If another stream wrote an
+    input array, the GPU waits for that write, and the host does not.
 
     >>> a = ragged.array([[2, 7], []]).to_device()
     >>> with ragged.stream(0):  # or torch.cuda.current_stream()

@@ -1,7 +1,8 @@
 """Choosing the function that runs a primitive: once for each signature, not on every call.
 
-Every primitive calls `launcher`, and then calls what it returns. The first call with a signature
-asks a back end to prepare a launcher, and later calls find that launcher in the cache.
+Every primitive calls `launcher`, and then calls the function that it returns, also called a
+*launcher*. A *signature* is the primitive's name, device, dtype, item shape and options. The first
+call with a signature asks a back end for a launcher, and later calls find it in the cache.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass(slots=True)
 class Items:
-    """Describes a buffer to `launcher` where the primitive has no buffer of that shape at hand."""
+    """A stand-in for a buffer, which gives `launcher` a device, a dtype and a shape."""
 
     device: str
     dtype: DType
@@ -34,7 +35,10 @@ class Items:
 
 
 def items_of(buffer: Buffer, outer_axes: int) -> Items:
-    """The items of a buffer whose first `outer_axes` axes vary from batch to batch."""
+    """Describe `buffer` with its first `outer_axes` axes replaced by one axis of size 1.
+
+    Those axes vary from batch to batch, so they must not be part of the cached signature.
+    """
     return Items(buffer.device, buffer.dtype, (1, *buffer.shape[outer_axes:]))
 
 
@@ -44,7 +48,7 @@ class Layer(Protocol):
     def launcher(
         self, primitive: str, like: Buffer | Items, elements: int, options: tuple[Any, ...]
     ) -> Launcher:
-        """Takes the place of `launcher`. What it returns may be given `Wrapped` buffers."""
+        """Replace the module's `launcher`. The returned function must accept `Wrapped` buffers."""
 
     def checks_later(self, passes: Callable[[], Buffer], message: str) -> bool:
         """See `checks_later`."""
@@ -52,19 +56,19 @@ class Layer(Protocol):
 
 class _ThreadState(threading.local):
     layer: Layer | None = None
-    in_model = False  # whether calls come from tensors, which a model repeats at every step
+    in_model = False  # true for calls on PyTorch tensors, which a model repeats at every step
 
 
 thread = _ThreadState()
 
-_definitions: dict[str, Launcher] = {}  # of the composites, by name
+_definitions: dict[str, Launcher] = {}  # each composite's generic implementation
 
 
 def launcher(primitive: str, like: Buffer | Items, elements: int, *options: Any) -> Launcher:
     """The function that runs `primitive` on buffers with the device, dtype and items of `like`.
 
-    `elements` estimates how much work the call is. `options` are the values, other than those,
-    that choose a kernel.
+    `elements` estimates how much work the call is. `options` are any other values that affect the
+    choice of kernel.
     """
     if thread.layer is not None:
         return thread.layer.launcher(primitive, like, elements, options)
@@ -73,7 +77,7 @@ def launcher(primitive: str, like: Buffer | Items, elements: int, *options: Any)
 
 
 def size_class(elements: int) -> int:
-    """See `numba_policy`, which chooses the host's back end by it."""
+    """Return the coarse measure of size that `numba_policy` uses to choose the host's back end."""
     if elements >= numba_policy.LARGE:
         return elements.bit_length()
     return SMALL_IN_MODEL if thread.in_model and elements >= WORTH_COMPILING_IN_MODEL else SMALL
@@ -83,7 +87,7 @@ def size_class(elements: int) -> int:
 def bind(
     primitive: str, device: str, dtype: DType, item_shape: tuple[int, ...], size: int, *options: Any
 ) -> Launcher:
-    """The launcher for a signature and a `size_class`, with no layer in between."""
+    """Return the launcher for a signature and a `size_class`, bypassing any `Layer`."""
     signature = Signature(primitive, device, dtype, item_shape, options)
     backend = numpy_backend if device == CPU else cuda
     launch: Launcher = getattr(backend, primitive, None) or _definitions[primitive]
@@ -127,9 +131,10 @@ def composite(options_of: Callable[..., tuple[Any, ...]] | None = None) -> Calla
 
 
 def checks_later(passes: Callable[[], Buffer], message: str) -> bool:
-    """Whether a graph is being traced, in which case the graph will make the check when it runs.
+    """If a graph is being traced, add a check to the graph and return True.
 
-    `passes` computes flags that must all be true, and `message` is the error if they are not.
+    Otherwise return False, and the caller must make the check itself. `passes` computes flags that
+    must all be true, and `message` is the error if they are not.
     """
     return thread.layer is not None and thread.layer.checks_later(passes, message)
 

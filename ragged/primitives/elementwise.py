@@ -16,7 +16,8 @@ from .dispatch import bind
 def apply(function: Any, *operands: Any, **options: Any) -> Any:
     """Call a ufunc, ``numpy.where`` or ``numpy.ndarray.astype`` on buffers and scalars.
 
-    On the host, large operands are shared between threads. While warming up, all count as large.
+    On the host, the work on large operands is split between threads. Inside `loading_kernels`,
+    every operand counts as large, so that the kernels for large operands get loaded.
     """
     elements = 0
     for x in operands:
@@ -40,7 +41,10 @@ def apply(function: Any, *operands: Any, **options: Any) -> Any:
 
 
 def bind_elementwise(function: Any, device: str, size: int | None) -> Any:
-    """`apply` for one function, on operands of this size class. None stands for any size."""
+    """Return a callable that does ``apply(function, ...)`` for operands of the size class `size`.
+
+    `size` is None if the operands may have any size.
+    """
     needs_no_threads = size is not None and (size < 0 or device != CPU)
     return (
         function if needs_no_threads and not numba_policy.warming_up else partial(apply, function)
@@ -48,5 +52,5 @@ def bind_elementwise(function: Any, device: str, size: int | None) -> Any:
 
 
 def cast(values: Buffer, dtype: Any) -> Buffer:
-    """As ``astype``, with no check, and no copy if the values have that dtype already."""
+    """Convert `values` as ``astype`` does, but skip the copy if they already have `dtype`."""
     return values if values.dtype == dtype else apply(np.ndarray.astype, values, dtype)

@@ -29,13 +29,14 @@ from ..basics.signature_cache import forget_signatures
 from ..errors import import_extra
 from .background_loading import Loader, Request
 
-# A call's size class is one of these two or, from LARGE elements on, the bit length of their count.
+# A call's *size class* is the bit length of its number of elements, if that number is at least
+# LARGE. A smaller call has one of these two classes instead.
 SMALL, SMALL_IN_MODEL = -2, -1
 LARGE = 1 << 17  # below this many elements, NumPy takes under a millisecond
 WORTH_COMPILING_IN_MODEL = 256  # elements; a model makes the same calls at every step
 
-# Seconds that all calls together spend on NumPy before kernels are read from the cache, and before
-# they are compiled. Each is about twice what that step takes from the program.
+# Kernels are read from the cache, or compiled, once all calls together have spent this many seconds
+# on NumPy. Each threshold is about twice the time that its step costs the program.
 _LOAD_AFTER, _COMPILE_AFTER = 0.1, 0.5
 _COUNTED_FROM = 0.002  # seconds; a signature that has taken less is not worth loading kernels for
 _SECONDS_PER_ELEMENT = 4e-9  # a low estimate for NumPy
@@ -48,7 +49,7 @@ _ROW_ID_SIGNATURES = [
 
 _forced = os.environ.get("RAGGED_HOST_BACKEND", "")
 _backend: Any = None  # the Numba back end, once it is imported
-seconds_on_numpy = 0.0  # spent by calls that are waiting for their kernels
+seconds_on_numpy = 0.0  # the total time of calls that ran on NumPy for lack of a loaded kernel
 _background_failed = False
 warming_up: list[None] = []  # an entry for each `loading_kernels` block that is open
 
@@ -89,7 +90,7 @@ def choose(signature: Signature, size: int, on_numpy: Launcher) -> Launcher:
 
 
 def _timed(signature: Signature, size: int, on_numpy: Launcher) -> Launcher:
-    """`on_numpy`, wrapped so that it asks for the kernels as its time adds up."""
+    """Wrap `on_numpy` so that it times its calls, and requests the kernels past a threshold."""
     spent, next_request = 0.0, _LOAD_AFTER
 
     def launch(*arguments: Any) -> Any:
@@ -110,7 +111,10 @@ def _timed(signature: Signature, size: int, on_numpy: Launcher) -> Launcher:
 
 
 def _bind(signature: Signature, size: int) -> tuple[Launcher | None, list[Any]]:
-    """The Numba launcher, or None if NumPy's is better; and those of its kernels not yet loaded."""
+    """Return the Numba launcher, and a list of its kernels that are not yet loaded.
+
+    The launcher is None if NumPy is the better choice for this call.
+    """
     global _backend
     if _backend is None:
         with loading_lock.held():
@@ -163,7 +167,7 @@ def _may_use_numba() -> bool:
 
 @cache
 def _numba_imports() -> bool:
-    """An installed Numba may still refuse to import, as it does beside a newer NumPy."""
+    """Return whether Numba imports and can compile. It refuses to import if NumPy is too new."""
     with loading_lock.held():
         try:
             return not import_extra("numba", "fast").config.DISABLE_JIT
@@ -182,7 +186,7 @@ def force(backend: str) -> None:
 
 @contextmanager
 def loading_kernels() -> Iterator[None]:
-    """Inside, each call first loads or compiles the kernels that it would need at any size."""
+    """Inside this block, each call first loads or compiles the kernels for every input size."""
     warming_up.append(None)
     forget_signatures()
     try:

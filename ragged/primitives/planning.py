@@ -12,12 +12,12 @@ from .dispatch import launcher
 
 
 def plan_lengths(lengths: Buffer) -> Plan[Buffer]:
-    """Rows of these lengths, which must not be negative. The plan's starts mean nothing."""
+    """Plan rows of these `lengths`, which must not be negative. The starts are unspecified."""
     return launcher("plan_lengths", lengths, lengths.size)(lengths)
 
 
 def plan_spans(starts: Buffer, stops: Buffer, limit: int) -> Plan[Buffer]:
-    """Rows ``[start:stop]``, which must have ``0 <= start <= stop <= limit``."""
+    """Plan one row for each span ``start:stop``, where ``0 <= start <= stop <= limit``."""
     return launcher("plan_spans", starts, starts.size)(starts, stops, limit)
 
 
@@ -32,7 +32,10 @@ def plan_rows(offsets: Buffer, indices: Buffer, holes: bool) -> Plan[Buffer]:
 def plan_slices(
     offsets: Buffer, start: Buffer | int, stop: Buffer | int, step: int
 ) -> Plan[Buffer]:
-    """Python's slice of each row. Single bounds and the step are at most ``HUGE`` in size."""
+    """Plan ``row[start:stop:step]`` for each row. A bound is an int, or has a value for each row.
+
+    The absolute value of `step`, and of a bound that is an int, must not exceed ``HUGE``.
+    """
     return launcher("plan_slices", offsets, offsets.size)(offsets, start, stop, step)
 
 

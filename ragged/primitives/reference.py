@@ -19,7 +19,7 @@ Items: TypeAlias = list[Any]
 Ints: TypeAlias = list[int]
 
 ANY = object()
-"""Stands where a back end may give any value."""
+"""A placeholder for a result that is unspecified, so a back end may give any value."""
 
 
 def _rows(data: Items, offsets: Ints) -> list[Items]:

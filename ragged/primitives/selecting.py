@@ -36,7 +36,8 @@ def top(
 ) -> Buffer:
     """Return the first few of `sort`'s indices for each row.
 
-    The row lengths of `kept` say how many, and `most` is the greatest of those lengths.
+    The row lengths of `kept` say how many, and `most` is the greatest of those lengths. `longest`
+    is the length of the longest input row.
     """
     launch = launcher("top", data, data.size + offsets.size, descending)
     return launch(data, offsets, longest, kept, most, descending)

@@ -25,8 +25,8 @@ class DeviceArray(DeviceBuffer, Operators):
     """A C-contiguous dense array on a GPU: a ragged array's ``data``, or a dense result.
 
     Make one with :func:`ragged.to_device`. It has NumPy's basic indexing, operators and ufuncs.
-    PyTorch, CuPy and JAX take it without a copy by their ``from_dlpack``. It also has
-    ``__cuda_array_interface__``, for Numba and PyCUDA, which cannot describe bfloat16.
+    PyTorch, CuPy and JAX take it without a copy by their ``from_dlpack``. Numba and PyCUDA read its
+    ``__cuda_array_interface__``, but that protocol cannot describe bfloat16.
 
     >>> x = ragged.to_device(np.arange(6)).reshape(2, 3)
     >>> x[1] * 10
@@ -36,7 +36,7 @@ class DeviceArray(DeviceBuffer, Operators):
     """
 
     __slots__ = ()
-    __module__ = "ragged"  # pickles name the class by this
+    __module__ = "ragged"  # so that pickles refer to the public name, ragged.DeviceArray
 
     def tolist(self) -> Any:
         """The values as Python lists. Waits for the GPU.

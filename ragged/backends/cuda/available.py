@@ -12,7 +12,9 @@ from .runtime.launch import cache_file, source_of
 
 
 def cuda_available() -> bool:
-    """Whether PyCUDA, a driver and a GPU are there, and nvcc or a warmed-up kernel cache.
+    """Return whether this process can run the package's kernels on a GPU.
+
+    That needs PyCUDA, a driver, a GPU, and either nvcc or a cache of compiled kernels.
 
     This starts CUDA, which a process forked afterwards cannot use. To learn what is missing,
     call ``to_device`` and read the :class:`DeviceError`.

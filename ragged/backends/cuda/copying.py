@@ -81,7 +81,7 @@ def end_items(data: DeviceArray, offsets: DeviceArray, fill: np.ndarray, last: b
 
 
 def mask(rows: Packed[DeviceArray], grid: Grid, cut: Cut) -> DeviceArray:
-    """Pads rows whose items are all read from one True, by a stride of 0."""
+    """Build the mask by padding rows of True. A stride of 0 makes every item read one value."""
     true = DeviceArray.from_host(np.array([True]), rows.offsets.device)
     out = true._new(grid.shape)
     remap(
@@ -115,7 +115,7 @@ def copy_spans(
 
 
 def spread(values: DeviceArray, rows: Packed[DeviceArray]) -> DeviceArray:
-    """Reads each value as a row that repeats it, by a stride of 0."""
+    """Repeat each value along its row, by reading it with a stride of 0."""
     out = values._new((rows.total, *values.shape[1:]))
     remap(
         out, "packed", rows.offsets.size - 1, values, "GRID", out_offsets=rows.offsets,
@@ -125,7 +125,7 @@ def spread(values: DeviceArray, rows: Packed[DeviceArray]) -> DeviceArray:
 
 
 def gather(data: DeviceArray, indices: DeviceArray, distinct: bool = False) -> DeviceArray:
-    """Writes a single time step, with a row for each index."""
+    """Gather by treating the output as a padded array of width 1, with a row for each index."""
     out = data._new((indices.size, *data.shape[1:]))
     remap(out, "time-major", indices.size, data, "SPANS", out_width=1, starts=indices)
     return out

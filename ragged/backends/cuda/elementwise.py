@@ -115,7 +115,7 @@ def _bind_map(
 
 
 def _converted(x: Any, dtype: DType) -> Any:
-    """`x` in a form from which a kernel for `dtype` loads the values that NumPy would use."""
+    """Convert the operand `x` to `dtype`, unless the kernel can do that itself as it loads `x`."""
     if not isinstance(x, DeviceBuffer):
         return np.asarray(x, dtype)[()]
     if x.dtype == dtype or (dtype != BOOL and np.can_cast(x.dtype, dtype)):

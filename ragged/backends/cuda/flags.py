@@ -39,7 +39,7 @@ class Bits:
         launch(self.runtime, kernel, self.variant, blocks, *arguments)
 
     def counts(self) -> tuple[DeviceBuffer, DeviceBuffer, DeviceBuffer | None]:
-        """The bits, each tile's count and, if there are many tiles, their running total."""
+        """Return the bits, each tile's count, and the running counts (None for few tiles)."""
         starts = plan_lengths(self.totals).offsets if self.tiles > _FEW_TILES else None
         return self.words, self.totals, starts
 

@@ -141,7 +141,7 @@ def _contiguous(view: D, strides: Sequence[int] | None) -> D:
 
 
 def wrap(kind: type[D], x: Any) -> D | None:
-    """`x` as an array of this `kind` if it is on a GPU, or else None.
+    """Wrap `x` in the buffer class `kind`, or return None if `x` is not on a GPU.
 
     DLPack is preferred to the CUDA array interface, because it names the GPU, can describe
     bfloat16, and makes the producer order its own work before ours.

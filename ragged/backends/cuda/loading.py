@@ -19,8 +19,8 @@ from .runtime.work_queue import Runtime, open_runtimes
 def loading_kernels() -> Iterator[None]:
     """Inside this block, each GPU call also loads the kernels that it needs at any batch size.
 
-    The block applies to every thread, because autograd runs backward passes on its own. If the
-    process has put no array on a GPU, the block does nothing and does not start CUDA.
+    The block applies to every thread, because autograd runs backward passes on separate threads. If
+    the process has put no array on a GPU, the block does nothing and does not start CUDA.
     """
     token = object()
     try:

@@ -33,7 +33,7 @@ class _PrefixSum:
 
 
 def read_summary(summaries: DeviceBuffer) -> tuple[int, int, int]:
-    """The total, shortest and longest length, from each block's. This waits for the GPU."""
+    """Wait for the GPU, and combine the blocks' summaries into ``(total, shortest, longest)``."""
     totals, least, greatest = summaries.to_host().T
     return int(totals.sum()), int(least.min()), int(greatest.max())
 

@@ -38,9 +38,9 @@ Output: TypeAlias = Literal["packed", "batch-major", "time-major"]
 """How the output rows are laid out: by offsets, or padded to one width."""
 
 First: TypeAlias = tuple[int, int]
-"""``(a, b)`` starts reading a row of L items at ``a * L + b``.
+"""A pair ``(a, b)``, which means that reading a row of L items starts at item ``a * L + b``.
 
-This is a formula because, with very short rows, an array of starts would be much of the traffic.
+A formula replaces an array of starts, which would be much of the memory traffic for short rows.
 """
 
 START, LAST = (0, 0), (1, -1)
@@ -60,7 +60,10 @@ class _Variant(NamedTuple):
 
 @by_signature
 def _tile_size(word: int, parts: int) -> tuple[int, int]:
-    """How many words a row counts as, and how many one block writes, as in write_tile.cuh."""
+    """Return the fixed cost of a row and the capacity of a block, both in words.
+
+    The values must match write_tile.cuh. `parts` is the number of arrays being interleaved.
+    """
     capacity = min(8192, 32768 // word)
     return capacity // (1024 if parts <= 2 else 512), capacity - 32
 
@@ -88,7 +91,10 @@ _word_size = by_signature(word_size)
 
 @by_signature
 def _fill_word(fill: bytes, word: int) -> tuple[int, int] | None:
-    """If repeating one word gives repeats of `fill`, return 16 bytes of it as two int64."""
+    """Return `fill` repeated to 16 bytes, as two int64 values.
+
+    The result is None if repeating a single word of `word` bytes cannot produce the fill.
+    """
     unit = (fill * word)[:word]
     if fill * word != unit * len(fill):
         return None
@@ -117,9 +123,10 @@ def _variant(
 
 
 def _item_sizes(data: DeviceArray) -> list[int]:
-    """Item sizes, in bytes, that between them need every variant for any size of the item axes.
+    """Return item sizes, in bytes, that together select every variant that `data` could need.
 
-    When an array with several levels is padded, its inner rows are item axes of the outer copy.
+    Padding an array with several levels turns its inner rows into item axes of the outer copy, so
+    the item size changes from batch to batch.
     """
     if data.ndim == 1:
         return [data.dtype.itemsize]
@@ -142,8 +149,11 @@ def remap(
     time-major, its steps are `out_stride` items apart, which is `rows` by default.
 
     `offsets`, `starts`, `picks`, `width`, `pitch` and `stride` locate the source rows, as remap.cuh
-    explains, and `time_major` says that a GRID source is. `cut` shortens the source rows. `rest` is
-    the fill for output items whose source is out of range, or one of the other choices of `Rest`.
+    explains. `time_major` is true if a GRID source is time-major. `cut` shortens the source rows.
+    `first_per_row` holds an amount to add to `first` for each row.
+
+    `rest` says what an output item gets if its source is out of range. It is a fill value, or
+    "KEEP" for the source item at the same position, or "NONE" if no source is out of range.
     `item_may_be_padded` tells `loading_kernels` that the item size can change with the batch.
     """
     item_bytes = data.dtype.itemsize * prod(data.shape[1:])

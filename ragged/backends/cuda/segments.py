@@ -48,7 +48,10 @@ class _Passes:
         self, file: str, op: str, source: DType, item_shape: tuple[int, ...], result: DType,
         reading: str,
     ) -> None:  # fmt: skip
-        """`reading` is a member of `Input` in segments.cuh."""
+        """`source` and `result` are the dtypes of the input and the output.
+
+        `reading` says how the kernel reads items. It names a member of `Input` in segments.cuh.
+        """
         kernel = next(each for each in (REDUCE, SCAN, SOFTMAX) if each.file == file)
         self.kernels = {name: kernel._replace(name=name) for name in kernel.companions}
         self.columns = prod(item_shape)

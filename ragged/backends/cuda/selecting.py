@@ -38,7 +38,7 @@ def top(
     shift = max(len(data) // (8 * rows or 1), (longest * most - 1) // _MOST_LOADS).bit_length()
     shift = min(shift, 5)
     by_sorting = kept.total and (most > _MOST_KEPT or longest * most > _MOST_LOADS << shift)
-    if loading:  # other batches may take either way
+    if loading:  # another batch may need either kernel
         preload(data.runtime, _TOP, (data.dtype.itemsize,))
         preload(data.runtime, SORT, (data.dtype.itemsize,))
     if by_sorting:

@@ -24,7 +24,7 @@ _PIECE, _RUN = 1024, 8  # as in sort.cu
 def sort(
     data: DeviceArray, offsets: DeviceArray, longest: int, descending: bool, indices: bool
 ) -> DeviceArray:
-    """Sorts pieces of up to `_PIECE` items, then merges pairs of them until rows are whole."""
+    """Sort pieces of up to `_PIECE` items, then merge them in pairs until each row is one piece."""
     merges = (max(longest - 1, 0) // _PIECE).bit_length()
 
     def buffers(dtype: DType, wanted: bool) -> list[DeviceArray]:

@@ -27,7 +27,10 @@ def word_size(*multiples: int) -> int:
 
 
 def layout_of(array: DeviceBuffer) -> np.ndarray:
-    """A NumPy array of the same shape and dtype, for computing views. Reading it would crash."""
+    """Return a NumPy array with the shape and dtype of `array`, for computing views and strides.
+
+    Its address is fake, so reading its values would crash the process.
+    """
     return np.ndarray(
         array.shape, array.dtype, array_at(None, _FAKE_ADDRESS, (array.nbytes,), "u1")
     )
@@ -91,7 +94,10 @@ def basic_index(array: D, key: Any) -> D:
 
 
 def printed_part(array: DeviceBuffer) -> np.ndarray:
-    """Download only what NumPy prints: both ends of each axis, and one item for the dots."""
+    """Download only the items that NumPy prints, which are at both ends of each axis.
+
+    Each long axis keeps one extra item, which NumPy replaces with ``...``.
+    """
     options = np.get_printoptions()
     if array.size <= options["threshold"]:
         return array.to_host()

@@ -70,7 +70,7 @@ _TRIGONOMETRY = _floats(
     rad2deg="a * Value(180 / PI)", degrees="a * Value(180 / PI)",
 )  # fmt: skip
 
-# The most operands that any ufunc in the family takes, and the family.
+# Each entry pairs a family with the greatest number of operands that its ufuncs take.
 FAMILIES = (
     (2, _ARITHMETIC),
     (2, _DIVISION),
@@ -80,5 +80,5 @@ FAMILIES = (
 )
 
 MEMORY_BOUND = frozenset({*_ARITHMETIC, "where"})  # moving the data is most of their work
-ON_BOOLS = {"invert": "logical_not"}  # ufuncs that mean another one on bools
+ON_BOOLS = {"invert": "logical_not"}  # the ufunc to run instead when the operands are bools
 UFUNCS = frozenset({name for _, family in FAMILIES for name in family} - {"where"} | {"divmod"})

@@ -60,7 +60,10 @@ def pick(x: Nested, index: Any, fill: Any, wrap: bool, axis: int | None) -> Nest
 
 
 def _rows_of_index(x: Nested, k: int, index: Nested) -> Level | None:
-    """The level of `index` that lists the picks of each row of level `k`, or None for one each."""
+    """Return the level of `index` that groups its picks by the rows of level `k` of `x`.
+
+    The result is None if `index` has exactly one pick for each row.
+    """
     many = len(index.levels) == k + 1 and index.data.ndim == 1
     if not many and len(index.levels) != k:
         raise ValueError(
@@ -76,7 +79,10 @@ def _rows_of_index(x: Nested, k: int, index: Nested) -> Level | None:
 
 
 def _pick_many(data: Buffer, offsets: Buffer, picks: Buffer, rows: Level, fill: Any) -> Buffer:
-    """The items at `picks`, which `rows` divides between the rows, with `fill` for the missing."""
+    """Return the items at `picks`, or `fill` where a pick is out of range.
+
+    `rows` divides `picks` into one group for each row of the data.
+    """
     flat = primitives.locate(offsets, picks, rows.on(data.device))
     if data.shape[0]:
         items = gather(data, np.maximum(flat, 0))

@@ -29,8 +29,8 @@ def select_by_arrays(x: Nested, parts: list[Any], first: bool) -> Selection:
     count, arrays = prod(shape), [picks for picks, _ in given.values() if picks.shape]
     places = {level.planning_device(x.data.device, *arrays) for level in x.levels[: len(parts)]}
     device = CPU if places == {CPU} else x.data.device
-    # Each node is a row or sub-row that the key has reached, and `owners` says which element of
-    # the index arrays leads on from it.
+    # `nodes` holds the index of each row or sub-row that the key has selected so far. For each
+    # node, `owners` holds the position in the broadcast index arrays that applies to it.
     nodes, owners = arange(1, device), None
     axes: list[int | Level] = []
     for k, level in enumerate([Level.uniform(1, x.rows, device), *x.levels][: len(parts)]):

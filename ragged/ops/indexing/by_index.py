@@ -105,9 +105,10 @@ def picked(x: Nested, k: int, picks: Buffer, rows: Level | None, given: Any) -> 
 def within_rows(
     starts: Buffer, lengths: Buffer, picks: Buffer, rows: Callable[[], Buffer], given: Any = None
 ) -> Buffer:
-    """Flat indices of `picks` in rows with these starts and lengths; the three broadcast.
+    """Convert `picks` to flat indices, for rows with these `starts` and `lengths`.
 
-    For an error message, `rows()` is each row's number, and `given` the caller's own `picks`.
+    The three arrays broadcast together. A pick that is out of range raises `IndexError`, whose
+    message takes the row's number from ``rows()`` and the user's index from `given`.
     """
     given = picks if given is None else given
     inside = np.where(picks < 0, picks + lengths, picks)

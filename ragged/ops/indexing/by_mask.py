@@ -19,7 +19,7 @@ def keep_rows(x: Nested, flags: Buffer) -> Selection:
     require_within_reach(x.data.device, device)
     if device == CPU:
         return select_rows(x, primitives.nonzero(flags), distinct=True)
-    # Count the rows and their items together, so as to wait once.
+    # One reduction counts both the rows and their items, so the host waits for the GPU only once.
     sizes = primitives.join([flags.astype(INT64), level.lengths(device) * flags])
     halves = primitives.arange(3, device, x.rows)
     rows, total = primitives.reduce("sum", sizes, halves, INT64).tolist()
@@ -37,5 +37,5 @@ def keep_items(x: Nested, k: int, flags: Buffer) -> Selection:
 
 
 def kept(level: Level, flags: Buffer) -> Level:
-    """The rows that are left when only the flagged items are."""
+    """Return the level that describes the rows once their unflagged items are removed."""
     return Level.of(primitives.plan_flags(flags, level.on(flags.device)))

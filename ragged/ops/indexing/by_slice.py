@@ -63,7 +63,7 @@ def plan_slices(
 def _bind_slice(
     form: Form, given_step: Any, axis: int | None, name: str
 ) -> tuple[int, Callable[[Nested, Bound, Bound], Nested]]:
-    """The level to slice, and the function that slices it."""
+    """Return the index of the level to slice, and the function that slices it."""
     k, device = level_of(form, axis, name), form.device
     step = 1 if given_step is None else clip(operator.index(given_step))
     if not step:

@@ -55,7 +55,7 @@ class Selection:
 
 
 def gather(data: Buffer, indices: Buffer, distinct: bool = False) -> Buffer:
-    """``data[indices]``, for indices of any shape and place that are known to be in range."""
+    """Return ``data[indices]``. The indices must be in range, but may have any shape or device."""
     indices = transfer(indices, data.device)
     if len(indices.shape) == 1:
         return primitives.gather(data, indices, distinct)
@@ -64,7 +64,7 @@ def gather(data: Buffer, indices: Buffer, distinct: bool = False) -> Buffer:
 
 
 def spread(values: Buffer, level: Level) -> Buffer:
-    """Give each item its row's value."""
+    """Repeat ``values[r]`` once for each item of row ``r`` of `level`."""
     return primitives.spread(values, level.packed(values.device))
 
 

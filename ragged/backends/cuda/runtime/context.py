@@ -15,7 +15,7 @@ from . import driver_api
 T = TypeVar("T")
 
 _opened = False  # whether this process has opened a GPU
-forked = False  # whether it was forked from a process that had, and so cannot use CUDA
+forked = False  # whether a parent had opened one before forking, which makes CUDA unusable
 
 
 def _import_pycuda() -> Any:
@@ -110,7 +110,8 @@ class Gpu:
         if previous.value == self._handle:
             code = function(*arguments)
         else:
-            # Unlike a pop, restoring is correct whether or not an interrupt preceded the switch.
+            # This restores the previous context instead of popping, because a pop would be wrong if
+            # an interrupt arrived before the switch.
             try:
                 code = self._set_current(self._handle) or function(*arguments)
             finally:
@@ -161,7 +162,10 @@ class Gpu:
             raise driver_api.failure(f"on {self.device}, {error}") from error
 
     def usable(self, is_finalizing: Any = sys.is_finalizing) -> bool:
-        """Whether a finalizer may call CUDA. The default argument outlives the module's globals."""
+        """Return whether a finalizer may call CUDA.
+
+        `is_finalizing` is a default argument because Python may clear the module's globals at exit.
+        """
         return not is_finalizing() and not forked
 
 

@@ -35,8 +35,9 @@ loading: set[object] = set()
 class Kernel(NamedTuple):
     """A CUDA function in the kernels folder. Each of its arguments is passed as an int64.
 
-    The file is compiled once for each combination of macro values; each is called a *variant*. The
-    last two fields say what else batches of other sizes need, so that `preload` can load it.
+    The file is compiled once for each combination of macro values, and each build is a *variant*.
+    `varying` and `companions` list what batches of other sizes may need, so that `preload` can load
+    it in advance.
     """
 
     file: str
@@ -65,7 +66,10 @@ def source_of(kernel: Kernel, values: Sequence[object]) -> str:
 
 
 def cache_file(source: str, architecture: str) -> Path:
-    """The key ignores nvcc's version, so that a machine with a full cache needs no nvcc."""
+    """Return the path of the cached binary for `source`.
+
+    The path does not depend on nvcc's version, so a machine with a full cache needs no nvcc.
+    """
     return (
         kernel_cache.folder() / f"cuda-{architecture}" / kernel_cache.fingerprint(source, OPTIONS)
     )

@@ -19,7 +19,9 @@ from .streams import Memory, Stream
 pooling = os.environ.get("RAGGED_DEVICE_POOL", "1") != "0"
 
 _SMALLEST_BLOCK = 512
-_MOST_LENT_BYTES = 256 << 20  # in freed blocks that cannot be reused until the GPU has finished
+# A freed block that was lent to another library is reusable only once the GPU is idle. When such
+# blocks exceed this total, the pool waits for the GPU and reclaims them.
+_MOST_LENT_BYTES = 256 << 20
 
 
 class _Block(ref["Allocation"]):
@@ -28,7 +30,7 @@ class _Block(ref["Allocation"]):
     __slots__ = ("home", "pointer", "size", "uses")
     pointer: int
     size: int
-    home: Stream | None  # with no home, any stream may take the block
+    home: Stream | None  # the stream that wrote the block; if None, any stream may take it
     uses: dict[Stream, int]
 
 
@@ -53,14 +55,15 @@ class Allocation(Memory):
         block.pointer, block.size, block.home, block.uses = (
             self.pointer, self.size, self.home, self.uses,
         )  # fmt: skip
-        self.pool.references[self.pointer] = block  # this cancels any earlier one's callback
+        self.pool.references[self.pointer] = block  # replacing a reference cancels its callback
 
 
 class Pool:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self.blocks: dict[int, Any] = {}  # PyCUDA's object for every block, by pointer
-        self.references: dict[int, _Block] = {}  # by pointer; a callback needs its reference alive
+        # This keeps each block's weak reference alive, by pointer, so that its callback can run.
+        self.references: dict[int, _Block] = {}
         self.free_by_size: dict[int, list[_Block]] = {}
         # Another library may still have work queued on these, on streams that are unknown here.
         self.freed_after_lending: list[_Block] = []

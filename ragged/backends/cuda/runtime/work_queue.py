@@ -23,7 +23,8 @@ Allocator: TypeAlias = Callable[[tuple[int, ...], DType, Stream], tuple[int, Mem
 """Another library's allocator. It returns a pointer and its owner, for use on the given stream."""
 
 _MOST_KEPT_STREAMS = 16
-# Above either limit, `Runtime.drop_finished_borrows` asks CUDA which borrowed memory is finished.
+# When the number or the size of `Borrowed` entries exceeds its limit,
+# `Runtime.drop_finished_borrows` asks CUDA which of them can be released.
 _MOST_BORROWED, _MOST_BORROWED_BYTES = 16, 16 << 20
 _STAGING_BYTES = 1 << 16
 
@@ -186,7 +187,10 @@ class Runtime(context.Gpu):
             return self.run_in_context(self.driver.pagelocked_empty, _STAGING_BYTES, np.uint8)
 
     def drop_finished_borrows(self, always: bool = False) -> None:
-        """Release the borrowed memory whose work is done, if there is enough of it to matter."""
+        """Release the borrowed memory whose GPU work has finished.
+
+        Unless `always` is true, this does nothing until the borrowed memory exceeds a limit.
+        """
 
         def keep_unfinished() -> None:
             self.borrowed.extend(
