@@ -7,6 +7,7 @@ here adds one family of functions to it. To find a function, search this folder 
 
 from . import (  # noqa: F401
     activations,
+    attention,
     einsum,
     embeddings,
     gathering,
