@@ -30,6 +30,8 @@ def pytest_addoption(parser):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_gpu") and os.environ.get("RAGGED_REAL_GPU") != "1":
+        pytest.skip("needs a real GPU: scripts/gpu-report runs it")
     if item.get_closest_marker("cuda") and not ragged.cuda_available():
         if item.config.getoption("--require-cuda"):
             ragged.array([[1]], device="cuda").reverse()  # raises, naming what is missing

@@ -55,6 +55,9 @@ unwrap = _find("_functorch.get_unwrapped", None)
 outside_func_transforms = _find("_DisableFuncTorch", nullcontext)
 """A context in which new tensors are not wrapped."""
 
+mask_is_left_aligned = _find("_nested_tensor_from_mask_left_aligned", lambda: None, torch)
+"""The check that ``nn.TransformerEncoder`` makes of a padding mask."""
+
 forward_grad_is_enabled = _find("_is_fwd_grad_enabled", lambda: True)
 """Returns False inside the `forward` of an ``autograd.Function``, and in inference mode."""
 

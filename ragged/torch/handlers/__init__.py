@@ -16,6 +16,7 @@ from . import (  # noqa: F401
     linear,
     losses,
     moving,
+    multi_head,
     norms,
     ordering,
     pointwise,

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from ...core.nested import require_equal_levels
 from ..length_classes import LengthClasses, length_classes
+from ..varlen_attention import attend_unpadded
 from ..wrap_arguments import Parts, share_offsets
 from .axes import ragged_axis
 from .table import handles
@@ -62,6 +63,9 @@ def attend(
     if window is not None and window < 1:
         raise ValueError(f"The attention window must be at least 1, not {window}.")
     options: Any = {"dropout_p": dropout_p, "scale": scale, "enable_gqa": enable_gqa}
+    unpadded = attend_unpadded(query, key, value, is_causal=is_causal, window=window, **options)
+    if unpadded is not None:
+        return unpadded
     plan, last = length_classes(rows), len(rows) - 1
     groups = [_grouped(plan, x, i, rows[0]) for x, i in ((query, 0), (key, last), (value, last))]
     are_keys_ragged = isinstance(key, Parts)
