@@ -8,6 +8,7 @@ only on the lengths, so they are planned once for a batch and reused by every la
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, ref
@@ -29,6 +30,7 @@ class Policy(NamedTuple):
 
 ON_THE_CPU = Policy(1.25, 128, 96)
 ON_A_GPU = Policy(1.25, float("inf"), 4096)  # there, a call costs as much as far more padding
+_COPY_COST = 0.5  # of padding and unpadding an item, as a share of what a layer spends on a slot
 _MOST_PLANS_FOR_A_LEVEL = 8
 
 
@@ -61,16 +63,16 @@ class LengthClasses:
         """
         shapes = list(zip(self.counts, self.widths(operand), strict=True))
         sizes = [count * width for count, width in shapes]
-        if (slots := self._slots(operand)) is not None:
-            values = values.new_zeros((sum(sizes), *values.shape[1:])).index_copy_(0, slots, values)
+        if (routes := self._routes(operand)) is not None:
+            values = _Move.apply(values, *routes)
         pieces = values.split(sizes) if len(sizes) > 1 else [values]
         return [x.unflatten(0, shape) for x, shape in zip(pieces, shapes, strict=True)]
 
     def unpad(self, padded: Sequence[Tensor], operand: int = 0) -> Tensor:
         """The inverse of `pad`. The items may have another shape."""
         flat = _joined([x.flatten(0, 1) for x in padded])
-        slots = self._slots(operand)
-        return flat if slots is None else flat.index_select(0, slots)
+        routes = self._routes(operand)
+        return flat if routes is None else _Move.apply(flat, *routes[::-1])
 
     def masks(self, operand: int = 0) -> list[Tensor | None]:
         """For each class, where its real items are, or None if it has no padding. Do not modify."""
@@ -104,9 +106,9 @@ class LengthClasses:
             self._tensors[key] = None if is_sorted else self._tensor(indices)
         return self._tensors[key]
 
-    def _slots(self, operand: int) -> Tensor | None:
-        """Where each item goes among the slots of all classes, or None if all stay in place."""
-        if (key := ("slots", operand)) not in self._tensors:
+    def _routes(self, operand: int) -> tuple[_Route, _Route] | None:
+        """The routes to the slots of all classes and back, or None if all items stay in place."""
+        if (key := ("routes", operand)) not in self._tensors:
             widths = np.repeat(self.widths(operand), self.counts)
             starts, lengths = np.empty_like(widths), np.empty_like(widths)
             starts[self._order] = np.cumsum(widths) - widths
@@ -114,7 +116,12 @@ class LengthClasses:
             moves = starts - (np.cumsum(lengths) - lengths)
             if moves.any() or lengths.sum() != widths.sum():
                 slots = np.repeat(moves, lengths) + np.arange(lengths.sum())
-                self._tensors[key] = self._tensor(slots)
+                items = np.full(widths.sum(), -1)
+                items[slots] = np.arange(len(slots))
+                self._tensors[key] = (
+                    _Route(self._tensor(items.clip(0)), self._tensor(np.flatnonzero(items < 0))),
+                    _Route(self._tensor(slots), None),
+                )
             else:
                 self._tensors[key] = None
         return self._tensors[key]
@@ -122,6 +129,40 @@ class LengthClasses:
     def _tensor(self, array: np.ndarray) -> Tensor:
         with torch.inference_mode(False):  # autograd could not save an inference tensor later
             return torch.from_numpy(array).to(self.device)
+
+
+@dataclass(frozen=True)
+class _Route:
+    sources: Tensor  # for each position of the result, the position to read
+    blanks: Tensor | None  # the positions that are padding
+
+
+class _Move(torch.autograd.Function):
+    """Pads or unpads along `route`. The gradient takes the route `back`.
+
+    So both passes are gathers. ``index_copy`` is slower, and autograd keeps its input alive.
+    """
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(values: Tensor, route: _Route, back: _Route) -> Tensor:
+        if not len(values):
+            return values.new_zeros((len(route.sources), *values.shape[1:]))
+        moved = values.index_select(0, route.sources)
+        return moved if route.blanks is None else moved.index_fill_(0, route.blanks, 0)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.routes = inputs[1:]
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Any:
+        return _Move.apply(gradients[0], *ctx.routes[::-1]), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        return _Move.apply(tangents[0], *ctx.routes)
 
 
 def _joined(parts: Sequence[Tensor]) -> Tensor:
@@ -152,6 +193,10 @@ def _classify(lengths: np.ndarray, policy: Policy) -> list[np.ndarray]:
                 merged[-1] = first, stop, wider
                 continue
         merged.append((start, stop, own))
+    # Padding any row means copying all of them. Among long rows, that costs more than a few calls.
+    calls_saved, copy_cost = len(lengths) - len(merged), lengths[is_unpadded].sum() * _COPY_COST
+    if calls_saved < len(merged) and calls_saved * policy.spare_slots < copy_cost and lengths.all():
+        return list(np.arange(len(lengths))[:, None])
     # In this order, rows that are each alone in their class need no copy.
     return sorted([np.sort(order[start:stop]) for start, stop, _ in merged], key=lambda x: x[0])
 
