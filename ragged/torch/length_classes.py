@@ -7,7 +7,7 @@ only on the lengths, so they are planned once for a batch and reused by every la
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ class Policy(NamedTuple):
     spare_slots: int  # two classes are merged if that adds at most this much padding
 
 
-ON_THE_CPU = Policy(1.25, 128, 96)
+ON_THE_CPU = Policy(1.2, 128, 32)
 ON_A_GPU = Policy(1.25, float("inf"), 4096)  # there, a call costs as much as far more padding
 _COPY_COST = 0.5  # of padding and unpadding an item, as a share of what a layer spends on a slot
 _MOST_PLANS_FOR_A_LEVEL = 8
@@ -64,7 +64,7 @@ class LengthClasses:
         shapes = list(zip(self.counts, self.widths(operand), strict=True))
         sizes = [count * width for count, width in shapes]
         if (routes := self._routes(operand)) is not None:
-            values = _Move.apply(values, *routes)
+            values = _move(values, *routes)
         pieces = values.split(sizes) if len(sizes) > 1 else [values]
         return [x.unflatten(0, shape) for x, shape in zip(pieces, shapes, strict=True)]
 
@@ -72,7 +72,7 @@ class LengthClasses:
         """The inverse of `pad`. The items may have another shape."""
         flat = _joined([x.flatten(0, 1) for x in padded])
         routes = self._routes(operand)
-        return flat if routes is None else _Move.apply(flat, *routes[::-1])
+        return flat if routes is None else _move(flat, *routes[::-1])
 
     def masks(self, operand: int = 0) -> list[Tensor | None]:
         """For each class, where its real items are, or None if it has no padding. Do not modify."""
@@ -158,11 +158,14 @@ class _Move(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Any:
-        return _Move.apply(gradients[0], *ctx.routes[::-1]), None, None
+        return _move(gradients[0], *ctx.routes[::-1]), None, None
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
-        return _Move.apply(tangents[0], *ctx.routes)
+        return _move(tangents[0], *ctx.routes)
+
+
+_move: Callable[..., Tensor] = _Move.apply
 
 
 def _joined(parts: Sequence[Tensor]) -> Tensor:

@@ -85,7 +85,7 @@ def attend(
 
 def _checked_rows(query: Any, key: Any, value: Any) -> list[Any]:
     """The ragged ones among `query` and `key`, or only one of them if they have the same rows."""
-    ragged = [x for x in (query, key, value) if isinstance(x, Parts)]
+    ragged: list[Any] = [x for x in (query, key, value) if isinstance(x, Parts)]
     for x in ragged:
         if x._moved_by < 0 or ragged_axis(x) != x.ndim - 2:
             raise ValueError(
@@ -94,7 +94,7 @@ def _checked_rows(query: Any, key: Any, value: Any) -> list[Any]:
             )
     if isinstance(key, Parts) != isinstance(value, Parts):
         raise TypeError("The keys and the values must be both ragged or both dense.")
-    first: Any = ragged[0]
+    first = ragged[0]
     if any([x.ndim != first.ndim or len(x._offsets) != len(first._offsets) for x in ragged]):
         shapes = ", ".join(str(x.shape) for x in ragged)
         raise ValueError(f"The ragged inputs of attention must have the same axes, not {shapes}.")
