@@ -1,9 +1,9 @@
 """Operators on batches that are already padded. They take and return dense arrays.
 
-They run on the host or a GPU. Batches are time-major by default, as in ONNX. Below, ``T`` is the
-padded length, and ``L`` is ``lengths[b]``, the length of sequence ``b``, which must be from 0 to
-``T``. ``lengths`` may be a one-level :class:`~ragged.LoD`. In an RNN's output, ``D`` is the number
-of directions and ``B`` is the batch size.
+They run on the host or a GPU. Batches are time-major by default, as in ONNX, except in
+``last_valid``. Below, ``T`` is the padded length, and ``L`` is ``lengths[b]``, the length of
+sequence ``b``, which must be from 0 to ``T``. ``lengths`` may be a one-level :class:`~ragged.LoD`.
+In an RNN's output, ``D`` is the number of directions and ``B`` is the batch size.
 """
 
 from __future__ import annotations
@@ -16,17 +16,28 @@ from . import primitives
 from .arrays.base import unwrap
 from .basics.layouts import Grid, Move
 from .core.nested import axis_index
-from .ops.inputs import as_data
+from .ops.inputs import as_buffer, as_data
 from .ops.make_levels import padded_lengths
+from .ops.move import last_steps
 from .primitives import Buffer
 from .typing import Dense
 
-__all__ = ["last_output", "reverse_sequence", "shift_output", "shift_sequence"]
+__all__ = ["last_output", "last_valid", "reverse_sequence", "shift_output", "shift_sequence"]
 
 
 def _offsets(lengths: Any, rows: int, steps: int, device: str) -> Buffer:
     """Check that there are `rows` lengths of at most `steps`, and return them as offsets."""
     return padded_lengths(unwrap(lengths), rows, steps, device).on(device)
+
+
+def _grid(x: Buffer, batch_axis: int, time_axis: int) -> Grid:
+    axes = axis_index(batch_axis, x.ndim), axis_index(time_axis, x.ndim)
+    if sorted(axes) != [0, 1]:
+        raise ValueError(
+            f"batch_axis and time_axis must be 0 and 1, in either order, not {batch_axis} and "
+            f"{time_axis}. Transpose the input first."
+        )
+    return Grid(x.shape[axes[0]], x.shape[axes[1]], time_major=axes[1] == 0)
 
 
 def _realign(x: Any, lengths: Any, batch_axis: int, time_axis: int, move: Move) -> Any:
@@ -38,13 +49,7 @@ def _realign(x: Any, lengths: Any, batch_axis: int, time_axis: int, move: Move) 
         order = _realign(places, lengths, batch_axis, time_axis, move)
         return x.reshape(places.size, *x.shape[2:])[order]
     x = as_data(x, 2)
-    axes = axis_index(batch_axis, x.ndim), axis_index(time_axis, x.ndim)
-    if sorted(axes) != [0, 1]:
-        raise ValueError(
-            f"batch_axis and time_axis must be 0 and 1, in either order, not {batch_axis} and "
-            f"{time_axis}. Transpose the input first."
-        )
-    grid = Grid(x.shape[axes[0]], x.shape[axes[1]], time_major=axes[1] == 0)
+    grid = _grid(x, batch_axis, time_axis)
     return primitives.realign(x, grid, _offsets(lengths, grid.rows, grid.width, x.device), [move])
 
 
@@ -109,3 +114,19 @@ def last_output(y: Any, lengths: Any, *, reverse: bool = False) -> Dense:
     steps, directions, rows = y.shape[:3]
     lasts = [not backward for backward in _backward_flags(directions, reverse)]
     return cast(Dense, primitives.end_steps(y, _offsets(lengths, rows, steps, y.device), lasts))
+
+
+def last_valid(
+    x: Any, lengths: Any, *, batch_axis: int = 0, time_axis: int = 1, fill: Any = 0
+) -> Dense:
+    """The last real step of each sequence: ``x[b, L - 1]``, or ``fill`` where ``L == 0``.
+
+    The other steps are not copied.
+
+    >>> ragged.padded.last_valid([[1, 2, 0], [0, 0, 0], [4, 5, 6]], [2, 0, 3], fill=-1)
+    array([ 2, -1,  6])
+    """
+    x = as_buffer(x)
+    grid = _grid(x, batch_axis, time_axis)
+    level = padded_lengths(unwrap(lengths), grid.rows, grid.width, x.device)
+    return cast(Dense, last_steps(x, grid, level, fill))

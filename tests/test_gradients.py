@@ -276,6 +276,18 @@ def test_a_batch_with_no_items_has_a_gradient(name, offsets):
     assert leaf.grad.shape == (0,)
 
 
+@pytest.mark.parametrize("lengths", [[3, 0, 4], [0, 0, 0]])
+def test_last_valid_of_a_strided_batch(lengths, device):
+    x = torch.randn(4, 3, 2, dtype=torch.float64).to(device).requires_grad_()
+    fill = torch.randn(2, dtype=torch.float64).to(device).requires_grad_()
+    got = ragged.torch.padded.last_valid(x.transpose(0, 1), lengths, fill=fill)
+    wanted = torch.stack([x[n - 1, b] if n else fill for b, n in enumerate(lengths)])
+    torch.testing.assert_close(got, wanted)
+    torch.testing.assert_close(
+        *[torch.autograd.grad((y * y).sum(), [x, fill], materialize_grads=True) for y in (got, wanted)]
+    )
+
+
 @pytest.mark.parametrize(
     "name", ["reverse_sequence", "shift_sequence", "shift_output", "last_output"]
 )

@@ -1,3 +1,4 @@
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -20,6 +21,12 @@ def check_sequence_operators(on, steps, lengths, item):
         assert_same(on.host(function(on(x), on(lengths, "i8"))), wanted)
         got = function(on(x.swapaxes(0, 1)), lengths, batch_axis=0, time_axis=1)
         assert_same(on.host(got), wanted.swapaxes(0, 1))
+    last = np.full(x.shape[1:], -1, x.dtype)
+    for b in np.flatnonzero(lengths):
+        last[b] = x[lengths[b] - 1, b]
+    assert_same(on.host(padded.last_valid(on(x.swapaxes(0, 1)), lengths, fill=-1)), last)
+    got = padded.last_valid(on(x), on(lengths, "i8"), batch_axis=1, time_axis=0, fill=-1)
+    assert_same(on.host(got), last)
 
 
 def check_output_operators(on, steps, lengths, item):
@@ -52,6 +59,26 @@ def test_across_blocks(on):
 def test_length_zero_leaves_a_row_written(on):
     got = padded.reverse_sequence(on([[1, 2, 3], [4, 5, 6]]), [0, 2], batch_axis=0, time_axis=1)
     assert on.list(got) == [[1, 2, 3], [5, 4, 6]]
+
+
+def test_last_valid_takes_an_item_as_its_fill_and_checks_its_arguments(on):
+    x = on(np.arange(8).reshape(2, 2, 2))
+    assert on.list(padded.last_valid(x, [0, 1], fill=[8, 9])) == [[8, 9], [4, 5]]
+    with pytest.raises(ValueError, match=r"lengths\[1\] is 3"):
+        padded.last_valid(x, [0, 3])
+    with pytest.raises(ValueError, match="fill"):
+        padded.last_valid(x, [0, 1], fill=0.5)
+
+
+def test_last_valid_does_not_copy_a_strided_batch():
+    x = np.arange(1e6).reshape(1000, 10, 100).swapaxes(0, 1)[..., ::2]
+    padded.last_valid(x, range(10))  # a first call may load modules
+    tracemalloc.start()
+    got = padded.last_valid(x, [1000] * 10)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_same(got, x[:, -1])
+    assert peak < x.nbytes / 10
 
 
 def test_errors(on):

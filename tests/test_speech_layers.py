@@ -96,7 +96,7 @@ def test_pooling_in_every_small_geometry():
 def test_padding_modes(mode):
     layer = seeded(nn.Conv1d(8, 6, 5, padding=2, padding_mode=mode))
     assert_slides_alone(layer, Batch([3, 9, 4]))
-    with pytest.raises((IndexError, ValueError), match="too short"):
+    with pytest.raises(RuntimeError, match="too short"):
         layer(Batch([3, 0]).ragged().t.mT)
 
 
@@ -308,6 +308,15 @@ def test_autocast(name):
         got = rows_of(on_items(layer, batch.ragged().t))
         wanted = [on_items(layer, x.t) for x in batch.each_row()]
     assert_agree(got, wanted, batch.leaves, rtol=0.05, atol=0.05)
+
+
+@pytest.mark.torch_cuda
+def test_pooling_and_norms_on_a_gpu():
+    for layer in (LAYERS["dilated max"], LAYERS["average of real items"], LAYERS["group"]):
+        on_gpu, on_cpu = Batch(device="cuda").ragged().t, Batch().ragged().t
+        got = on_items(copy.deepcopy(layer).cuda(), on_gpu)
+        assert got.is_cuda
+        torch.testing.assert_close(got.cpu().to_padded(), on_items(layer, on_cpu).to_padded())
 
 
 def test_mistakes_are_named():

@@ -13,14 +13,16 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
+from ..basics.layouts import Grid
 from ..basics.signature_cache import by_signature
+from ..basics.wrapped import Wrapped
 from ..core.form import Form, bound
 from ..core.level import Level
 from ..core.nested import Nested, level_of
 from ..primitives import Buffer, transfer
 from .fills import NUMBERS, as_fill, fill_values, is_variable, require_empty_fill, with_fill
 from .indexing.selection import select_rows, spread
-from .inputs import clip, per_row_count, whole_number
+from .inputs import as_data, clip, per_row_count, whole_number
 
 _EMPTY_SUB_ROW = np.array(-1, np.int64)
 _TRUE, _FALSE = np.array(True), np.array(False)
@@ -111,6 +113,24 @@ def _bind_end_item(
     return lambda x, fill: Nested(
         launch(x.data, x.levels[k].on(device), as_fill(fill, dtype), last), x.levels[:k]
     )
+
+
+def last_steps(padded: Buffer, grid: Grid, level: Level, fill: Any) -> Buffer:
+    """The last item of each row of a padded batch, which may be strided."""
+    device, item = padded.device, padded.shape[2:]
+    if not level.total:
+        return end_item(Nested(as_data(padded[:0].reshape((0, *item))), (level,)), fill, 1, True).data
+    rows, lengths = primitives.arange(grid.rows, device), level.lengths(device)
+    steps = np.maximum(lengths - 1, 0)
+    if not isinstance(padded, (np.ndarray, Wrapped)):  # a device array, which is never strided
+        flat = padded.reshape((grid.total, *item))
+        items = primitives.gather(flat, rows * grid.pitch + steps * grid.stride, True)
+    else:
+        items = as_data(padded[(steps, rows) if grid.time_major else (rows, steps)])
+    # Each item is now a row of its own. Shifting an empty row's item out leaves the fill.
+    by = steps + 1 - lengths
+    alone = Nested(items, (Level.uniform(grid.rows, 1, device),))
+    return _moved(alone, 0, fill, lambda x, ends, rest: primitives.shift(x, ends, by, rest), True)
 
 
 def _items_on_level(x: Nested, k: int) -> tuple[Buffer, Buffer]:

@@ -188,6 +188,14 @@ def l1_loss_weight() -> Any:
 _L1_LOSS_CODE = torch.nn.functional.l1_loss.__code__
 
 
+def is_called_by_a_recurrent_module() -> bool:
+    """Whether the nearest caller outside this package is ``nn.LSTM`` or one of its relatives."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("ragged."):
+        frame = frame.f_back
+    return frame is not None and frame.f_globals.get("__name__") == torch.nn.RNNBase.__module__
+
+
 def reflect_compiled_matmul() -> bool:
     """Make Dynamo dispatch ``t @ w`` as ``w.__rmatmul__(t)``, and return whether that was possible.
 

@@ -10,7 +10,7 @@ from .. import padded
 from .dynamo import run_eagerly
 from .wrap_arguments import Parts
 
-__all__ = ["last_output", "reverse_sequence", "shift_output", "shift_sequence"]
+__all__ = ["last_output", "last_valid", "reverse_sequence", "shift_output", "shift_sequence"]
 
 
 def reverse_sequence(
@@ -58,3 +58,16 @@ def last_output(y: torch.Tensor, lengths: Any, *, reverse: bool = False) -> torc
     tensor([[2]])
     """
     return run_eagerly(Parts, padded.last_output, (y, lengths), {"reverse": reverse})
+
+
+def last_valid(
+    x: torch.Tensor, lengths: Any, *, batch_axis: int = 0, time_axis: int = 1, fill: Any = 0
+) -> torch.Tensor:
+    """The same as :func:`ragged.padded.last_valid`.
+
+    >>> import torch
+    >>> ragged.torch.padded.last_valid(torch.tensor([[1, 2, 0], [4, 5, 6]]), [2, 3])
+    tensor([2, 6])
+    """
+    options = {"batch_axis": batch_axis, "time_axis": time_axis, "fill": fill}
+    return run_eagerly(Parts, padded.last_valid, (x, lengths), options)

@@ -137,6 +137,8 @@ class Tracked(Wrapped):
                     tensor.flip(axis),
                     slice(size - 1 - start, size - 1 - stop, -step),
                 )
+            elif getattr(part, "ndim", 0):  # an array of indices
+                parts[i] = part.tensor if type(part) is Tracked else to_tensor(part)
             axis += part is not None and part is not ...
         return Tracked(tensor[tuple(parts)])
 

@@ -7,8 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
+from ..internals import is_called_by_a_recurrent_module
 from .axes import axis_of
+from .recurrent import NEEDS_BATCH_FIRST
 from .table import handles
 
 _ASKED_OF_THE_DATA = (
@@ -22,7 +25,11 @@ _FACTORIES = (Tensor.new_zeros, Tensor.new_ones, Tensor.new_empty, Tensor.new_fu
 @handles(Tensor.size, moved=True)
 def _size(input: Any, dim: int | None = None) -> Any:
     """The shape, or the size of one axis. The size of a ragged axis is None."""
-    return input.shape if dim is None else input.shape[axis_of(input, dim)]
+    size = input.shape if dim is None else input.shape[axis_of(input, dim)]
+    # Such a module would take None as its batch size, and fail before it reached a handler.
+    if size is None and not is_dynamo_compiling() and is_called_by_a_recurrent_module():
+        raise ValueError(NEEDS_BATCH_FIRST)
+    return size
 
 
 @handles(Tensor.dim, Tensor.ndimension, moved=True)

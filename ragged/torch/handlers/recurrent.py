@@ -21,8 +21,8 @@ NEEDS_BATCH_FIRST = (
     "A recurrent layer takes a RaggedTensor only with batch_first=True, in shape (B, None, C)."
 )
 
-# A call of the CPU's LSTM kernel first copies the weights, which costs as much as this many slots.
-_LSTM_SPARE_SLOTS = 128
+# Each call of the CPU's LSTM kernel copies the weights, so a little padding saves time.
+_LSTM_SPARE_SLOTS = 48
 _SATURATED = 30_000.0  # fits in float16, and its sigmoid is exactly 1 in float64
 
 

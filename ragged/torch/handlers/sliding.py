@@ -16,7 +16,7 @@ from ...core.level import Level
 from ..length_classes import Policy, length_classes
 from ..levels import tensor_of
 
-# A call costs more than one of attention does, and padding costs less.
+# The work is linear in the width, so long rows are padded too, to make fewer calls.
 _ON_THE_CPU = Policy(1.25, float("inf"), 512)
 
 # Results with equal lengths share one level. Adding them then compares no offsets, and later layers
