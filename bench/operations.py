@@ -105,12 +105,6 @@ def _same(function: Callable[[Any], Any], needs: str = "") -> Operation:
 OPERATIONS = {
     "shift_right": Operation(lambda a: a.shift_right(), _shifted),
     "first_valid": Operation(lambda a: a.first_valid(), lambda row: row[0], reads="kept"),
-    "padded.last_valid of head(64)": Operation(
-        lambda a, x: ragged.padded.last_valid(x, a.lod),
-        lambda row: row[:64][-1],
-        given=lambda a: (a.head(64), a.head(64).to_padded()),
-        reads="kept",
-    ),
     "slice(1, None, 2)": Operation(
         lambda a: a.slice(1, None, 2), lambda row: row[1::2], reads="kept"
     ),

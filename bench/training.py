@@ -286,6 +286,13 @@ def bidirectional_rnn(b: Batch) -> Idioms:
     yield "index_add", leaves, lambda: theirs(scattered)
 
 
+def last_step(b: Batch) -> Idioms:
+    """The last real step of each row of a model's padded output."""
+    x, lod = b.leaf(b.rows, b.longest, 128), b.ragged(b.item_ids).lod
+    yield "ragged", [x], lambda: ragged.torch.padded.last_valid(x, lod)
+    yield "Padding", [x], lambda: x[torch.arange(b.rows), b.lengths - 1]
+
+
 def fine_tuning(b: Batch) -> Idioms:
     """The steps before and after a model: building its arguments, and each example's mean loss."""
     examples = list(torch.randint(50_000, (b.items,)).split(b.lengths.tolist()))
@@ -362,6 +369,7 @@ JOBS = {
     "Graph attention": Job(graph_attention, 20_000, 10, 64),
     "Weighted bag": Job(weighted_bag, 8192, 20, 128),
     "Bidirectional RNN": Job(bidirectional_rnn, 128, 50, 256),
+    "Last padded step": Job(last_step, 128, 50, 256),
     "Fine-tuning": Job(fine_tuning, 256, 300, 2048),
 }
 

@@ -283,9 +283,10 @@ def test_last_valid_of_a_strided_batch(lengths, device):
     got = ragged.torch.padded.last_valid(x.transpose(0, 1), lengths, fill=fill)
     wanted = torch.stack([x[n - 1, b] if n else fill for b, n in enumerate(lengths)])
     torch.testing.assert_close(got, wanted)
-    torch.testing.assert_close(
-        *[torch.autograd.grad((y * y).sum(), [x, fill], materialize_grads=True) for y in (got, wanted)]
+    ours, theirs = (
+        torch.autograd.grad((y * y).sum(), [x, fill], materialize_grads=True) for y in (got, wanted)
     )
+    torch.testing.assert_close(ours, theirs)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
-from by_row import LAYER_LENGTHS, Batch, assert_agree, rows_of  # noqa: E402
+from by_row import LAYER_LENGTHS, Batch, assert_agree, assert_one_graph, rows_of  # noqa: E402
 from torch import nn  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
@@ -161,6 +161,11 @@ def test_instance_norm_tracks_rows_of_two_items_or_more():
         torch.testing.assert_close(getattr(layer, name), wanted)
     wanted = layer.eval()(batch.flat["t"].T).T
     torch.testing.assert_close(layer(batch.ragged().t.mT).data, wanted)
+
+
+def test_norms_and_adaptive_pooling_join_a_compiled_graph():
+    layers = [seeded(nn.BatchNorm1d(8)).eval(), LAYERS["group"], nn.AdaptiveAvgPool1d(1)]
+    assert_one_graph([lambda x, layer=layer: layer(x.t.mT) for layer in layers])
 
 
 def assert_recurs_alone(layer, batch, **tolerances):

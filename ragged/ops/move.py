@@ -119,7 +119,8 @@ def last_steps(padded: Buffer, grid: Grid, level: Level, fill: Any) -> Buffer:
     """The last item of each row of a padded batch, which may be strided."""
     device, item = padded.device, padded.shape[2:]
     if not level.total:
-        return end_item(Nested(as_data(padded[:0].reshape((0, *item))), (level,)), fill, 1, True).data
+        no_items = as_data(padded[:0].reshape((0, *item)))
+        return end_item(Nested(no_items, (level,)), fill, 1, True).data
     rows, lengths = primitives.arange(grid.rows, device), level.lengths(device)
     steps = np.maximum(lengths - 1, 0)
     if not isinstance(padded, (np.ndarray, Wrapped)):  # a device array, which is never strided
