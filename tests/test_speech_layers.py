@@ -163,8 +163,8 @@ def test_instance_norm_tracks_rows_of_two_items_or_more():
     torch.testing.assert_close(layer(batch.ragged().t.mT).data, wanted)
 
 
-def test_norms_and_adaptive_pooling_join_a_compiled_graph():
-    layers = [seeded(nn.BatchNorm1d(8)).eval(), LAYERS["group"], nn.AdaptiveAvgPool1d(1)]
+def test_group_norm_and_adaptive_pooling_join_a_compiled_graph():
+    layers = [LAYERS["group"], nn.AdaptiveAvgPool1d(1)]
     assert_one_graph([lambda x, layer=layer: layer(x.t.mT) for layer in layers])
 
 

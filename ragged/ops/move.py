@@ -128,6 +128,8 @@ def last_steps(padded: Buffer, grid: Grid, level: Level, fill: Any) -> Buffer:
         items = primitives.gather(flat, rows * grid.pitch + steps * grid.stride, True)
     else:
         items = as_data(padded[(steps, rows) if grid.time_major else (rows, steps)])
+    if level.shortest and type(fill) is int and not fill:  # nothing to fill, and nothing to check
+        return items
     # Each item is now a row of its own. Shifting an empty row's item out leaves the fill.
     by = steps + 1 - lengths
     alone = Nested(items, (Level.uniform(grid.rows, 1, device),))

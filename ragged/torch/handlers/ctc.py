@@ -36,8 +36,9 @@ def _ctc_loss(
     labels = targets._values.to(log_probs.device, torch.int64)
     if len(log_probs):
         groups = zip(plan.pad(log_probs._values), plan.pad(labels, 1), plan.lengths, strict=True)
+        options = blank, "none", zero_infinity
         parts = [
-            functional.ctc_loss(x.transpose(0, 1), y, *n.T.tolist(), blank, "none", zero_infinity)
+            functional.ctc_loss(x.transpose(0, 1), y, n[:, 0].tolist(), n[:, 1].tolist(), *options)
             for x, y, n in groups
         ]
         losses = plan.join_rows(parts)
