@@ -25,6 +25,55 @@ def test_group_by(on, spread):
     assert on.list(ragged.ungroup(ragged.take(on(frame.t), plan), plan)) == list(frame.t)
 
 
+def test_given_groups(on):
+    frame = pd.DataFrame(rng.integers(-4, 5, (300, 3)), columns=["a", "b", "t"])
+    wanted = pd.DataFrame(rng.integers(-2, 7, (60, 2)), columns=["a", "b"])
+    assert wanted.duplicated().any()
+
+    def joined(columns):
+        pairs = wanted.reset_index(names="group").merge(frame.reset_index(), on=columns)
+        rows = pairs.sort_values(["t", "index"]).groupby("group")["index"].agg(list)
+        return [rows.get(group, []) for group in wanted.index]
+
+    (a, b), plan = ragged.group_by(
+        (on(frame.a), on(frame.b)), order_by=on(frame.t), groups=(on(wanted.a), wanted.b)
+    )
+    assert (on.list(a), on.list(b), b.device) == (list(wanted.a), list(wanted.b), on.device)
+    assert (plan.device, plan.tolist()) == (on.device, joined(["a", "b"]))
+    _, plan = ragged.group_by(on(frame.a), order_by=on(frame.t), groups=tuple(wanted.a))
+    assert plan.tolist() == joined(["a"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "groups", "rows"),
+    [
+        ([1, 2], [], []),
+        ([], [3, 3], [[], []]),
+        ([], [], []),
+        (np.array([255, 1], "u1"), range(-1, 2), [[], [], [1]]),
+        ([0.0, np.nan, -0.0], [np.nan, 0], [[1], [0, 2]]),
+        ([2**53 + 1, 2], [2.0**53, 2.5, 2.0, np.nan], [[], [], [1], []]),
+        (np.array([2**64 - 1, 0], "u8"), [-1, 0], [[], [1]]),
+        (DAYS, np.array(["2024-03-02T00", "2024-03-01T01", "NaT"], "M8[h]"), [[0, 3], [], [1, 4]]),
+    ],
+)
+def test_groups_match_exact_values(on, keys, groups, rows):
+    assert ragged.group_by(on(keys), groups=groups)[1].tolist() == rows
+
+
+def test_groups_of_strings_and_categories():
+    words, groups = ["low", "high", "low"], np.array(["high", "highest", "low"])
+    for keys in (words, pd.Categorical(words, ["low", "high"], ordered=True)):
+        distinct, plan = ragged.group_by(keys, groups=groups)
+        assert plan.tolist() == [[1], [], [0, 2]] and list(distinct) == list(groups)
+        assert not np.shares_memory(distinct, groups)
+    with pytest.raises(TypeError, match="no common dtype"):
+        ragged.group_by(words, groups=[1])
+    for wrong in ([1], ([1], [1, 2]), ([[1]], [[1]])):
+        with pytest.raises(ValueError, match="as many columns"):
+            ragged.group_by(([1], [2]), groups=wrong)
+
+
 @pytest.mark.parametrize("shift", [0, 22, 44])
 def test_one_giant_row_of_keys(on_host, shift):
     keys = rng.integers(0, 5000, 600_000) << shift

@@ -9,7 +9,7 @@ from ..basics.overrides import R, TakesOver, dispatching
 from ..core.nested import Nested
 from ..interop import categories
 from ..ops import combinations, lists
-from ..ops.group_by import group_rows
+from ..ops.group_by import group_rows, select_groups
 from ..ops.indexing.selection import gather
 from ..ops.inputs import as_buffer
 from ..typing import Dense
@@ -37,11 +37,13 @@ def _ranks(column: Any) -> Nested | None:
 
 @overload
 def group_by(
-    keys: tuple[Any, ...], *, order_by: Any = None
+    keys: tuple[Any, ...], *, order_by: Any = None, groups: Any = None
 ) -> tuple[tuple[Dense, ...], RaggedArray]: ...
 @overload
-def group_by(keys: Any, *, order_by: Any = None) -> tuple[Dense, RaggedArray]: ...
-def group_by(keys: Any, *, order_by: Any = None) -> Any:
+def group_by(
+    keys: Any, *, order_by: Any = None, groups: Any = None
+) -> tuple[Dense, RaggedArray]: ...
+def group_by(keys: Any, *, order_by: Any = None, groups: Any = None) -> Any:
     """Return the distinct keys in ascending order, and a plan that lists each key's row numbers.
 
     The plan is a ragged array with one row for each distinct key, on the same device as the keys.
@@ -53,9 +55,15 @@ def group_by(keys: Any, *, order_by: Any = None) -> Any:
     NaT form the last group. An ordered pandas ``Categorical``, a Polars ``Enum`` and an ordered
     Arrow dictionary sort in the order of their categories.
 
+    With ``groups``, the result has one row for each of those keys instead, in their order, which
+    lines a table up with another. A group may repeat, and one that no key equals is empty. Keys
+    that are not among the groups are left out. :func:`ungroup` needs each key in exactly one group.
+
     >>> users, plan = ragged.group_by([70, 5, 70], order_by=[2.0, 9.0, 1.0])
     >>> users, ragged.take(np.array([10, 11, 12]), plan)
     (array([ 5, 70]), RaggedArray([[11], [12, 10]], dtype=int64))
+    >>> ragged.group_by([70, 5, 70], groups=[70, 8, 70])[1]
+    RaggedArray([[0, 2], [], [0, 2]], dtype=int64)
     """
     values = [_values(x) for x in _each(keys)]
     firsts, plan = group_rows(
@@ -63,6 +71,9 @@ def group_by(keys: Any, *, order_by: Any = None) -> Any:
         [_ranks(x) or _values(x) for x in _each(order_by)],
     )
     distinct = [gather(x.data, firsts, distinct=True) for x in values]
+    if groups is not None:
+        columns = _each(groups) if type(keys) is tuple else (groups,)
+        distinct, plan = select_groups(distinct, plan, [_values(x) for x in columns])
     return tuple(distinct) if type(keys) is tuple else distinct[0], RaggedArray._of(plan)
 
 
