@@ -87,7 +87,7 @@ CASES = {
     "einsum, implicit": lambda x: (einsum("...d,dE", x.h, x.table[:4]), einsum("Bld", x.t)),
     "einsum, moved": lambda x: einsum("bhld,lbe->blhe", x.h.transpose(1, 2), x.t.transpose(0, 1)),
     "einsum, diagonal": lambda x: einsum("blii->bli", einsum("bli,blj->blij", x.t, x.u)),
-    "einsum, each row": lambda x: einsum("bld,ebd->ble", x.t, x.matrices.permute(2, 0, 1)),
+    "einsum, each row": lambda x: einsum("bld,db->bl", x.t, x.row.T),
     "einsum, all rows": lambda x: einsum("bld,bd->bl", x.t, x.w[:1]),
     "einsum, pooling": lambda x: (einsum("bl,bld->bd", x.v, x.t), einsum("bl->b", x.ids.int())),
     "einsum, pooling and dense": lambda x: einsum("bld,bld,bde->be", x.t, x.u, x.matrices),
@@ -150,7 +150,7 @@ def test_reduced_losses_in_one_graph():
 def test_compiled_matmul_keeps_the_order_of_its_operands():
     t, square = Batch().ragged().t, torch.ones(8, 8)
     for call in (lambda t: square @ t, lambda t: square.matmul(t)):
-        with pytest.raises(TypeError, match="ragged tensor times a dense one"):
+        with pytest.raises(TypeError, match="meets another kind"):
             torch.compile(call, backend="eager")(t.float().detach())
 
 
@@ -286,11 +286,9 @@ def other_rows(t):
         (lambda x: nn.PReLU(8)(x.t), "torch.where"),
         (lambda x: F.bilinear(x.t, x.row, torch.ones(2, 8, 8)), "ragged.expand"),
         (lambda x: F.linear(x.t, x.w, torch.ones(11, 6)), "ragged"),
-        (lambda x: x.t @ x.matrices, "einsum"),
         (lambda x: x.h @ torch.ones(11, 4, 3), "einsum"),
-        (lambda x: einsum("bld,bmd->blm", x.t, x.u), "same row and ragged axes"),
+        (lambda x: einsum("bld,bmd->blm", x.t, x.u), "two ragged axes"),
         (lambda x: einsum("bll->bl", x.t), "same row and ragged axes"),
-        (lambda x: einsum("bld,ble->bde", x.t, x.u), "matrix product"),
         (lambda x: einsum("bld->ld", x.t), "different rows"),
         (lambda x: einsum("bld->dbl", x.t), "would move the rows"),
         (lambda x: einsum("bld,ld->bl", x.t, x.u.data), "positions"),
@@ -328,7 +326,4 @@ def test_the_advice_works():
         lambda x: F.prelu(x.t.mT, x.w[0]).mT,
         batch,
         lambda x: torch.where(x.t > 0, x.t, x.w[0] * x.t),
-    )
-    assert_follows_the_rule(
-        lambda x: x.t @ x.matrices, batch, lambda x: einsum("bld,bde->ble", x.t, x.matrices)
     )

@@ -4,9 +4,10 @@ from .. import former_modules
 from . import padded
 from .collation import collate, packed_inputs
 from .from_rows import tensor
+from .grouping import group_by
 from .padded_layers import map_padded
 from .ragged_tensor import RaggedTensor
 
-__all__ = ["RaggedTensor", "collate", "map_padded", "packed_inputs", "padded", "tensor"]
+__all__ = ["RaggedTensor", "collate", "group_by", "map_padded", "packed_inputs", "padded", "tensor"]
 
 former_modules.register(__name__)

@@ -24,6 +24,7 @@ from . import (  # noqa: F401
     ordering,
     pointwise,
     pooling,
+    products,
     queries,
     recurrent,
     reductions,

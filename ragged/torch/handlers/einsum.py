@@ -11,54 +11,84 @@ from typing import Any
 
 import torch
 
+from ..row_products import Term, summed_products, times_own_matrix
 from ..wrap_arguments import Parts
 from .axes import is_item_axis, ragged_axis
 from .table import ON_EACH_ROW, handles
 
-Term = tuple[str, Any]
-"""An operand's letters, and the operand."""
+TWO_RAGGED_AXES = (
+    "For attention, use torch.nn.functional.scaled_dot_product_attention. For other scores between "
+    "the items of a row, use ragged.torch.map_padded."
+)
 
 
 @handles(torch.einsum, moved=True, dense_input=True)
-def _einsum(equation: Any, *operands: Any) -> Any:
+def einsum(equation: Any, *operands: Any) -> Any:
     if not isinstance(equation, str):
         raise TypeError("With a RaggedTensor, give einsum its equation as a string.")
     if len(operands) == 1 and isinstance(operands[0], (list, tuple)):
         operands = tuple(operands[0])
     terms, output = _parse(equation, operands)
     ragged = [(letters, x) for letters, x in terms if isinstance(x, Parts)]
-    rows, like = _row_letters(*ragged[0]), ragged[0][1]._unmoved()
+    rows, like = row_letters(*ragged[0]), ragged[0][1]._unmoved()
     for letters, x in ragged:
-        if _row_letters(letters, x) != rows or any([letters.count(c) > 1 for c in rows]):
+        own = row_letters(letters, x)
+        if own[:-1] == rows[:-1] and own != rows and own[-1] in output and rows[-1] in output:
+            raise TypeError(f"einsum's {equation!r} would give two ragged axes. {TWO_RAGGED_AXES}")
+        if row_letters(letters, x) != rows or any([letters.count(c) > 1 for c in rows]):
             raise _unsupported(equation, "needs the same row and ragged axes in each operand, once")
         like._require_rows_of(x._unmoved())
     flat = [(rows[-1] + _without(letters, rows), x._values) for letters, x in ragged]
     dense = [_drop_ragged_letters(c, x, rows) for c, x in terms if not isinstance(x, Parts)]
 
     if rows[-1] not in output:
-        return _sum_along_rows(equation, flat, dense, rows, output, like)
+        return _sum_along_rows(flat, dense, rows, output, like)
     if _without(rows, output):
         raise _unsupported(equation, "would add different rows together")
-    flat += [_for_each_item(letters, x, rows, like) for letters, x in dense]
     items = _without(output, rows)
-    result = like.with_data(_contract(flat, rows[-1] + items))
+    result = like.with_data(_keep_rows(flat, dense, rows, items, like))
     return result if output == rows + items else result.permute(*map((rows + items).index, output))
 
 
-def _sum_along_rows(
-    equation: str, flat: list[Term], dense: list[Term], rows: str, output: str, like: Any
-) -> Any:
+def _keep_rows(flat: list[Term], dense: list[Term], rows: str, items: str, like: Any) -> Any:
+    """The flat result of an equation whose output has the ragged axes and the axes `items`."""
+    batch, step = rows[0], rows[-1]
+    terms, limits = list(flat), [items, *[letters for letters, _ in flat]]
+    for letters, x in dense:
+        terms.append(_with_batch_letter(letters, x, rows, like, limits))
+    # The terms that still have the batch letter are matrices, each too large to repeat for every
+    # item. Until they are used up, bring in the term that leaves the fewest axes.
+    while any([batch in letters for letters, _ in terms]):
+        (ours, a), *others = terms
+        kept = [
+            _kept(ours + letters, items + _letters_of(others[:i] + others[i + 1 :]), rows)
+            for i, (letters, _) in enumerate(others)
+        ]
+        best = kept.index(min(kept, key=len))
+        theirs, b = others.pop(best)
+        if batch in theirs:
+            a = times_own_matrix(like, (ours[1:], a), (theirs[1:], b), kept[best])
+        else:
+            a = _contract([(ours, a), (theirs, b)], step + kept[best])
+        terms = [(step + kept[best], a), *others]
+    return _contract(terms, step + items)
+
+
+def _sum_along_rows(flat: list[Term], dense: list[Term], rows: str, output: str, like: Any) -> Any:
     """Multiply the ragged operands and sum each row. Then bring in the dense operands."""
-    needed = output + "".join([letters for letters, _ in dense])
-    available = "".join([letters[1:] for letters, _ in flat])
-    items = "".join([c for i, c in enumerate(available) if c in needed and c not in available[:i]])
-    # An outer product for each item could be far larger than the operands and the result.
-    if all([_without(items, letters) for letters, _ in flat]):
-        raise _unsupported(equation, "is a matrix product of ragged tensors")
-    products = _contract(flat, rows[-1] + items)
-    sums = like.with_data(products).sum(axis=len(rows) - 1)
-    if dense or len(flat) > 1:  # einsum widens integers only when it sums a single operand
-        sums = sums.to(products.dtype)
+    items = _kept(_letters_of(flat), output + _letters_of(dense), rows)
+    missing = [len(_without(items, letters)) for letters, _ in flat]
+    if min(missing):  # an outer product for each item could be far larger than the operands
+        others = list(flat)
+        ours, a = others.pop(missing.index(min(missing)))
+        theirs = _kept(_letters_of(others), items + ours, rows)
+        b = _contract(others, rows[-1] + theirs)
+        sums = summed_products(like, (ours[1:], a), (theirs, b), items)
+    else:
+        products = _contract(flat, rows[-1] + items)
+        sums = like.with_data(products).sum(axis=len(rows) - 1)
+        if dense or len(flat) > 1:  # einsum widens integers only when it sums a single operand
+            sums = sums.to(products.dtype)
     return _contract([(rows[:-1] + items, sums), *dense], output)
 
 
@@ -81,21 +111,45 @@ def _drop_ragged_letters(letters: str, x: torch.Tensor, rows: str) -> Term:
     return _without(letters, rows[1:]), x
 
 
-def _for_each_item(letters: str, x: torch.Tensor, rows: str, like: Any) -> Term:
-    """If a dense operand has the batch letter, repeat each row's entry for that row's items."""
+def _with_batch_letter(
+    letters: str, x: torch.Tensor, rows: str, like: Any, limits: list[str]
+) -> Term:
+    """If a dense operand has the batch letter, put that axis first.
+
+    Each row's entry is also repeated for that row's items, if it has no more axes than one of
+    `limits`, which are the letters of tensors that exist for each item anyway.
+    """
     if rows[0] not in letters:
         return letters, x
-    items = _without(letters, rows[0])
+    items = _kept(letters, letters, rows)
     x = _contract([(letters, x)], rows[0] + items)
     if x.shape[0] == 1:
         return items, x[0]
+    if x.shape[0] != like.shape[0]:
+        raise ValueError(
+            f"A dense operand needs one entry for each row, or one for all, but it has "
+            f"{x.shape[0]} for {like.shape[0]} rows."
+        )
+    if all([_without(items, limit) for limit in limits]):
+        return rows[0] + items, x
     return rows[-1] + items, like._call("ragged.expand", (x, like), {})._values
 
 
-def _row_letters(letters: str, t: Any) -> str:
+def row_letters(letters: str, t: Any) -> str:
+    """Of the `letters` for the axes of `t`, those of its batch axis and its ragged axes."""
     innermost = ragged_axis(t)
     outer = [c for axis, c in enumerate(letters) if axis != innermost and not is_item_axis(t, axis)]
     return "".join(outer) + letters[innermost]
+
+
+def _letters_of(terms: list[Term]) -> str:
+    return "".join([letters for letters, _ in terms])
+
+
+def _kept(letters: str, needed: str, rows: str) -> str:
+    """The `letters` of item axes that are `needed`, once each."""
+    letters = _without(letters, rows)
+    return "".join([c for i, c in enumerate(letters) if c in needed and c not in letters[:i]])
 
 
 def _without(letters: str, unwanted: str) -> str:
@@ -120,7 +174,7 @@ def _parse(equation: str, operands: tuple[Any, ...]) -> tuple[list[Term], str]:
     if not arrow:
         output = "..." + "".join(sorted([c for c in _without(left, ",.") if left.count(c) == 1]))
     output = output.replace("...", unused[:widest][::-1], 1)
-    known = "".join([letters for letters, _ in terms])
+    known = _letters_of(terms)
     if any([output.count(c) > 1 or c not in known for c in output]):
         raise ValueError(
             f"The output of {equation!r} may only have the inputs' letters, once each."

@@ -6,14 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.compiler import is_dynamo_compiling
 from torch.nn import functional
 
-from ..internals import reflect_compiled_matmul
 from .axes import require_item_axes
-from .pointwise import OPERATORS
-from .table import HANDLERS, ON_EACH_ROW, handles
+from .table import handles
 
 
 @handles(functional.linear)
@@ -37,35 +33,6 @@ def _bilinear(input1: Any, input2: Any, weight: Any, bias: Any = None) -> Any:
     require_item_axes("bilinear", input2, 1)
     input1._require_rows_of(input2)
     return input1.with_data(functional.bilinear(input1.data, input2.data, weight, bias))
-
-
-@handles(torch.matmul, dense_input=True)
-def matmul(input: Any, other: Any) -> Any:
-    if not isinstance(other, torch.Tensor) or isinstance(input, torch.Tensor):
-        raise TypeError(f"Only a ragged tensor times a dense one is supported. {ON_EACH_ROW}")
-    require_item_axes("matmul", input, 1)
-    if other.ndim > 2 and other.ndim >= input._values.ndim:
-        raise ValueError(
-            f"matmul would pair the leading axes of shape {tuple(other.shape)} with the rows or "
-            f"the ragged axis of shape {input.shape}. Name the axes with torch.einsum, as in "
-            "'bld,bde->ble' for a matrix for each row."
-        )
-    return input.with_data(input.data @ other)
-
-
-def _reflected_matmul(input: Any, other: Any) -> Any:
-    return HANDLERS[torch.matmul](other, input)
-
-
-OPERATORS["__rmatmul__"] = _reflected_matmul
-_MATMUL_IS_REFLECTED = reflect_compiled_matmul()
-
-
-@handles(Tensor.matmul, Tensor.__matmul__, dense_input=True)
-def _matmul_operator(input: Any, other: Any) -> Any:
-    if not _MATMUL_IS_REFLECTED and is_dynamo_compiling() and isinstance(input, Tensor):
-        return matmul(other, input)  # `t @ w` arrives with its operands swapped
-    return matmul(input, other)
 
 
 def _norm_layer(function: Callable[..., Any]) -> Callable[..., Any]:
