@@ -117,7 +117,8 @@ def grouped_calls(monkeypatch):
 def test_by_grouped_mm(lengths, grouped_calls):
     batch = Batch(lengths, dtype=torch.float32)
     grouped_cases(batch.ragged())
-    assert len(grouped_calls) == (0 if not sum(lengths) else 7 if len(lengths) > 1 else 3)
+    # With one row, einsum treats two of these matrices as shared by all rows.
+    assert len(grouped_calls) == (0 if not sum(lengths) else 7 if len(lengths) > 1 else 5)
     assert_follows_the_rule(grouped_cases, batch, rtol=1e-3, atol=1e-3)
 
 

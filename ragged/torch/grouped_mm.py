@@ -49,7 +49,7 @@ def product(a: Tensor, b: Tensor, offsets: Tensor) -> Tensor:
     If `b` has three axes, this is ``a[rows] @ b[group]``, joined. If it has two, this is
     ``a[rows].T @ b[rows]``, stacked.
     """
-    return _Product.apply(a, b, offsets.int())
+    return _Product.apply(a, b, offsets.int())  # type: ignore[no-untyped-call]
 
 
 class _Product(torch.autograd.Function):
@@ -73,9 +73,9 @@ class _Product(torch.autograd.Function):
         gradient, of_a, of_b = gradient.contiguous(), None, None
         if ctx.needs_input_grad[0]:
             items, matrices = (gradient, b) if b.ndim == 3 else (b, gradient)
-            of_a = _Product.apply(items, matrices.mT, offsets)
+            of_a = product(items, matrices.mT, offsets)
         if ctx.needs_input_grad[1]:
-            of_b = _Product.apply(a, gradient, offsets)
+            of_b = product(a, gradient, offsets)
         return of_a, of_b, None
 
 
@@ -83,4 +83,4 @@ def _row_major(x: Tensor) -> Tensor:
     x = x.contiguous()
     if x.data_ptr() % _ALIGNMENT:
         x = x.clone()
-    return x.view(-1).view(x.shape)  # an axis of size 1 may have had any stride
+    return x.view(-1).view(x.shape) if 1 in x.shape else x  # such an axis may have any stride

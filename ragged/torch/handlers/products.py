@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from ..internals import reflect_compiled_matmul
+from ..row_products import times_own_matrix
 from ..wrap_arguments import Parts
 from .axes import is_item_axis, ragged_axis, require_item_axes
 from .einsum import TWO_RAGGED_AXES, einsum, row_letters
@@ -19,10 +20,15 @@ from .table import HANDLERS, ON_EACH_ROW, handles
 
 @handles(torch.matmul, moved=True, dense_input=True)
 def matmul(input: Any, other: Any) -> Any:
-    if isinstance(input, Parts) and isinstance(other, Tensor) and not input._moved_by:
+    is_ragged_times_dense = isinstance(input, Parts) and isinstance(other, Tensor)
+    if is_ragged_times_dense and not input._moved_by:
         require_item_axes("matmul", input, 1)
         if other.ndim <= 2 or other.ndim < input._values.ndim:  # it meets only item axes
-            return input.with_data(input.data @ other)  # type: ignore[attr-defined]
+            return input.with_data(input.data @ other)
+        rows, width = input._offsets[0].shape[0] - 1, input._values.shape[-1]
+        if input.ndim == other.ndim == 3 and other.shape[:2] == (rows, width):
+            # The most common case does not pay for writing and parsing an equation.
+            return input._like(times_own_matrix(input, ("k", input._values), ("kn", other), "n"))
     return _as_einsum(input, other)
 
 
