@@ -7,6 +7,7 @@ import datetime
 import json
 import sys
 from collections.abc import Iterator
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ SECTIONS = (
     "datasets",
     "tables",
     "training",
+    "models",
     "starting",
     "growth",
 )
@@ -47,13 +49,12 @@ def _measure(section: str, scale: float, asked_for: bool) -> Iterator[dict[str, 
         from . import tables  # imports Polars, whose threads are limited by now
 
         yield tables.run(scale)
-    elif section == "training":
-        if find_spec("torch"):
-            from . import training  # imports PyTorch, whose threads are limited by now
-
-            yield training.run(scale)
+    elif section in ("training", "models"):
+        if find_spec("torch"):  # these import PyTorch, whose threads are limited by now
+            yield import_module(f"{__package__}.{section}").run(scale)
         else:
-            (sys.exit if asked_for else print)("Training was not timed: PyTorch is missing.")
+            message = f"{section.capitalize()} was not timed: PyTorch is missing."
+            (sys.exit if asked_for else print)(message)
     elif section == "operations":
         for results in contest.run(section, scale):
             yield results

@@ -214,3 +214,23 @@ def training(entries: list[Entry]) -> Iterator[Goal]:
     )
     text = "Speed-up over index_add by hand, one call on 32 rows"
     yield Goal(text, 0.9, True, _each(entries, speedup, ["call"]))
+
+
+def models(entries: list[Entry]) -> Iterator[Goal]:
+    def of(*words: str) -> dict[str, Entry]:
+        return {e["operation"]: e for e in entries if any(w in e["operation"] for w in words)}
+
+    yield Goal(
+        "Transformers: speed-up over padding, as a share of what skipping it allows", 0.8, True,
+        {name: e["peers"]["padded"] / e["ours"] * e["share"]
+         for name, e in of("Transformer", "MiniLM", "distilgpt2").items()},
+    )  # fmt: skip
+    yield Goal(
+        "Attention, and a matrix for each row: time over the best peer's", 1.15, False,
+        {name: 1 / speedup(e) for name, e in of("Attention", "matrix").items()},
+    )  # fmt: skip
+    yield Goal(
+        "Speech, HSTU and experts: speed-up over padding and jagged tensors", 1, True,
+        {name: min(t for peer, t in e["peers"].items() if peer in ("padded", "jagged")) / e["ours"]
+         for name, e in of("CTC", "HSTU", "experts").items()},
+    )  # fmt: skip

@@ -276,6 +276,21 @@ def training(results: dict[str, Any]) -> list[str]:
     ]
 
 
+def models(results: dict[str, Any]) -> list[str]:
+    entries = results["entries"]
+    peers = list(dict.fromkeys(name for e in entries for name in e["peers"]))
+    rows = [
+        (e["operation"], f"{e['share']:.0%}", duration(e["ours"]),
+         *(duration(e["peers"][name]) if name in e["peers"] else "" for name in peers),
+         f"{e['peers']['padded'] / e['ours']:.1f}",
+         *(f"{size / 2**20:,.0f}" for size in e["peaks"].values()))
+        for e in entries
+    ]  # fmt: skip
+    titles = [name if "_" in name else name.capitalize() for name in peers]
+    last = ("Speed-up over padding", "Peak MiB", "Peak MiB, padded")
+    return [_table(("Step", "Full", "ragged", *titles, *last), rows), _goals(goals.models(entries))]
+
+
 def headline(folder: Path) -> str:
     """One figure for each kind of work, from whichever results the folder has."""
 
@@ -324,6 +339,7 @@ def markdown(section: str, results: dict[str, Any]) -> str:
         "datasets": datasets,
         "tables": tables,
         "training": training,
+        "models": models,
         "starting": starting,
         "growth": growth,
     }

@@ -287,6 +287,23 @@ def training(monkeypatch):
     return training
 
 
+def test_every_model_step_agrees_with_its_peers_and_is_reported(monkeypatch, on_numpy):
+    torch = pytest.importorskip("torch")
+    from bench import models
+
+    monkeypatch.setattr(models, "in_turns", lambda *calls, **_: [2.0] + [4.0] * (len(calls) - 1))
+    monkeypatch.setattr(models, "loading_kernels", nullcontext)
+    assert 2**22 <= models.peak_bytes(lambda: (np.ones(2**21, "u1"), torch.ones(2**19))) < 2**23
+    monkeypatch.setattr(models, "peak_bytes", lambda _: 2**20)
+    entries = models.run(0.02)["entries"]
+    assert all(0 < entry["share"] <= 1 for entry in entries)
+    transformers, single, others = goals.models(entries)
+    assert len(transformers.values) + len(single.values) + len(others.values) == len(entries)
+    assert set(single.values.values()) == {0.5} and set(others.values.values()) == {2}
+    text = "\n".join(report.models({"entries": entries}))
+    assert all(title in text for title in models.cases())
+
+
 def test_every_training_job_agrees_with_its_peers_and_is_reported(training):
     entries = [
         training.measure(job, size, 0.002) for size in training.SIZES for job in training.JOBS

@@ -53,8 +53,8 @@ def _checked(
 
 NO_OUT = "A RaggedTensor never changes, so there is no out=. Use the result."
 ON_EACH_ROW = (
-    "Call it on each row, as in [function(row) for row in t], or on t.to_padded() with the mask "
-    "t.to_mask()."
+    "Call it on each row, as in [function(row) for row in t], or on padded groups of rows, with "
+    "ragged.torch.map_padded."
 )
 """Advice that is right for any function, including one that mixes the items of a row."""
 
