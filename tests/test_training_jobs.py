@@ -5,6 +5,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from pretrained import downloaded
 
 torch = pytest.importorskip("torch")
 
@@ -193,7 +194,7 @@ def test_packed_inputs_are_those_of_the_flattening_collator(labelled):
 
 def test_padding_free_fine_tuning_from_a_loader_with_workers():
     transformers = pytest.importorskip("transformers")
-    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").eval()
+    model = downloaded(transformers.AutoModelForCausalLM, "distilbert/distilgpt2").eval()
     dataset = examples([5, 0, 9, 3, 1, 7])
     loader = DataLoader(dataset, 3, num_workers=2, collate_fn=ragged.torch.collate)
     for batch, chosen in zip(loader, (dataset[:3], dataset[3:]), strict=True):

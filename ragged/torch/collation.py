@@ -73,6 +73,8 @@ def packed_inputs(tokens: Any, labels: Any = None) -> dict[str, Any]:
     The examples stay separate only if the model mixes tokens by attention alone, counts positions
     from 0 and reads them from ``position_ids``, as Llama and GPT-2 do. RoBERTa, Bloom and Mamba
     do not. Unless the model uses FlashAttention, it also takes transformers 4.53 or later.
+    :func:`padding_free` checks the model for you, serves encoders too, and builds no mask over
+    all pairs of tokens, so prefer it unless a trainer must call the model itself.
 
     >>> inputs = ragged.torch.packed_inputs(ragged.torch.tensor([[2, 7], [5, 1, 8]]))
     >>> inputs["labels"], inputs["position_ids"]
