@@ -24,12 +24,14 @@ autodoc_typehints = "none"
 toc_object_entries_show_parents = "hide"
 
 gpu_pages = ["tutorials/gpu"]
+downloaded_models = {"tutorials/no-padding": "sentence-transformers/all-MiniLM-L6-v2"}
 doctest_default_flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 # Each page's examples write their files in a folder of their own.
 doctest_global_setup = """
 import os, tempfile
 import numpy as np
 import ragged
+from examples import can_download
 _home, _scratch = os.getcwd(), tempfile.TemporaryDirectory()
 os.chdir(_scratch.name)
 """

@@ -3,6 +3,7 @@
 import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,20 +15,14 @@ transformers = pytest.importorskip("transformers")
 from by_row import LAYER_LENGTHS, assert_agree, rows_of  # noqa: E402
 from torch.nn.utils.rnn import pad_sequence  # noqa: E402
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
+from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 import ragged.torch  # noqa: E402
 from ragged.torch import RaggedTensor, padding_free  # noqa: E402
 
 VOCABULARY, WIDTH = 24, 16
-LENGTHS = [
-    0,
-    3,
-    9,
-    0,
-    1,
-    3,
-    0,
-]  # WIDTH tokens in all, so a pooled output looks like a per-token one
+# WIDTH tokens in all, so that a pooled output has the shape of one for each token.
+LENGTHS = [0, 3, 9, 0, 1, 3, 0]
 SIZES = {
     "vocab_size": VOCABULARY,
     "hidden_size": WIDTH,
@@ -124,7 +119,8 @@ def test_language_models_with_labels(family, attention):
 @pytest.mark.parametrize("family", ["mistral", "roberta"])
 def test_batches_of_any_lengths(family, batch):
     ids = random_rows(LAYER_LENGTHS[batch])
-    assert_right(tiny(family), ids, labels_for(ids))
+    has_loss = family == "roberta" or ids.max_length > 1  # a causal model needs a next token
+    assert_right(tiny(family), ids, labels_for(ids) if has_loss else None)
 
 
 @pytest.mark.parametrize(
@@ -213,7 +209,7 @@ def test_gradient_checkpointing_with_dropout(family, reentrant):
         return [x.grad for x in model.parameters()]
 
     wanted = gradients()
-    model.gradient_checkpointing_enable({"use_reentrant": reentrant})
+    model.activation_checkpointing_enable({"use_reentrant": reentrant})
     torch.testing.assert_close(gradients(), wanted)
     assert len(runs) == 6 and model.config._attn_implementation == "sdpa"
 
@@ -343,11 +339,29 @@ def test_models_that_packing_would_make_wrong_are_refused(family, settings, reas
     assert model.config._attn_implementation == attention and model.training
 
 
-def test_a_model_that_ignores_its_position_ids_is_refused():
-    model = tiny("gpt2")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_model_that_ignores_its_position_ids_is_refused(dtype):
+    model = tiny("gpt2").to(dtype)
+    model.transformer.wpe.weight.data *= 0.01  # an error that rounding to bfloat16 could explain
     model.transformer.wpe.register_forward_pre_hook(lambda _, x: torch.arange(x[0].shape[1])[None])
     with pytest.raises(ValueError, match="differs by .* position_ids"):
         padding_free(model)
+
+
+def test_a_mask_that_no_layer_uses_does_not_matter():
+    sizes = {"moe_intermediate_size": 8, "shared_expert_intermediate_size": 8, "num_experts": 4}
+    model = tiny("qwen2_moe", **GROUPED, **sizes, experts_implementation="eager")
+    assert model.config.sliding_window == 0
+    assert_right(model, random_rows())
+
+
+def test_checkpointing_from_outside_is_an_error():
+    model = tiny("llama")
+    layer = model.model.layers[0]
+    layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
+    loss = padding_free(model)([[2, 7], [5, 3]], labels=[[2, 7], [5, 3]]).loss
+    with pytest.raises(RuntimeError, match="checkpointing_enable"):
+        loss.backward()
 
 
 @pytest.mark.parametrize("kind", ["linear", "yarn"])
@@ -409,3 +423,13 @@ def test_distilgpt2_in_loss_and_gradients():
     ids = random_rows([5, 0, 7, 1], below=50_000)
     loss = padding_free(model)(ids, labels=ids).loss
     assert_agree([loss], [padded_loss(model, ids, ids)], lowest, rtol=1e-3, atol=1e-3)
+
+
+def test_the_contestants_of_the_benchmarks_agree():
+    from bench.models.pretrained import CASES
+
+    for case in CASES.values():
+        contestants = case(0.02)
+        assert contestants.pop("share")() < 1
+        wanted = contestants.pop("padded")()
+        torch.testing.assert_close([run() for run in contestants.values()], [wanted] * 2)

@@ -1,12 +1,13 @@
 """Keeps the manual's examples honest.
 
-Those that need a GPU are skipped where there is none. The
+Those that need a GPU, or a model that must be downloaded, are skipped where there is none. The
 ``drawing`` and ``notebook`` directives show what code produces, in the state that the page's
 examples have reached, so that no picture is stored.
 """
 
 import contextlib
 import doctest
+import functools
 import io
 import os
 import re
@@ -76,11 +77,27 @@ class Notebook(Shown):
         return nodes.raw("", eval(code, names)._repr_html_(), format="html")
 
 
-def mark_gpu_examples(app, doctree):
+@functools.cache
+def can_download(model):
+    import transformers
+
+    try:
+        transformers.AutoTokenizer.from_pretrained(model)
+        transformers.AutoModel.from_pretrained(model)
+    except OSError:
+        print(f"Skipping the examples that need {model}, which cannot be downloaded.")
+        return False
+    return True
+
+
+def mark_examples_to_skip(app, doctree):
     whole_page = app.env.docname in app.config.gpu_pages
+    model = app.config.downloaded_models.get(app.env.docname)
     for node in doctree.findall(lambda n: isinstance(n, nodes.doctest_block | nodes.literal_block)):
         if whole_page or NEEDS_A_GPU.search(node.astext()):
             node["skipif"] = f"not ragged.cuda_available() or {node.get('skipif', False)}"
+        if model:
+            node["skipif"] = f"not can_download({model!r}) or {node.get('skipif', False)}"
 
 
 def start(app):
@@ -90,7 +107,8 @@ def start(app):
 
 def setup(app):
     app.add_config_value("gpu_pages", [], "env")
+    app.add_config_value("downloaded_models", {}, "env")
     app.add_directive("drawing", Drawing)
     app.add_directive("notebook", Notebook)
     app.connect("builder-inited", start)
-    app.connect("doctree-read", mark_gpu_examples)
+    app.connect("doctree-read", mark_examples_to_skip)

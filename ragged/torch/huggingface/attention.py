@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -36,6 +37,10 @@ _FEATURES = {
     "s_aux": "sinks",
     "position_bias": "a position bias",
 }
+_OWN_MIXING = (
+    "it does not mix tokens through transformers' AttentionInterface, so packed rows would leak "
+    "into each other"
+)
 
 
 class PackingError(ValueError):
@@ -65,16 +70,24 @@ class Pattern:
     call: PackedCall
     is_causal: bool
     window: int | None
+    is_exact: bool  # checked only on use, as a model may build a mask that no layer takes
 
     @classmethod
     def __torch_function__(cls, *args: Any, **kwargs: Any) -> Any:
-        raise PackingError.because(
-            "it computes with its attention mask outside transformers' AttentionInterface, or it "
-            "is checkpointed by other means than model.gradient_checkpointing_enable()"
+        if _current.get() is not None:
+            raise PackingError.because(_OWN_MIXING)
+        raise RuntimeError(
+            "A layer of a padding-free model was run again after the call, as by checkpointing "
+            "from outside. Use the model's own gradient_checkpointing_enable() instead."
         )
 
 
 _current: ContextVar[PackedCall | None] = ContextVar("packed_call", default=None)
+
+
+def _transformers() -> Any:
+    """Imported by name, so that type checkers do not spend minutes on reading it."""
+    return import_module("transformers")
 
 
 def _pattern_of(call: PackedCall, sees: Callable[..., Tensor], size: int | None) -> Pattern:
@@ -93,17 +106,14 @@ def _pattern_of(call: PackedCall, sees: Callable[..., Tensor], size: int | None)
     wanted = (queries - keys).abs() < reach
     if is_causal:
         wanted &= keys <= queries
-    if (sees(zero, zero, queries, keys) != wanted).any():
-        raise PackingError.because("its attention is not full, causal or a sliding window")
-    return Pattern(call, is_causal, window)
+    is_exact = bool((sees(zero, zero, queries, keys) == wanted).all())
+    return Pattern(call, is_causal, window, is_exact)
 
 
 def _mask(own: str, **arguments: Any) -> Any:
     call = _current.get()
     if call is None:  # another thread is making a padded call
-        from transformers import AttentionMaskInterface
-
-        build = AttentionMaskInterface().get(own)
+        build = _transformers().AttentionMaskInterface().get(own)
         return build and build(**arguments)
     if arguments.get("use_vmap"):
         raise PackingError.because("it adds a rule of its own to its attention mask")
@@ -116,10 +126,8 @@ def _attention(own: str, module: nn.Module, *args: Any, **kwargs: Any) -> Any:
         return _packed_attention(*args, **kwargs), None
     if _current.get() is not None:
         raise PackingError.because("it builds its attention mask itself, or has none")
-    from transformers import AttentionInterface
-
     # Another thread is making a padded call. Each model's file has its own eager attention.
-    function = AttentionInterface().get(own)
+    function = _transformers().AttentionInterface().get(own)
     function = function or sys.modules[type(module).__module__].eager_attention_forward
     return function(module, *args, **kwargs)
 
@@ -135,6 +143,8 @@ def _packed_attention(
 ) -> Tensor:
     """Attention from ``(1, heads, tokens, d)`` to ``(1, tokens, heads, d)``."""
     pattern, call = attention_mask, attention_mask.call
+    if not pattern.is_exact:
+        raise PackingError.because("its attention is not full, causal or a sliding window")
     for name, x in others.items():
         if x is not None and name not in _IRRELEVANT and name not in call.arguments:
             feature = _FEATURES.get(name, "an argument that is not known here")
@@ -156,11 +166,9 @@ def _packed_attention(
 @cache
 def _register(own: str | None) -> str:
     """The name of our two functions, for a model whose `own` attention has that name."""
-    from transformers import AttentionInterface, AttentionMaskInterface
-
     name = f"ragged_{own}"
-    AttentionInterface.register(name, partial(_attention, own or "eager"))
-    AttentionMaskInterface.register(name, partial(_mask, own or "eager"))
+    _transformers().AttentionInterface.register(name, partial(_attention, own or "eager"))
+    _transformers().AttentionMaskInterface.register(name, partial(_mask, own or "eager"))
     return name
 
 
@@ -211,11 +219,9 @@ def _checkpointing(configs: Sequence[Any], checkpoint: Callable[..., Any]) -> Ca
 
 def call_packed(model: nn.Module, rows: RaggedTensor, arguments: dict[str, Any]) -> Any:
     """``model(**arguments)``, where the one sequence in the arguments is made of these `rows`."""
-    from transformers import PretrainedConfig
-
     modules = list(model.modules())
     found = {id(x): x for module in modules if (x := vars(module).get("config")) is not None}
-    configs = [x for x in found.values() if isinstance(x, PretrainedConfig)]
+    configs = [x for x in found.values() if isinstance(x, _transformers().PretrainedConfig)]
     call, hook = PackedCall(rows, set(arguments)), "_gradient_checkpointing_func"
     with ExitStack() as stack:
         stack.callback(_current.reset, _current.set(call))
@@ -226,8 +232,5 @@ def call_packed(model: nn.Module, rows: RaggedTensor, arguments: dict[str, Any])
         output = model(**arguments)
     # In training, LayerDrop may skip every layer.
     if not call.has_attended and not model.training:
-        raise PackingError.because(
-            "it does not mix tokens through transformers' AttentionInterface, so packed rows "
-            "would leak into each other"
-        )
+        raise PackingError.because(_OWN_MIXING)
     return output

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from ...arrays.ragged_array import RaggedArray
 from ..from_rows import tensor
 from ..ragged_tensor import RaggedTensor
 from .attention import call_packed
@@ -44,7 +43,7 @@ def checked_inputs(ids: RaggedTensor, inputs: dict[str, Any]) -> dict[str, Any]:
                 f"A padding-free model takes no {name}, because {_REFUSED[name]}. Call the "
                 "model itself for that."
             )
-        is_rows = isinstance(x, (list, tuple, RaggedArray, RaggedTensor)) or getattr(x, "ndim", 0)
+        is_rows = isinstance(x, (list, tuple)) or getattr(x, "ndim", 0) > 0
         checked[name] = _per_token(ids, name, x) if is_rows else x
     mask = checked.pop("attention_mask", None)  # a tokenizer gives one even when it does not pad
     if mask is not None and not mask.data.all():

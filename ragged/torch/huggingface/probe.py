@@ -14,6 +14,7 @@ from .attention import PackingError
 from .packing import IGNORED_LABEL, run_packed
 
 _LENGTHS = [5, 7, 3]
+_FLOAT32_TOLERANCE = 1e-3
 
 
 class Findings(NamedTuple):
@@ -47,8 +48,13 @@ def probe(model: Any) -> Findings:
                 "apply the head to first_valid() or last_valid() of its last_hidden_state."
             )
         _check_for_leaks(model, ids, names)
+        unplaced = run_packed(model, ids, {"position_ids": ids * 0})
         for name in names:
-            _check_against_alone(name, packed[name], torch.cat([x[name] for x in alone], dim=1))
+            # A model that ignores position_ids is suspect, and gets no allowance for its dtype.
+            is_suspect = torch.equal(unplaced[name], packed[name])
+            tolerance = _FLOAT32_TOLERANCE if is_suspect else _tolerance(packed[name])
+            wanted = torch.cat([x[name] for x in alone], dim=1)
+            _check_against_alone(name, packed[name], wanted, tolerance)
         # A model with a feature that only its eager attention has does not support "sdpa".
         if not model._supports_sdpa:
             raise PackingError.because("its attention is more than scaled dot-product attention")
@@ -129,15 +135,15 @@ def _check_for_leaks(model: Any, ids: RaggedTensor, names: list[str]) -> None:
 
 def _tolerance(model_output: Tensor) -> float:
     """The relative error that rounding can explain. A GPU may multiply float32 in 10 bits."""
-    least = 1e-3 if model_output.device.type == "cpu" else 1e-2
+    least = _FLOAT32_TOLERANCE if model_output.device.type == "cpu" else 1e-2
     return max(torch.finfo(model_output.dtype).eps ** 0.5, least)
 
 
-def _check_against_alone(name: str, packed: Tensor, alone: Tensor) -> None:
+def _check_against_alone(name: str, packed: Tensor, alone: Tensor, tolerance: float) -> None:
     error = float((packed - alone).float().norm() / alone.float().norm().clamp(min=1e-30))
-    if not error <= _tolerance(alone):
+    if not error <= tolerance:
         raise PackingError.because(
-            f"packed rows give a {name} that differs by {error:.1%} from that of each row alone, "
+            f"its output {name!r} differs by {error:.1%} between packed rows and each row alone, "
             "as happens when a model does not take its positions from position_ids"
         )
 

@@ -64,7 +64,7 @@ def padding_free(model: nn.Module) -> PaddingFree:
     sequence, such as ``pooler_output``, are left out.
 
     The module holds the model as its ``model``, and shares its parameters. The model's own calls,
-    ``generate`` and ``gradient_checkpointing_enable`` work as before. It needs transformers 5.
+    ``generate`` and its gradient checkpointing work as before. It needs transformers 5.
 
     Wrapping runs a few tokens through the model, packed and alone. It raises a ``ValueError``,
     which gives the reason, for a model that packing would make wrong:
