@@ -1,7 +1,7 @@
 """The private parts of PyTorch that this package uses.
 
-Each has a fallback. On a release that lacks one, calls are slower, or the one guard or tool that
-needs it stops working.
+Most have a fallback. On a release that lacks one of those, calls are slower, or the one guard or
+tool that needs it stops working.
 """
 
 from __future__ import annotations
@@ -18,10 +18,17 @@ from typing import Any
 
 import torch
 import torch._dynamo
+from torch._subclasses.fake_tensor import (
+    DataDependentOutputException as DataDependentOutputException,
+)
+from torch._subclasses.fake_tensor import is_fake as is_fake
 from torch.autograd import forward_ad
 from torch.utils import _pytree
 
 pytree = _pytree
+
+assert_async = torch._assert_async
+"""Fails with a message unless a tensor is true. It does not wait for a GPU, or break a graph."""
 
 
 def _find(name: str, fallback: Any, owner: Any = torch._C) -> Any:

@@ -24,6 +24,7 @@ from ..basics.layouts import Cut, Grid, Packed, Repeated, Spans, items_in
 from .calls import Path, flatten, input_gradients, map_leaves, save, with_layer
 from .eager import EAGER
 from .gradients import RULES
+from .internals import assert_async
 from .memory import to_buffer, to_tensor, torch_dtype
 from .tensor_buffer import Tracked, constant, is_traced, needs_values
 
@@ -188,7 +189,7 @@ class _Tracing:
         return result, sum(offsets[1:], offsets[0])
 
     def checks_later(self, passes: Callable[[], Any], message: str) -> bool:
-        torch._assert_async(passes().tensor.all(), message)
+        assert_async(passes().tensor.all(), message)
         return True
 
 

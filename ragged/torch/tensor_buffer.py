@@ -12,13 +12,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._subclasses.fake_tensor import DataDependentOutputException
 
 from ..backends.dlpack import dtype_of_tensor
 from ..basics.dtypes import DType
 from ..basics.signature_cache import by_signature
 from ..basics.wrapped import Wrapped
-from .internals import func_transform_is_active
+from .internals import DataDependentOutputException, func_transform_is_active, is_fake
 from .memory import to_buffer, to_tensor, torch_dtype
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -35,7 +34,7 @@ _numpy_dtypes: dict[torch.dtype, DType] = {}
 
 def is_traced(tensor: torch.Tensor) -> bool:
     """Whether the tensor is a fake one, with a shape but no values, in a graph being traced."""
-    return type(tensor) not in _PLAIN_TYPES and torch._subclasses.fake_tensor.is_fake(tensor)
+    return type(tensor) not in _PLAIN_TYPES and is_fake(tensor)
 
 
 class _NeedsValues(DataDependentOutputException):

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.compiler import is_dynamo_compiling
 
+from .internals import assert_async
 from .tensor_buffer import is_traced
 
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
@@ -30,7 +31,7 @@ def from_offsets(data: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
     offsets, total = offsets.to(data.device, torch.int64), data.shape[0]
     in_order = (offsets.roll(1) <= offsets) | (_positions(offsets) == 0)
     valid = (offsets[0] == 0) & (offsets[-1] == total) & in_order.all()
-    torch._assert_async(
+    assert_async(
         valid, "offsets must rise from 0 to len(data), and lengths must add up to len(data)."
     )
     # A compiler may run the check after a kernel, so kernels get harmless offsets if it fails.

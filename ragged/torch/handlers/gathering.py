@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..internals import assert_async
 from ..wrap_arguments import Parts
 from .axes import axis_of, data_axis, is_item_axis, ragged_axis
 from .pointwise import flat_operand, pointwise
@@ -23,7 +24,7 @@ def flat_indices(t: Any, rows: Tensor, positions: Tensor, message: str) -> Tenso
     """
     starts, stops = t._offsets[-1][rows], t._offsets[-1][rows + 1]
     indices = starts + positions
-    torch._assert_async(((positions >= 0) & (indices < stops)).all(), message)
+    assert_async(((positions >= 0) & (indices < stops)).all(), message)
     return indices
 
 
