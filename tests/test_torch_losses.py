@@ -15,6 +15,7 @@ from by_row import (  # noqa: E402
 )
 from torch import einsum, nn  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
+from torch_versions import IS_OLDEST  # noqa: E402
 
 import ragged  # noqa: E402
 from ragged.torch import RaggedTensor  # noqa: E402
@@ -69,8 +70,9 @@ CASES = {
     "bag": lambda x: F.embedding_bag(x.ids, x.table),
     "bag, max": lambda x: F.embedding_bag(x.ids.int(), x.table, mode="max", padding_idx=3),
     "bag, padding": lambda x: F.embedding_bag(x.ids, x.table, padding_idx=-1),
+    # PyTorch 2.5 itself crashes when dense 2-D ids come with include_last_offset.
     "bag, weights": lambda x: F.embedding_bag(
-        x.ids, x.table, mode="sum", per_sample_weights=x.v, include_last_offset=True
+        x.ids, x.table, mode="sum", per_sample_weights=x.v, include_last_offset=not IS_OLDEST
     ),
     "embedding": lambda x: F.embedding((x.t > 0).long().mT, x.table, 0),
     "one_hot": lambda x: (F.one_hot(x.ids, 8), F.one_hot((x.t > 0).long().mT, num_classes=3)),

@@ -119,6 +119,14 @@ def running_function(frame: FrameType) -> tuple[tuple[Any, ...], Any]:
     return (), None
 
 
+def caller_outside(frame: FrameType | None, *modules: str) -> FrameType | None:
+    """`frame`, or its nearest caller, that is not in `modules` or ``torch.compiler.disable``."""
+    skipped = (*modules, "torch._dynamo.eval_frame")
+    while frame is not None and frame.f_globals.get("__name__") in skipped:
+        frame = frame.f_back
+    return frame
+
+
 def _compiler_frame(name: str) -> FrameType | None:
     """The innermost running function of this name in ``torch.compile``'s tracer."""
     frame: FrameType | None = sys._getframe()

@@ -94,8 +94,9 @@ def share_offsets(a: Parts, b: Parts) -> bool:
     """Whether both hold the very same offset tensors, which proves that their rows are equal."""
     if len(a._offsets) == 1 == len(b._offsets):
         return a._offsets[0] is b._offsets[0]
-    pairs = zip(a._offsets, b._offsets, strict=False)
-    return len(a._offsets) == len(b._offsets) and all([x is y for x, y in pairs])
+    if len(a._offsets) != len(b._offsets):
+        return False
+    return all([x is y for x, y in zip(a._offsets, b._offsets, strict=True)])
 
 
 def moved_error(t: Any) -> TypeError:

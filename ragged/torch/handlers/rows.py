@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dis
+import sys
 import warnings
 from collections.abc import Iterator
 from functools import cache
@@ -10,7 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
+
+from ..internals import caller_outside, pytree
 
 # PyTorch reads an index that is a sequence of fewer members than this as a tuple of indices.
 _SHORT_SEQUENCE = 32
@@ -69,8 +72,16 @@ class _IndexRow(Tensor):
                 "This release of PyTorch cannot tell dense[t] from dense[tuple(t)]. Write "
                 "ragged.take(dense, t) for the first, or dense[t.unbind()] for the second."
             )
-        args, kwargs = tree_map_only(cls, lambda row: row.as_subclass(Tensor), (args, kwargs or {}))
+        args, kwargs = pytree.tree_map_only(
+            cls, lambda row: row.as_subclass(Tensor), (args, kwargs or {})
+        )
         return function(*args, **kwargs)
+
+
+def _is_being_used_as_a_key() -> bool:
+    """Whether the code that asked for an iterator is in the middle of evaluating ``x[key]``."""
+    frame = caller_outside(sys._getframe(), __name__, "ragged.torch.ragged_tensor")
+    return frame is not None and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "BINARY_SUBSCR"
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -78,8 +89,11 @@ def iterate(t: Any) -> Iterator[Any]:
     """An iterator over the rows.
 
     With few rows, PyTorch evaluates ``dense[t]`` as ``dense[tuple(t)]``, unless a member of that
-    tuple overrides ``__torch_function__``. So the first row of a possible index does.
+    tuple overrides ``__torch_function__``. So the first row of a possible index does. Older
+    releases pass the tuple even then, so there the tuple is made to hold only `t` itself.
     """
+    if not _passes_the_original_key() and _is_being_used_as_a_key():
+        return iter([t])
     rows = each_row(t)
     may_be_index = t._untyped or not (t.dtype.is_floating_point or t.dtype.is_complex)
     if may_be_index and len(t._offsets) == 1 and 0 < len(rows) < _SHORT_SEQUENCE:
