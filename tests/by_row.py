@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch_versions import IS_OLDEST
 
 from ragged.torch import RaggedTensor
 
@@ -106,6 +107,7 @@ def assert_one_graph(cases, device="cpu", dtype=torch.float64, **tolerances):
     """Check that all `cases` compile together into one graph, which serves different batches.
 
     One graph for many cases keeps the tests quick, as most of the cost of compiling is fixed.
+    PyTorch 2.5 breaks the graph at many calls, so there only the results are checked.
     """
 
     def together(x):
@@ -113,9 +115,9 @@ def assert_one_graph(cases, device="cpu", dtype=torch.float64, **tolerances):
 
     torch.compiler.reset()
     counter = CompileCounterWithBackend("aot_eager")
-    compiled = torch.compile(together, fullgraph=True, dynamic=True, backend=counter)
+    compiled = torch.compile(together, fullgraph=not IS_OLDEST, dynamic=True, backend=counter)
     with torch._functorch.config.patch(donated_buffer=False):  # which forbids retain_graph
         for lengths in COMPILED_LENGTHS:
             batch = Batch(lengths, device, dtype)
             assert_follows_the_rule(together, batch, compiled, **tolerances)
-    assert counter.frame_count == 1
+    assert IS_OLDEST or counter.frame_count == 1

@@ -10,6 +10,8 @@ import ragged
 
 torch = pytest.importorskip("torch")
 
+from torch_versions import needs_newer_torch  # noqa: E402
+
 from ragged.torch import RaggedTensor, levels  # noqa: E402
 
 OFFSETS = [0, 2, 2, 5]
@@ -80,6 +82,7 @@ def test_vmap_may_use_a_ragged_tensor_that_it_does_not_map_over():
     assert torch.autograd.grad(got.sum(), x)[0].tolist() == [5.0] * 5
 
 
+@needs_newer_torch("the shortcut that the test removes")
 def test_it_works_without_pytorchs_private_shortcuts():
     code = """
 import torch, torch._dynamo

@@ -17,6 +17,7 @@ from by_row import (  # noqa: E402
     assert_one_graph,
 )
 from torch.nn import functional  # noqa: E402
+from torch_versions import needs_newer_torch  # noqa: E402
 
 from ragged.torch import RaggedTensor, tensor  # noqa: E402
 
@@ -246,6 +247,7 @@ def test_any_other_integer_is_the_axis_of_an_array():
     assert ragged.array([ROWS]).argsort(2).tolist() == [[[0, 1], [1, 2, 0]]]
 
 
+@needs_newer_torch("compiling as one graph")
 def test_the_warning_does_not_break_a_graph():
     def model(t):
         return t.max(1), t.var(1), t.sort(1).data, t.masked_fill(t > 4, math.inf).median(1)

@@ -57,6 +57,11 @@ def check_function_inputs() -> bool:
     """
     if internals.forward_grad_is_enabled() or torch.is_inference_mode_enabled():
         return False
+    return _check_running_function()  # type: ignore[no-any-return]
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _check_running_function() -> bool:
     arguments, ctx = internals.running_function(sys._getframe())
     recorded = [x for x in arguments if isinstance(x, torch.Tensor) and x.requires_grad]
     if recorded and isinstance(ctx, FunctionCtx) and not ctx.next_functions:  # type: ignore[attr-defined]
@@ -68,7 +73,7 @@ def check_function_inputs() -> bool:
     return bool(recorded)
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+@internals.runs_while_tracing
 def check_function_inputs_while_compiling() -> bool:
     """The same check, which ``torch.compile`` runs once as it traces."""
     if internals.traced_function_loses_a_gradient():

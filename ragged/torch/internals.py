@@ -18,14 +18,14 @@ from typing import Any
 
 import torch
 import torch._dynamo
-from torch._subclasses.fake_tensor import (
-    DataDependentOutputException as DataDependentOutputException,
-)
-from torch._subclasses.fake_tensor import is_fake as is_fake
+from torch._subclasses import fake_tensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 from torch.utils import _pytree
 
 pytree = _pytree
+
+DataDependentOutputException = fake_tensor.DataDependentOutputException
 
 assert_async = torch._assert_async
 """Fails with a message unless a tensor is true. It does not wait for a GPU, or break a graph."""
@@ -106,6 +106,22 @@ _CAPTURING_MODULES = (
 )  # fmt: skip
 
 
+def is_fake(tensor: torch.Tensor) -> bool:
+    """Whether the tensor has no values to read. PyTorch 2.5 overlooks a `FunctionalTensor`."""
+    return isinstance(tensor, FunctionalTensor) or fake_tensor.is_fake(tensor)
+
+
+def runs_while_tracing(function: Callable[..., bool]) -> Callable[..., bool]:
+    """Make Dynamo call `function` as it traces, and record only its result.
+
+    PyTorch 2.5 stores that result among the caller's globals, under the name of the function's
+    code. With its own name, the function would be overwritten by its result.
+    """
+    code = function.__code__
+    function.__code__ = code.replace(co_name=f"ragged_constant_{code.co_name}")
+    return torch.compiler.assume_constant_result(function)  # type: ignore[no-any-return, no-untyped-call]
+
+
 def running_function(frame: FrameType) -> tuple[tuple[Any, ...], Any]:
     """The arguments of the innermost ``Function.apply`` that led to `frame`, or none.
 
@@ -153,7 +169,7 @@ def traced_function_loses_a_gradient() -> bool:
         return False
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+@runs_while_tracing
 def compiler_is_flattening_outputs() -> bool:
     """Whether strict export, and not the model that it traces, has called a pytree function."""
     frame = _compiler_frame("step")
@@ -212,11 +228,13 @@ def is_called_by_a_recurrent_module() -> bool:
 
 
 def reflect_compiled_matmul() -> bool:
-    """Make Dynamo dispatch ``t @ w`` as ``w.__rmatmul__(t)``, and return whether that was possible.
+    """Make Dynamo dispatch ``t @ w`` as ``w.__rmatmul__(t)``, and return False if it cannot be.
 
     It does so for the other operators. For this one it calls ``w.matmul(t)``, which cannot be told
     from ``w @ t``.
     """
+    if torch.__version__ < "2.6":  # it dispatches no operator, so it swaps no operands
+        return True
     try:
         from torch._dynamo.variables.builtin import BUILTIN_TO_TENSOR_RFN_MAP
     except ImportError:

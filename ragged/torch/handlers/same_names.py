@@ -18,7 +18,7 @@ from torch.compiler import is_dynamo_compiling
 from ...basics.call_sites import PACKAGE_FOLDER, warn_at, warn_caller
 from ...basics.sort_flag import flag_and_axis
 from ..array_methods import ARRAY_METHODS
-from ..internals import traced_stack
+from ..internals import runs_while_tracing, traced_stack
 from ..wrap_arguments import Parts
 from . import ordering
 from .over_axes import converted, in_pytorchs_words, is_integral, on_data
@@ -28,8 +28,7 @@ Method = Callable[..., Any]
 _LIBRARIES = (PACKAGE_FOLDER, os.path.dirname(torch.__file__) + os.sep)
 
 
-# Dynamo calls a function with this mark while it traces, and records nothing of it in the graph.
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+@runs_while_tracing
 def _warn(message: str) -> bool:
     traced = [line for line in traced_stack() if not line.filename.startswith(_LIBRARIES)]
     if traced:
