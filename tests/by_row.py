@@ -107,7 +107,7 @@ def assert_one_graph(cases, device="cpu", dtype=torch.float64, **tolerances):
     """Check that all `cases` compile together into one graph, which serves different batches.
 
     One graph for many cases keeps the tests quick, as most of the cost of compiling is fixed.
-    PyTorch 2.5 breaks the graph at many calls, so there only the results are checked.
+    PyTorch 2.5 breaks the graph at each ragged call, so there only the results are checked.
     """
 
     def together(x):

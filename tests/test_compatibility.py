@@ -119,6 +119,8 @@ CORRECTED = {"t.sort(-1)", "t.argsort(-1)", "t.topk(1, 2)"}
 @releases_with("tensor-calls.json")
 def test_pytorch_calls(release, force_host_backend):
     pytest.importorskip("torch")
+    from torch_versions import IS_OLDEST
+
     force_host_backend("numpy")
     faults = {}
     for call, before in json.loads((release / "tensor-calls.json").read_text()).items():
@@ -129,6 +131,9 @@ def test_pytorch_calls(release, force_host_backend):
         try:
             now = tensor_digest(call)
         except Exception as error:
+            # PyTorch's own parser rejects a few of these argument lists in its oldest release.
+            if IS_OLDEST and "received an invalid combination of arguments" in str(error):
+                continue
             now = error
         if now != wanted and call not in CORRECTED:
             faults[call] = f"gave {before}, and now {now!r}"

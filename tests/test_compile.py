@@ -110,6 +110,7 @@ def test_the_rest_breaks_the_graph_cleanly(function):
         torch.testing.assert_close(outcome(compiled, *arguments), outcome(function, *arguments))
 
 
+@needs_newer_torch("compiling as one graph")
 def test_a_graph_still_checks_its_arguments():
     def compiled(function):
         return torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")

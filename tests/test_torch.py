@@ -5,6 +5,8 @@ from helpers import BFLOAT16, EXAMPLE, NESTED, run_python
 import ragged
 
 torch = pytest.importorskip("torch")
+from torch_versions import IS_OLDEST, needs_newer_torch  # noqa: E402
+
 rnn = torch.nn.utils.rnn
 
 
@@ -20,6 +22,7 @@ def test_jagged_round_trip_shares_memory(device, dtype):
     assert a.tolist()[0] == back.tolist()[0] == [[0] * 3, [1] * 3]
 
 
+@needs_newer_torch("to_padded_tensor for jagged tensors")
 def test_pytorch_pads_to_the_longest_row(device):
     nested = ragged.array(EXAMPLE, "f4", device=device).to_torch()
     assert nested.to_padded_tensor(0).shape == (3, 3)
@@ -143,7 +146,8 @@ def test_what_pytorch_does_to_a_tensor_afterwards():
         with pytest.raises(RuntimeError, match="resiz"):
             tensor.resize_(10**6)
         tensor.set_(torch.ones(1, dtype=dtype))
-        torch.from_dlpack(a.offsets)[1] = 10**9
+        if not IS_OLDEST:  # which cannot take a read-only array
+            torch.from_dlpack(a.offsets)[1] = 10**9
         assert a.reverse().tolist() == [[1, 0], [4, 3, 2]]
     assert ragged.RaggedArray(torch.tensor([2j]).conj().imag, [0, 1]).tolist() == [[-2]]
 

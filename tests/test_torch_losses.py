@@ -15,7 +15,7 @@ from by_row import (  # noqa: E402
 )
 from torch import einsum, nn  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
-from torch_versions import IS_OLDEST  # noqa: E402
+from torch_versions import IS_OLDEST, needs_newer_torch  # noqa: E402
 
 import ragged  # noqa: E402
 from ragged.torch import RaggedTensor  # noqa: E402
@@ -133,6 +133,7 @@ def test_one_graph():
     assert_one_graph([*CASES.values(), *losses])
 
 
+@needs_newer_torch("compiling as one graph")
 def test_reduced_losses_in_one_graph():
     def losses(x):
         return [
@@ -305,6 +306,7 @@ def test_refusals(call, message):
         call(Batch().ragged())
 
 
+@needs_newer_torch("compiling as one graph")
 def test_a_compiled_graph_checks_the_rows():
     x = Batch().ragged()
     pooled = torch.compile(

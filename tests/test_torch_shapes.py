@@ -1,6 +1,7 @@
 """Reshaping, cutting, joining, indexing and padding, by the rule in by_row.py."""
 
 import copy
+import operator
 import pickle
 
 import pytest
@@ -234,9 +235,19 @@ def test_the_first_row_of_indices_acts_as_a_plain_tensor():
 def test_an_index_that_pytorch_leaves_ambiguous_is_refused(monkeypatch):
     monkeypatch.setattr("ragged.torch.handlers.rows._passes_the_original_key", lambda: False)
     table, ids = torch.arange(8).view(2, 4), tensor([[0, 1], [2, 3]])
-    with pytest.raises(IndexError, match=r"ragged.take\(dense, t\)"):
-        table[tuple(ids)]
-    assert table[ids.unbind()].tolist() == [2, 7]
+    with pytest.raises(IndexError, match="with brackets"):
+        operator.getitem(table, tuple(ids))
+    assert table[tuple(ids)].tolist() == [2, 7]
+    assert (table[0] * 2)[ids].tolist() == [[0, 2], [4, 6]]
+
+
+def test_an_index_of_one_row_keeps_its_levels():
+    table, ids = torch.arange(4) * 2, tensor([[[0, 1], [3]]])
+    assert table[ids].tolist() == [[[0, 2], [6]]]
+    assert [table[row].tolist() for row in ids] == [[[0, 2], [6]]]
+    assert [table[row].tolist() for row in tensor([[1, 3]])] == [[2, 6]]
+    compiled = torch.compile(lambda ids: table[ids], backend="eager")
+    assert compiled(ids).tolist() == [[[0, 2], [6]]]
 
 
 def test_all_rows_share_one_backward_step():

@@ -24,6 +24,7 @@ from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 from torch.utils import _pytree  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
+from torch_versions import needs_newer_torch  # noqa: E402
 
 import ragged.torch  # noqa: E402
 from ragged.torch import RaggedTensor  # noqa: E402
@@ -58,7 +59,7 @@ def on_rows(function, x, lengths=LENGTHS):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the job forks, and names Linux's loopback")
-@pytest.mark.skipif(torch.__version__ < "2.6", reason="fully_shard is not public")
+@needs_newer_torch("a public fully_shard")
 def test_fsdp_and_ddp_in_two_processes(tmp_path):
     command = [sys.executable, TESTS / "distributed_job.py", tmp_path / "store"]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
@@ -205,7 +206,7 @@ def test_saving_and_copying_keep_everything(again):
     assert ragged.concatenate([untyped, ids]).dtype == torch.int64
 
 
-@pytest.mark.skipif(torch.__version__ < "2.6", reason="its default is weights_only=False")
+@needs_newer_torch("the default weights_only=True")
 def test_a_file_of_an_earlier_release_loads_with_the_defaults():
     tensors = torch.load(TESTS / "data/release-2/tensors.pt")
     assert tensors["ids"].tolist() == [[2, 7], [], [5, 1, 8]]
@@ -220,7 +221,7 @@ class SavedAs:
         return self.reduced
 
 
-@pytest.mark.skipif(torch.__version__ < "2.6", reason="it has no safe_globals")
+@needs_newer_torch("safe globals under another name")
 def test_loading_allows_no_other_attribute_unless_the_user_does():
     other = SavedAs(getattr, (RaggedTensor, "__name__"))
     with pytest.raises(pickle.UnpicklingError, match="getattr"):
@@ -381,6 +382,7 @@ def test_an_exported_program_serves_other_batches(strict):
 
 
 @pytest.mark.parametrize("tool", ["compile", pytest.param("export", marks=needs_export)])
+@needs_newer_torch("compiling as one graph")
 def test_rows_can_be_made_inside_a_graph(tool):
     if tool == "compile":
         graph = torch.compile(FromTensors(), fullgraph=True, dynamic=True, backend="aot_eager")

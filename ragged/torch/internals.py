@@ -30,6 +30,11 @@ DataDependentOutputException = fake_tensor.DataDependentOutputException
 assert_async = torch._assert_async
 """Fails with a message unless a tensor is true. It does not wait for a GPU, or break a graph."""
 
+_STAYS_OUT_OF_GRAPHS = torch.__version__ < "2.6"
+"""Whether each ragged call breaks the graph, because this compiler crashes on many of them."""
+if _STAYS_OUT_OF_GRAPHS:
+    torch._dynamo.trace_rules.add("ragged.torch")
+
 
 def _find(name: str, fallback: Any, owner: Any = torch._C) -> Any:
     try:
@@ -107,14 +112,14 @@ _CAPTURING_MODULES = (
 
 
 def is_fake(tensor: torch.Tensor) -> bool:
-    """Whether the tensor has no values to read. PyTorch 2.5 overlooks a `FunctionalTensor`."""
+    """Whether the tensor has no values to read. PyTorch 2.6 overlooks a `FunctionalTensor`."""
     return isinstance(tensor, FunctionalTensor) or fake_tensor.is_fake(tensor)
 
 
 def runs_while_tracing(function: Callable[..., bool]) -> Callable[..., bool]:
     """Make Dynamo call `function` as it traces, and record only its result.
 
-    PyTorch 2.5 stores that result among the caller's globals, under the name of the function's
+    PyTorch 2.6 stores that result among the caller's globals, under the name of the function's
     code. With its own name, the function would be overwritten by its result.
     """
     code = function.__code__
@@ -233,14 +238,14 @@ def reflect_compiled_matmul() -> bool:
     It does so for the other operators. For this one it calls ``w.matmul(t)``, which cannot be told
     from ``w @ t``.
     """
-    if torch.__version__ < "2.6":  # it dispatches no operator, so it swaps no operands
+    if _STAYS_OUT_OF_GRAPHS:
         return True
-    try:
-        from torch._dynamo.variables.builtin import BUILTIN_TO_TENSOR_RFN_MAP
-    except ImportError:
+    name, variables = "BUILTIN_TO_TENSOR_RFN_MAP", torch._dynamo.variables
+    in_older_releases = _find(f"torch_function.{name}", None, variables)
+    if (reflected := _find(f"builtin.{name}", in_older_releases, variables)) is None:
         return False
     for function in (operator.matmul, operator.imatmul):
-        BUILTIN_TO_TENSOR_RFN_MAP.setdefault(function, torch.Tensor.__rmatmul__)
+        reflected.setdefault(function, torch.Tensor.__rmatmul__)
     return True
 
 

@@ -423,7 +423,7 @@ def _add_methods() -> None:
 
 
 _add_methods()
-# The compiler of PyTorch 2.5 reads only the slots that this attribute names, not inherited ones.
+# The compiler of PyTorch 2.6 reads only the slots that this attribute names, not inherited ones.
 RaggedTensor.__slots__ = Parts.__slots__  # type: ignore[assignment]
 FUNCTIONS.update(
     lengths=operator.attrgetter("lengths"),

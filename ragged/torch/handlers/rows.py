@@ -67,10 +67,11 @@ class _IndexRow(Tensor):
         has_every_row = (
             type(key) is tuple and key and type(key[0]) is cls and len(key) == key[0].row_count
         )
-        if has_every_row and not _passes_the_original_key():
+        # `iterate` has already dealt with dense[t] if it was written with brackets.
+        if has_every_row and not _passes_the_original_key() and not _caller_is_indexing():
             raise IndexError(
-                "This release of PyTorch cannot tell dense[t] from dense[tuple(t)]. Write "
-                "ragged.take(dense, t) for the first, or dense[t.unbind()] for the second."
+                "In a call of __getitem__, this release of PyTorch cannot tell t from tuple(t). "
+                "Write dense[t] or dense[tuple(t)] with brackets."
             )
         args, kwargs = pytree.tree_map_only(
             cls, lambda row: row.as_subclass(Tensor), (args, kwargs or {})
@@ -78,8 +79,8 @@ class _IndexRow(Tensor):
         return function(*args, **kwargs)
 
 
-def _is_being_used_as_a_key() -> bool:
-    """Whether the code that asked for an iterator is in the middle of evaluating ``x[key]``."""
+def _caller_is_indexing() -> bool:
+    """Whether the code that called into this file is in the middle of evaluating ``x[key]``."""
     frame = caller_outside(sys._getframe(), __name__, "ragged.torch.ragged_tensor")
     return frame is not None and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "BINARY_SUBSCR"
 
@@ -92,7 +93,7 @@ def iterate(t: Any) -> Iterator[Any]:
     tuple overrides ``__torch_function__``. So the first row of a possible index does. Older
     releases pass the tuple even then, so there the tuple is made to hold only `t` itself.
     """
-    if not _passes_the_original_key() and _is_being_used_as_a_key():
+    if not _passes_the_original_key() and _caller_is_indexing():
         return iter([t])
     rows = each_row(t)
     may_be_index = t._untyped or not (t.dtype.is_floating_point or t.dtype.is_complex)

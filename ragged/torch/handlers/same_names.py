@@ -54,7 +54,7 @@ def _named(names: tuple[str, ...], arguments: Any, options: dict[str, Any]) -> d
     options = in_pytorchs_words(options)
     if len(arguments) > len(names) or any([name in options for name in names[: len(arguments)]]):
         raise TypeError(f"The positional arguments are {', '.join(names)}. Give each only once.")
-    # The compiler of PyTorch 2.5 reads strict=False as true.
+    # The compiler of PyTorch 2.6 reads strict=False as true.
     return dict(zip(names, arguments)) | options  # noqa: B905
 
 
