@@ -57,7 +57,7 @@ def check_function_inputs() -> bool:
     """
     if internals.forward_grad_is_enabled() or torch.is_inference_mode_enabled():
         return False
-    return _check_running_function()  # type: ignore[no-any-return]
+    return _check_running_function()
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

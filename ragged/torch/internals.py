@@ -43,7 +43,13 @@ def _find(name: str, fallback: Any, owner: Any = torch._C) -> Any:
         return fallback
 
 
-frame_hook = _find("_dynamo.eval_frame.get_eval_frame_callback", lambda: True)
+# In PyTorch 2.6 this function returns a reference that it does not own, which crashes Python later.
+# So it is used only from the oldest release on which it has been tested.
+frame_hook = (
+    _find("_dynamo.eval_frame.get_eval_frame_callback", lambda: True)
+    if torch.__version__ >= "2.13"
+    else lambda: True
+)
 """Returns None unless ``torch.compile`` may intercept the Python functions that are called next."""
 
 func_transform_is_active = _find("_are_functorch_transforms_active", lambda: True)
@@ -124,7 +130,7 @@ def runs_while_tracing(function: Callable[..., bool]) -> Callable[..., bool]:
     """
     code = function.__code__
     function.__code__ = code.replace(co_name=f"ragged_constant_{code.co_name}")
-    return torch.compiler.assume_constant_result(function)  # type: ignore[no-any-return, no-untyped-call]
+    return torch.compiler.assume_constant_result(function)
 
 
 def running_function(frame: FrameType) -> tuple[tuple[Any, ...], Any]:
