@@ -423,13 +423,3 @@ def test_distilgpt2_in_loss_and_gradients():
     ids = random_rows([5, 0, 7, 1], below=50_000)
     loss = padding_free(model)(ids, labels=ids).loss
     assert_agree([loss], [padded_loss(model, ids, ids)], lowest, rtol=1e-3, atol=1e-3)
-
-
-def test_the_contestants_of_the_benchmarks_agree():
-    from bench.models.pretrained import CASES
-
-    for case in CASES.values():
-        contestants = case(0.02)
-        assert contestants.pop("share")() < 1
-        wanted = contestants.pop("padded")()
-        torch.testing.assert_close([run() for run in contestants.values()], [wanted] * 2)

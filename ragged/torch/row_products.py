@@ -14,10 +14,12 @@ import torch
 from torch import Tensor
 
 from . import grouped_mm
-from .length_classes import length_classes
+from .length_classes import ON_THE_CPU, Policy, length_classes
 
 Term = tuple[str, Any]
 """An operand's letters, and the operand."""
+
+_MULTIPLICATIONS_PER_CALL = 1 << 20  # about as many as take the fixed time of one call
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -53,8 +55,17 @@ def _autocast(x: Tensor) -> Tensor:
     return x
 
 
+def _policy(left: Term, right: Term) -> Policy | None:
+    """On the CPU, small matrices accept more padding, because there a call costs more than it."""
+    if not left[1].is_cpu:
+        return None
+    sizes = dict(zip(left[0] + right[0], left[1].shape[1:] + right[1].shape[1:], strict=True))
+    spare_slots = _MULTIPLICATIONS_PER_CALL // max(prod(sizes.values()), 64)
+    return ON_THE_CPU._replace(spare_slots=max(spare_slots, ON_THE_CPU.spare_slots))
+
+
 def _by_classes(like: Any, left: Term, right: Term, output: str, sums_rows: bool) -> Tensor:
-    plan = length_classes([like])
+    plan = length_classes([like], _policy(left, right))
     row, step = [c for c in ascii_letters if c not in left[0] + right[0]][:2]
     right_steps, output_steps = (step, "") if sums_rows else ("", step)
     equation = f"{row}{step}{left[0]},{row}{right_steps}{right[0]}->{row}{output_steps}{output}"
