@@ -49,13 +49,14 @@ def outcomes(op):
     for sample in op.sample_inputs("cpu", torch.float32, requires_grad=False):
         if op.ref is nested.reduction_reference and sample.input.lengths() is not None:
             continue  # that reference counts the unused items between such a sample's rows
+        # This comes first, because a reference may change its sample.
+        arguments, options = tree_map_only(
+            torch.Tensor, as_ragged, ((sample.input, *sample.args), sample.kwargs)
+        )
         try:
             wanted = op.ref(op, sample)
         except Exception:  # PyTorch cannot run this sample on the rows either
             continue
-        arguments, options = tree_map_only(
-            torch.Tensor, as_ragged, ((sample.input, *sample.args), sample.kwargs)
-        )
         try:
             got = op.op(*arguments, **options)
         except (TypeError, ValueError, IndexError, RuntimeError):
