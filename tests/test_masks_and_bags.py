@@ -125,7 +125,8 @@ def test_pick(on):
 def test_take_along_axis(on):
     a = on.array(EXAMPLE)
     assert np.take_along_axis(a, a.argsort(), 1).tolist() == [[2, 7], [], [1, 5, 8]]
-    assert on.list(np.take_along_axis(a[[0, 2]], on([[1, 1], [-1, 0]]), 1)) == [[7, 7], [8, 5]]
+    dense = np.take_along_axis(a[[0, 2]], on([[1, 1], [-1, 0]]), 1)
+    assert type(dense) is type(a.data) and on.list(dense) == [[7, 7], [8, 5]]
     scores = a.windows(3)
     assert np.take_along_axis(scores, a[..., None] % 3, -1).tolist() == [
         [[0], [0]],

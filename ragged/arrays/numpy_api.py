@@ -52,7 +52,9 @@ class NumpyApi(Base[D, E]):
             if kwargs.pop("out") is not None:
                 raise TypeError(f"numpy.{name} cannot take out=, as arrays never change.")
         result = FUNCTIONS[function](*args, **kwargs)
-        return self._of(result) if type(result) is Nested else result
+        if type(result) is not Nested:
+            return result
+        return self._of(result) if result.levels else result.data
 
 
 def _method(name: str) -> Callable[..., Any]:
