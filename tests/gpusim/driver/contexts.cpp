@@ -68,7 +68,16 @@ CUresult cuGetErrorString(CUresult code, const char **text) {
         {700, "an illegal memory access was encountered"},
         {716, "misaligned address"},
         {719, "unspecified launch failure"},
-        {801, "operation not supported by gpusim"}};
+        {801, "operation not supported by gpusim"},
+        {900, "the call is not allowed during graph capture"},
+        {901, "an earlier error invalidated the graph capture"},
+        {902, "the call would merge two graph captures"},
+        {903, "the graph capture began on another stream"},
+        {904, "a stream of the graph capture was not joined"},
+        {905, "a captured stream would wait for work outside the capture"},
+        {906, "the legacy stream would wait for a captured stream"},
+        {907, "the event was last recorded during graph capture"},
+        {908, "the graph capture began on another thread"}};
     *text = known.count(code) ? known.at(code) : "unknown error";
     OK;
 }
@@ -240,6 +249,7 @@ CUresult cuCtxGetDevice(CUdevice *device) {
 
 CUresult cuCtxSynchronize() {
     CURRENT;
+    TRY(refuse_device_wait(current()));
     drain_device(current());
     return wait_for({});
 }
@@ -252,7 +262,9 @@ CUresult cuCtxGetDevice_v2(CUdevice *device, CUcontext context) {
 
 CUresult cuCtxSynchronize_v2(CUcontext context) {
     READY;
-    drain_device(context ? context->device : current());
+    int device = context ? context->device : current();
+    TRY(refuse_device_wait(device));
+    drain_device(device);
     return wait_for({});
 }
 

@@ -15,6 +15,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -50,11 +51,23 @@ struct CUstream_st {
     int device = 0;
     uint64_t queued = 0, done = 0;
     std::deque<Work> work;
+    CUgraph capture = nullptr;  // if set, new work becomes a node of this graph
+    std::set<size_t> follows;   // the nodes of that graph that come before the new work
 };
 struct CUevent_st {
     int device;
     Mark mark;
     std::shared_ptr<double> ms = std::make_shared<double>();
+    uint64_t capture = 0;      // the id of the capture in which it was last recorded
+    std::set<size_t> follows;  // the nodes of that capture that come before it
+};
+struct CUgraph_st {
+    uint64_t id;
+    CUstream_st *origin;
+    CUstreamCaptureMode mode;
+    std::thread::id thread = std::this_thread::get_id();
+    bool invalid = false;
+    std::vector<std::function<void()>> nodes;
 };
 
 #pragma GCC visibility push(hidden)
@@ -112,6 +125,15 @@ void drain_device(int device);
 void drain_all();
 CUresult wait_for(Mark mark);
 
+// graphs.cpp. A function that returns CUresult gives CUDA_SUCCESS if the call may go ahead.
+CUresult invalidate(CUgraph graph, const char *what,
+                    CUresult code = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+CUresult refuse_unsafe_call(const char *what);
+CUresult refuse_device_wait(int device);
+CUresult refuse_work_on(CUstream_st *stream);
+CUresult wait_in_capture(CUstream_st *stream, CUevent event);
+CUgraph capture_of(CUevent event);
+
 // execute.cpp
 [[noreturn]] void fault(Block *b, Thread *t, const char *what, uint64_t address);
 char *checked_access(Block *b, Thread *t, uint64_t address, uint32_t n, int site, int how);
@@ -122,6 +144,8 @@ void run_launch(const CUfunc_st *kernel, Block shape, std::string params, std::s
 #pragma GCC visibility pop
 
 #define OK return CUDA_SUCCESS
+#define TRY(call)                                                                                  \
+    if (CUresult code = (call)) return code
 #define READY                                                                                      \
     std::lock_guard guard(lock);                                                                   \
     if (owner != getpid()) return CUDA_ERROR_NOT_INITIALIZED
@@ -130,4 +154,5 @@ void run_launch(const CUfunc_st *kernel, Block shape, std::string params, std::s
     if (!depth) return CUDA_ERROR_INVALID_CONTEXT
 #define ON(s)                                                                                      \
     CURRENT;                                                                                       \
-    if (!exists(s)) return CUDA_ERROR_INVALID_HANDLE
+    if (!exists(s)) return CUDA_ERROR_INVALID_HANDLE;                                              \
+    TRY(refuse_work_on(resolve(s)))

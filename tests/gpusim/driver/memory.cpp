@@ -31,10 +31,13 @@ char *host_view(uint64_t address, size_t n) {
 
 CUresult copy(const char *kind, char *to, const char *from, size_t n, CUstream stream, bool wait) {
     if (n && !(to && from)) return CUDA_ERROR_INVALID_VALUE;
+    bool pageable = !strcmp(kind, "to_device") && n && !is_pinned(from, n);
+    if (wait || pageable) TRY(invalidate(resolve(stream)->capture, "a copy with pageable memory"));
+    if (wait) TRY(refuse_unsafe_call("a copy that waits"));
+    TRY(refuse_work_on(resolve(stream)));
     trace("{\"event\": \"%s\", \"bytes\": %zu}", kind, n);
     std::shared_ptr<std::string> staged;
-    if (!strcmp(kind, "to_device") && n && !is_pinned(from, n))
-        staged = std::make_shared<std::string>(from, n);
+    if (pageable) staged = std::make_shared<std::string>(from, n);
     Mark mark = enqueue(stream, [=] { memmove(to, staged ? staged->data() : from, n); });
     return wait ? wait_for(mark) : CUDA_SUCCESS;
 }
@@ -51,6 +54,12 @@ template <class T> CUresult fill(CUdeviceptr to, T value, size_t n, CUstream str
 
 using namespace gpusim;
 
+// For gpusim_torch, whose graph nodes compute on the host.
+extern "C" char *gpusim_host_view(uint64_t address, size_t n) {
+    std::lock_guard guard(lock);
+    return host_view(address, n);
+}
+
 CUresult cuMemGetInfo(size_t *free, size_t *total) {
     CURRENT;
     *total = capacity();
@@ -60,6 +69,7 @@ CUresult cuMemGetInfo(size_t *free, size_t *total) {
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t n) {
     CURRENT;
+    TRY(refuse_unsafe_call("cuMemAlloc"));
     if (!n) return CUDA_ERROR_INVALID_VALUE;
     auto &[next_free, in_use, ends] = memories[current()];
     if (n > capacity() || in_use + n > capacity() || next_free % DEVICE_BYTES + n >= DEVICE_BYTES)
@@ -75,6 +85,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t n) {
 
 CUresult cuMemFree(CUdeviceptr address) {
     CURRENT;
+    TRY(refuse_unsafe_call("cuMemFree"));
     if (!allocations.count(address)) return CUDA_ERROR_INVALID_VALUE;
     drain_device(device_of(address));
     auto &[next_free, in_use, ends] = memories[device_of(address)];
@@ -138,6 +149,7 @@ CUresult cuMemHostUnregister(void *p) {
 
 CUresult cuMemHostAlloc(void **p, size_t n, unsigned) {
     CURRENT;
+    TRY(refuse_unsafe_call("cuMemHostAlloc"));
     return posix_memalign(p, 4096, n + 1) ? CUDA_ERROR_OUT_OF_MEMORY : cuMemHostRegister(*p, n, 0);
 }
 
@@ -145,6 +157,7 @@ CUresult cuMemAllocHost(void **p, size_t n) { return cuMemHostAlloc(p, n, 0); }
 
 CUresult cuMemFreeHost(void *p) {
     CURRENT;
+    TRY(refuse_unsafe_call("cuMemFreeHost"));
     cuMemHostUnregister(p);
     free(p);
     OK;
@@ -213,7 +226,7 @@ CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t n) {
 
 #define MEMSET(N, T)                                                                               \
     CUresult cuMemsetD##N(CUdeviceptr to, T value, size_t n) {                                     \
-        CURRENT;                                                                                   \
+        ON(CU_STREAM_LEGACY);                                                                      \
         return fill(to, value, n, 0);                                                              \
     }                                                                                              \
     CUresult cuMemsetD##N##Async(CUdeviceptr to, T value, size_t n, CUstream s) {                  \

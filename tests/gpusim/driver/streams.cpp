@@ -5,10 +5,16 @@
 
 namespace gpusim {
 
-// Handles up to 2 name the default stream.
+// Handles up to 2 name the default streams.
 bool exists(CUstream s) { return (uintptr_t)s <= 2 || streams.count(s); }
 
-CUstream_st *resolve(CUstream s) { return (uintptr_t)s <= 2 ? &legacies[current()] : s; }
+CUstream_st *resolve(CUstream s) {
+    if (s != CU_STREAM_PER_THREAD) return (uintptr_t)s < 2 ? &legacies[current()] : s;
+    thread_local CUstream_st *per_thread[MOST_DEVICES];
+    CUstream_st *&own = per_thread[current()];
+    if (!own) streams.insert(own = new CUstream_st{true, current()});
+    return own;
+}
 
 void drain(Mark mark) {
     for (CUstream_st *s = mark.stream; s && s->done < mark.count; s->done++) {
@@ -21,6 +27,11 @@ void drain(Mark mark) {
 
 Mark enqueue(CUstream handle, std::function<void()> run, Mark after) {
     CUstream_st *s = resolve(handle), &legacy = legacies[s->device];
+    if (s->capture) {
+        s->follows.insert(s->capture->nodes.size());
+        s->capture->nodes.push_back(std::move(run));
+        return {};
+    }
     Work work{{after}, std::move(run)};
     if (s == &legacy) {
         for (auto *other : streams)
@@ -76,12 +87,6 @@ CUresult cuStreamGetFlags(CUstream s, unsigned *flags) {
     OK;
 }
 
-CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus *status) {
-    READY;
-    *status = CU_STREAM_CAPTURE_STATUS_NONE;
-    OK;
-}
-
 CUresult cuStreamGetCtx(CUstream s, CUcontext *context) {
     READY;
     if (!exists(s)) return CUDA_ERROR_INVALID_HANDLE;
@@ -98,6 +103,8 @@ CUresult cuStreamDestroy(CUstream s) {
 
 CUresult cuStreamSynchronize(CUstream s) {
     ON(s);
+    const char *what = "a wait for a stream, or a query";
+    TRY(invalidate(resolve(s)->capture, what) ?: refuse_unsafe_call(what));
     return wait_for(enqueue(s, [] {}));
 }
 
@@ -105,7 +112,14 @@ CUresult cuStreamQuery(CUstream s) { return cuStreamSynchronize(s); }
 
 CUresult cuStreamWaitEvent(CUstream s, CUevent event, unsigned) {
     ON(s);
+    if (event->capture || resolve(s)->capture) return wait_in_capture(resolve(s), event);
     enqueue(s, [] {}, event->mark);
+    OK;
+}
+
+CUresult cuLaunchHostFunc(CUstream s, CUhostFn function, void *argument) {
+    ON(s);
+    enqueue(s, [=] { function(argument); });
     OK;
 }
 
@@ -125,6 +139,12 @@ CUresult cuEventRecord(CUevent event, CUstream s) {
     ON(s);
     if (event->device != resolve(s)->device) return CUDA_ERROR_INVALID_HANDLE;
     trace("{\"event\": \"%s\"}", "record");
+    CUgraph capture = resolve(s)->capture;
+    event->capture = capture ? capture->id : 0;
+    if (capture) {  // the event only orders the nodes, and a replay does not record it
+        event->mark = {}, event->follows = resolve(s)->follows;
+        OK;
+    }
     event->mark = enqueue(s, [ms = event->ms] {
         *ms = std::chrono::steady_clock::now().time_since_epoch().count() / 1e6;
     });
@@ -133,6 +153,9 @@ CUresult cuEventRecord(CUevent event, CUstream s) {
 
 CUresult cuEventSynchronize(CUevent event) {
     READY;
+    const char *what = "a wait for an event, or a query";
+    if (event->capture) return invalidate(capture_of(event), what), CUDA_ERROR_CAPTURED_EVENT;
+    TRY(refuse_unsafe_call(what));
     return wait_for(event->mark);
 }
 
