@@ -1,11 +1,21 @@
 """Quantiles, running extremes, gaps, windows and NumPy's functions, against NumPy and pandas."""
 
+import itertools
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import EXAMPLE, NESTED, SHAPES, assert_close, random_values, split
+from helpers import (
+    BFLOAT16,
+    EXAMPLE,
+    NESTED,
+    SHAPES,
+    assert_close,
+    assert_same,
+    random_values,
+    split,
+)
 
 import ragged
 
@@ -81,6 +91,26 @@ def test_gaps(on, ours, theirs, item):
     for missing in (None, np.isnan(a)):
         got = on.host(getattr(a, ours)(missing).data)
         np.testing.assert_array_equal(got, wanted.reshape(data.shape))
+
+
+@pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4"], ids=str)
+@pytest.mark.parametrize(("name", "step"), [("fill_forward", 1), ("fill_backward", -1)])
+def test_a_nan_that_is_not_filled_keeps_its_bits(on, name, step, dtype):
+    lengths, unsigned = [3, 0, 1, *[4] * 50, 9000, 5000], f"u{np.dtype(dtype).itemsize}"
+    numbers = np.array([np.inf, -np.inf, -0.0, 1.5], dtype).view(unsigned)
+    nans = np.array([np.nan, -np.nan], dtype).view(unsigned)
+    nans = np.concatenate([nans, nans + 5, numbers[:2] + 1])  # with payloads, and signalling
+    rng = np.random.default_rng(0)
+    bits = rng.choice(np.concatenate([nans, numbers]), sum(lengths))
+    bits[-14000:] = rng.choice(nans, 14000)
+    bits[-9500] = numbers[3]  # long gaps on both sides of it, and then a row of only NaN
+    wanted, valid = bits.copy(), set(numbers.tolist())
+    for row in split(np.arange(len(bits)), lengths):
+        for before, at in itertools.pairwise(row[::step]):
+            if wanted[at] not in valid and wanted[before] in valid:
+                wanted[at] = wanted[before]
+    got = getattr(on.rows(bits.view(dtype), lengths), name)()
+    assert_same(on.host(got.data), wanted.view(dtype))
 
 
 def test_missing_sub_rows(on):

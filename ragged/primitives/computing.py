@@ -44,7 +44,7 @@ def scan(
 
     For ``"discounted"``, `discount` is one number or a float32 or float64 buffer of the data's
     shape, and the result is a float. ``"valid"`` gives the latest float that is not NaN, if there
-    is one.
+    is one, and otherwise leaves the NaN's bits as they are.
     """
     discounts = getattr(discount, "dtype", None)
     launch = launcher("scan", data, data.size + offsets.size, op, dtype, discounts, reverse)

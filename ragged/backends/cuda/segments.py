@@ -28,6 +28,7 @@ SOFTMAX = SCAN._replace(file="softmax.cu")
 _RUN, _ROW_COST, _STATE_BYTES = 16, 4, 32  # as in segments.cuh
 _TILES_PER_GROUP = 8 * THREADS  # as in totals.cuh
 
+_BITS = np.dtype(np.uint16)  # of a float16 or bfloat16
 _pack_double = struct.Struct("<d").pack
 
 
@@ -143,7 +144,11 @@ def scan(
         data = data.astype(dtype, copy=False)
         factors = None if factors is None else factors.astype(widened(dtype), copy=False)
     reading = "REVERSED" if reverse else "PLAIN"
-    passes = _passes("scan.cu", op, data.dtype, data.shape[1:], dtype, reading)
+    if op == "valid" and dtype.itemsize == 2:
+        passes = _passes("scan.cu", "valid_bits", _BITS, data.shape[1:], _BITS, reading)
+        number = float(np.array(np.inf, dtype).view(_BITS))
+    else:
+        passes = _passes("scan.cu", op, data.dtype, data.shape[1:], dtype, reading)
     passes.run(data, offsets, per_item=out, parameter=_pack_double(number), factors=factors)
     return out
 

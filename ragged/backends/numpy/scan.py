@@ -27,8 +27,10 @@ def scan(
         ends = running.take(offsets[1:] if reverse else offsets[:-1], 0)
         out = ends.repeat(offsets[1:] - offsets[:-1], 0)
         return np.subtract(*(out, running[:-1]) if reverse else (running[1:], out), out=out)
-    data = data.astype(widened(data.dtype), copy=False)
-    out, order = host_memory.empty(data.shape, widened(dtype)), np.s_[:, :: -1 if reverse else 1]
+    if op != "valid":  # which only moves values, and converting a NaN may change its bits
+        data = data.astype(widened(data.dtype), copy=False)
+    out = host_memory.empty(data.shape, dtype if op == "valid" else widened(dtype))
+    order = np.s_[:, :: -1 if reverse else 1]
 
     def scanned(read: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         if op == "valid":
@@ -58,7 +60,9 @@ def scan(
 def _last_valid(rows: np.ndarray) -> np.ndarray:
     """Replace each NaN with the latest value before it along axis 1 that is not NaN, if any."""
     positions = np.arange(rows.shape[1]).reshape(-1, *[1] * (rows.ndim - 2))
-    return np.take_along_axis(rows, np.maximum.accumulate((rows == rows) * positions, 1), 1)
+    with np.errstate(invalid="ignore"):  # bfloat16 warns of a signalling NaN
+        through = np.maximum.accumulate((rows == rows) * (positions + 1), 1)
+    return np.take_along_axis(rows, np.where(through, through - 1, positions), 1)
 
 
 def _discounted(rows: np.ndarray, factors: np.ndarray | float) -> np.ndarray:

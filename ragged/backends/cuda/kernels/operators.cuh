@@ -90,10 +90,18 @@ template <bool EVERY> struct Truth : OfTotals {
 typedef Truth<true> ALL;
 typedef Truth<false> ANY;
 
-// The latest value that is not NaN. As a scan, it fills gaps forward.
+// The latest value that is not NaN, or else the latest NaN. As a scan, it fills gaps forward.
 struct VALID : OfTotals {
     DEVICE State identity() const { return Total(__int_as_float(0x7fc00000)); }
-    DEVICE State combine(State a, State b) const { return b == b ? b : a; }
+    DEVICE State combine(State a, State b) const { return b == b || a != a ? b : a; }
+};
+
+// The same on the bits of float16 or bfloat16, because a conversion to float and back changes a
+// NaN. `number` is the bits of infinity.
+struct VALID_BITS : OfTotals {
+    DEVICE bool is_nan(State x) const { return (int(x) & 0x7fff) > int(number); }
+    DEVICE State identity() const { return 0x7fff; }
+    DEVICE State combine(State a, State b) const { return !is_nan(b) || is_nan(a) ? b : a; }
 };
 
 // The position in the row of the minimum if LEAST, and otherwise of the maximum.
