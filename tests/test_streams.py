@@ -5,8 +5,10 @@ The simulator runs work as late as CUDA's rules allow, so a missing event gives 
 
 import ctypes
 import gc
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,7 +22,9 @@ from ragged.backends.cuda.runtime.work_queue import using
 
 pytestmark = pytest.mark.cuda
 NON_BLOCKING = 1  # such a stream is not ordered with the legacy one
+PER_THREAD = 2  # the handle that names each thread's own default stream
 FLIPPED = [[7, 2], [], [8, 1, 5]]
+UNSEEN = itertools.count(1000, 10)  # for values that no reused memory holds by chance
 
 FORMS = {
     "PyCUDA": lambda s: s,
@@ -130,6 +134,31 @@ def test_threads_with_streams_of_their_own_pass_arrays_round(gpu, driver):
     with ThreadPoolExecutor(3) as threads:
         list(threads.map(work, range(3)))
     assert [x.tolist() for x in shared] == [EXAMPLE] * 3
+
+
+@pytest.mark.parametrize("block_is_open", [True, False])
+@pytest.mark.parametrize("reader", ["per-thread", "non-blocking", "DLPack"])
+def test_a_result_of_the_per_thread_stream_is_ordered_on_another_thread(
+    gpu, driver, reader, block_is_open
+):
+    n, seen, side = next(UNSEEN), driver.pagelocked_zeros(2, "i8"), driver.Stream(NON_BLOCKING)
+    a = gpu.array([[n, n + 1], []])
+
+    def read(data):
+        if reader != "DLPack":
+            with ragged.stream(PER_THREAD if reader == "per-thread" else side):
+                return data.tolist()
+        data.__dlpack__(stream=PER_THREAD)
+        data.runtime.call("cuMemcpyDtoHAsync_v2", seen.ctypes.data, data.pointer, 16, PER_THREAD)
+        data.runtime.call("cuStreamSynchronize", PER_THREAD)
+        return seen.tolist()
+
+    with ThreadPoolExecutor(1) as other, ExitStack() as block:
+        block.enter_context(ragged.stream(PER_THREAD))
+        flipped = a.reverse()
+        if not block_is_open:
+            block.close()
+        assert other.submit(read, flipped.data).result() == [n + 1, n]
 
 
 def test_an_export_waits_for_the_stream_that_wrote_it(gpu, driver):

@@ -35,6 +35,21 @@ def test_side_streams_in_both_directions(ours):
         assert fetched(ragged.to_torch(padded)) == [[7, 2, 0], [0, 0, 0], [8, 1, 5]]
 
 
+@pytest.mark.parametrize("index", [0, 1])
+def test_a_stream_from_torch_accelerator(second_gpu, index):
+    device, side = f"cuda:{index}", torch.cuda.Stream(index)
+    a = ragged.array(EXAMPLE, device=device)
+    for stream in torch.cuda.default_stream(index), side:
+        with torch.cuda.stream(stream):
+            generic = torch.accelerator.current_stream()
+        with ragged.stream(generic):
+            flipped = a.reverse()
+        assert flipped.data.owner.home.handle == (stream.cuda_stream or 1)  # 1 is the legacy one
+        assert flipped.tolist() == [[7, 2], [], [8, 1, 5]]
+    with pytest.raises(TypeError, match="stream takes"), ragged.stream(torch.Stream("cpu")):
+        pass
+
+
 def test_pytorchs_current_gpu(second_gpu):
     there = torch.arange(5, device=second_gpu)
     a = ragged.RaggedArray(there, [0, 2, 5]).reverse()

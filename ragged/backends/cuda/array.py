@@ -174,7 +174,7 @@ class DeviceArray(DeviceBuffer, Operators):
                 memory.make_ready_on(runtime.chosen.stream)
             elif handle <= driver_api.LEGACY_STREAM:
                 memory.make_ready_on(runtime.legacy)
-            elif memory.uses[home] and not (home.is_open and handle == home.handle):
+            elif memory.uses[home] and not (home.is_open and handle == home.visible_handle()):
                 home.event_after(memory.uses[home])[1].hold_back(handle)
 
     @property

@@ -89,7 +89,8 @@ CUresult cuStreamGetFlags(CUstream s, unsigned *flags) {
 
 CUresult cuStreamGetCtx(CUstream s, CUcontext *context) {
     READY;
-    if (!exists(s)) return CUDA_ERROR_INVALID_HANDLE;
+    if (!exists(s))  // cuda.h leaves this undefined, so no caller may count on an error code
+        fprintf(stderr, "gpusim: cuStreamGetCtx of a stream that does not exist\n"), abort();
     *context = &primaries[resolve(s)->device];
     OK;
 }

@@ -88,10 +88,13 @@ def current_ordinal() -> int:
 
 
 def stream_context(stream: int) -> tuple[int, int]:
-    """Return the handle of a stream's context, and the number of that context's GPU."""
+    """Return the handle of a stream's context, and the number of that context's GPU.
+
+    The stream must exist. CUDA does not check that, and may crash on a destroyed one.
+    """
     context, previous, set_current = c_void_p(), c_void_p(), function("cuCtxSetCurrent")
-    if function("cuStreamGetCtx")(stream, byref(context)):
-        raise DeviceError(f"CUDA does not know the stream {stream:#x}. Was it destroyed?")
+    if code := function("cuStreamGetCtx")(stream, byref(context)):
+        raise failure_of("cuStreamGetCtx", code)
     function("cuCtxGetCurrent")(byref(previous))
     try:
         if code := set_current(context):

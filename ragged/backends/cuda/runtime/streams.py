@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from threading import get_ident
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -68,8 +69,12 @@ class Stream:
         """Return ``(event_stamp, event)`` for an event that follows the work with this `stamp`."""
         last = self._last_event
         if last is None or (last[0] < stamp and self.is_open):
-            self._last_event = last = next_stamp(), Event(self.gpu, self.handle)
+            self._last_event = last = next_stamp(), Event(self.gpu, self.visible_handle())
         return last
+
+    def visible_handle(self) -> int:
+        """A handle on which the calling thread can queue work that follows this stream's."""
+        return self.handle
 
     def wait_for(self, other: Stream, stamp: int) -> None:
         """Make later work on this stream wait for the work on `other`, up to `stamp`."""
@@ -83,6 +88,23 @@ class Stream:
         if self.last_stamp:
             self.event_after(self.last_stamp)
         self.is_open, self.owner = False, None
+
+
+class PerThreadStream(Stream):
+    """CUDA's per-thread default stream, of the thread that creates this object.
+
+    On any other thread, the same handle names that thread's own stream. Such a thread goes through
+    the legacy stream, which waits for every per-thread stream.
+    """
+
+    __slots__ = ("_thread",)
+
+    def __init__(self, gpu: Gpu) -> None:
+        super().__init__(gpu, driver_api.PER_THREAD_STREAM)
+        self._thread = get_ident()
+
+    def visible_handle(self) -> int:
+        return self.handle if get_ident() == self._thread else driver_api.LEGACY_STREAM
 
 
 class Memory:

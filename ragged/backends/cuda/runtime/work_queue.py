@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import gc
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -17,7 +18,7 @@ from ....errors import DeviceError
 from . import context, driver_api
 from .driver_api import LEGACY_STREAM, PER_THREAD_STREAM
 from .pool import Pool, drain
-from .streams import Event, Memory, Stream, next_stamp
+from .streams import Event, Memory, PerThreadStream, Stream, next_stamp
 
 Allocator: TypeAlias = Callable[[tuple[int, ...], DType, Stream], tuple[int, Memory]]
 """Another library's allocator. It returns a pointer and its owner, for use on the given stream."""
@@ -97,7 +98,9 @@ class Runtime(context.Gpu):
     @contextmanager
     def using_temporary_stream(self, handle: int, owner: Any) -> Iterator[None]:
         """Use a stream that lives as long as `owner` or, if that is None, until the block ends."""
-        stream = self._kept.pop(handle, None) or Stream(self, handle, owner)
+        stream = self._kept.pop(handle, None) or (
+            PerThreadStream(self) if handle == PER_THREAD_STREAM else Stream(self, handle, owner)
+        )
         try:
             with using(self, stream):
                 yield
@@ -226,6 +229,14 @@ runtime_of: Callable[[str], Runtime] = _runtimes.__getitem__
 
 
 def _handle_of(stream: Any) -> int:
+    torch = sys.modules.get("torch")
+    if torch and type(stream) is torch.Stream and stream.device.type == "cuda":
+        # This class, which torch.accelerator returns, has no handle in older versions of PyTorch.
+        stream = torch.cuda.Stream(
+            stream_id=stream.stream_id,
+            device_index=stream.device_index,
+            device_type=stream.device_type,
+        )
     if protocol := getattr(stream, "__cuda_stream__", None):
         return int((protocol() if callable(protocol) else protocol)[1])
     names = ("cuda_stream", "ptr", "handle")  # older PyTorch, older CuPy, and PyCUDA
@@ -260,7 +271,8 @@ def use_stream(stream: Any) -> Iterator[None]:
             )
     chosen = runtime.chosen.stream
     block: AbstractContextManager[None]
-    if library == "torch" or handle < PER_THREAD_STREAM:  # PyTorch never destroys a stream
+    # PyTorch never destroys a stream, but the per-thread handle names another one on each thread.
+    if handle < PER_THREAD_STREAM or (library == "torch" and handle != PER_THREAD_STREAM):
         block = using(runtime, runtime.permanent_streams[handle])
     elif chosen.handle == handle:
         block = using(runtime, chosen)
