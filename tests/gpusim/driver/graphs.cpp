@@ -1,6 +1,10 @@
 // Capturing streams into graphs, refusing what CUDA forbids meanwhile, and replaying the graphs.
 #include "driver.h"
 
+#if CUDA_VERSION < 12030
+struct CUgraphEdgeData;
+#endif
+
 struct CUgraphExec_st {
     std::vector<std::function<void()>> nodes;
 };
