@@ -80,9 +80,10 @@ def scan(
         if len(data):
             factors = np.array(discount, FLOAT64) if discount_dtype is None else discount
             run(out, data.astype(call.dtype, copy=False), offsets, factors)
+        result = narrowed(out, dtype)
         if op == "valid" and working != dtype:  # converting a NaN may change its bits
-            return np.where(np.isnan(out), data, narrowed(out, dtype))
-        return narrowed(out, dtype)
+            np.copyto(result, data, where=np.isnan(out))
+        return result
 
     return launch
 

@@ -61,8 +61,9 @@ def _last_valid(rows: np.ndarray) -> np.ndarray:
     """Replace each NaN with the latest value before it along axis 1 that is not NaN, if any."""
     positions = np.arange(rows.shape[1]).reshape(-1, *[1] * (rows.ndim - 2))
     with np.errstate(invalid="ignore"):  # bfloat16 warns of a signalling NaN
-        through = np.maximum.accumulate((rows == rows) * (positions + 1), 1)
-    return np.take_along_axis(rows, np.where(through, through - 1, positions), 1)
+        out = np.take_along_axis(rows, np.maximum.accumulate((rows == rows) * positions, 1), 1)
+        np.copyto(out, rows, where=out != out)  # each NaN that is left keeps its own bits
+    return out
 
 
 def _discounted(rows: np.ndarray, factors: np.ndarray | float) -> np.ndarray:

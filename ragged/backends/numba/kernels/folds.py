@@ -52,7 +52,7 @@ def _all(total: Any, x: Any) -> Any:
 
 @inlined
 def _valid(total: Any, x: Any) -> Any:
-    return x if (x == x) | (total != total) else total  # a NaN that stays keeps its own bits
+    return x if x == x else total
 
 
 @inlined

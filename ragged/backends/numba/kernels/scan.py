@@ -1,8 +1,8 @@
 """Kernels for *scans*: the running sum, product, minimum or maximum along each row.
 
-The "valid" scan repeats the last value that is not NaN, and the "discounted" scan computes
-``y = x + discount * previous_y``. ``kernels/__init__.py`` describes the arguments that all kernels
-share. These take some more:
+The "valid" scan repeats the last value that is not NaN, and keeps each NaN before the first such
+value. The "discounted" scan computes ``y = x + discount * previous_y``. ``kernels/__init__.py``
+describes the arguments that all kernels share. These take some more:
 
 * `sign` is 1 to scan forwards and -1 to scan backwards.
 * `carries` holds the starting values: one for each run if `each` is 1, or else one for all runs.
@@ -34,6 +34,17 @@ def _discount(total: Any, x: Any, discount: float) -> Any:
     return type(total)(x + discount * total)
 
 
+@inlined
+def _total(total: Any, x: Any) -> Any:
+    return total
+
+
+@inlined
+def _total_or_own_nan(total: Any, x: Any) -> Any:
+    """Used only for the output, because in the step it would delay every later item."""
+    return total if total == total else x
+
+
 _STEPS = STEPS | {"sum": _add, "discounted": _add}
 
 
@@ -46,6 +57,7 @@ def scan_scalars(op: Scan, source: DType, result: DType, sign: int, factor: Any)
     """Scan each row of scalars."""
     step, discounts, varying = _STEPS[op], op == "discounted", factor is not None
     factor, running = factor or FLOAT64, _running_dtype(op, result).type
+    output = _total_or_own_nan if op == "valid" else _total
 
     def scan(
         out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
@@ -66,7 +78,7 @@ def scan_scalars(op: Scan, source: DType, result: DType, sign: int, factor: Any)
                     if varying:
                         discount = items_at(factors, factor)[at + sign * t]
                     total = _discount(total, x, discount) if discounts else step(total, x)
-                    to[at + sign * t] = total
+                    to[at + sign * t] = output(total, x)
             elif stop - start <= longest:
                 paired = (stop - start) & -2 if discounts and stop - start > SHORT else 0
                 if discounts:  # items go in pairs, whose two results are computed independently
@@ -82,7 +94,7 @@ def scan_scalars(op: Scan, source: DType, result: DType, sign: int, factor: Any)
                     if varying:
                         discount = items_at(factors, factor)[at + sign * t]
                     total = _discount(total, x, discount) if discounts else step(total, x)
-                    to[at + sign * t] = total
+                    to[at + sign * t] = output(total, x)
 
     return scan
 
@@ -91,7 +103,7 @@ def scan_items(op: Scan, source: DType, result: DType, sign: int, factor: Any) -
     """Scan each column of each row, keeping the running values in `scratch`."""
     step, discounts, varying = _STEPS[op], op == "discounted", factor is not None
     factor, read, written = factor or FLOAT64, source.itemsize, result.itemsize
-    running = _running_dtype(op, result)
+    running, output = _running_dtype(op, result), _total_or_own_nan if op == "valid" else _total
 
     def scan(
         out: int, data: int, starts: int, stops: int, longest: int, first: int, last: int,
@@ -114,6 +126,7 @@ def scan_items(op: Scan, source: DType, result: DType, sign: int, factor: Any) -
                     if varying:
                         discount = items_at(factors, factor)[t * width + k]
                     total = _discount(total, x, discount) if discounts else step(total, x)
-                    totals[k] = items_at(to, result)[k] = total
+                    totals[k] = total
+                    items_at(to, result)[k] = output(total, x)
 
     return scan
