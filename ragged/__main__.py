@@ -54,7 +54,9 @@ def main() -> int:
 
     try:
         on_gpu = large.to_device()
+        on_gpu.reverse()  # raises if there is no compiler
         print(f"\nGPU back end: cuda, on {on_gpu.data.runtime.name}")
+        ragged.cuda_available(verbose=True)
         for name, method in METHODS.items():
             same = np.array_equal(_values(method(on_gpu)), _values(method(large)))
             print(f"  {name:15} {'same answer as the host' if same else 'DIFFERS from the host'}")

@@ -14,7 +14,7 @@ from typing import Any
 class DeviceError(RuntimeError):
     """Raised when CUDA cannot be used or a CUDA call fails.
 
-    CUDA cannot be used if PyCUDA, the driver, the device or nvcc is missing, or after a ``fork``.
+    CUDA cannot be used if the driver, the device or a compiler is missing, or after a ``fork``.
 
     >>> try:
     ...     a = ragged.array([[2, 7], []], device="cuda:99")

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 import ragged
 from ragged.backends import threads
+from ragged.backends.cuda.runtime.context import start_driver
 from ragged.primitives import numba_policy
 
 settings.register_profile(
@@ -118,6 +119,7 @@ def _place(request, monkeypatch, force_host_backend):
 @pytest.fixture
 def driver(gpu):
     """PyCUDA, with the first GPU current."""
+    pytest.importorskip("pycuda.driver")
     with gpu([0]).runtime as module:
         yield module
         ragged.release_memory()
@@ -125,8 +127,8 @@ def driver(gpu):
 
 
 @pytest.fixture
-def second_gpu(gpu):
-    if gpu([0]).runtime.driver.Device.count() < 2:
+def second_gpu():
+    if start_driver() < 2:
         pytest.skip("needs two GPUs")
     return "cuda:1"
 

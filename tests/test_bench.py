@@ -174,11 +174,10 @@ def test_a_peers_wrong_answer_is_not_timed():
 
 
 class Machine:
-    """A host and a GPU whose clocks move only as the test says, and the driver of that GPU."""
+    """A host and a GPU whose clocks move only as the test says."""
 
     def __init__(self):
         self.now = self.idle_at = 0.0
-        self.Context = self
 
     def perf_counter(self):
         return self.now
@@ -187,23 +186,18 @@ class Machine:
         self.now += host
         self.idle_at = max(self.idle_at, self.now) + gpu
 
-    def synchronize(self):
+    def wait(self):
         self.now = max(self.now, self.idle_at)
 
-    def mem_alloc(self, size):
-        return SimpleNamespace(free=self.synchronize)
+    def filler(self, size):
+        return lambda: self.launch(3e-6, 100e-6)
 
-    def memset_d8_async(self, to, value, size):
-        self.launch(3e-6, 100e-6)
-
-    def Event(self):
-        event = SimpleNamespace(
-            record=lambda: setattr(event, "at", max(self.now, self.idle_at)),
-            query=lambda: event.at <= self.now,
-            synchronize=lambda: setattr(self, "now", max(self.now, event.at)),
-            time_since=lambda other: 1e3 * (event.at - other.at),
-        )
-        return event
+    def between_events(self, work):
+        before = max(self.now, self.idle_at)
+        work()
+        starved = before <= self.now
+        self.wait()
+        return starved, self.now - before
 
 
 @pytest.fixture
@@ -216,8 +210,7 @@ def machine(monkeypatch):
 
 @pytest.fixture
 def clock(machine, monkeypatch):
-    on_device = SimpleNamespace(runtime=nullcontext(machine))
-    monkeypatch.setattr(ragged, "to_device", lambda _: on_device)
+    monkeypatch.setattr(device, "Gpu", lambda: machine)
     return device.Clock(30)
 
 
@@ -246,7 +239,7 @@ def test_pythons_time_is_not_the_kernels(machine, clock, host, gpu):
 
 
 def test_a_call_that_waits_is_marked(machine, clock):
-    assert clock.measure(lambda: (machine.launch(50e-6, 2e-6), machine.synchronize()))["starved"]
+    assert clock.measure(lambda: (machine.launch(50e-6, 2e-6), machine.wait()))["starved"]
 
 
 @pytest.mark.parametrize("starved", [False, True])

@@ -70,6 +70,7 @@ def current_context():
 
 @pytest.mark.cuda
 def test_the_context_is_switched_only_when_another_is_current(gpu, second_gpu, monkeypatch):
+    pytest.importorskip("pycuda.driver")
     a, other = gpu.array(EXAMPLE), ragged.to_device([0], second_gpu).runtime
     runtime, switches = a.data.runtime, []
     a.reverse()
@@ -79,7 +80,7 @@ def test_the_context_is_switched_only_when_another_is_current(gpu, second_gpu, m
         with current:
             switches.clear()
             flipped = a.reverse()
-            assert len(switches) == wanted and current_context() == current.context.handle
+            assert len(switches) == wanted and current_context() == current.context_handle
         assert flipped.tolist() == [[7, 2], [], [8, 1, 5]]
 
 
@@ -105,13 +106,7 @@ def test_an_interrupt_never_leaves_the_context_current(gpu, monkeypatch):
 
         return call
 
-    class Context:
-        handle, pop = runtime.context.handle, runtime.context.pop
-        push = staticmethod(interrupted_after(runtime.context.push))
-        synchronize = runtime.context.synchronize
-
     monkeypatch.setattr(runtime, "_set_current", interrupted_after(runtime._set_current))
-    monkeypatch.setattr(runtime, "context", Context)
 
     def interrupt_everywhere():  # on a new thread, which has no context to begin with
         nonlocal points, target
@@ -124,7 +119,7 @@ def test_an_interrupt_never_leaves_the_context_current(gpu, monkeypatch):
                 pass
             finally:
                 sys.setprofile(None)
-            assert current_context() is None and runtime.driver.Context.get_current() is None
+            assert current_context() is None
             if next(points) <= target:
                 return rows
 
@@ -136,12 +131,12 @@ def test_an_interrupt_never_leaves_the_context_current(gpu, monkeypatch):
 
 def test_loading_kernels_does_not_start_cuda():
     said = run_python("""
-        import sys, ragged
+        import ragged
         with ragged.backends.cuda.loading_kernels():
             ragged.array([[2, 7]]).reverse()
-        print("pycuda" in sys.modules)
+        print(ragged.backends.cuda.runtime.driver_api.function.cache_info().misses)
         """)
-    assert said == "False\n"
+    assert said == "0\n"
 
 
 def padded(rows, width):

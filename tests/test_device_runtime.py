@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -23,17 +24,9 @@ TRY = """
     """
 
 
-def test_without_pycuda():
-    said = run_python(TRY.format("sys.modules['pycuda'] = None"))
-    assert said.startswith("False [[7, 2], []]") and "'cuda' extra" in said
-
-
-def test_without_a_driver(tmp_path):
-    (tmp_path / "pycuda").mkdir()
-    (tmp_path / "pycuda/__init__.py").touch()
-    (tmp_path / "pycuda/driver.py").write_text("raise ImportError('libcuda.so.1: not found')")
-    said = run_python(TRY.format(f"sys.path.insert(0, {str(tmp_path)!r})"))
-    assert said.startswith("False") and "Install the NVIDIA driver" in said
+def test_without_a_driver():
+    said = run_python(TRY.format("import ctypes; ctypes.CDLL = lambda _: open('no libcuda')"))
+    assert said.startswith("False [[7, 2], []]") and "Install the NVIDIA driver" in said
 
 
 def test_device_names():
@@ -49,9 +42,18 @@ class TestWithADevice:
         said = run_python(TRY.format(""), CUDA_VISIBLE_DEVICES="")
         assert said.startswith("False") and "CUDA_VISIBLE_DEVICES" in said
 
-    def test_without_nvcc(self, tmp_path):
-        said = run_python(TRY.format("os.environ['PATH'] = ''"), RAGGED_CACHE_DIR=str(tmp_path))
-        assert said.startswith("False") and "nvcc is not on PATH" in said
+    @pytest.mark.skipif(not find_spec("pycuda"), reason="needs PyCUDA")
+    def test_beside_pycudas_primary_context(self):
+        said = run_python("""
+            import numpy, pycuda.autoprimaryctx, ragged
+            from pycuda import driver, gpuarray
+            with ragged.stream(driver.Stream()):
+                a = ragged.RaggedArray(gpuarray.to_gpu(numpy.int64([2, 7])), [0, 2]).reverse()
+            with a.data.runtime as given:
+                same = given is driver and a.data.runtime.context == pycuda.autoprimaryctx.context
+            print(a.tolist(), same, driver.Context.get_current() == pycuda.autoprimaryctx.context)
+            """)
+        assert said == "[[7, 2]] True True\n"
 
     def test_a_gpu_that_does_not_exist(self):
         with pytest.raises(ragged.DeviceError, match="no cuda:99"):
@@ -133,7 +135,7 @@ class TestWithADevice:
 
     def test_threads_and_exit(self):
         said = run_python("""
-            import threading, ragged
+            import ctypes, threading, ragged
             def on_a_thread(work):
                 thread = threading.Thread(target=work)
                 thread.start(), thread.join()
@@ -146,19 +148,21 @@ class TestWithADevice:
             on_a_thread(made.pop), made.pop()
             ragged.release_memory()
             freed = before - len(state.pool.blocks)
-            print(freed, made[0].tolist(), state.driver.Context.get_current())
+            rows, current = made[0].tolist(), ctypes.c_void_p()
+            state._get_current(ctypes.byref(current))
+            print(freed, rows, current.value)
             made.append(made)
             """)
         assert said == "4 [[7, 2]] None\n"
 
-    def test_a_warmed_up_cache_serves_anyone_without_nvcc(self, tmp_path):
+    def test_a_warmed_up_cache_serves_anyone_without_a_compiler(self, tmp_path):
         cache = tmp_path / "cache"
         warm = "import os, ragged; os.umask(0o077); ragged.warm_up(['int32'], 'cuda')"
         run_python(warm, RAGGED_CACHE_DIR=str(cache))
         assert all(path.stat().st_mode & 0o004 for path in [cache, *cache.rglob("*")])
         code = """
-            import os, shutil, ragged
-            shutil.which = lambda name: None
+            import sys, ragged
+            sys.modules["pycuda"] = sys.modules["cuda"] = None
             a = ragged.array([[2, 7], [5]], "int32", device="cuda")
             b = a.reverse().concat(a).shift_left()[[1, 0]]
             print(ragged.cuda_available(), b.to_padded().tolist(), b.sort().sum(1).tolist())

@@ -198,6 +198,7 @@ def test_what_is_not_a_stream(wrong):
 
 
 def test_cuda_means_the_threads_current_gpu(gpu, second_gpu):
+    pytest.importorskip("pycuda.driver")
     with ragged.to_device([0], second_gpu).runtime as driver:
         a = ragged.array(EXAMPLE, device="cuda")
         empty = SimpleNamespace(__cuda_array_interface__=a.data[:0].__cuda_array_interface__)
@@ -209,6 +210,7 @@ def test_cuda_means_the_threads_current_gpu(gpu, second_gpu):
 
 
 def test_a_stream_chooses_only_for_its_own_gpu(gpu, second_gpu, calls):
+    pytest.importorskip("pycuda.driver")
     there = ragged.array(EXAMPLE, device=second_gpu)
     with there.data.runtime as driver:
         side = driver.Stream(NON_BLOCKING)

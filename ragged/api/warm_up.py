@@ -33,7 +33,7 @@ def warm_up(
 
     Call it in a server before its first request, in an image's build, or in the parent of forked
     workers. The host has no kernels without Numba. After it has run on a GPU, those calls need only
-    the kernel cache there, and no nvcc.
+    the kernel cache there, and no compiler.
 
     >>> ragged.warm_up(run=lambda: ragged.array([[2, 7], []]).reverse())
     """

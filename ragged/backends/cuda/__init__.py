@@ -1,4 +1,4 @@
-"""The CUDA back end. Importing it does not import PyCUDA; the first device array does."""
+"""The CUDA back end. Importing it does not load the CUDA driver; the first device array does."""
 
 from .array import DeviceArray
 from .available import cuda_available

@@ -74,7 +74,7 @@ class DeviceBuffer:
         """Copy the array to another GPU."""
         out = self.empty(self.shape, self.dtype, device)
         if size := self.nbytes:
-            to, source = ((x.pointer, x.runtime.context.handle) for x in (out, self))
+            to, source = ((x.pointer, x.runtime.context_handle) for x in (out, self))
             out.runtime.queue("cuMemcpyPeerAsync", [out.owner, self.owner], *to, *source, size)
         return out
 

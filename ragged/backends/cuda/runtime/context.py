@@ -6,32 +6,21 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable
-from ctypes import byref, c_void_p
+from ctypes import byref, c_size_t, c_void_p
+from functools import cached_property
 from typing import Any, TypeVar
 
-from ....errors import DeviceError
+import numpy as np
+
+from ....errors import DeviceError, import_extra
 from . import driver_api
 
 T = TypeVar("T")
 
+_OUT_OF_MEMORY, _NOT_INITIALIZED = 2, 3  # CUresult
+
 _opened = False  # whether this process has opened a GPU
 forked = False  # whether a parent had opened one before forking, which makes CUDA unusable
-
-
-def _import_pycuda() -> Any:
-    try:
-        import pycuda.driver as driver
-    except ImportError as error:
-        if isinstance(error, ModuleNotFoundError):
-            raise DeviceError(
-                f"The GPU needs PyCUDA ({error}). Install ragged-lod's 'cuda' extra: "
-                'pip install ".[cuda]" in a checkout.'
-            ) from error
-        raise DeviceError(
-            f"PyCUDA could not load the CUDA driver ({error}). Install the NVIDIA driver and "
-            "check that nvidia-smi runs; in a container, pass --gpus."
-        ) from error
-    return driver
 
 
 def fork_error() -> DeviceError:
@@ -41,23 +30,28 @@ def fork_error() -> DeviceError:
     )
 
 
-def start_driver(ordinal: int = 0) -> Any:
-    """Initialise CUDA, check that GPU number `ordinal` exists, and return ``pycuda.driver``."""
+def start_driver(ordinal: int = 0) -> int:
+    """Initialise CUDA, check that GPU number `ordinal` exists, and return the number of GPUs."""
     if forked:
         raise fork_error()
-    driver = _import_pycuda()
     try:
-        driver.init()
-        found = driver.Device.count()
-    except driver.Error as error:
-        if "initialization error" in str(error):
-            raise fork_error() from error
+        code = driver_api.function("cuInit")(0)
+    except OSError as error:
         raise DeviceError(
-            f"CUDA found no usable GPU ({error}). Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+            f"The CUDA driver could not be loaded ({error}). Install the NVIDIA driver and check "
+            "that nvidia-smi runs; in a container, pass --gpus."
         ) from error
+    if code == _NOT_INITIALIZED:
+        raise fork_error()
+    if code:
+        raise DeviceError(
+            f"CUDA found no usable GPU ({driver_api.describe(code)}). Check nvidia-smi and "
+            "CUDA_VISIBLE_DEVICES."
+        )
+    found = driver_api.query("cuDeviceGetCount")
     if ordinal >= found:
         raise DeviceError(f"There is no cuda:{ordinal}: CUDA sees {found} GPU(s), numbered from 0.")
-    return driver
+    return found
 
 
 def current_device() -> str:
@@ -76,30 +70,28 @@ def current_device() -> str:
 class Gpu:
     """One GPU and its primary context.
 
-    Each method leaves the thread's current context as it found it, even on a KeyboardInterrupt.
-    Other libraries rely on that, and a context left on PyCUDA's stack aborts the process when its
-    thread ends.
+    Each method leaves the thread's current context as it found it, even on a KeyboardInterrupt,
+    because other libraries rely on that. The context is never released: the driver frees
+    everything when the process ends.
     """
 
     def __init__(self, device: str) -> None:
         global _opened
         self.device, self.ordinal = device, int(device[5:])
-        self.driver = start_driver(self.ordinal)
-        try:
-            gpu = self.driver.Device(self.ordinal)
-            self.context = gpu.retain_primary_context()
-        except self.driver.Error as error:
-            raise DeviceError(f"{device} could not be opened ({error}). See nvidia-smi.") from error
-        self.name: str = gpu.name()
-        self.architecture = "sm_{}{}".format(*gpu.compute_capability())
-        self.capacity: int = gpu.total_memory()
-        self._handle: int = self.context.handle
+        start_driver(self.ordinal)
+        gpu = driver_api.query("cuDeviceGet", self.ordinal)
+        context, name = c_void_p(), ctypes.create_string_buffer(256)
+        code = driver_api.function("cuDevicePrimaryCtxRetain")(byref(context), gpu)
+        if code := code or driver_api.function("cuDeviceGetName")(name, len(name), gpu):
+            raise DeviceError(
+                f"{device} could not be opened ({driver_api.describe(code)}). See nvidia-smi."
+            )
+        self.context_handle, self.name = context.value or 0, name.value.decode()
+        self.architecture = driver_api.architecture_of(self.ordinal)
+        self.capacity = driver_api.query("cuDeviceTotalMem_v2", gpu, kind=c_size_t)
         self._get_current = driver_api.function("cuCtxGetCurrent")
         self._set_current = driver_api.function("cuCtxSetCurrent")
         _opened = True
-        # PyCUDA's destructors warn or abort at exit, on other threads and after fork. This extra
-        # reference stops them from running; the driver frees everything when the process ends.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
     def call(self, name: str, *arguments: Any) -> None:
         """Call the driver function `name` in this GPU's context, and raise if it fails."""
@@ -107,13 +99,13 @@ class Gpu:
             raise fork_error()
         function, previous = driver_api.function(name), c_void_p()
         self._get_current(byref(previous))  # on every call, because other libraries change it
-        if previous.value == self._handle:
+        if previous.value == self.context_handle:
             code = function(*arguments)
         else:
             # This restores the previous context instead of popping, because a pop would be wrong if
             # an interrupt arrived before the switch.
             try:
-                code = self._set_current(self._handle) or function(*arguments)
+                code = self._set_current(self.context_handle) or function(*arguments)
             finally:
                 self._set_current(previous)
         if code:
@@ -126,31 +118,64 @@ class Gpu:
         return handle.value or 0
 
     def run_in_context(self, work: Callable[..., T], *arguments: Any) -> T:
-        """Call `work`, which may use PyCUDA, with the context on top of PyCUDA's own stack."""
+        """Call `work` with this GPU's context current."""
         if forked:
             raise fork_error()
-        pushed = True  # set first, because Python raises an interrupt just after a call returns
+        previous = c_void_p()
+        self._get_current(byref(previous))
         try:
-            try:
-                self.context.push()
-            except self.driver.Error:
-                pushed = False
-                raise
+            if code := self._set_current(self.context_handle):
+                raise driver_api.failure_of("cuCtxSetCurrent", code)
             return work(*arguments)
-        except self.driver.Error as error:
-            raise driver_api.failure(f"on {self.device}, {error}") from error
         finally:
-            if pushed:
-                self.context.pop()
+            self._set_current(previous)
 
     def wait_until_idle(self) -> None:
-        self.run_in_context(self.context.synchronize)
+        self.call("cuCtxSynchronize")
+
+    def allocate_block(self, size: int) -> int | None:
+        """Return a pointer to `size` bytes from the driver, or None if the GPU is out of memory."""
+        pointer = ctypes.c_uint64()
+        code = self.run_in_context(driver_api.function("cuMemAlloc_v2"), byref(pointer), size)
+        if code not in (0, _OUT_OF_MEMORY):
+            raise driver_api.failure_of("cuMemAlloc_v2", code)
+        return None if code else pointer.value
+
+    def free_block(self, pointer: int) -> None:
+        """Return a block to the driver, which may wait for the GPU."""
+        if code := self.run_in_context(driver_api.function("cuMemFree_v2"), pointer):
+            raise driver_api.failure_of("cuMemFree_v2", code)
+
+    def pinned_bytes(self, size: int) -> np.ndarray:
+        """Allocate page-locked host memory. It is never freed, so the caller must reuse it."""
+        address = self.new_handle("cuMemHostAlloc", size, 0)
+        return np.frombuffer((ctypes.c_ubyte * size).from_address(address), np.uint8)
+
+    def usable(self, is_finalizing: Any = sys.is_finalizing) -> bool:
+        """Return whether a finalizer may call CUDA.
+
+        `is_finalizing` is a default argument because Python may clear the module's globals at exit.
+        """
+        return not is_finalizing() and not forked
+
+    # The rest is for programs that use PyCUDA directly. The package itself does not need it.
+
+    @cached_property
+    def driver(self) -> Any:
+        """The module ``pycuda.driver``."""
+        return import_extra("pycuda.driver", "cuda")
+
+    @cached_property
+    def context(self) -> Any:
+        """PyCUDA's object for the primary context."""
+        context = self.driver.Device(self.ordinal).retain_primary_context()
+        # Its destructor warns or aborts at exit, on other threads and after fork. This extra
+        # reference stops the destructor from running.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(context))
+        return context
 
     def __enter__(self) -> Any:
-        """Return ``pycuda.driver`` with the context current, for scripts that use PyCUDA directly.
-
-        The package itself uses `run_in_context`, as an interrupt can skip an ``__exit__`` method.
-        """
+        """Return ``pycuda.driver``, with the context on top of PyCUDA's stack."""
         if forked:
             raise fork_error()
         self.context.push()
@@ -159,14 +184,7 @@ class Gpu:
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         self.context.pop()
         if error is not None and isinstance(error, self.driver.Error):
-            raise driver_api.failure(f"on {self.device}, {error}") from error
-
-    def usable(self, is_finalizing: Any = sys.is_finalizing) -> bool:
-        """Return whether a finalizer may call CUDA.
-
-        `is_finalizing` is a default argument because Python may clear the module's globals at exit.
-        """
-        return not is_finalizing() and not forked
+            raise DeviceError(f"A CUDA call failed: on {self.device}, {error}") from error
 
 
 def _after_fork() -> None:

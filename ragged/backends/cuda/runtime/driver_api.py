@@ -1,6 +1,6 @@
 """Direct calls of the CUDA driver, through ctypes.
 
-PyCUDA can queue work only on streams that it created, and this package must use any library's.
+These need nothing but the driver, and they can queue work on any library's streams.
 """
 
 from __future__ import annotations
@@ -16,9 +16,22 @@ from ....errors import DeviceError
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 _MEMORY_TYPE, _DEVICE_ORDINAL = 2, 9  # CUpointer_attribute
 _HOST_MEMORY = 1  # CUmemorytype
+_MAJOR, _MINOR = 75, 76  # CUdevice_attribute, for the compute capability
 
 _ADDRESS = c_void_p
 _ARGUMENT_TYPES = {
+    "cuInit": (c_uint,),
+    "cuDriverGetVersion": (_ADDRESS,),
+    "cuDeviceGetCount": (_ADDRESS,),
+    "cuDeviceGet": (_ADDRESS, c_int),
+    "cuDeviceGetName": (_ADDRESS, c_int, c_int),
+    "cuDeviceGetAttribute": (_ADDRESS, c_int, c_int),
+    "cuDeviceTotalMem_v2": (_ADDRESS, c_int),
+    "cuDevicePrimaryCtxRetain": (_ADDRESS, c_int),
+    "cuMemAlloc_v2": (_ADDRESS, c_size_t),
+    "cuMemFree_v2": (c_uint64,),
+    "cuMemHostAlloc": (_ADDRESS, c_size_t, c_uint),
+    "cuCtxSynchronize": (),
     "cuCtxGetCurrent": (_ADDRESS,),
     "cuCtxSetCurrent": (_ADDRESS,),
     "cuCtxGetDevice": (_ADDRESS,),
@@ -28,6 +41,8 @@ _ARGUMENT_TYPES = {
     "cuEventCreate": (_ADDRESS, c_uint),
     "cuEventRecord": (_ADDRESS, _ADDRESS),
     "cuEventQuery": (_ADDRESS,),
+    "cuEventSynchronize": (_ADDRESS,),
+    "cuEventElapsedTime": (_ADDRESS, _ADDRESS, _ADDRESS),
     "cuEventDestroy_v2": (_ADDRESS,),
     "cuPointerGetAttribute": (_ADDRESS, c_int, c_uint64),
     "cuMemcpyHtoDAsync_v2": (c_uint64, _ADDRESS, c_size_t, _ADDRESS),
@@ -51,18 +66,45 @@ def function(name: str) -> Any:
     return found
 
 
-def failure(what: object) -> DeviceError:
-    return DeviceError(
-        f"A CUDA call failed: {what}. After a fault in any library's kernel, CUDA fails until the "
-        "process restarts; compute-sanitizer finds the cause."
-    )
+def describe(code: int) -> str:
+    """The driver's own words for an error code."""
+    text = c_char_p()
+    function("cuGetErrorString")(code, byref(text))
+    return text.value.decode() if text.value else f"error {code}"
 
 
 def failure_of(name: str, code: int) -> DeviceError:
     """The error to raise when the driver function `name` has returned this error code."""
-    text = c_char_p()
-    function("cuGetErrorString")(code, byref(text))
-    return failure(f"{name}: {(text.value or b'').decode()}")
+    return DeviceError(
+        f"A CUDA call failed: {name}: {describe(code)}. After a fault in any library's kernel, "
+        "CUDA fails until the process restarts; compute-sanitizer finds the cause."
+    )
+
+
+def query(name: str, *arguments: Any, kind: Any = c_int) -> int:
+    """Return the number that a driver function writes through its first argument.
+
+    The function must be one that needs no current context.
+    """
+    value = kind()
+    if code := function(name)(byref(value), *arguments):
+        raise failure_of(name, code)
+    return value.value
+
+
+def cuda_version() -> tuple[int, int]:
+    """The newest version of CUDA that the driver supports, as ``(major, minor)``."""
+    major, rest = divmod(query("cuDriverGetVersion"), 1000)
+    return major, rest // 10
+
+
+def device_attribute(ordinal: int, attribute: int) -> int:
+    return query("cuDeviceGetAttribute", attribute, query("cuDeviceGet", ordinal))
+
+
+def architecture_of(ordinal: int) -> str:
+    """The name by which compilers know this kind of GPU, such as ``"sm_90"``."""
+    return f"sm_{device_attribute(ordinal, _MAJOR)}{device_attribute(ordinal, _MINOR)}"
 
 
 def _attribute(pointer: int, attribute: int) -> int | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import re
-import shutil
 import struct
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -17,11 +16,10 @@ from ....basics.signature_cache import by_signature
 from ....errors import DeviceError
 from ... import kernel_cache
 from ..buffer import DeviceBuffer
+from .compilers import OPTIONS, find_compiler
 from .work_queue import Runtime
 
 THREADS = 256  # in each block
-# No fused multiply-add, so that elementwise results round as NumPy's do.
-OPTIONS = ("-std=c++17", "-fmad=false", "-diag-suppress=177")
 
 _FOLDER = Path(__file__).parent.parent / "kernels"
 _compiling = threading.Lock()
@@ -68,44 +66,32 @@ def source_of(kernel: Kernel, values: Sequence[object]) -> str:
 def cache_file(source: str, architecture: str) -> Path:
     """Return the path of the cached binary for `source`.
 
-    The path does not depend on nvcc's version, so a machine with a full cache needs no nvcc.
+    The path does not depend on the compiler, so a machine with a full cache needs none.
     """
     return (
         kernel_cache.folder() / f"cuda-{architecture}" / kernel_cache.fingerprint(source, OPTIONS)
     )
 
 
-def _compile(runtime: Runtime, kernel: Kernel, source: str) -> bytes:
-    """Return a cubin. ``SourceModule`` is not used, as it can launch only on PyCUDA's streams."""
-    if not shutil.which("nvcc"):
-        raise DeviceError(
-            "GPU kernels are compiled on first use, and nvcc is not on PATH. Install the CUDA "
-            "toolkit and add its bin folder (often /usr/local/cuda/bin) to PATH."
-        )
-    from pycuda.compiler import compile as compile_source
-
+def _compile(runtime: Runtime, kernel: Kernel, source: str) -> tuple[bytes, int]:
+    """Compile and load `source`. Return its cubin and the module's handle."""
+    compiler = find_compiler()
+    cubin = compiler.compile(source, kernel.file, runtime.architecture)
     try:
-        return compile_source(
-            source,
-            options=list(OPTIONS),
-            no_extern_c=True,
-            arch=runtime.architecture,
-            cache_dir=False,
-        )
-    except runtime.driver.CompileError as error:
-        raise DeviceError(
-            f"nvcc could not compile {kernel.file} for {runtime.architecture}. Check that the "
-            f"CUDA toolkit supports this GPU and the C++ compiler on PATH.\n{error}"
-        ) from error
+        return cubin, runtime.new_handle("cuModuleLoadData", cubin)
+    except DeviceError as error:
+        if mismatch := compiler.newer_than_driver():
+            runtime.wait_until_idle()  # raises if the cause is an earlier fault, and not the cubin
+            raise DeviceError(f"The driver refused a compiled kernel. {mismatch}") from error
+        raise
 
 
 def _load_module(runtime: Runtime, kernel: Kernel, source: str) -> int:
     path = cache_file(source, runtime.architecture)
     if cached := kernel_cache.read(path):
-        with suppress(DeviceError):  # this driver may be older than the nvcc that made it
+        with suppress(DeviceError):  # this driver may be older than the compiler that made it
             return runtime.new_handle("cuModuleLoadData", cached)
-    cubin = _compile(runtime, kernel, source)
-    module = runtime.new_handle("cuModuleLoadData", cubin)
+    cubin, module = _compile(runtime, kernel, source)
     kernel_cache.write(path, cubin)
     return module
 

@@ -4,6 +4,9 @@ A freed block is reused by the stream that wrote it, whose later work runs in or
 streams read the block, the reusing stream first waits for them on the GPU. Blocks are freed on any
 thread, so each change to a list is one atomic operation. No Python code runs when an allocation is
 dropped, because Python ignores a Ctrl-C that arrives in a finalizer.
+
+The pool holds at most three times the most bytes that arrays have used at once, or 64 MiB if that
+is more. At that limit it accepts a worse fit, and if there is none it returns blocks to the driver.
 """
 
 from __future__ import annotations
@@ -19,9 +22,10 @@ from .streams import Memory, Stream
 pooling = os.environ.get("RAGGED_DEVICE_POOL", "1") != "0"
 
 _SMALLEST_BLOCK = 512
-# A freed block that was lent to another library is reusable only once the GPU is idle. When such
-# blocks exceed this total, the pool waits for the GPU and reclaims them.
-_MOST_LENT_BYTES = 256 << 20
+_LEAST_LIMIT, _LIMIT_OVER_PEAK = 64 << 20, 3
+# A freed block that was lent to another library is reusable only once the GPU is idle. When there
+# are this many such blocks, or the pool is at its limit, it waits for the GPU and reclaims them.
+_MOST_LENT_BLOCKS = 256
 
 
 class _Block(ref["Allocation"]):
@@ -37,10 +41,11 @@ class _Block(ref["Allocation"]):
 class Allocation(Memory):
     """A block of the pool that is in use. It returns to the pool when its last array is dropped."""
 
-    __slots__ = ("__weakref__", "lent", "pointer", "pool", "size")
+    __slots__ = ("__weakref__", "lent", "needed", "pointer", "pool", "size")
 
-    def __init__(self, pool: Pool, pointer: int, size: int, stream: Stream) -> None:
+    def __init__(self, pool: Pool, pointer: int, size: int, needed: int, stream: Stream) -> None:
         self.pool, self.pointer, self.size = pool, pointer, size
+        self.needed = needed  # the bytes that were asked for, which may be fewer than `size`
         self.home, self.uses = stream, {stream: 0}
         self.lent = False  # whether another library has been given the pointer
         self._free_into(pool.free_by_size.setdefault(size, []))
@@ -61,15 +66,17 @@ class Allocation(Memory):
 class Pool:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
-        self.blocks: dict[int, Any] = {}  # PyCUDA's object for every block, by pointer
+        self.blocks: dict[int, int] = {}  # the size of every block, by pointer
+        self.held, self.limit = 0, _LEAST_LIMIT  # the bytes in all blocks, and the most allowed
         # This keeps each block's weak reference alive, by pointer, so that its callback can run.
         self.references: dict[int, _Block] = {}
         self.free_by_size: dict[int, list[_Block]] = {}
         # Another library may still have work queued on these, on streams that are unknown here.
         self.freed_after_lending: list[_Block] = []
 
-    def allocate(self, size: int, stream: Stream) -> Allocation | None:
-        """Return at least `size` bytes for use on `stream`, or None if the GPU is out of memory."""
+    def allocate(self, needed: int, stream: Stream) -> Allocation | None:
+        """Return at least `needed` bytes for `stream`, or None if the GPU is out of memory."""
+        size = needed
         if pooling:  # round up to an eighth of a power of two, so that similar sizes share blocks
             unit = max(_SMALLEST_BLOCK, 1 << max(size.bit_length() - 4, 0))
             size = -(-size // unit) * unit
@@ -85,21 +92,60 @@ class Pool:
                 for other, stamp in block.uses.items():
                     if other is not stream:
                         stream.wait_for(other, stamp)
-                return Allocation(self, block.pointer, size, stream)
-            if sum(block.size for block in self.freed_after_lending[:]) > _MOST_LENT_BYTES:
+                return Allocation(self, block.pointer, size, needed, stream)
+            if len(self.freed_after_lending) >= _MOST_LENT_BLOCKS:
                 self._reclaim_lent_blocks()
-                return self.allocate(size, stream)
-        memory = self.gpu.run_in_context(self._allocate_from_driver, size)
-        if memory is None:
+                return self.allocate(needed, stream)
+            if self.held + size > self.limit:
+                if taken := self._take_worse_fit(size, needed, stream):
+                    return taken
+                self._raise_limit(needed)
+                if self.freed_after_lending and self.held + size > self.limit:
+                    self._reclaim_lent_blocks()
+                    return self.allocate(needed, stream)
+                self._make_room(size)
+        pointer = self.gpu.allocate_block(size)
+        if pointer is None:
             return None
-        self.blocks[int(memory)] = memory
-        return Allocation(self, int(memory), size, stream)
+        self.blocks[pointer] = size
+        self.held += size
+        return Allocation(self, pointer, size, needed, stream)
 
-    def _allocate_from_driver(self, size: int) -> Any:
-        try:
-            return self.gpu.driver.mem_alloc(size)
-        except self.gpu.driver.MemoryError:
-            return None
+    def _take_worse_fit(self, size: int, needed: int, stream: Stream) -> Allocation | None:
+        """Take the smallest free block, of any stream, that is at most twice as large as needed.
+
+        Without that bound, small arrays that live long could occupy all the large blocks.
+        """
+        while size <= 2 * needed:
+            try:
+                block = self.free_by_size[size].pop()
+            except (KeyError, IndexError):
+                size += max(_SMALLEST_BLOCK, (1 << size.bit_length()) >> 4)
+                continue
+            for other, stamp in block.uses.items():
+                stream.wait_for(other, stamp)
+            return Allocation(self, block.pointer, size, needed, stream)
+        return None
+
+    def _raise_limit(self, needed: int) -> None:
+        """Update the limit from the bytes now in use, and `needed` more.
+
+        They are counted only here, because keeping a running count would take a finalizer.
+        """
+        allocations = [block() for block in list(self.references.values())]
+        in_use = sum(max(each.needed, _SMALLEST_BLOCK) for each in allocations if each is not None)
+        self.limit = max(self.limit, _LIMIT_OVER_PEAK * (in_use + needed))
+        self.held = sum(list(self.blocks.values()))  # a race or an interrupt may have lost a change
+
+    def _make_room(self, size: int) -> None:
+        """Return free blocks to the driver until a new block of `size` is within the limit.
+
+        The blocks just below `size` go first, because the new block can take their place.
+        """
+        for other in sorted(self.free_by_size.copy(), key=lambda n: (n > size, abs(n - size))):
+            with suppress(IndexError):
+                while self.held + size > self.limit:
+                    self.return_to_driver(self.free_by_size[other].pop())
 
     def return_to_driver(self, block: _Block) -> None:
         if not self.gpu.usable():
@@ -109,7 +155,9 @@ class Pool:
             if stream.gpu is not self.gpu:
                 stream.gpu.wait_until_idle()
         del self.references[block.pointer]
-        self.gpu.run_in_context(self.blocks.pop(block.pointer).free)
+        del self.blocks[block.pointer]
+        self.held -= block.size
+        self.gpu.free_block(block.pointer)
 
     def _reclaim_lent_blocks(self) -> None:
         """Wait for the whole GPU, after which blocks that other libraries used can be reused."""
@@ -121,7 +169,8 @@ class Pool:
             self.free_by_size.setdefault(block.size, []).append(block)
 
     def release(self) -> None:
-        """Return every free block to the driver."""
+        """Return every free block to the driver, and forget the peak."""
+        self.limit = _LEAST_LIMIT
         self._reclaim_lent_blocks()
         for candidates in list(self.free_by_size.values()):
             for block in drain(candidates):

@@ -187,7 +187,7 @@ class Runtime(context.Gpu):
         try:
             return self._staging.pop()
         except IndexError:
-            return self.run_in_context(self.driver.pagelocked_empty, _STAGING_BYTES, np.uint8)
+            return self.pinned_bytes(_STAGING_BYTES)
 
     def drop_finished_borrows(self, always: bool = False) -> None:
         """Release the borrowed memory whose GPU work has finished.
@@ -264,7 +264,7 @@ def use_stream(stream: Any) -> Iterator[None]:
         context.start_driver()
         stream_context, ordinal = driver_api.stream_context(handle)
         runtime = runtime_of(f"cuda:{ordinal}")
-        if stream_context != runtime.context.handle:
+        if stream_context != runtime.context_handle:
             raise DeviceError(
                 "The stream is not in its GPU's primary context. With PyCUDA, import "
                 "pycuda.autoprimaryctx in place of pycuda.autoinit."
