@@ -60,7 +60,9 @@ def _measure(section: str, scale: float, asked_for: bool) -> Iterator[dict[str, 
             yield results
         if _gpu_can_be_timed(required=False):
             clock = device.Clock(10)
-            yield results | {"times": {clock.runtime.name: operations.run(scale, "cuda", clock)}}
+            yield results | {
+                "times": {clock.gpu.runtime.name: operations.run(scale, "cuda", clock)}
+            }
     elif section == "growth":
         yield from growth.run(scale)
     elif section == "device":

@@ -13,13 +13,6 @@ from ragged.backends.cuda.runtime import compilers, driver_api
 pytestmark = pytest.mark.cuda
 
 
-def has_nvrtc():
-    try:
-        return bool(compilers._Nvrtc())
-    except compilers._Missing:
-        return False
-
-
 @pytest.fixture
 def nvcc():
     if not (shutil.which("nvcc") and find_spec("pycuda")):
@@ -29,9 +22,10 @@ def nvcc():
 
 @pytest.fixture
 def nvrtc():
-    if not has_nvrtc():
-        pytest.skip("needs NVRTC")
-    return compilers._Nvrtc()
+    try:
+        return compilers._Nvrtc()
+    except compilers._Missing as problem:
+        pytest.skip(str(problem))
 
 
 @pytest.fixture(params=["nvcc", "nvrtc"])
