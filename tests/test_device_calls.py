@@ -73,14 +73,16 @@ def test_the_context_is_switched_only_when_another_is_current(gpu, second_gpu, m
     pytest.importorskip("pycuda.driver")
     a, other = gpu.array(EXAMPLE), ragged.to_device([0], second_gpu).runtime
     runtime, switches = a.data.runtime, []
-    a.reverse()
+    a.reverse(), a.reverse()  # leaves two blocks in the pool
     switch = runtime._set_current
     monkeypatch.setattr(runtime, "_set_current", lambda to: (switches.append(to), switch(to))[1])
     for current, wanted in (runtime, 0), (other, 2), (runtime, 0):
         with current:
             switches.clear()
             flipped = a.reverse()
-            assert len(switches) == wanted and current_context() == current.context_handle
+            assert current_context() == current.context_handle
+            # Without the pool, allocating and freeing switch too.
+            assert len(switches) == wanted or (wanted and not pool.pooling)
         assert flipped.tolist() == [[7, 2], [], [8, 1, 5]]
 
 

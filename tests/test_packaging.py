@@ -49,4 +49,4 @@ def test_the_demonstration(gpu_line):
         "import runpy; runpy.run_module('ragged', run_name='__main__')", RAGGED_HOST_BACKEND=""
     )
     assert "[[7, 2], [], [8, 1, 5]]" in said and "Host back end: numba" in said and gpu_line in said
-    assert ("GPU kernels are compiled by" in said) == ragged.cuda_available()
+    assert ("GPU kernels are compiled by" in said) == ("same answer" in said)

@@ -123,6 +123,8 @@ class Gpu:
             raise fork_error()
         previous = c_void_p()
         self._get_current(byref(previous))
+        if previous.value == self.context_handle:
+            return work(*arguments)
         try:
             if code := self._set_current(self.context_handle):
                 raise driver_api.failure_of("cuCtxSetCurrent", code)
