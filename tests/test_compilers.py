@@ -6,9 +6,10 @@ from importlib.util import find_spec
 
 import pytest
 from helpers import run_python
+from test_kernels import VARIANTS
 
 import ragged
-from ragged.backends.cuda.runtime import compilers, driver_api
+from ragged.backends.cuda.runtime import compilers, driver_api, launch
 
 pytestmark = pytest.mark.cuda
 
@@ -127,3 +128,9 @@ def test_a_driver_of_an_earlier_minor_version(only, first_call, monkeypatch):
 def test_the_compilers_complaint_is_shown(only):
     with pytest.raises(ragged.DeviceError, match=r"(?s)could not compile k.cu for sm_90.*mistake"):
         only.compile("__global__ void k() { mistake(); }", "k.cu", "sm_90")
+
+
+def test_nvrtc_compiles_every_file(nvrtc):
+    for kernel, values in {kernel.file: (kernel, x) for kernel, x in reversed(VARIANTS)}.values():
+        cubin = nvrtc.compile(launch.source_of(kernel, values), kernel.file, "sm_80")
+        assert cubin.startswith(b"\x7fELF") and f".text.{kernel.name}\0".encode() in cubin
