@@ -151,7 +151,7 @@ class Gpu:
     def pinned_bytes(self, size: int) -> np.ndarray:
         """Allocate page-locked host memory. It is never freed, so the caller must reuse it."""
         address = self.new_handle("cuMemHostAlloc", size, 0)
-        return np.frombuffer((ctypes.c_ubyte * size).from_address(address), np.uint8)
+        return np.asarray((ctypes.c_ubyte * size).from_address(address))
 
     def usable(self, is_finalizing: Any = sys.is_finalizing) -> bool:
         """Return whether a finalizer may call CUDA.
