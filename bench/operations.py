@@ -170,6 +170,9 @@ OPERATIONS = {
         lambda row: np.arange(64) < len(row),
         reads="none",
     ),
+    "with_capacity": Operation(
+        lambda a: a.with_capacity(len(a) + 8, len(a.data) + 64), lambda row: row
+    ),
     "row_ids": Operation(lambda a: a.row_ids(), None, reads="none"),
     "windows(2)": Operation(
         lambda a: a.windows(2, start=-1), lambda row: np.stack([_shifted(row), row], 1)

@@ -174,6 +174,10 @@ CASES = {
         one_level(lambda x: x.t[[1, 2, 4]].pick(-1)),
         lambda x: x.t.pick(x.ids - 1, x.row[:, None], wrap=False),
     ],
+    "with_capacity": [
+        one_level(lambda x: x.t.with_capacity(7, 12, fill=-1)),
+        one_level(lambda x: x.t.with_capacity(5, 11, fill=x.row[0])),
+    ],
     "windows": [lambda x: x.t.windows(3, start=-1)],
     "sort": [
         scalars(lambda x: x.t.sort(axis=-1)),

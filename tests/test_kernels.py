@@ -10,6 +10,7 @@ import pytest
 import ragged
 from ragged.backends.cuda import elementwise, flags
 from ragged.backends.cuda.bags import _DOT
+from ragged.backends.cuda.constants import CONSTANT
 from ragged.backends.cuda.dense_primitives import _SCATTER, RANGE
 from ragged.backends.cuda.flags import PACK
 from ragged.backends.cuda.interleave import _INTERLEAVE
@@ -34,6 +35,7 @@ VARIANTS = [
     (_INTERLEAVE, ("i64", 16, 4)),
     (STRIDED, (16,)),
     (RANGE, ()),
+    (CONSTANT, ()),
     (COUNT, ()),
     (_SCATTER, (16,)),
     (_DOT, ("float",)),

@@ -95,20 +95,22 @@ def _concatenate(*arrays: Any, axis: int) -> RaggedArray:
 
 
 @overload
-def to_device(x: RaggedArray, device: Any = "cuda") -> RaggedArray: ...
+def to_device(x: RaggedArray, device: Any = "cuda", *, non_blocking: bool = False) -> RaggedArray: ...
 @overload
-def to_device(x: Any, device: Any = "cuda") -> Dense: ...
-def to_device(x: Any, device: Any = "cuda") -> Any:
+def to_device(x: Any, device: Any = "cuda", *, non_blocking: bool = False) -> Dense: ...
+def to_device(x: Any, device: Any = "cuda", *, non_blocking: bool = False) -> Any:
     """A dense or ragged array on a GPU. Another library's device array is wrapped, not copied.
+
+    ``non_blocking`` is as in :meth:`RaggedArray.to_device`.
 
     >>> ragged.to_device(np.array([2, 7]))
     DeviceArray([2, 7], dtype=int64, device='cuda:0')
     """
     if isinstance(x, RaggedArray):
-        return x.to_device(device)
+        return x.to_device(device, non_blocking=non_blocking)
     data = x if type(x) is DeviceArray else as_data(x, 0)
     stays = str(device) == "cuda" and data.device != CPU
-    return data if stays else transfer(data, device_name(device))
+    return data if stays else transfer(data, device_name(device), non_blocking)
 
 
 @overload

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..ops import concat, move, pad
+from ..ops import capacity, concat, move, pad
 from ..typing import Side
 from .base import Base, D, E, Self, unwrap
 
@@ -125,3 +125,15 @@ class Moving(Base[D, E]):
         """
         sides = padding_side, truncation_side
         return self._dense(pad.pad(self._nested, length, 0, *sides, multiple_of, time_major, True))
+
+    def with_capacity(self: Self, rows: int, items: int, fill: Any = 0) -> Self:
+        """A copy with exactly ``rows + 1`` rows and ``items`` items, whatever the batch.
+
+        The array's own rows come first, then empty rows, then one last row of ``fill`` that takes
+        the items left over. Every batch then has one shape, which CUDA graphs, JAX and XLA need.
+        The array must have one level, and it is a ``ValueError`` if it does not fit.
+
+        >>> ragged.array([[2, 7], [5]]).with_capacity(3, 6, fill=-1)
+        RaggedArray([[2, 7], [5], [], [-1, -1, -1]], dtype=int64)
+        """
+        return self._like(capacity.with_capacity(self._nested, rows, items, unwrap(fill)))

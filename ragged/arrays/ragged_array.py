@@ -309,7 +309,8 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         >>> np.shares_memory(a.copy().data, a.data)
         False
         """
-        return self._like(Nested(self._nested.data.copy(), self._nested.levels))
+        data = self._nested.data
+        return self._like(Nested(data.copy(), self._nested.levels_for_copy(data.device)))
 
     def with_data(self: Self, data: Any) -> Self:
         """The same rows over other data, of any dtype, item shape or device.
@@ -321,20 +322,25 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         inner, items = as_nested(data), self._nested.data.shape[0]
         if inner.rows != items:
             raise ValueError(f"The new data must have {items} items as well, not {inner.rows}.")
+        if inner.data.device != self._nested.data.device:
+            return self._of(inner.under(self._nested.levels_for_copy(inner.data.device)))
         return self._of(inner.under(self._nested.levels), None if inner.levels else self.lod)
 
-    def to_device(self: Self, device: Any = "cuda") -> Self:
+    def to_device(self: Self, device: Any = "cuda", *, non_blocking: bool = False) -> Self:
         """The array on ``"cuda"``, ``"cuda:N"`` or ``"cpu"``. No copy if it is already there.
 
         For host data, ``"cuda"`` means the thread's current GPU. For data that is already on a GPU,
         it means that GPU.
+
+        An upload of over 64 KiB from pinned memory waits, so that you may reuse that memory. With
+        ``non_blocking`` it does not, and you must leave the data unchanged until the GPU has it.
 
         >>> ragged.array([[2, 7], []]).to_device()
         RaggedArray([[2, 7], []], dtype=int64, device='cuda:0')
         """
         here = self._nested.data.device
         target = here if str(device) == "cuda" and here != CPU else device_name(device)
-        return self if target == here else self._like(self._nested.to(target))
+        return self if target == here else self._like(self._nested.to(target, non_blocking))
 
     def to_host(self: Self) -> Self:
         """The array on the host. No copy if it is already there.

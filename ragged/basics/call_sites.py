@@ -1,7 +1,8 @@
-"""Warnings that point at the user's line, and come once for each such line."""
+"""Finding the user's call: to name it in an error, or to warn once at its line."""
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 import warnings
@@ -30,3 +31,22 @@ def warn_caller(message: str, skipped: tuple[str, ...] = (PACKAGE_FOLDER,)) -> N
     while frame.f_back is not None and frame.f_code.co_filename.startswith(skipped):
         frame = frame.f_back
     warn_at(message, frame.f_code.co_filename, frame.f_lineno, frame)
+
+
+def public_call() -> str:
+    """The name of the function or method by which the caller's code entered the package."""
+    frame: Any = sys._getframe(1)
+    name = "This call"
+    while frame is not None:
+        code = frame.f_code
+        if code.co_filename.startswith(PACKAGE_FOLDER):
+            # A dispatcher, such as `__torch_function__`, has the function as an argument.
+            given = frame.f_locals.get("function") or frame.f_locals.get("ufunc")
+            own = "_" if code.co_flags & inspect.CO_NESTED else code.co_name
+            found = getattr(given, "__name__", own)
+            if found[0] not in "_<" or found.endswith("__"):
+                name = found
+        elif frame.f_globals.get("__name__", "").partition(".")[0] not in ("torch", "contextlib"):
+            break
+        frame = frame.f_back
+    return name

@@ -2,6 +2,10 @@
 
 Row ``r`` runs from ``offsets[r]`` to ``offsets[r + 1]``. Offsets are validated before a level is
 made from them, and are never checked again.
+
+The offsets of a *live* level may be overwritten, though never its two counts. They belong to a slot
+that ``refill_`` writes to, or each replay of a CUDA graph computes them again. A live level keeps no
+second copy and no measurement, and no cache may hold anything that depends on its lengths.
 """
 
 from __future__ import annotations
@@ -12,7 +16,7 @@ import numpy as np
 
 from .. import primitives
 from ..basics.layouts import Packed, Plan
-from ..primitives import CPU, Buffer, to_host, transfer
+from ..primitives import CPU, Buffer, is_capturing, to_host, transfer
 
 # Up to this many rows, computing a result's offsets on the host is quicker than waiting for a GPU.
 _FEW_ROWS = 4096
@@ -33,11 +37,13 @@ class Level:
         "_shown",
         "count",
         "last_plan",
+        "live",
         "total",
     )
 
     def __init__(
-        self, offsets: Buffer, total: int, extremes: tuple[int, int] | None = None
+        self, offsets: Buffer, total: int, extremes: tuple[int, int] | None = None,
+        live: bool = False,
     ) -> None:
         """The level takes ownership of `offsets`, so the caller must keep no reference to them.
 
@@ -45,6 +51,7 @@ class Level:
         """
         self.count: int = offsets.size - 1
         self.total = total
+        self.live = live or ((device := offsets.device) != CPU and is_capturing(device))
         self.last_plan: tuple[Any, Any, Any] | None = None  # see ops/plan_cache.py
         self._extremes = extremes
         self._copies: dict[str, Buffer] = {offsets.device: offsets}
@@ -83,8 +90,24 @@ class Level:
         """Return the offsets on `device`, copying them there on first use."""
         offsets = self._copies.get(device)
         if offsets is None:
-            offsets = self._copies.setdefault(device, transfer(self._copies[self.home], device))
+            offsets = transfer(self._copies[self.home], device)
+            if self.may_remember(device):
+                offsets = self._copies.setdefault(device, offsets)
         return offsets
+
+    def may_remember(self, device: str) -> bool:
+        """Whether what is computed from the offsets now, on `device`, may be cached.
+
+        Inside a capture it may not, because it would have no values until the graph's replay.
+        """
+        return not self.live and (device == CPU or not is_capturing(device))
+
+    def snapshot(self, device: str) -> Level:
+        """These rows as they are now, for a copy of the data that is on `device`."""
+        if not self.live or (device == self.home and is_capturing(device)):
+            return self
+        offsets = self.on(device)
+        return Level(offsets.copy() if device == self.home else offsets, self.total)
 
     def shared(self, device: str) -> Buffer:
         """Return a copy of the offsets, so that a user who writes to it cannot corrupt the level.
@@ -95,7 +118,9 @@ class Level:
         offsets, copy = self.on(device), shown.get(device)
         checkable = isinstance(offsets, np.ndarray) and self.count <= _FEW_ROWS
         if copy is None or (checkable and to_host(copy).tobytes() != to_host(offsets).tobytes()):
-            copy = shown[device] = offsets.copy()
+            copy = offsets.copy()
+            if self.may_remember(device):
+                shown[device] = copy
         if isinstance(copy, np.ndarray):
             return np.frombuffer(copy.data.toreadonly(), copy.dtype)
         return copy[:]
@@ -116,8 +141,10 @@ class Level:
 
     def _measure(self) -> tuple[int, int]:
         offsets = self._copies[self.home]
-        self._extremes = primitives.extremes(offsets[1:] - offsets[:-1]) if self.count else (0, 0)
-        return self._extremes
+        extremes = primitives.extremes(offsets[1:] - offsets[:-1]) if self.count else (0, 0)
+        if not self.live:
+            self._extremes = extremes
+        return extremes
 
     @property
     def shortest(self) -> int:
@@ -157,9 +184,8 @@ class Level:
             return True
         if not primitives.all_equal(ours, theirs, False):
             return False
-        other._identity = self._identity = (
-            self._identity or object()
-        )  # the next comparison of these two levels then skips the offsets
+        if not (self.live or other.live):  # the next comparison of the two then skips the offsets
+            other._identity = self._identity = self._identity or object()
         return True
 
     def _on_without_caching(self, device: str) -> Buffer:

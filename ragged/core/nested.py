@@ -67,15 +67,23 @@ class Nested:
             return Nested(self.data, self.levels, True)
         return self
 
-    def to(self, device: str) -> Nested:
+    def to(self, device: str, non_blocking: bool = False) -> Nested:
         """Move the data to `device`. Offsets are copied to a GPU only when they are needed there.
 
         They are copied to the host at once, so that a host array never needs the GPU again.
         """
+        levels = self.levels if device == self.data.device else self.levels_for_copy(device)
         if device == CPU and self.data.device != CPU:
-            for level in self.levels:
+            for level in levels:
                 level.on(CPU)
-        return Nested(transfer(self.data, device), self.levels, self.untyped)
+        return Nested(transfer(self.data, device, non_blocking), levels, self.untyped)
+
+    def levels_for_copy(self, device: str) -> tuple[Level, ...]:
+        """The levels for a copy of the data on `device`, which a refill must not change."""
+        for level in self.levels:
+            if level.live:
+                return tuple([each.snapshot(device) for each in self.levels])
+        return self.levels
 
 
 class HasAxes(Protocol):

@@ -96,7 +96,8 @@ def _version(tensor: Any) -> int | None:
 
 
 def _cache_offsets(level: Level, device: str, offsets: Any) -> None:
-    _offset_tensors.setdefault(level, {})[device] = offsets, _version(offsets)
+    if level.may_remember(device):
+        _offset_tensors.setdefault(level, {})[device] = offsets, _version(offsets)
 
 
 def offsets_tensor(level: Level, device: str) -> Any:

@@ -148,6 +148,6 @@ def cartesian(x: Nested, y: Nested, nested: bool) -> list[Nested]:
         offsets = runs.on(device) if nested else gather(runs.on(device), ours.on(device))
         return Level(offsets, runs.total), _Choices([], spread(theirs.on(device)[:-1], ours), runs)
 
-    level, choices = for_each_field(plan, ours, (ref(theirs), bool(nested), device), x)
+    level, choices = for_each_field(plan, ours, (ref(theirs), bool(nested), device), x, theirs)
     levels = stacked((*(x.levels if nested else x.levels[:-1]), level))
     return [part.under(levels) for part in (choices.repeated(left, None), choices.spanned(right))]

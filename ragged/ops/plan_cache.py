@@ -39,6 +39,14 @@ def _drop_plan(level: ref[Level], owner: ref[Any]) -> None:
         alive.last_plan = None
 
 
+def _may_remember(x: Nested, *others: Level) -> bool:
+    device = x.data.device
+    for level in x.levels + others:
+        if level.live:
+            return False
+    return device == primitives.CPU or not primitives.is_capturing(device)
+
+
 def planned_once(
     plan: Callable[[Nested, Any], Selection], x: Nested, key: Any, given: Any
 ) -> Selection:
@@ -50,6 +58,8 @@ def planned_once(
     values, data = key.data if type(key) is Nested else key, x.data
     is_plain = primitives.is_buffer(type(values)) and not isinstance(values, Wrapped)
     if not is_plain or not x.levels or isinstance(data, Wrapped) or values.dtype.kind not in "biu":
+        return plan(x, key)
+    if not _may_remember(x, *(key.levels if type(key) is Nested else ())):
         return plan(x, key)
     level, made_for = x.levels[0], (plan, x.levels[1:], data.device, values.dtype, values.shape)
     if level.last_plan:
@@ -70,15 +80,16 @@ def _is_unchanged(values: Any, copy: Any) -> bool:
 
 
 def for_each_field(
-    plan: Callable[[], tuple[Level, T]], source: Level, made_for: tuple[Any, ...], x: Nested
+    plan: Callable[[], tuple[Level, T]], source: Level, made_for: tuple[Any, ...], x: Nested,
+    *others: Level,
 ) -> tuple[Level, T]:
     """Return ``plan()``, with caching. It must depend only on `source` and `made_for`.
 
-    The cache entry lives as long as the level that `plan` returns.
+    `others` are any levels in `made_for`. The cache entry lives as long as the level that `plan` returns.
     """
     level, rest = _cached_plan(source, made_for)
     if level is None:
         level, rest = plan()
-        if not isinstance(x.data, Wrapped):
+        if not isinstance(x.data, Wrapped) and _may_remember(x, *others):
             _store_plan(source, made_for, level, rest)
     return level, rest

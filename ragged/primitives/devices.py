@@ -13,6 +13,7 @@ from ..backends import cuda, dlpack, host_memory, host_pool
 from ..backends.cuda.array import DeviceArray, as_device_array
 from ..backends.cuda.runtime.context import current_device
 from ..backends.cuda.runtime.pool import Allocation
+from ..backends.cuda.runtime.work_queue import is_capturing as is_capturing
 from ..backends.cuda.runtime.work_queue import runtime_of, use_stream
 from ..basics.checks import CPU as CPU
 from ..basics.dtypes import DType, bfloat16
@@ -51,14 +52,14 @@ def device_name(device: Any) -> str:
     raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
 
 
-def transfer(buffer: Buffer, device: str) -> Buffer:
+def transfer(buffer: Buffer, device: str, non_blocking: bool = False) -> Buffer:
     """`buffer` itself if it is on `device`, or else a copy that is."""
     if buffer.device == device:
         return buffer
     if isinstance(buffer, Wrapped):
         return buffer.to(device)
     if not isinstance(buffer, DeviceArray):
-        return DeviceArray.from_host(buffer, device)
+        return DeviceArray.from_host(buffer, device, non_blocking)
     return buffer.to_host() if device == CPU else buffer._to_peer(device)
 
 

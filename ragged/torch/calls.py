@@ -17,6 +17,7 @@ from ..basics.dtypes import DType
 from ..basics.layouts import Packed, Spans
 from ..basics.signature_cache import by_signature
 from ..primitives.dispatch import Layer, thread
+from . import refills
 from .gradients import RULES, Rule
 from .memory import as_pytorch_would, to_tensor
 from .tensor_buffer import Tracked
@@ -152,7 +153,7 @@ def save(ctx: Any, call: Call, *_: torch.Tensor) -> torch.Tensor:
         saved.append(result)
     if saved:
         ctx.save_for_backward(*saved)
-    ctx.call = plan, values, positions, wanted
+    ctx.call = plan, values, positions, wanted, refills.latest
     return result
 
 
@@ -162,7 +163,9 @@ def input_gradients(ctx: Any, gradient: torch.Tensor, as_buffer: Callable[[Any],
 
     Returns a tensor for each position that needs a gradient, and None where the position is None.
     """
-    plan, values, positions, wanted = ctx.call
+    plan, values, positions, wanted, refill = ctx.call
+    if refill != refills.latest:
+        map_leaves(lambda x, _: refills.require_unchanged(x, refill), values)
     saved, result = ctx.saved_tensors, None
     if positions:
         values = values.copy()

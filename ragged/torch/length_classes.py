@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from ..core.level import Level
+from .memory import from_host
 
 
 class Policy(NamedTuple):
@@ -128,7 +129,7 @@ class LengthClasses:
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         with torch.inference_mode(False):  # autograd could not save an inference tensor later
-            return torch.from_numpy(array).to(self.device)
+            return from_host(array, self.device)
 
 
 @dataclass(frozen=True)
@@ -214,6 +215,8 @@ def length_classes(operands: Sequence[Any], policy: Policy | None = None) -> Len
         counts = " and ".join(str(level.count) for level in levels)
         raise ValueError(f"The ragged tensors must have equally many rows, not {counts}.")
     policy = policy or (ON_THE_CPU if device.type == "cpu" else ON_A_GPU)
+    if any([level.live for level in levels]):
+        return LengthClasses(levels, device, policy)
     plans, key = _plans.setdefault(levels[0], {}), (device, policy, *map(ref, levels[1:]))
     if (plan := plans.get(key)) is None:
         if len(plans) >= _MOST_PLANS_FOR_A_LEVEL:

@@ -58,7 +58,11 @@ def levels_of(offsets: Any, items: int, traced_levels: dict[int, Level]) -> tupl
             level = traced_levels.setdefault(id(tensor), Level(Tracked(tensor), items))
         else:
             weak_level = _levels.get((tensor.data_ptr(), len(tensor) - 1))
-            level = (weak_level() if weak_level else None) or Level(to_buffer(tensor), items)
+            known = weak_level() if weak_level else None
+            if known is not None and known.total == items:
+                level = known
+            else:  # on a GPU, a CUDA graph may have made the tensor, and will write it again
+                level = Level(to_buffer(tensor), items, live=tensor.is_cuda)
         levels.insert(0, level)
         items = level.count
     return tuple(levels)

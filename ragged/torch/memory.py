@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from ..backends.cuda import DeviceArray, foreign
+from ..backends.cuda.runtime.capture import refusal
 from ..backends.cuda.runtime.streams import Memory, Stream
-from ..backends.cuda.runtime.work_queue import runtime_of, using
+from ..backends.cuda.runtime.work_queue import is_capturing, runtime_of, using
 from ..basics.dtypes import DType, bfloat16, name_of
 from ..basics.signature_cache import by_signature
 from . import internals
@@ -74,6 +75,18 @@ def to_tensor(buffer: np.ndarray | DeviceArray, unwrapped: bool = False) -> torc
     storage = owner.untyped_storage()
     skipped = (buffer.pointer - storage.data_ptr()) // dtype.itemsize
     return owner.new_empty(0, dtype=dtype).set_(storage, skipped, buffer.shape)  # type: ignore[call-overload]
+
+
+def require_no_capture(device: Any, *reason_and_remedy: str) -> None:
+    """Raise before PyTorch is asked for a wait or a copy that would spoil a CUDA graph's capture."""
+    if not torch.compiler.is_compiling() and is_capturing(str(device)):
+        raise refusal(*reason_and_remedy)
+
+
+def from_host(plan: np.ndarray, device: Any) -> torch.Tensor:
+    """A tensor of values that the host has computed from the rows' lengths."""
+    require_no_capture(device, "plans its work on the host", "Call it outside the capture.")
+    return torch.from_numpy(plan).to(device)
 
 
 def _allocate(shape: tuple[int, ...], dtype: DType, stream: Stream) -> tuple[int, Memory]:

@@ -21,7 +21,7 @@ from ..arrays.ragged_array import RaggedArray
 from ..core.nested import Nested, require_equal_levels
 from ..interop import torch as exchange
 from ..ops import elementwise
-from . import containers, dynamo, saving, traced_rows
+from . import containers, dynamo, saving, slots, traced_rows
 from .array_methods import ARRAY_METHODS, as_tensors
 from .dynamo import FUNCTIONS, run_eagerly
 from .guards import check_function_inputs, check_function_inputs_while_compiling
@@ -279,11 +279,33 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
     def astype(self, dtype: Any, copy: bool = True) -> Self:
         return self.to(dtype_for_torch(dtype), copy=copy)
 
-    def to_device(self, device: Any = "cuda") -> Self:
-        return self if str(device) == "cuda" and self._values.is_cuda else self.to(device)
+    def to_device(self, device: Any = "cuda", *, non_blocking: bool = False) -> Self:
+        if str(device) == "cuda" and self._values.is_cuda:
+            return self
+        return self.to(device, non_blocking=non_blocking and str(device) != "cpu")
 
     def to_host(self) -> Self:
         return self.to("cpu")
+
+    def with_capacity(self, rows: int, items: int, fill: Any = 0) -> Self:
+        return slots.with_capacity(self, rows, items, fill)
+
+    def refill_(self, batch: RaggedTensor) -> Self:
+        """Write another batch into this *slot*, which ``with_capacity`` must have returned.
+
+        The slot keeps its memory and its fill, so a CUDA graph that captured it reads the new batch
+        at its next replay. The batch may be on the host, and the call does not wait for the GPU. So
+        if the batch is pinned, leave it unchanged until the GPU has it.
+
+        Earlier results that have the slot's rows share its offsets, which this call overwrites.
+        Finish with them and their backward pass first, or ``clone`` them.
+
+        >>> slot = ragged.torch.tensor([[2, 7], [5]]).with_capacity(2, 4)
+        >>> slot.refill_(ragged.torch.tensor([[1, 8]])).tolist()
+        [[1, 8], [], [0, 0]]
+        """
+        slots.refill_(self, batch)
+        return self
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         self._values.requires_grad_(requires_grad)

@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .memory import from_host
+
 
 class TimeSteps:
     """The stages for rows of these `lengths`. Empty rows are in no stage.
@@ -35,7 +37,7 @@ class TimeSteps:
         times = items - np.repeat(ends - lengths, lengths), np.repeat(ends - 1, lengths) - items
 
         def tensor(indices: np.ndarray) -> Tensor:
-            return torch.from_numpy(indices).to(device)
+            return from_host(indices, device)
 
         self.order = tensor(order)
         """The rows that are not empty, longest first."""

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..core.level import Level
+from .memory import from_host
 from .wrap_arguments import Parts
 
 _LARGEST_HEAD = 128  # larger heads work in the backward pass on only some GPUs
@@ -112,9 +113,11 @@ _offsets: WeakKeyDictionary[Level, dict[torch.device, Tensor]] = WeakKeyDictiona
 def _offsets_of_filled_rows(t: Any) -> Tensor:
     """The int32 offsets without the empty rows, which some of the kernels mishandle."""
     level = t._rows()[-1]
-    known = _offsets.setdefault(level, {})
+    known = _offsets.setdefault(level, {}) if level.may_remember(str(t.device)) else {}
     if t.device not in known:
         with torch.inference_mode(False):  # autograd could not save an inference tensor later
-            offsets = t._offsets[-1] if level.shortest else torch.tensor(np.unique(level.on_host()))
+            offsets = t._offsets[-1]
+            if not level.shortest:
+                offsets = from_host(np.unique(level.on_host()), t.device)
             known[t.device] = offsets.to(t.device, torch.int32)
     return known[t.device]

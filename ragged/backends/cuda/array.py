@@ -18,6 +18,7 @@ from ...basics.wrapped import Wrapped
 from .. import dlpack
 from . import elementwise, foreign, strided, times
 from .buffer import DeviceBuffer
+from .constants import write_constant
 from .runtime import driver_api
 
 
@@ -37,6 +38,19 @@ class DeviceArray(DeviceBuffer, Operators):
 
     __slots__ = ()
     __module__ = "ragged"  # so that pickles refer to the public name, ragged.DeviceArray
+
+    @classmethod
+    def from_host(cls, array: np.ndarray, device: str, non_blocking: bool = False) -> DeviceArray:
+        """Copy a NumPy array to a GPU. Stored pickles call this method by name.
+
+        :meta private:
+        """
+        out, array = cls.empty(array.shape, array.dtype, device), np.asarray(array, order="C")
+        if out.runtime.chosen.stream.is_captured():
+            write_constant(out, array)
+        elif array.nbytes:
+            out.runtime.upload(out.pointer, array, out.owner, non_blocking)
+        return out
 
     def tolist(self) -> Any:
         """The values as Python lists. Waits for the GPU.

@@ -48,17 +48,6 @@ class DeviceBuffer:
         """
         return cls(runtime_of(device), 0, (0,), dtype, None)._new(shape)
 
-    @classmethod
-    def from_host(cls: type[D], array: np.ndarray, device: str) -> D:
-        """Copy a NumPy array to a GPU. Stored pickles call this method by name.
-
-        :meta private:
-        """
-        out, array = cls.empty(array.shape, array.dtype, device), np.asarray(array, order="C")
-        if array.nbytes:
-            out.runtime.upload(out.pointer, array, out.owner)
-        return out
-
     def _new(self: D, shape: tuple[int, ...], dtype: DType | None = None) -> D:
         """Allocate an uninitialised array on the same GPU, by default with the same dtype."""
         dtype = self.dtype if dtype is None else dtype

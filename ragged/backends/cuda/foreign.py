@@ -108,8 +108,10 @@ def pytorch_gpu(device: Any) -> tuple[Runtime, Callable[[], int]]:
     # This private function gives the same handle without building a Python object for the stream.
     if (raw_stream := getattr(torch._C, "_cuda_getCurrentRawStream", None)) is not None:
         torch.cuda.init()
-        return runtime, partial(raw_stream, runtime.ordinal)
-    return runtime, lambda: torch.cuda.current_stream(runtime.ordinal).cuda_stream
+        runtime.pytorch_stream = partial(raw_stream, runtime.ordinal)
+    else:
+        runtime.pytorch_stream = lambda: torch.cuda.current_stream(runtime.ordinal).cuda_stream
+    return runtime, runtime.pytorch_stream
 
 
 @by_signature

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...arrays.ragged_array import RaggedArray
+from ..slots import with_own_rows
 from ..wrap_arguments import Parts, share_offsets
 from .axes import ragged_axis
 from .table import HANDLERS, NO_OUT, handles
@@ -24,7 +25,7 @@ _NAMES = """
     arctan2 arctanh asin asinh atan atan2 atanh bessel_j0 bessel_j1 bessel_y0 bessel_y1 bitwise_and
     bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor ceil
     chebyshev_polynomial_t chebyshev_polynomial_u chebyshev_polynomial_v chebyshev_polynomial_w
-    clamp clamp_max clamp_min clip clone complex conj conj_physical copysign cos cosh deg2rad
+    clamp clamp_max clamp_min clip complex conj conj_physical copysign cos cosh deg2rad
     digamma div divide empty_like entr eq erf erfc erfcx erfinv exp exp2 expit expm1 fill fix
     float_power floor floor_divide fmax fmin fmod frac frexp full_like gammainc gammaincc gammaln
     gcd ge greater greater_equal gt heaviside hermite_polynomial_h hermite_polynomial_he hypot i0
@@ -145,6 +146,11 @@ def _conversion(name: str) -> Callable[..., Any]:
         return result
 
     return handler
+
+
+@handles(torch.clone, Tensor.clone, moved=True)
+def _clone(input: Any, **options: Any) -> Any:
+    return with_own_rows(input.with_data(input._values.clone(**options)))
 
 
 @handles(Tensor.type_as, moved=True, dense_input=True)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..memory import from_host
 from .sliding import require_channels_first, single, slide
 from .table import handles
 
@@ -95,7 +96,7 @@ def _avg_pool1d(
     ends = np.repeat(input._rows()[0].host_lengths(), counts) + counted_margin
     divisors = np.minimum(starts + size, ends) - np.maximum(starts, -counted_margin)
     wide = torch.promote_types(result.dtype, torch.float32)
-    factors = torch.from_numpy(size / divisors[:, None]).to(input.device, wide)
+    factors = from_host(size / divisors[:, None], input.device).to(wide)
     return result._like((result._values * factors).to(result.dtype), 1)
 
 

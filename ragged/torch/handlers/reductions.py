@@ -25,6 +25,7 @@ from .over_axes import (
     without_empty_rows,
     wrapped,
 )
+from ..memory import require_no_capture
 from .table import HANDLERS, ON_EACH_ROW, handles
 
 
@@ -191,6 +192,7 @@ def _min_or_max(name: str) -> Callable[..., Any]:
 
 @handles(torch.allclose, Tensor.allclose, moved=True, dense_input=True)
 def _allclose(input: Any, other: Any, *arguments: Any, **options: Any) -> bool:
+    require_no_capture(input.device)
     return bool(HANDLERS[torch.isclose](input, other, *arguments, **options)._values.all())
 
 

@@ -36,6 +36,7 @@ _ARGUMENT_TYPES = {
     "cuCtxSetCurrent": (_ADDRESS,),
     "cuCtxGetDevice": (_ADDRESS,),
     "cuStreamGetCtx": (_ADDRESS, _ADDRESS),
+    "cuStreamIsCapturing": (_ADDRESS, _ADDRESS),
     "cuStreamSynchronize": (_ADDRESS,),
     "cuStreamWaitEvent": (_ADDRESS, _ADDRESS, c_uint),
     "cuEventCreate": (_ADDRESS, c_uint),

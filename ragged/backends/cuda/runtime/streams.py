@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from ctypes import byref, c_int
 from threading import get_ident
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -23,25 +24,40 @@ _DISABLE_TIMING = 2  # CUevent_flags
 _NOT_READY = 600  # CUresult
 
 
-class Event:
-    """A CUDA event, which completes when the work queued so far on `stream` has finished."""
+def _is_captured(gpu: Gpu, stream: int) -> bool:
+    if stream <= driver_api.LEGACY_STREAM:  # CUDA cannot capture this one
+        return False
+    status = c_int()
+    gpu.call("cuStreamIsCapturing", stream, byref(status))
+    return bool(status.value)
 
-    __slots__ = ("_gpu", "handle")
+
+class Event:
+    """A CUDA event, which completes when the work queued so far on `stream` has finished.
+
+    An event that is `captured` in a CUDA graph orders only the work of that graph.
+    """
+
+    __slots__ = ("_gpu", "captured", "handle")
 
     def __init__(self, gpu: Gpu, stream: int) -> None:
         self._gpu, self.handle = gpu, 0  # the finalizer reads these even if the next line fails
+        self.captured = _is_captured(gpu, stream)
         self.handle = gpu.new_handle("cuEventCreate", _DISABLE_TIMING)
         gpu.call("cuEventRecord", self.handle, stream)
 
     def hold_back(self, stream: int, gpu: Gpu | None = None) -> None:
         """Make later work on `stream` wait for this event. The host does not wait.
 
-        `gpu` is the stream's GPU, if that is not the event's.
+        `gpu` is the stream's GPU, if that is not the event's. CUDA allows no wait into or out of a
+        capture. None is needed, because a graph is ordered by the stream that replays it.
         """
-        (gpu or self._gpu).call("cuStreamWaitEvent", stream, self.handle, 0)
+        gpu = gpu or self._gpu
+        if self.captured == _is_captured(gpu, stream):
+            gpu.call("cuStreamWaitEvent", stream, self.handle, 0)
 
     def is_done(self) -> bool:
-        return driver_api.function("cuEventQuery")(self.handle) != _NOT_READY
+        return self.captured or driver_api.function("cuEventQuery")(self.handle) != _NOT_READY
 
     def __del__(self) -> None:
         if self.handle and self._gpu.usable():
@@ -65,11 +81,17 @@ class Stream:
         self._last_event: tuple[int, Event] | None = None
         self._waited_up_to: WeakKeyDictionary[Stream, int] = WeakKeyDictionary()
 
+    def is_captured(self) -> bool:
+        """Whether the stream's work is being recorded as a CUDA graph, rather than run."""
+        return _is_captured(self.gpu, self.handle)
+
     def event_after(self, stamp: int) -> tuple[int, Event]:
         """Return ``(event_stamp, event)`` for an event that follows the work with this `stamp`."""
         last = self._last_event
         if last is None or (last[0] < stamp and self.is_open):
-            self._last_event = last = next_stamp(), Event(self.gpu, self.visible_handle())
+            last = next_stamp(), Event(self.gpu, self.visible_handle())
+            if not last[1].captured:
+                self._last_event = last
         return last
 
     def visible_handle(self) -> int:
@@ -86,7 +108,7 @@ class Stream:
     def close(self) -> None:
         """Record a final event, after which the CUDA stream may be destroyed."""
         if self.last_stamp:
-            self.event_after(self.last_stamp)
+            self._last_event = self.event_after(self.last_stamp)
         self.is_open, self.owner = False, None
 
 

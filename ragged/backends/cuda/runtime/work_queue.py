@@ -15,9 +15,10 @@ import numpy as np
 
 from ....basics.dtypes import DType
 from ....errors import DeviceError
-from . import context, driver_api
+from . import capture, context, driver_api
 from .driver_api import LEGACY_STREAM, PER_THREAD_STREAM
 from .pool import Pool, drain
+from .staging import LARGEST_STAGED, UploadStaging
 from .streams import Event, Memory, PerThreadStream, Stream, next_stamp
 
 Allocator: TypeAlias = Callable[[tuple[int, ...], DType, Stream], tuple[int, Memory]]
@@ -94,6 +95,9 @@ class Runtime(context.Gpu):
         # Streams of recent `ragged.stream` blocks, kept open so that reusing one costs no event.
         self._kept: dict[int, Stream] = {}
         self._staging: list[np.ndarray] = []  # unused page-locked buffers, for small downloads
+        self._uploads = UploadStaging(self)
+        # Gives PyTorch's current stream as a handle, or 0 until PyTorch has been seen on this GPU.
+        self.pytorch_stream: Callable[[], int] = int
 
     @contextmanager
     def using_temporary_stream(self, handle: int, owner: Any) -> Iterator[None]:
@@ -123,6 +127,9 @@ class Runtime(context.Gpu):
             self.drop_finished_borrows()
         if chosen.allocator is not None:
             return chosen.allocator(shape, dtype, chosen.stream)
+        may_capture = chosen.stream is not self.legacy or self.pytorch_stream()
+        if may_capture and capture.is_underway(chosen.stream):
+            return capture.allocate(size, chosen.stream)
         block = self.pool.allocate(size, chosen.stream) if size <= self.capacity else None
         if block is None and size <= self.capacity:
             gc.collect()
@@ -156,17 +163,34 @@ class Runtime(context.Gpu):
                 if memory is not None:
                     memory.uses[stream] = stamp
 
-    def upload(self, pointer: int, array: np.ndarray, memory: Memory | None) -> None:
-        """Queue a copy to the GPU. The caller may change or free `array` as soon as it returns."""
-        source = array.ctypes.data
-        self.queue("cuMemcpyHtoDAsync_v2", [memory], pointer, source, array.nbytes)
+    def upload(
+        self, pointer: int, array: np.ndarray, memory: Memory | None, non_blocking: bool = False
+    ) -> None:
+        """Queue a copy to the GPU. The caller may free `array` as soon as it returns.
+
+        The caller may also change it then, unless it is page-locked and `non_blocking` is true.
+        """
+        stream, source, size = self.chosen.stream, array.ctypes.data, array.nbytes
+
+        def queue_copy(address: int) -> None:
+            self.queue("cuMemcpyHtoDAsync_v2", [memory], pointer, address, size)
+
+        if size <= LARGEST_STAGED:
+            self._uploads.send(array, stream, queue_copy)
+            return
+        queue_copy(source)
         # CUDA has read pageable memory by now, but reads page-locked memory when the copy runs.
-        if self.run_in_context(driver_api.is_pinned, source):
-            self.call("cuStreamSynchronize", self.chosen.stream.handle)
+        if not self.run_in_context(driver_api.is_pinned, source):
+            return
+        if non_blocking:
+            self.borrowed.append(Borrowed([stream.event_after(stream.last_stamp)[1]], size, array))
+        else:
+            self.call("cuStreamSynchronize", stream.handle)
 
     def download(self, array: np.ndarray, pointer: int, memory: Memory | None) -> None:
         """Copy from the GPU into `array`, and wait for the copy."""
         stream, to, size = self.chosen.stream, array.ctypes.data, array.nbytes
+        self._require_no_capture()
         if stream.handle == LEGACY_STREAM:
             if memory is not None:
                 memory.make_ready_on(stream)
@@ -182,6 +206,10 @@ class Runtime(context.Gpu):
                 self._staging.append(staging)
         if self.borrowed:
             self.drop_finished_borrows(always=True)
+
+    def _require_no_capture(self) -> None:
+        if capture.is_underway(self.chosen.stream):
+            raise capture.refusal()
 
     def _staging_buffer(self) -> np.ndarray:
         try:
@@ -201,15 +229,18 @@ class Runtime(context.Gpu):
             )
 
         sizes = [entry.size for entry in self.borrowed[:]]
-        if always or len(sizes) > _MOST_BORROWED or sum(sizes) > _MOST_BORROWED_BYTES:
+        is_due = always or len(sizes) > _MOST_BORROWED or sum(sizes) > _MOST_BORROWED_BYTES
+        if is_due and not capture.is_underway(self.chosen.stream):  # which a query would spoil
             self.run_in_context(keep_unfinished)  # the owners' destructors may need the context
 
     def synchronize(self) -> None:
+        self._require_no_capture()
         self.wait_until_idle()
         self.drop_finished_borrows(always=True)
 
     def release(self) -> None:
         """Give up the streams and memory that are kept only for reuse."""
+        self._require_no_capture()
         self._close_kept_streams(0)
         self.pool.release()
         self.drop_finished_borrows(always=True)
@@ -226,6 +257,16 @@ class _Runtimes(dict[str, Runtime]):
 _runtimes = _Runtimes()
 runtime_of: Callable[[str], Runtime] = _runtimes.__getitem__
 """The runtime of a device such as ``"cuda:0"``. The first lookup opens the GPU."""
+
+
+def is_capturing(device: str) -> bool:
+    """Whether this thread's work on `device` is being recorded as a CUDA graph, rather than run."""
+    runtime = _runtimes.get(device)
+    if runtime is None or (
+        runtime.chosen.stream is runtime.legacy and not runtime.pytorch_stream()
+    ):
+        return False
+    return capture.is_underway(runtime.chosen.stream)
 
 
 def _handle_of(stream: Any) -> int:
