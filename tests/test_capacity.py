@@ -58,8 +58,18 @@ def test_a_refilled_slot_remembers_nothing(tensor, device):
     twin = tensor([*FIRST, [-1.0, -1.0]])
 
     def answers(t, a):
-        results = [t, t.offsets, t.lengths, t.lod, t.lod[0], t.to_padded(), t.sort(), t[1], t[1:]]
-        results += [t.max(1, fill=0), t.concat(1).to_mask(), t.varlen().cu_seqlens, pooled(t)]
+        results = [
+            t,
+            t.offsets,
+            t.lengths,
+            t.lod,
+            t.lod[0],
+            t.to_padded(),
+            t.sort(axis=1),
+            t[1],
+            t[1:],
+        ]
+        results += [t.max(axis=1, fill=0), t.concat(1).to_mask(), t.varlen().cu_seqlens, pooled(t)]
         results += [a.offsets, a[keep], *a.combinations(2), *ragged.cartesian(twin.to_array(), a)]
         held.append(results)  # a cached plan lives as long as its result
         return [x.tolist() for x in results], t.max_length, t.lod == twin.lod

@@ -11,7 +11,11 @@ from helpers import ROOT
 import ragged
 
 torch = pytest.importorskip("torch")
-pytestmark = [pytest.mark.cuda, pytest.mark.torch_cuda]
+pytestmark = [
+    pytest.mark.cuda,
+    pytest.mark.torch_cuda,
+    pytest.mark.filterwarnings(r"ignore:t\.\w+ of a RaggedTensor"),  # the calls are the arrays'
+]
 
 ROWS, ITEMS = 2, 6  # with the filler, a slot has the three rows that docs/waits.md assumes
 BATCHES = [[[2, 7], [5]], [[], [3, 1, 8, 4]], [[6, 2, 9], [1, 3, 5]], [[4] * 6], [[], []]]
@@ -77,7 +81,7 @@ def assert_same(ours, theirs):
         assert ours == theirs
 
 
-@pytest.mark.parametrize("call", [*calls_under("Never", "Not when"), "h.concat(5)"])
+@pytest.mark.parametrize("call", [*calls_under("Never", "Not when"), "h.concat(5)", "a.sum()"])
 def test_every_call_that_does_not_wait(call):
     if call.startswith("ragged.array("):
         call = call.replace("'cuda'", "str(dn.device)")
@@ -95,8 +99,16 @@ def test_every_call_that_does_not_wait(call):
         assert_same(result, expected)
 
 
-@pytest.mark.parametrize("call", calls_under("Once for", "Each time"))
+ONLY_ARRAYS_WAIT = ("h ** h", "a.sum()")
+NAMES_OF_SYNTAX = {"__getitem__": "[", "__iter__": "list(", "__init__": "RaggedArray("}
+NAMES_OF_SYNTAX |= {"add": "+", "sub": "-", "__eq__": "=="}
+
+
+@pytest.mark.parametrize(
+    "call", [x for x in calls_under("Once for", "Each time") if x not in ONLY_ARRAYS_WAIT]
+)
 def test_a_call_that_waits_is_refused_by_name(call):
+    call = call.replace("a % 4", "a * 0")  # the simulator has no remainder by a Python number
     slot, names = new_slot(torch.int32), constants("cuda", torch.int32)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
@@ -104,12 +116,9 @@ def test_a_call_that_waits_is_refused_by_name(call):
             evaluate(call, slot, names)
         flipped = slot.reverse()
     name = str(error.value).split()[0]
-    assert name in call or name in NAMES_OF_SYNTAX, name
+    assert NAMES_OF_SYNTAX.get(name, name) in call
     graph.replay()
     assert flipped.tolist() == [[7, 2], [5], [1, 1, 1]]
-
-
-NAMES_OF_SYNTAX = ("__getitem__", "__iter__", "__init__", "__add__", "__sub__", "__eq__", "__pow__")
 
 
 def test_a_whole_training_step():
@@ -172,31 +181,29 @@ def test_backward_passes(call):
         assert_same(result, gradient(on_host, constants("cpu", torch.float32)))
 
 
-def test_a_compiled_function_in_a_graph():
-    def function(t):
-        return t.concat(5).reverse().shift_left(fill=3)
+def moved(t):
+    return t.concat(5).reverse().shift_left(fill=3)
 
-    compiled, slot = torch.compile(function, backend="aot_eager", fullgraph=True), new_slot(None)
+
+def test_a_compiled_function_in_a_graph():
+    compiled, slot = torch.compile(moved, backend="aot_eager", fullgraph=True), new_slot(None)
     compiled(slot)
     graph, result = captured(lambda: compiled(slot))
     for batch in BATCHES:
         slot.refill_(ragged.torch.tensor(batch, dtype=torch.int64))
         graph.replay()
-        assert_same(result, function(filled(batch, torch.int64)))
+        assert_same(result, moved(filled(batch, torch.int64)))
 
 
 def test_the_graphs_that_torch_compile_records():
     """This back end records as ``mode="reduce-overhead"`` does, and needs no Triton."""
     from torch._inductor.cudagraph_trees import get_manager
 
-    def function(t):
-        return t.concat(5).reverse().shift_left(fill=3)
-
-    compiled, slot = torch.compile(function, backend="cudagraphs", fullgraph=True), new_slot(None)
+    compiled, slot = torch.compile(moved, backend="cudagraphs", fullgraph=True), new_slot(None)
     for batch in BATCHES:
         slot.refill_(ragged.torch.tensor(batch, dtype=torch.int64))
         torch.compiler.cudagraph_mark_step_begin()
-        assert_same(compiled(slot), function(filled(batch, torch.int64)))
+        assert_same(compiled(slot), moved(filled(batch, torch.int64)))
     assert any(get_manager(0, False).roots.values())
     torch.compiler.reset()
 

@@ -117,7 +117,7 @@ def test_a_warm_call_adds_no_wait_allocation_or_event(gpu, driver, calls):
         for side in sides:
             with ragged.stream(side):
                 a.concat(a).reverse().softmax()
-    assert {job[0] for job in calls} == {"cuLaunchKernel"}
+    assert {job[0] for job in calls} - {"cuStreamIsCapturing"} == {"cuLaunchKernel"}
     assert set(a.data.runtime.pool.blocks) == blocks or not pool.pooling
 
 

@@ -95,7 +95,9 @@ def _concatenate(*arrays: Any, axis: int) -> RaggedArray:
 
 
 @overload
-def to_device(x: RaggedArray, device: Any = "cuda", *, non_blocking: bool = False) -> RaggedArray: ...
+def to_device(
+    x: RaggedArray, device: Any = "cuda", *, non_blocking: bool = False
+) -> RaggedArray: ...
 @overload
 def to_device(x: Any, device: Any = "cuda", *, non_blocking: bool = False) -> Dense: ...
 def to_device(x: Any, device: Any = "cuda", *, non_blocking: bool = False) -> Any:

@@ -10,6 +10,8 @@ from typing import Any
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
+_BETWEEN = ("torch", "numpy", "contextlib")  # their frames can lie between two of the package's
+
 # This set records the warnings already issued. Python's own record is not enough, because Python
 # clears it whenever any library changes the warning filters.
 _given: set[tuple[Any, ...]] = set()
@@ -42,11 +44,13 @@ def public_call() -> str:
         if code.co_filename.startswith(PACKAGE_FOLDER):
             # A dispatcher, such as `__torch_function__`, has the function as an argument.
             given = frame.f_locals.get("function") or frame.f_locals.get("ufunc")
-            own = "_" if code.co_flags & inspect.CO_NESTED else code.co_name
+            # A generated method is a closure, which may hold the method's name.
+            is_closure = code.co_flags & inspect.CO_NESTED
+            own = str(frame.f_locals.get("name") or "_") if is_closure else code.co_name
             found = getattr(given, "__name__", own)
             if found[0] not in "_<" or found.endswith("__"):
                 name = found
-        elif frame.f_globals.get("__name__", "").partition(".")[0] not in ("torch", "contextlib"):
+        elif frame.f_globals.get("__name__", "").partition(".")[0] not in _BETWEEN:
             break
         frame = frame.f_back
     return name

@@ -42,7 +42,10 @@ class Level:
     )
 
     def __init__(
-        self, offsets: Buffer, total: int, extremes: tuple[int, int] | None = None,
+        self,
+        offsets: Buffer,
+        total: int,
+        extremes: tuple[int, int] | None = None,
         live: bool = False,
     ) -> None:
         """The level takes ownership of `offsets`, so the caller must keep no reference to them.

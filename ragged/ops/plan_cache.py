@@ -80,7 +80,10 @@ def _is_unchanged(values: Any, copy: Any) -> bool:
 
 
 def for_each_field(
-    plan: Callable[[], tuple[Level, T]], source: Level, made_for: tuple[Any, ...], x: Nested,
+    plan: Callable[[], tuple[Level, T]],
+    source: Level,
+    made_for: tuple[Any, ...],
+    x: Nested,
     *others: Level,
 ) -> tuple[Level, T]:
     """Return ``plan()``, with caching. It must depend only on `source` and `made_for`.

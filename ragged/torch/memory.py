@@ -77,15 +77,16 @@ def to_tensor(buffer: np.ndarray | DeviceArray, unwrapped: bool = False) -> torc
     return owner.new_empty(0, dtype=dtype).set_(storage, skipped, buffer.shape)  # type: ignore[call-overload]
 
 
-def require_no_capture(device: Any, *reason_and_remedy: str) -> None:
-    """Raise before PyTorch is asked for a wait or a copy that would spoil a CUDA graph's capture."""
+def require_no_capture(device: torch.device) -> None:
+    """Raise if a wait that PyTorch is about to make would spoil a CUDA graph's capture."""
     if not torch.compiler.is_compiling() and is_capturing(str(device)):
-        raise refusal(*reason_and_remedy)
+        raise refusal()
 
 
-def from_host(plan: np.ndarray, device: Any) -> torch.Tensor:
+def from_host(plan: np.ndarray, device: torch.device) -> torch.Tensor:
     """A tensor of values that the host has computed from the rows' lengths."""
-    require_no_capture(device, "plans its work on the host", "Call it outside the capture.")
+    if is_capturing(str(device)):
+        raise refusal("plans its work on the host", "Call it outside the capture.")
     return torch.from_numpy(plan).to(device)
 
 

@@ -19,6 +19,7 @@ import numpy as np
 import torch
 
 from .. import primitives
+from ..backends.cuda import DeviceArray
 from ..basics.dtypes import BOOL, INT64, DType, bfloat16, name_of, widened
 from ..basics.layouts import Cut, Grid, Packed, Repeated, Spans, items_in
 from .calls import Path, flatten, input_gradients, map_leaves, save, with_layer
@@ -165,6 +166,8 @@ class _Tracing:
 
     def _run(self, primitive: str, device: str, *arguments: Any) -> Any:
         def traced(x: Any, path: Path) -> Any:
+            if type(x) is DeviceArray:  # a host value that the operation has already uploaded
+                x = x.to_host()
             is_constant = isinstance(x, np.ndarray) and path != (_FILL_POSITIONS.get(primitive),)
             return Tracked(constant(x, device)) if is_constant else x
 

@@ -32,7 +32,7 @@ from .handlers.pointwise import OPERATORS
 from .handlers.rows import iterate
 from .handlers.table import missing_attribute, refusal
 from .internals import CHECKPOINT_OPERATOR, forward_grad_is_enabled
-from .memory import to_buffer, torch_dtype
+from .memory import require_no_capture, to_buffer, torch_dtype
 from .wrap_arguments import Parts, moved_error, share_offsets
 
 if TYPE_CHECKING:
@@ -285,6 +285,7 @@ class RaggedTensor(Parts, _Interface):  # type: ignore[misc]
         return self.to(device, non_blocking=non_blocking and str(device) != "cpu")
 
     def to_host(self) -> Self:
+        require_no_capture(self.device)
         return self.to("cpu")
 
     def with_capacity(self, rows: int, items: int, fill: Any = 0) -> Self:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..backends.cuda import DeviceArray
 from ..backends.dlpack import dtype_of_tensor
 from ..basics.dtypes import DType
 from ..basics.signature_cache import by_signature
@@ -202,6 +203,8 @@ def _call_in_torch(
     device = like.tensor.device if like.traced else None  # eager scalars may stay on the CPU
     tensors = []
     for x, dtype in zip(inputs, dtypes, strict=True):
+        if like.traced and type(x) is DeviceArray:  # an uploaded fill, which becomes a constant
+            x = x.to_host()
         if not hasattr(x, "dtype"):
             tensor = torch.full((), x, dtype=torch_dtype(dtype), device=device)
         elif isinstance(x, (np.ndarray, np.generic)) and (like.traced or not x.ndim):

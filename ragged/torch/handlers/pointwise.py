@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...arrays.ragged_array import RaggedArray
+from ..memory import require_no_capture
 from ..slots import with_own_rows
 from ..wrap_arguments import Parts, share_offsets
 from .axes import ragged_axis
@@ -141,6 +142,8 @@ def _conversion(name: str) -> Callable[..., Any]:
     keeps_dtype = name in ("contiguous", "cpu", "cuda", "detach", "pin_memory")
 
     def handler(input: Any, *arguments: Any, **options: Any) -> Any:
+        if name == "cpu" and input.is_cuda:
+            require_no_capture(input.device)
         result = input.with_data(getattr(input._values, name)(*arguments, **options))
         result._untyped = keeps_dtype and input._untyped
         return result

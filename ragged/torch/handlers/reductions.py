@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..array_methods import ARRAY_METHODS
+from ..memory import require_no_capture
 from ..wrap_arguments import Parts, moved_error, share_offsets
 from .over_axes import (
     axes_of,
@@ -25,7 +26,6 @@ from .over_axes import (
     without_empty_rows,
     wrapped,
 )
-from ..memory import require_no_capture
 from .table import HANDLERS, ON_EACH_ROW, handles
 
 

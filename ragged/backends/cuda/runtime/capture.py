@@ -30,6 +30,7 @@ def refusal(
     reason: str = "waits for the GPU",
     remedy: str = "Call it outside the capture, or use a form that never waits (docs/waits.md).",
 ) -> DeviceError:
+    """The error for a call that cannot be captured. The call's name is found on the stack."""
     return DeviceError(f"{public_call()} {reason}, so a CUDA graph cannot capture it. {remedy}")
 
 
