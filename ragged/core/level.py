@@ -4,8 +4,8 @@ Row ``r`` runs from ``offsets[r]`` to ``offsets[r + 1]``. Offsets are validated 
 made from them, and are never checked again.
 
 The offsets of a *live* level may be overwritten, though never its two counts. They belong to a slot
-that ``refill_`` writes to, or each replay of a CUDA graph computes them again. A live level keeps no
-second copy and no measurement, and no cache may hold anything that depends on its lengths.
+that ``refill_`` writes to, or each replay of a CUDA graph computes them again. A live level keeps
+no second copy and no measurement, and no cache may hold anything that depends on its lengths.
 """
 
 from __future__ import annotations

@@ -88,7 +88,7 @@ def for_each_field(
 ) -> tuple[Level, T]:
     """Return ``plan()``, with caching. It must depend only on `source` and `made_for`.
 
-    `others` are any levels in `made_for`. The cache entry lives as long as the level that `plan` returns.
+    `others` are any levels in `made_for`. The entry lives as long as the level that `plan` returns.
     """
     level, rest = _cached_plan(source, made_for)
     if level is None:

@@ -24,7 +24,7 @@ def record(level: Level) -> None:
 
 
 def require_unchanged(buffer: Any, since: int) -> None:
-    """Raise if `buffer` holds the offsets of a slot that has had a refill numbered after `since`."""
+    """Raise if `buffer` holds the offsets of a slot that was refilled after number `since`."""
     for level, number in list(_last_refill.items()):
         if number > since and buffer is level.on(level.home):
             raise RuntimeError(

@@ -32,7 +32,7 @@ class _Chunk:
 
 
 class UploadStaging:
-    """The chunks of one GPU. A thread takes a chunk off its list to use it, so none needs a lock."""
+    """One GPU's chunks. A thread takes a chunk off its list to use it, so none needs a lock."""
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
