@@ -22,6 +22,11 @@ def stored_type(dtype: DType) -> str:
     return _STORED[code_of(dtype)]
 
 
+def is_half(dtype: DType) -> bool:
+    """Whether `dtype` is float16 or bfloat16."""
+    return dtype.itemsize == 2 and is_float(dtype)
+
+
 @by_signature
 def code_of(dtype: DType) -> int:
     """The number of `dtype` in the kernels' `Dtype` enum."""

@@ -19,26 +19,28 @@ from ...basics.dtypes import BOOL, INT64, DType, is_float, require_arithmetic
 from ...basics.signature_cache import by_signature
 from . import strided
 from .buffer import D, DeviceBuffer
-from .dtypes import code_of, value_type
+from .dtypes import code_of, is_half, value_type
 from .plan import extremes
 from .runtime.launch import THREADS, Kernel, divisor, launch, loading, preload
-from .ufunc_table import FAMILIES, MEMORY_BOUND, ON_BOOLS, UFUNCS
+from .ufunc_table import CHEAP, FAMILIES, MEMORY_BOUND, ON_BOOLS, UFUNCS
 
-_MAP = Kernel("map.cu", "map", ("Value", "OPERANDS", "CASES"))
+_MAP = Kernel("map.cu", "map", ("Value", "OPERANDS", "CASES", "PACKED"))
 _SCALAR_FORMATS = {"float": "<fxxxx", "double": "<d", "int": "<q", "i64": "<q", "u64": "<Q"}
 _NOT_BROADCAST = (0, 0, 0, 0)  # the last fields of an `Operand` in map.cu
 _UNUSED_OPERAND = (0, 0, 0, *_NOT_BROADCAST)
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 
 
-def _variant(name: str, value: str) -> tuple[tuple[str, int, str], int] | None:
+def _variant(
+    name: str, value: str, packed: bool = False
+) -> tuple[tuple[str, int, str, bool], int] | None:
     """The macro values of the kernel that holds the function `name`, and its case number there."""
     column = 1 if value in ("float", "double") else 0
     for operands, family in FAMILIES:
         if name in family and family[name][column]:
             expressions = [pair[column] for pair in family.values()]
             cases = " ".join(f"CASE({i}, {text})" for i, text in enumerate(expressions) if text)
-            return (value, operands, cases), list(family).index(name)
+            return (value, operands, cases, packed), list(family).index(name)
     return None
 
 
@@ -73,11 +75,18 @@ def _bind_map(
 
     If `convert_to` is given, the operands are first converted to that dtype.
     """
-    general = _variant(name, value)
+    for_halves = (
+        value == "float"
+        and name in CHEAP
+        and (is_half(result) or (convert_to is not None and is_half(convert_to)))
+        and (is_half(result) or result in (BOOL, np.float32))  # as `PACKED_DTYPES` in map.cu
+    )
+    general = _variant(name, value, for_halves)
     if general is None:
         raise TypeError(f"numpy.{name} does not take {result} on the GPU. Convert with astype.")
     may_be_bytes = value == "i64" and result.itemsize == 1 and name in MEMORY_BOUND
-    for_bytes, result_code = _variant(name, "int") if may_be_bytes else None, code_of(result)
+    for_bytes = _variant(name, "int", packed=True) if may_be_bytes else None
+    result_code = code_of(result)
 
     def run(*given: Any) -> Any:
         operands: list[Any] = []
@@ -93,7 +102,7 @@ def _bind_map(
                 checks.require_one_device([first.device, x.device])
                 shape = np.broadcast_shapes(shape, x.shape)
         out = first._new(shape, result)
-        size, (variant, case), per_thread = out.size, general, 4
+        size, (variant, case), per_thread = out.size, general, 8 if for_halves else 4
         if for_bytes is not None:
             if loading:  # the choice depends on alignment, and so on the sizes of rows
                 preload(out.runtime, _MAP, variant)
@@ -126,7 +135,7 @@ def _converted(x: Any, dtype: DType) -> Any:
 def cast(array: D, dtype: DType) -> D:
     for each in (array.dtype, dtype):
         require_arithmetic(each, "Converting on the GPU")
-    return _bind_map("positive", value_type(array.dtype), dtype)(array)
+    return _bind_map("positive", value_type(array.dtype), dtype, array.dtype)(array)
 
 
 def bind_ufunc(ufunc: np.ufunc, dtype: Any, *kinds: Any) -> Callable[..., Any]:

@@ -16,7 +16,7 @@ from ...basics.dtypes import INT64, DType, is_float, name_of, widened
 from ...basics.layouts import Fold, Scan
 from ...basics.signature_cache import by_signature
 from .array import DeviceArray
-from .dtypes import code_of, value_type
+from .dtypes import code_of, is_half, value_type
 from .runtime.launch import THREADS, Kernel, blocks_for, launch
 
 _SETTINGS = ("OPERATOR", "Value", "Total", "COLUMNS", "INPUT")
@@ -47,20 +47,26 @@ class _Passes:
 
     def __init__(
         self, file: str, op: str, source: DType, item_shape: tuple[int, ...], result: DType,
-        reading: str,
+        reading: str, may_pair: bool = False,
     ) -> None:  # fmt: skip
         """`source` and `result` are the dtypes of the input and the output.
 
         `reading` says how the kernel reads items. It names a member of `Input` in segments.cuh.
+        `may_pair` allows the operator `Paired`, which only reduces, and needs data that is aligned
+        to 4 bytes.
         """
         kernel = next(each for each in (REDUCE, SCAN, SOFTMAX) if each.file == file)
         self.kernels = {name: kernel._replace(name=name) for name in kernel.companions}
         self.columns = prod(item_shape)
         block_columns = 1 if self.columns == 1 else 4 if self.columns <= 8 else 32
+        types = _cuda_types(op, source, result, reading == "BAGS" and op == "sum")
+        operator = op.upper()
+        wide_and_even = self.columns > 32 and self.columns % 2 == 0
+        if may_pair and wide_and_even and is_half(source) and "double" not in types:
+            operator, self.columns = f"Paired<{operator}>", self.columns // 2
         self.chunks = blocks_for(self.columns, block_columns)
         self.tile_items = THREADS // block_columns * _RUN
-        types = _cuda_types(op, source, result, reading == "BAGS" and op == "sum")
-        self.variant = (op.upper(), *types, block_columns, reading)
+        self.variant = (operator, *types, block_columns, reading)
         self.source_code, self.result_code = code_of(source), code_of(result)
 
     def run(
@@ -118,7 +124,7 @@ def reduce(
     """The `reduce` primitive. It can also reduce ``data[ids]``, and sum with `weights`."""
     item_shape, reading = data.shape[1:], "PLAIN" if ids is None and weights is None else "BAGS"
     out = data._new((offsets.size - 1, *item_shape), dtype)
-    _passes("reduce.cu", op, data.dtype, item_shape, dtype, reading).run(
+    _passes("reduce.cu", op, data.dtype, item_shape, dtype, reading, data.pointer % 4 == 0).run(
         data, offsets, per_row=out, parameter=_pack_double(ddof), fill=fill, ids=ids,
         factors=weights,
     )  # fmt: skip

@@ -19,6 +19,7 @@ _MERGE = Kernel("sort.cu", "merge_pieces", ("WORD",))
 COUNT = Kernel("count.cu", "count_keys")
 _SEARCH = Kernel("search.cu", "search_rows", ("Value",))
 _PIECE, _RUN = 1024, 8  # as in sort.cu
+_KEYS_PER_BLOCK = 16 * THREADS  # as in count.cu
 
 
 def sort(
@@ -63,15 +64,8 @@ def search_rows(
 def bincount(keys: DeviceArray, weights: DeviceArray | None, size: int) -> DeviceArray:
     if weights is None:
         counts = arange(size, keys.device, 0)
-        launch(
-            keys.runtime,
-            COUNT,
-            (),
-            blocks_for(len(keys), THREADS),
-            counts,
-            keys,
-            len(keys),
-        )
+        blocks = blocks_for(len(keys), _KEYS_PER_BLOCK)
+        launch(keys.runtime, COUNT, (), blocks, counts, size, keys, len(keys))
         return counts
     # Atomic float additions would run in a different order each time, so sort and sum instead.
     order = sort(keys, arange(2, keys.device, len(keys)), len(keys), False, True)

@@ -80,5 +80,6 @@ FAMILIES = (
 )
 
 MEMORY_BOUND = frozenset({*_ARITHMETIC, "where"})  # moving the data is most of their work
+CHEAP = MEMORY_BOUND | set(_EXPONENTIAL)  # loading elements one by one would be much of their work
 ON_BOOLS = {"invert": "logical_not"}  # the ufunc to run instead when the operands are bools
 UFUNCS = frozenset({name for _, family in FAMILIES for name in family} - {"where"} | {"divmod"})

@@ -190,6 +190,25 @@ template <class T> struct Softmax : Exponentials<T> {
 };
 #define SOFTMAX Softmax<Total>
 
+// Applies a reduction's operator to two neighbouring columns of float16 or bfloat16. A thread then
+// loads as many bytes at once as for float32, and finds the rows once for both columns.
+template <class Op> struct Paired {
+    typedef Two<typename Op::State> State;
+    typedef Two<typename Op::Result> Result;
+    Op op;
+
+    DEVICE State identity() const { return {op.identity(), op.identity()}; }
+    DEVICE State lift(Two<Value> x, i64 item) const { return {op.lift(x.low, item), op.lift(x.high, item)}; }
+    DEVICE State combine(State a, State b) const { return {op.combine(a.low, b.low), op.combine(a.high, b.high)}; }
+    DEVICE Result finish(State state, const i64* start) const { return {op.finish(state.low, start), op.finish(state.high, start)}; }
+};
+
+// Loaded<Op>::type is what the operator's `lift` takes.
+template <class Op> struct Loaded { typedef Value type; };
+template <class Op> struct Loaded<Paired<Op>> { typedef Two<Value> type; };
+
 typedef OPERATOR Operator;
+typedef Loaded<Operator>::type Element;
+constexpr bool PAIRED = !is_same<Element, Value>;
 typedef Operator::State State;
 typedef Operator::Result Result;

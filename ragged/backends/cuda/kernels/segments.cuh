@@ -6,6 +6,8 @@
 // threads form groups of COLUMNS, one thread for each column. Each group takes a run: RUN
 // consecutive items. A thread combines its run in registers. The runs' totals are then combined by
 // a scan that restarts wherever a row ends.
+//
+// With a `Paired` operator, two neighbouring elements count as one element and as one column.
 
 #include "operators.cuh"
 #include "tiles.cuh"
@@ -19,12 +21,13 @@ enum Input { PLAIN, REVERSED, BAGS, PRODUCTS };
 // The second launch bound is the number of blocks to fit on a multiprocessor. Without it, the
 // compiler spills runs of 8-byte values, to make room for more blocks than shared memory allows.
 #undef KERNEL
-#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Total) == 8 || is_same<Operator, Discounted<Total>> ? 2 : sizeof(State) > 8 || INPUT >= BAGS ? 3 : 4)
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Total) == 8 || sizeof(State) > 16 || is_same<Operator, Discounted<Total>> ? 2 : sizeof(State) > 8 || INPUT >= BAGS || PAIRED ? 3 : 4)
 
 constexpr int RUN = 16, ROW_COST = 4;
 constexpr int ITEMS = THREADS / COLUMNS * RUN, WARP_ITEMS = ITEMS / WARPS;
 constexpr int MOST_ROWS = ITEMS / ROW_COST + 1;
 static_assert(sizeof(State) <= 32, "the host allows 32 bytes");
+static_assert(!PAIRED || COLUMNS == 32, "the staging area holds single values");
 
 // DTYPES<T> is the set of dtypes that are loaded as T, or stored from T.
 template <class T> constexpr u32 DTYPES = 1 << F64;
@@ -66,11 +69,17 @@ struct Arguments {
     template <class R = Result> DEVICE void write_result(i64 row, i64 column, State state) const {
         const R result = op.finish(state, offsets + row);
         const i64 at = row * columns() + column;
-        if constexpr (is_same<R, State> && !is_same<R, Total>) ((R*)results)[at] = result;
-        else typed<DTYPES<R>>(results, out_dtype, [&](auto* to) {
+        if constexpr (is_same<R, State> && !is_same<R, Total> && !PAIRED) ((R*)results)[at] = result;
+        else store(row, at, result);
+    }
+    template <class R> DEVICE void store(i64 row, i64 at, R result) const {
+        typed<DTYPES<R>>(results, out_dtype, [&](auto* to) {
             if (has_fill && offsets[row] == offsets[row + 1]) memcpy(to + at, &fill, sizeof *to);
             else put(to + at, result);
         });
+    }
+    template <class R> DEVICE void store(i64 row, i64 at, Two<R> result) const {
+        store(row, 2 * at, result.low), store(row, 2 * at + 1, result.high);
     }
 };
 
@@ -189,7 +198,7 @@ template <class Out> struct Segments : Stretch {
     Tile tile;
     int rows;  // in the tile, including the open row
     bool closes_any;  // whether any row ends in the tile
-    Value run[RUN];
+    Element run[RUN];
     u32 ends;  // bit i is set if run[i] is its row's last item in the tile
 
     // Finds and loads the tile. With `only_open_row`, the rows that end in the tile are skipped.
@@ -205,16 +214,7 @@ template <class Out> struct Segments : Stretch {
         }
         begin = tile.begin, items = tile.end - begin, rows = tile.open_row - tile.first_row + 1;
 
-        if (busy()) {
-            Stage<Value>& stage = shared.in[warp()];
-            typed<INPUT == BAGS && is_same<Operator, SUM> ? LOADS<Value> : DTYPES<Value>>(arguments.data, arguments.dtype, [&](const auto* data) {
-                for_each_coalesced(data, [&](int i, auto* from) { run[i] = INPUT == BAGS ? looked_up(data, i) : Value(*from); });
-            });
-            if (INPUT == PRODUCTS) for_each_coalesced(arguments.factors, [&](int i, auto* from) { run[i] *= *from; });
-            UNROLL for (int i = 0; i < RUN; ++i) stage.coalesced(i) = run[i];
-            __syncwarp();
-            stage.template copy<false>(run);
-        }
+        if (busy()) load(run);
         if (!threadIdx.x) shared.stops[0] = 0;
         _Pragma("unroll 1")
         for (int row = threadIdx.x; row < rows; row += THREADS) {
@@ -227,11 +227,35 @@ template <class Out> struct Segments : Stretch {
     }
 
     DEVICE static int first_item() { return threadIdx.x / COLUMNS * RUN; }
-    template <class T> DEVICE Value looked_up(const T* table, int i) const {
-        const i64 item = begin + coalesced_item(i);
-        const Value x = table[(arguments.ids ? __ldg(arguments.ids + item) : item) * arguments.columns() + column];
-        return arguments.factors ? x * Value(__ldg(arguments.factors + item)) : x;
+
+    template <class V> DEVICE void load(V (&values)[RUN]) const {
+        typed<INPUT == BAGS && is_same<Operator, SUM> ? LOADS<V> : DTYPES<V>>(arguments.data, arguments.dtype, [&](const auto* data) {
+            for_each_coalesced(data, [&](int i, auto* from) { values[i] = weighted(V(INPUT == BAGS ? looked_up(data, i) : *from), i); });
+        });
+        if (INPUT == PRODUCTS) for_each_coalesced(arguments.factors, [&](int i, auto* from) { values[i] *= *from; });
+        if (COLUMNS == 32) return;  // a warp is one group, so each thread has loaded its own run
+        Stage<V>& stage = shared.in[warp()];
+        UNROLL for (int i = 0; i < RUN; ++i) stage.coalesced(i) = values[i];
+        __syncwarp();
+        stage.template copy<false>(values);
     }
+    template <class V> DEVICE void load(Two<V> (&values)[RUN]) const {
+        const u32* data = (const u32*)arguments.data;
+        u32 words[RUN];
+        for_each_coalesced(data, [&](int i, auto* from) { words[i] = INPUT == BAGS ? looked_up(data, i) : *from; });
+        if (arguments.dtype == F16) UNROLL for (int i = 0; i < RUN; ++i) values[i] = unpack<Half>(words[i]);
+        else UNROLL for (int i = 0; i < RUN; ++i) values[i] = unpack<Bfloat>(words[i]);
+        if (INPUT == BAGS && arguments.factors)
+            for_each_coalesced(data, [&](int i, auto*) { values[i] = {weighted(values[i].low, i), weighted(values[i].high, i)}; });
+    }
+    template <class T> DEVICE T looked_up(const T* table, int i) const {
+        const i64 item = begin + coalesced_item(i);
+        return table[(arguments.ids ? __ldg(arguments.ids + item) : item) * arguments.columns() + column];
+    }
+    DEVICE Value weighted(Value x, int i) const {
+        return INPUT == BAGS && arguments.factors ? x * Value(__ldg(arguments.factors + begin + coalesced_item(i))) : x;
+    }
+
     // Returns `state` combined with item i of this thread's run.
     template <class Op = Operator> DEVICE State joined(typename Op::State state, int i) const {
         const Op& op = arguments.op;

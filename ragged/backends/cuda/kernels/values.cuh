@@ -35,6 +35,36 @@ struct Bfloat {
     DEVICE operator float() const { return __uint_as_float(u32(bits) << 16); }
 };
 
+// Two neighbouring elements, or something of each. `low` has the lower address.
+template <class T> struct alignas(sizeof(T) < 16 ? 2 * sizeof(T) : 16) Two { T low, high; };
+
+// Returns the two numbers of type T, Half or Bfloat, that are stored in a 32-bit word.
+template <class T> DEVICE Two<float> unpack(u32 word) {
+    if constexpr (is_same<T, Bfloat>) {
+        return {__uint_as_float(word << 16), __uint_as_float(word & 0xffff0000)};
+    } else {
+        Half low(0), high(0);
+        asm("mov.b32 {%0, %1}, %2;" : "=h"(low.bits), "=h"(high.bits) : "r"(word));
+        return {low, high};
+    }
+}
+
+// Rounds two numbers to T, which is Half or Bfloat, and returns the word that stores both.
+template <class T> DEVICE u32 pack(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+    u32 word;
+    if constexpr (is_same<T, Bfloat>) {
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+        word = __vmins2(word, 0x7fc07fc0);  // changes only the GPU's NaN, 0x7fff, to that of `Bfloat`
+    } else {
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    }
+    return word;
+#else
+    return T(low).bits | u32(T(high).bits) << 16;
+#endif
+}
+
 // Casts x. A float that is out of an integer type's range is treated as on the host.
 template <class To, class From> DEVICE To convert(From x) {
     if constexpr (is_float<From> && (is_same<To, u8> || is_same<To, u16> || is_same<To, u32> ||
