@@ -3,7 +3,8 @@
 Necessary bytes are every input, offsets included, read once and every output written once. Traffic
 counts each launch's distinct sectors; requested bytes count each warp's, as if there were no cache.
 
-Arguments choose operations by name, or the parts "backward", "goals", "growth" and "others".
+Arguments choose operations by name, or the parts "backward", "goals", "growth", "halves" and
+"others".
 "--record" rewrites budgets.json from what the others count now; do that only for a good reason.
 """
 
@@ -14,6 +15,7 @@ from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 from gpusim import measure
 
@@ -21,6 +23,7 @@ import ragged
 from bench.cases import Case, our_call
 from bench.operations import OPERATIONS
 from bench.workloads import LARGE
+from ragged import primitives
 from ragged.primitives.dispatch import launcher, thread
 from ragged.torch.gradients import RULES
 
@@ -72,6 +75,18 @@ GOALS = {  # on tokens
     "mask & mask": Limits(1.1, 6, 1),
     "sort": Limits(1.2, 70, 3),
     "topk(4)": Limits(1.5, 60, 5),
+}
+
+HALF_COST = 1.3  # float16's or bfloat16's warp instructions for each byte, over float32's
+HALVES = {
+    "a + a": lambda a: a + a,
+    "a * 2": lambda a: a * 2,
+    "a + bias": lambda a: a + a.data[0],
+    "exp": np.exp,
+    "sum": lambda a: a.sum(axis=1),
+    "mean": lambda a: a.mean(axis=1),
+    "max": lambda a: a.max(axis=1),
+    "var": lambda a: a.var(axis=1),
 }
 
 JOINS_TILES = ("sum", "softmax", "cumsum(reverse=True)", "a[mask]")
@@ -203,6 +218,35 @@ def check_growth():
             yield fits
 
 
+def check_halves():
+    """On the lengths of tokens, with items that are 256 wide."""
+    offsets = Case("tokens", 0.001).offsets
+    data = np.random.default_rng(0).standard_normal((offsets[-1], 256), "f4")
+    dtypes = np.float32, np.float16, ml_dtypes.bfloat16
+    arrays = [ragged.RaggedArray(data.astype(dtype), offsets).to_device() for dtype in dtypes]
+
+    def per_sector(call, a):
+        return measure(lambda: call(a)).warp_instructions * 32 / (a.nbytes + new_bytes(call(a), a))
+
+    for operation, call in HALVES.items():
+        if chosen("halves", operation):
+            single, half, bfloat = (per_sector(call, a) for a in arrays)
+            fits = max(half, bfloat) <= HALF_COST * single
+            print(
+                f"256 wide {operation}: instructions are {single:.2f} for float32, {half:.2f} for "
+                f"float16 and {bfloat:.2f} for bfloat16{'' if fits else '  OVER BUDGET'}",
+                flush=True,
+            )
+            yield fits
+
+
+def check_bincount():
+    """An addition in global memory for each key would request four times the necessary bytes."""
+    keys = ragged.to_device(np.random.default_rng(0).integers(0, 256, 200_000))
+    budget = Budget(1.2, 4, 2, 0)
+    return within("256 bins", lambda: primitives.bincount(keys, None, 256), keys.nbytes, budget)
+
+
 def check_others():
     budgets, record = json.loads(RECORDED.read_text()), "--record" in sys.argv
     needs = {name: operation.needs for name, operation in OPERATIONS.items()}
@@ -265,9 +309,10 @@ def main():
                 failures += not within(
                     f"{name} {operation}, backward", call, necessary, BUDGETS[like]
                 )
+    failures += chosen("bincount") and not check_bincount()
     print(f"\n{'':42} traffic  instructions  busiest warp  launches")
     results = [*check_goals(), *check_others(), *(check_growth() if chosen("growth") else ())]
-    failures += results.count(False)
+    failures += [*results, *check_halves()].count(False)
     return 1 if failures else 0
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import ragged
+from ragged import primitives
 from ragged.backends.cuda import elementwise, flags
 from ragged.backends.cuda.bags import _DOT
 from ragged.backends.cuda.constants import CONSTANT
@@ -41,6 +42,8 @@ VARIANTS = [
     (_DOT, ("float",)),
     (REDUCE, ("VAR", "float", "float", 1, "PLAIN")),
     (REDUCE, ("SUM", "float", "float", 32, "BAGS")),
+    (REDUCE, ("Paired<VAR>", "float", "float", 32, "PLAIN")),
+    (REDUCE, ("Paired<SUM>", "float", "float", 32, "BAGS")),
     (_SEARCH, ("double",)),
     (PLAN, ("SLICES",)),
     (PACK, (16,)),
@@ -62,7 +65,8 @@ VARIANTS = [
     ],
     (elementwise._MAP, elementwise._variant("power", "i64")[0]),
     (elementwise._MAP, elementwise._variant("sin", "float")[0]),
-    *[(elementwise._MAP, elementwise._variant(f, "int")[0]) for f in ("add", "where")],
+    *[(elementwise._MAP, elementwise._variant(f, "int", True)[0]) for f in ("add", "where")],
+    *[(elementwise._MAP, elementwise._variant(f, "float", True)[0]) for f in ("add", "where")],
 ]
 
 
@@ -74,7 +78,7 @@ def test_no_kernel_is_left_out():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
 @pytest.mark.parametrize(
     ("kernel", "values"), VARIANTS, ids=lambda x: getattr(x, "file", "variant")
 )
@@ -142,3 +146,13 @@ def test_bytes_sixteen_at_a_time(gpu, dtype):
         for function in binary:
             got, wanted = function(a, b).to_host(), function(x[skip:], y[skip:])
             np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("size", [1, 7, 2048, 2049, 9000])  # a block's window has 2048 bins
+def test_counts_inside_and_outside_the_shared_window(gpu, size):
+    keys = np.random.default_rng(0).integers(0, size, 9001)
+    keys[:2] = 0, size - 1
+    for each in (keys, np.sort(keys), keys[:1], keys[:0]):
+        got = primitives.bincount(ragged.to_device(each), None, size)
+        assert got.tolist() == np.bincount(each, minlength=size).tolist()

@@ -199,7 +199,11 @@ template <class Op> struct Paired {
 
     DEVICE State identity() const { return {op.identity(), op.identity()}; }
     DEVICE State lift(Two<Value> x, i64 item) const { return {op.lift(x.low, item), op.lift(x.high, item)}; }
-    DEVICE State combine(State a, State b) const { return {op.combine(a.low, b.low), op.combine(a.high, b.high)}; }
+    DEVICE State combine(State a, State b) const {
+        // Both columns have the same count. Saying so lets the compiler divide by it only once.
+        if constexpr (is_same<Op, VAR> || is_same<Op, STD>) a.high.count = a.low.count, b.high.count = b.low.count;
+        return {op.combine(a.low, b.low), op.combine(a.high, b.high)};
+    }
     DEVICE Result finish(State state, const i64* start) const { return {op.finish(state.low, start), op.finish(state.high, start)}; }
 };
 

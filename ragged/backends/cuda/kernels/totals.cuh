@@ -16,7 +16,11 @@ template <class Finish> DEVICE void total_rows(const Segments<Value>& segments, 
     Shared<Value>& shared = segments.shared;
     State* const first = &shared.states[shared.ends.before(segments.first_item())][lane() % COLUMNS];
     State state = op.identity(), *next = first;
-    if (segments.busy()) {
+    if (PAIRED && segments.busy() && !segments.ends) {
+        // Pairs do twice the arithmetic for each byte, which is worth a second copy of the loop.
+        // With no restarts, the compiler knows each count of items.
+        UNROLL for (int i = 0; i < RUN; ++i) state = segments.joined(state, i);
+    } else if (segments.busy()) {
         UNROLL for (int i = 0; i < RUN; ++i) {
             state = segments.joined(state, i);
             if (segments.ends >> i & 1) *next = state, next += COLUMNS, state = op.identity();
