@@ -25,6 +25,9 @@ constexpr int WARPS = THREADS / 32;
 constexpr u32 WARP = 0xffffffffu;  // the mask that selects all 32 lanes
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS)
+// A kernel whose registers need only let BLOCKS blocks fit on a multiprocessor. Left to itself, the
+// compiler sometimes puts values on the stack to make room for one more block.
+#define KERNEL_FOR(BLOCKS) extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 

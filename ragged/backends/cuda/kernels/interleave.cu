@@ -54,7 +54,7 @@ struct Job {
     DEVICE Word fetch(Record source, int first, int skip) const { return load_global(source + first, skip); }
 };
 
-KERNEL interleave(const Arguments arguments) {
+KERNEL_FOR(4) interleave(const Arguments arguments) {
     if (!blockIdx.x && !threadIdx.x) arguments.out_offsets[0] = 0;
     write_tile(Job{arguments}, arguments.rows, arguments.out);
 }

@@ -18,10 +18,10 @@
 // - PRODUCTS multiplies each element by its own entry of `factors`.
 enum Input { PLAIN, REVERSED, BAGS, PRODUCTS };
 
-// The second launch bound is the number of blocks to fit on a multiprocessor. Without it, the
-// compiler spills runs of 8-byte values, to make room for more blocks than shared memory allows.
+// Without a number of blocks, the compiler spills runs of 8-byte values, to make room for more
+// blocks than shared memory allows.
 #undef KERNEL
-#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Total) == 8 || sizeof(State) > 16 || is_same<Operator, Discounted<Total>> ? 2 : sizeof(State) > 8 || INPUT >= BAGS || PAIRED ? 3 : 4)
+#define KERNEL KERNEL_FOR((sizeof(Total) == 8 || sizeof(State) > 16 || is_same<Operator, Discounted<Total>> ? 2 : sizeof(State) > 8 || INPUT >= BAGS || PAIRED ? 3 : 4))
 
 constexpr int RUN = 16, ROW_COST = 4;
 constexpr int ITEMS = THREADS / COLUMNS * RUN, WARP_ITEMS = ITEMS / WARPS;
@@ -230,8 +230,9 @@ template <class Out> struct Segments : Stretch {
 
     template <class V> DEVICE void load(V (&values)[RUN]) const {
         typed<INPUT == BAGS && is_same<Operator, SUM> ? LOADS<V> : DTYPES<V>>(arguments.data, arguments.dtype, [&](const auto* data) {
-            for_each_coalesced(data, [&](int i, auto* from) { values[i] = weighted(V(INPUT == BAGS ? looked_up(data, i) : *from), i); });
+            for_each_coalesced(data, [&](int i, auto* from) { values[i] = INPUT == BAGS ? looked_up(data, i) : *from; });
         });
+        if (INPUT == BAGS) for_each_weight([&](int i, Value weight) { values[i] *= weight; });
         if (INPUT == PRODUCTS) for_each_coalesced(arguments.factors, [&](int i, auto* from) { values[i] *= *from; });
         if (COLUMNS == 32) return;  // a warp is one group, so each thread has loaded its own run
         Stage<V>& stage = shared.in[warp()];
@@ -245,15 +246,17 @@ template <class Out> struct Segments : Stretch {
         for_each_coalesced(data, [&](int i, auto* from) { words[i] = INPUT == BAGS ? looked_up(data, i) : *from; });
         if (arguments.dtype == F16) UNROLL for (int i = 0; i < RUN; ++i) values[i] = unpack<Half>(words[i]);
         else UNROLL for (int i = 0; i < RUN; ++i) values[i] = unpack<Bfloat>(words[i]);
-        if (INPUT == BAGS && arguments.factors)
-            for_each_coalesced(data, [&](int i, auto*) { values[i] = {weighted(values[i].low, i), weighted(values[i].high, i)}; });
+        if (INPUT == BAGS) for_each_weight([&](int i, Value weight) { values[i].low *= weight, values[i].high *= weight; });
     }
     template <class T> DEVICE T looked_up(const T* table, int i) const {
         const i64 item = begin + coalesced_item(i);
         return table[(arguments.ids ? __ldg(arguments.ids + item) : item) * arguments.columns() + column];
     }
-    DEVICE Value weighted(Value x, int i) const {
-        return INPUT == BAGS && arguments.factors ? x * Value(__ldg(arguments.factors + begin + coalesced_item(i))) : x;
+    template <class Visit> DEVICE void for_each_weight(Visit visit) const {
+        if (!arguments.factors) return;
+        const Total* weights = arguments.factors + begin;
+        UNROLL for (int i = 0; i < RUN; ++i)
+            if (coalesced_item(i) < items) visit(i, __ldg(weights + coalesced_item(i)));
     }
 
     // Returns `state` combined with item i of this thread's run.

@@ -201,9 +201,8 @@ DEVICE void merge_piece(const Arguments& arguments, const Piece& piece) {
 }
 
 // A row longer than a piece cannot fit inside a tile, so only the tile's first and last rows may
-// need merging. Without the second launch bound, the compiler spills 8-byte keys on sm_80, to fit a
-// fifth block on a multiprocessor.
-extern "C" __global__ void __launch_bounds__(THREADS, 4) merge_pieces(const Arguments arguments) {
+// need merging.
+KERNEL_FOR(4) merge_pieces(const Arguments arguments) {
     const Tile tile = arguments.tile();
     merge_piece(arguments, Piece(arguments, tile, tile.first_row));
     if (tile.open_row != tile.first_row) merge_piece(arguments, Piece(arguments, tile, tile.open_row));
