@@ -131,7 +131,7 @@ struct Arguments {
     Operand operands[OPERANDS];
 };
 
-KERNEL_FOR(4) map(const Arguments arguments) {
+KERNEL_FOR(OPERANDS * RUN > 32 ? 2 : 4) map(const Arguments arguments) {
     const i64 first = i64(blockIdx.x) * RUN * THREADS + threadIdx.x * (PACKED ? RUN : 1);
     Value values[OPERANDS][RUN], results[RUN];
     UNROLL for (int k = 0; k < OPERANDS; ++k) arguments.operands[k].load(first, arguments.count, values[k]);
