@@ -24,6 +24,7 @@ SECTIONS = (
     "operations",
     "datasets",
     "tables",
+    "pipelines",
     "training",
     "models",
     "starting",
@@ -49,7 +50,7 @@ def _measure(section: str, scale: float, asked_for: bool) -> Iterator[dict[str, 
         from . import tables  # imports Polars, whose threads are limited by now
 
         yield tables.run(scale)
-    elif section in ("training", "models"):
+    elif section in ("pipelines", "training", "models"):
         if find_spec("torch"):  # these import PyTorch, whose threads are limited by now
             yield import_module(f"{__package__}.{section}").run(scale)
         else:

@@ -291,6 +291,18 @@ def models(results: dict[str, Any]) -> list[str]:
     return [_table(("Step", "Full", "ragged", *titles, *last), rows), _goals(goals.models(entries))]
 
 
+def pipelines(results: dict[str, Any]) -> list[str]:
+    def row(e: dict[str, Any]) -> tuple[str, ...]:
+        peers = sorted(e["peers"].items(), key=lambda peer: peer[1])
+        speedup, goal = goals.speedup(e), e["goal"]
+        outcome = "" if goal is None else f"≥ {goal:g}: {'met' if speedup >= goal else 'missed'}"
+        theirs = "; ".join(f"{name} {duration(time)}" for name, time in peers)
+        return e["operation"], duration(e["ours"]), theirs, f"{speedup:.2f}", outcome
+
+    titles = ("Step", "ragged", "Peers", "Speed-up over the best", "Goal")
+    return [_table(titles, [row(e) for e in results["entries"]])]
+
+
 def headline(folder: Path) -> str:
     """One figure for each kind of work, from whichever results the folder has."""
 
@@ -338,6 +350,7 @@ def markdown(section: str, results: dict[str, Any]) -> str:
         "operations": operations,
         "datasets": datasets,
         "tables": tables,
+        "pipelines": pipelines,
         "training": training,
         "models": models,
         "starting": starting,

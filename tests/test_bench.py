@@ -297,6 +297,18 @@ def test_every_model_step_agrees_with_its_peers_and_is_reported(monkeypatch, on_
     assert all(title in text for title in models.cases())
 
 
+def test_every_pipeline_step_agrees_with_its_peers_and_is_reported(monkeypatch):
+    pytest.importorskip("torch")
+    from bench import pipelines
+
+    monkeypatch.setattr(pipelines, "in_turns", lambda *calls, **_: [2.0] + [4.0] * (len(calls) - 1))
+    entries = pipelines.run(0.002)["entries"]
+    lines = "\n".join(report.pipelines({"entries": entries})).splitlines()[2:]
+    for entry, line in zip(entries, lines, strict=True):
+        assert entry["operation"] in line and " 2.00 " in line
+        assert ("missed" in line) == ((entry["goal"] or 0) > 2)
+
+
 def test_every_training_job_agrees_with_its_peers_and_is_reported(training):
     entries = [
         training.measure(job, size, 0.002) for size in training.SIZES for job in training.JOBS
