@@ -135,7 +135,7 @@ def test_small_batches_are_checked_and_reported(on_numpy, monkeypatch):
     monkeypatch.setattr(small, "settle", lambda _: None)
     monkeypatch.setattr(small, "in_turns", lambda *calls, **_: [2.0] + [3.0] * (len(calls) - 1))
     entries = small.measure(0)
-    assert len(entries) == 74 and all(entry["first"] > 0 for entry in entries)
+    assert len(entries) == 75 and all(entry["first"] > 0 for entry in entries)
     assert [goal.worst for goal in goals.small(entries)] == pytest.approx([1.5, 1.5])
     assert small.FROM_LISTS in report.small({"entries": entries})[0]
     monkeypatch.setattr(ragged.RaggedArray, "reverse", ragged.RaggedArray.copy)

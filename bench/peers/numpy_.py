@@ -217,6 +217,10 @@ def _selections(case: Case, r: _Rows) -> Idioms:
     def gather() -> Answer:
         return data.take(given.positions + starts.repeat(lengths), 0), offsets
 
+    def with_capacity() -> Answer:
+        filler = np.zeros((64, *data.shape[1:]), data.dtype)
+        return np.concatenate([data, filler]), np.concatenate([offsets, [total] * 8, [total + 64]])
+
     earlier = given.positions - 1
 
     def pick_each() -> Answer:
@@ -252,6 +256,7 @@ def _selections(case: Case, r: _Rows) -> Idioms:
         "expand": [lambda: (lengths.repeat(lengths), offsets)],
         "pick(lengths // 2)": [lambda: r.dense(data.take((starts + given.middles)[r.full], 0))],
         "pick(positions - 1, wrap=False)": [pick_each],
+        "with_capacity": [with_capacity],
         "windows(2)": [lambda: (np.stack([shift_right()[0], data], 1), offsets)],
         "positions": [lambda: (ramps(offsets), offsets)],
         "row_ids": [lambda: (np.arange(case.rows).repeat(lengths), offsets)],
