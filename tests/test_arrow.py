@@ -94,10 +94,98 @@ def test_hugging_face_datasets():
     assert ragged.from_arrow(frames["frames"]).tolist() == [[[1, 2]], [[3, 4], [5, 6]]]
 
 
+MAPS = [[("a", 1), ("bc", 2)], [], [("a", 3), ("a", 4), ("", 5)], [("d", 6)]]
+
+
+def pairs(x):
+    assert list(x) == ["key", "value"]
+    rows = zip(x["key"].tolist(), x["value"].tolist(), strict=True)
+    return [list(zip(*row, strict=True)) for row in rows]
+
+
+def test_maps():
+    kind = pa.map_(pa.field("k", pa.string(), nullable=False), pa.field("v", pa.int16()))
+    column = pa.array(MAPS, kind)
+    for given in (
+        column,
+        column[2:],
+        column[:0],
+        pa.chunked_array([], kind),
+        pa.chunked_array([column[3:], column[:0], column[1:3]]),
+        pa.MapArray.from_arrays([1, 2, 3], column.keys[2:], column.items[2:]),
+    ):
+        x = ragged.from_arrow(given)
+        assert pairs(x) == given.to_pylist()
+        assert x["key"].lod is x["value"].lod and x["value"].dtype == np.int16
+    assert pairs(ragged.from_arrow(pd.Series(column, dtype=pd.ArrowDtype(kind))[1:])) == MAPS[1:]
+
+
+def test_maps_with_nulls_and_nesting():
+    column = pa.array([[(9, 9)], None, [(1, None), (2, 7)]], pa.map_(pa.int8(), pa.int8()))[1:]
+    with pytest.raises(ValueError, match="nulls='empty'"):
+        ragged.from_arrow(column)
+    with pytest.raises(ValueError, match="'value' has null items"):
+        ragged.from_arrow(column, nulls="empty")
+    assert pairs(ragged.from_arrow(column, nulls="empty", fill={"value": 0})) == [
+        [],
+        [(1, 0), (2, 7)],
+    ]
+    inner = pa.map_(pa.int8(), pa.list_(pa.int8()))
+    rows = [[], [[("a", [(1, [2, 3])]), ("b", [])], []]]
+    x = ragged.from_arrow(pa.array(rows, pa.list_(pa.map_(pa.string(), inner)))[1:])
+    assert x["key"].tolist() == [[["a", "b"], []]]
+    assert x["value"]["value"].tolist() == [[[[[2, 3]], []], []]]
+
+
+def test_maps_in_parquet(tmp_path):
+    for name, kind in (("a", pa.int8()), ("b", pa.int32())):
+        table = pa.table({"m": pa.array(MAPS, pa.map_(pa.string(), kind))})
+        pq.write_table(table, tmp_path / f"{name}.parquet", row_group_size=3)
+    x = ragged.read_parquet(tmp_path, "m")
+    assert pairs(x) == MAPS * 2 and x["value"].dtype == np.int32
+    assert [row for x in ragged.iter_parquet(tmp_path, "m", 3) for row in pairs(x)] == MAPS * 2
+    assert ragged.read_parquet(tmp_path, "m.value").tolist() == x["value"].tolist()
+    assert pairs(ragged.from_arrow(pl.read_parquet(tmp_path / "a.parquet")[[0, 1, 3]])["m"]) == [
+        MAPS[i] for i in (0, 1, 3)
+    ]
+
+
+def test_int96_times_in_maps_do_not_wrap(tmp_path):
+    def read(year):
+        column = pa.array([[(1, datetime.datetime(year, 1, 1))]], kind)
+        pq.write_table(pa.table({"m": column}), path, use_deprecated_int96_timestamps=True)
+        return ragged.read_parquet(path, "m.value").data
+
+    kind, path = pa.map_(pa.int8(), pa.timestamp("us")), tmp_path / "spark.parquet"
+    assert read(2020) == np.datetime64("2020")
+    with pytest.raises(ValueError, match="'m.value' .* INT96 time 9999"):
+        read(9999)
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.time32("s"), pa.time32("ms"), pa.time64("us"), pa.time64("ns")], ids=str
+)
+def test_times_of_day(kind, tmp_path):
+    rows = [[datetime.time(1)], [], [datetime.time(0), None, datetime.time(23, 59, 59)]]
+    wanted = np.array([0, "NaT", 86399], "m8[s]")
+    column = pa.array(rows, pa.list_(kind))[1:]
+    assert ragged.from_arrow(column).dtype == f"m8[{kind.unit}]"
+    pq.write_table(pa.table({"clock": column}), tmp_path / "a.parquet")
+    for a in (
+        ragged.from_arrow(pa.chunked_array([column[:1], column[1:]])),
+        ragged.array(pl.Series(column)),
+        ragged.from_arrow(pd.Series(rows[1:])),
+        ragged.read_parquet(tmp_path / "a.parquet", "clock"),
+    ):
+        assert a.lengths.tolist() == [0, 3]
+        np.testing.assert_array_equal(a.data, wanted)
+
+
 def test_unsupported_types(monkeypatch):
+    interval = pa.MonthDayNano([1, 2, 3])
     for column, message in [
-        (pl.Series("clock", [[datetime.time(1)]]), "'clock' has type .*time64.*Select the other"),
-        (pa.array([[{"x": 1, "y": datetime.time(1)}]]), "'y' has type time64"),
+        (pa.table({"gap": [[interval]]}), "'gap' has type .*interval.*Select the other"),
+        (pa.array([[{"x": 1, "y": interval}]]), "'y' has type month_day_nano_interval"),
         (pa.array([1]), "type int64"),
         ([[1]], "ragged.array"),
     ]:

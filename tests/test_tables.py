@@ -160,10 +160,20 @@ def test_fills_by_column():
         ragged.from_arrow(table, fill=0)
 
 
+def test_duckdb_maps_and_times_of_day(tmp_path):
+    copy("SELECT [{'at': TIME '01:00'}] AS e, MAP {'a': 1, 'b': 2} AS m", tmp_path / "t")
+    table = ragged.read_parquet(tmp_path / "t")
+    assert lists(table["m"]) == {"key": [["a", "b"]], "value": [[1, 2]]}
+    assert list(table["e"]["at"][0]) == [np.timedelta64(1, "h")]
+
+
 def test_a_column_that_cannot_be_read_is_named(tmp_path):
-    path = tmp_path / "t"
-    copy("SELECT [{'n': 1, 'at': TIME '01:00'}] AS e, MAP {'a': 1} AS m, 2 AS \"e.x\"", path)
-    for columns, message in [(None, "'e.at' has type time"), ("m", "'m' has type map.*Select")]:
+    path, months = tmp_path / "t", pa.array(pd.Series([pd.Period("2024-01")]))
+    events = pa.ListArray.from_arrays(
+        [0, 1], pa.StructArray.from_arrays([[1], months], ["n", "at"])
+    )
+    pq.write_table(pa.table({"e": events, "m": months, "e.x": [2]}), path)
+    for columns, message in [(None, "'e.at' has type .*period"), ("m", "'m' has type .*Select")]:
         with pytest.raises(TypeError, match=message):
             ragged.read_parquet(path, columns)
     assert lists(ragged.read_parquet(path, ["e.n", "e.x"])) == {"e.n": [[1]], "e.x": [2]}

@@ -46,11 +46,11 @@ def from_arrow(x: Any, *, nulls: Nulls = "raise", fill: Any = None) -> RaggedOrF
     The input may be sliced or chunked. A single chunk of numbers without nulls is not copied.
     Fixed-size lists inside the innermost variable-length list become item axes. Strings become
     NumPy strings, dictionary columns are decoded, and decimals become float64, unless that would
-    change a whole number.
+    change a whole number. A time of day becomes a duration since midnight.
 
     A table, a struct or lists of structs give a dict of arrays, which share a ``LoD`` where their
     row lengths are equal. A column or field that has no variable-length lists becomes a NumPy
-    array.
+    array. A map gives a dict of two ragged arrays, ``"key"`` and ``"value"``.
 
     Null rows raise an error unless ``nulls="empty"``. Null items are replaced by ``fill``, which
     may be a dict by column or field. Without a ``fill``, a null float becomes NaN, a null time
@@ -62,6 +62,9 @@ def from_arrow(x: Any, *, nulls: Nulls = "raise", fill: Any = None) -> RaggedOrF
     >>> hits = pa.array([[{"x": None, "n": None}, {"x": 0.5, "n": 3}], []])
     >>> ragged.from_arrow(hits, fill={"n": 0})["x"]
     RaggedArray([[nan, 0.5], []], dtype=float64)
+    >>> ragged.from_arrow(pa.array([{2: 0.5, 7: 1.5}, {}], pa.map_(pa.int8(), pa.float32())))
+    {'key': RaggedArray([[2, 7], []], dtype=int8),
+     'value': RaggedArray([[0.5, 1.5], []], dtype=float32)}
     """
     if (table := columns.as_table(x)) is None:
         return public_fields(structs.from_column(*columns.as_chunks(x), nulls, fill))

@@ -3,7 +3,7 @@
 A `Nested` is flat data under a `Level` of offsets for each ragged axis. An Arrow type's *leaf* is
 the type inside all of its lists, and an array's leaf is the flat array of those values. Arguments
 named `kind` are Arrow types, `label` names the column in error messages, and `nulls` and `fill` are
-the options of `ragged.from_arrow`.
+the options of `ragged.from_arrow`. A map counts as a list of structs with a key and a value.
 """
 
 from __future__ import annotations
@@ -33,10 +33,30 @@ def pyarrow() -> Any:
 
 
 def _is_ragged(kind: Any) -> bool:
-    """Whether `kind` is one of Arrow's variable-length list types."""
+    """Whether `kind` is one of Arrow's variable-length list types, or a map."""
     types = pyarrow().types
     tests = (types.is_list, types.is_large_list, types.is_list_view, types.is_large_list_view)
-    return any(test(kind) for test in tests)
+    return types.is_map(kind) or any(test(kind) for test in tests)
+
+
+def _element_type(kind: Any) -> Any:
+    """Return the type of what the list or map type `kind` holds."""
+    pa = pyarrow()
+    if pa.types.is_map(kind):  # writers give these two fields various names
+        return pa.struct({"key": kind.key_type, "value": kind.item_type})
+    return kind.value_type
+
+
+def as_lists(array: Any) -> Any:
+    """Return an array of lists, maps or an extension of either as plain lists, without a copy."""
+    pa, array = pyarrow(), getattr(array, "storage", array)
+    if not pa.types.is_map(array.type):
+        return array
+    # pyarrow's list functions refuse maps, although the two are laid out alike.
+    entries = pa.StructArray.from_arrays(array.values.flatten(), ["key", "value"])
+    return pa.Array.from_buffers(
+        pa.list_(entries.type), len(array), array.buffers()[:2], -1, array.offset, [entries]
+    )
 
 
 def plain(kind: Any) -> Any:
@@ -53,7 +73,7 @@ def _dtype_of(leaf: Any) -> DType | None:
         return np.dtype(bool)
     if types.is_null(leaf):  # Arrow infers this type for lists that are all empty
         return FLOAT64
-    if types.is_timestamp(leaf) or types.is_duration(leaf):
+    if types.is_timestamp(leaf) or types.is_duration(leaf) or types.is_time(leaf):
         return np.dtype(f"{'M' if types.is_timestamp(leaf) else 'm'}8[{leaf.unit}]")
     if types.is_date(leaf):
         return np.dtype("M8[D]" if types.is_date32(leaf) else "M8[ms]")
@@ -88,7 +108,7 @@ def _nesting(kind: Any) -> list[Any]:
     """Return `kind` followed by each type nested in its lists, ending with the leaf."""
     kinds = [kind]
     while _is_ragged(last := plain(kinds[-1])) or pyarrow().types.is_fixed_size_list(last):
-        kinds.append(last.value_type)
+        kinds.append(_element_type(last))
     return kinds
 
 
@@ -160,7 +180,7 @@ def _validate(chunk: Any, label: str) -> None:
 
 def _lengths_and_values(chunk: Any, label: str, nulls: str) -> tuple[np.ndarray, Any]:
     """Remove one depth of lists: return the lists' lengths, and their concatenated contents."""
-    chunk = getattr(chunk, "storage", chunk)
+    chunk = as_lists(chunk)
     if chunk.null_count and nulls == "raise":
         raise ValueError(
             f"{label} has null rows. To read them as empty, pass nulls='empty' to from_arrow "
@@ -264,7 +284,8 @@ def _values(leaf: Any, dtype: DType, label: str) -> np.ndarray:
         return _nearest_floats(leaf, label)
     if dtype.kind == "b":
         return leaf.cast(pa.bool_()).fill_null(False).to_numpy(zero_copy_only=False)
-    stored = np.dtype("i4") if pa.types.is_date32(leaf.type) else dtype
+    is_narrow_time = pa.types.is_date32(leaf.type) or pa.types.is_time32(leaf.type)
+    stored = np.dtype("i4") if is_narrow_time else dtype
     values = np.frombuffer(leaf.buffers()[1], stored, len(leaf), leaf.offset * stored.itemsize)
     if dtype.kind == "S":
         _require_no_final_zero(leaf, values, label)

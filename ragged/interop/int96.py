@@ -37,7 +37,7 @@ def _times(array: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
         for member, child in zip(array.type, array.flatten(), strict=True):
             yield from _times(child, fields.dotted(name, member.name))
     elif arrow.leaf_of(array.type) != array.type:
-        yield from _times(getattr(array, "storage", array).flatten(), name)
+        yield from _times(arrow.as_lists(array).flatten(), name)
 
 
 def require_in_range(
