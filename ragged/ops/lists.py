@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
 from itertools import accumulate, pairwise
-from operator import iadd
+from operator import attrgetter, iadd
 from typing import Any
 
 import numpy as np
@@ -59,7 +59,7 @@ def _classify(kinds: frozenset[type], dtype: DType | None) -> tuple[set[type], .
     return set(filter(_is_array, kinds)), rows, whole, rows - whole - _TYPES_WITH_EXACT_LEN
 
 
-def _offsets_of(rows: list[Any]) -> np.ndarray:
+def offsets_of(rows: list[Any]) -> np.ndarray:
     return np.fromiter(accumulate(map(len, rows), initial=0), INT64, len(rows) + 1)
 
 
@@ -88,6 +88,8 @@ def _read(current: list[Any], dtype: DType | None, least: int, outer: int = 0) -
     levels: tuple[Level, ...] = ()
     while True:
         kinds = frozenset(map(type, current))
+        if kinds == {np.ndarray} and (x := _from_like_arrays(current, dtype)) is not None:
+            return Nested(x.data, levels + x.levels)
         arrays, row_kinds, whole, iterables = _classify(kinds, dtype)
         if arrays:
             current = [_normalized_array(x) if type(x) in arrays else x for x in current]
@@ -108,7 +110,7 @@ def _read(current: list[Any], dtype: DType | None, least: int, outer: int = 0) -
             )
         if iterables:
             current = [list(x) if type(x) in iterables else x for x in current]
-        offsets = _offsets_of(current)
+        offsets = offsets_of(current)
         levels = (*levels, Level(offsets, offsets.item(-1)))
         if whole:
             inner = _join(current, dtype, least - len(levels), outer + len(levels))
@@ -120,6 +122,26 @@ def _read(current: list[Any], dtype: DType | None, least: int, outer: int = 0) -
                 return Nested(ints, levels)
         _require_bounded_depth(current, first, len(levels))
         current = reduce(iadd, current, [])
+
+
+def _from_like_arrays(rows: list[np.ndarray], dtype: DType | None) -> Nested | None:
+    """Join rows of one dtype and item shape, or return None if any row needs a closer look.
+
+    Such rows are the usual batch, and examining each would take longer than copying them all.
+    """
+    first = rows[0]
+    if first.dtype.kind in "OT" or not first.ndim:
+        return None
+    if set(map(attrgetter("dtype", "ndim"), rows)) != {(first.dtype, first.ndim)}:
+        return None
+    if first.ndim > 1 and len({x.shape[1:] for x in rows}) > 1:
+        return None
+    offsets = offsets_of(rows)
+    if not (total := offsets.item(-1)):  # the rows may be untyped
+        return None
+    data = as_data(np.concatenate(rows))
+    data = data if dtype is None else as_data(converted(data, dtype))
+    return Nested(data, (Level(offsets, total),))
 
 
 def _require_bounded_depth(rows: list[Any], first: Any, depth: int) -> None:

@@ -17,7 +17,9 @@ from .ragged_tensor import RaggedTensor, dtype_for_torch
 
 
 def _holds_tensors(rows: Any) -> bool:
-    return isinstance(rows, (list, tuple)) and any(
+    if not isinstance(rows, (list, tuple)) or set(map(type, rows)) == {np.ndarray}:
+        return False
+    return any(
         isinstance(row, (torch.Tensor, RaggedTensor))
         or (isinstance(row, (list, tuple)) and row and _holds_tensors(row[:1]))
         for row in rows
