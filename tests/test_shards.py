@@ -59,6 +59,12 @@ def test_a_cluster_gives_the_same_files_even_if_a_worker_dies(sources, tmp_path,
         pack_shards(sources, tmp_path / folder, ["q", "a"], CAPACITY, **options)
         return {path.name: path.read_bytes() for path in (tmp_path / folder).iterdir()}
 
+    def second_pass(folder, **options):
+        dataset = ragged.shards.open(tmp_path / "any")
+        options |= {"eos": 99, "overflow": "split", "seed": 3}
+        paths = pack_shards(dataset, tmp_path / folder, None, 16, **options)
+        return [path.read_bytes() for path in paths]
+
     def die_during_a_save(marker):
         def fsync(_):
             if not marker.exists():
@@ -79,7 +85,10 @@ def test_a_cluster_gives_the_same_files_even_if_a_worker_dies(sources, tmp_path,
         assert len(ragged.shards.open(tmp_path / "any")) == len(rows_of(sources))
         client.run(die_during_a_save, tmp_path / "died")
         assert files("wounded", client=client, progress=False) == alone
-    assert (tmp_path / "died").exists()
+        client.wait_for_workers(2)
+        client.run(die_during_a_save, tmp_path / "died again")
+        assert second_pass("second", client=client) == second_pass("second alone")
+    assert (tmp_path / "died").exists() and (tmp_path / "died again").exists()
 
 
 def test_a_second_run_leaves_no_mixture(sources, tmp_path):

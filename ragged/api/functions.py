@@ -21,6 +21,7 @@ from ..ops.inputs import as_data, whole_number
 from ..ops.plan_cache import planned_once
 from ..primitives import CPU, device_name, transfer
 from ..typing import Dense
+from .dataset import Dataset, take_rows
 
 Mode = Literal["sum", "mean", "max"]
 
@@ -126,12 +127,15 @@ def take(values: Any, indices: Any) -> Any:
     """Rows of a dense or ragged array. Negative indices count from the end.
 
     Ragged ``indices`` add their levels, ``[[values[i] for i in group] for group in indices]``,
-    which applies a batching plan and is also an embedding lookup.
+    which applies a batching plan and is also an embedding lookup. From a
+    :class:`~ragged.shards.Dataset`, only the rows that ``indices`` name are read.
 
     >>> table = np.array([[0.0, 0.5], [1.0, 1.5], [2.0, 2.5]])
     >>> ragged.take(table, ragged.array([[2, 0], []])).tolist()
     [[[2.0, 2.5], [0.0, 0.5]], []]
     """
+    if isinstance(values, Dataset):
+        return take_rows(values, indices)
     source = as_nested(values)
     result = planned_once(by_index.take, source, unwrap(indices), indices).apply(source.data)
     return public(result.made_from(source))

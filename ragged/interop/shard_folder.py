@@ -12,8 +12,9 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,31 @@ def _row_shapes(saved: Saved) -> Any:
     return next(iter(shapes.values())) if saved.single else shapes
 
 
+def rewritten_error(folder: Path) -> ValueError:
+    return ValueError(f"{folder} has been written again. Open it again.")
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One shard of an opened folder. It is small, so it can be sent to a Dask worker."""
+
+    path: Path
+    checksum: int  # of its header, when the folder was opened
+
+    def columns(self, mapped: bool, names: Iterable[str] | None = None) -> dict[str, Nested]:
+        """Return the columns with these `names`, or all. Raise if the shard has been rewritten.
+
+        The data's checksums are verified too, unless the file is `mapped`.
+        """
+        try:
+            saved = Saved(self.path, mapped)
+        except FileNotFoundError as error:  # the new run has fewer shards
+            raise rewritten_error(self.path.parent) from error
+        if saved.checksum != self.checksum:
+            raise rewritten_error(self.path.parent)
+        return saved.columns(names)
+
+
 class Contents:
     """The row counts, checksums and common dtypes of a folder's shards, read from their headers.
 
@@ -78,6 +104,7 @@ class Contents:
                 )
             if self.rows[-1] or not number:
                 self.single = saved.single
+                self.ragged = [name for name, x in saved.entries.items() if x["offsets_crc32"]]
                 for name, entry in saved.entries.items():
                     found, dtype = dtypes.setdefault(name, {}), dtype_json.decode(entry["dtype"])
                     found[dtype] = found.get(dtype, False) or entry["shape"][0] > 0
@@ -92,25 +119,31 @@ class Contents:
         """A short hash of the contents of all the shards."""
         return hashlib.blake2b(json.dumps(self.checksums).encode(), digest_size=8).digest()
 
-    def rewritten_error(self) -> ValueError:
-        return ValueError(f"{self.folder} has been written again. Open it again.")
+    def shard(self, number: int) -> Shard:
+        return Shard(shard_path(self.folder, number), self.checksums[number])
 
-    def columns(self, number: int) -> dict[str, Nested]:
-        """Memory-map shard `number` and return its columns. Raise if it has been rewritten."""
-        try:
-            saved = Saved(shard_path(self.folder, number), True)
-        except FileNotFoundError as error:  # the new run has fewer shards
-            raise self.rewritten_error() from error
-        if saved.checksum != self.checksums[number]:
-            raise self.rewritten_error()
-        return saved.columns()
+    def require_columns(self, names: Iterable[str]) -> None:
+        for name in names:
+            if self.single:
+                raise ValueError(
+                    f"{self.folder} holds one array, so it has no column {name!r}. Pass None."
+                )
+            if name not in self.dtypes:
+                raise ValueError(
+                    f"{self.folder} has no column {name!r}. Its columns are {list(self.dtypes)}."
+                )
+
+    def verify(self) -> None:
+        """Read every shard, one at a time, and raise if any checksum fails."""
+        for number in range(len(self.rows)):
+            self.shard(number).columns(mapped=False)
 
 
 def read(folder: Path) -> Contents:
     """Return the contents of `folder`, after checking that it holds exactly one complete run."""
     names = _shard_names(folder)
     if not names:
-        raise FileNotFoundError(f"{folder} has no shards. Write them with map_shards.")
+        raise FileNotFoundError(f"{folder} has no shards. Write them with map_shards or save.")
     mixed = ValueError(
         f"{folder} does not hold the shards of one whole run: some are missing or from another. "
         "Write it again."
@@ -127,9 +160,26 @@ def read(folder: Path) -> Contents:
     return contents
 
 
+@dataclass
+class Run:
+    """The shards that are being saved in `staging`, and will replace those in `folder`."""
+
+    folder: Path
+    staging: Path
+    count: int = 0
+
+    def add_shard(self) -> Path:
+        """Return the path at which to save the next shard."""
+        self.count += 1
+        return shard_path(self.staging, self.count - 1)
+
+    def final_paths(self) -> list[Path]:
+        return [shard_path(self.folder, number) for number in range(self.count)]
+
+
 @contextmanager
-def writing(folder: Path, count: int) -> Iterator[Path]:
-    """Yield a staging folder, in which the caller saves `count` shards.
+def writing(folder: Path) -> Iterator[Run]:
+    """Yield a `Run`, which names the files in which the caller must save one or more shards.
 
     If the block succeeds, the new shards replace those in `folder`. The folder is locked meanwhile.
     """
@@ -137,11 +187,11 @@ def writing(folder: Path, count: int) -> Iterator[Path]:
     with locked(folder):
         _remove(folder, _STAGING)  # left by killed runs
         # The name is new each time, because a killed run's Dask tasks may still be saving.
-        staging = _new_folder(folder, _STAGING)
+        run = Run(folder, _new_folder(folder, _STAGING))
         try:
-            yield staging
-            _record_checksums(Contents(staging, count))
-            _replace_shards(folder, staging, count)
+            yield run
+            _record_checksums(Contents(run.staging, run.count))
+            _replace_shards(folder, run.staging, run.count)
         finally:
             _remove(folder, _STAGING)
 

@@ -11,7 +11,7 @@ import mmap
 import os
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from math import prod
 from pathlib import Path
@@ -160,11 +160,12 @@ class Saved:
         """The header's checksum, which covers the checksums of all the columns too."""
         return json.loads(self.batch.schema.metadata[_KEY])["contents_crc32"]
 
-    def columns(self) -> dict[str, Nested]:
+    def columns(self, names: Iterable[str] | None = None) -> dict[str, Nested]:
+        """Check and return the columns with these `names`, or all columns."""
         with reporting_damage(self._path):
             return {
-                name: _column(self.batch[name], entry, self._raw)
-                for name, entry in self.entries.items()
+                name: _column(self.batch[name], self.entries[name], self._raw)
+                for name in (self.entries if names is None else names)
             }
 
 
