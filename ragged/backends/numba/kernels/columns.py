@@ -13,7 +13,7 @@ from .decorators import inlined
 from .simd.memory import prefetch, prefetch_beyond
 
 CHUNK = 32  # items in a chunk
-AHEAD = 8  # how many lookups ahead to prefetch
+AHEAD = 32  # how many lookups ahead to prefetch: enough to cover the latency of main memory
 
 
 @inlined
@@ -26,6 +26,8 @@ def prefetch_lookup(column: int, size: int, ids: Any, t: int, last: int, item: i
     at = column + ids[min(t + AHEAD, last - 1)] * item
     for done in range(0, min(size, 8 * LINE), LINE):
         prefetch(at + done)
+    if size > LINE // 2:  # NumPy aligns an array to 16 bytes, so an item may reach one more line
+        prefetch(at + min(size, 8 * LINE) - 1)
 
 
 @inlined
