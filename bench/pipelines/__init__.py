@@ -19,6 +19,7 @@ from ..timing import duration, in_turns, once, progress
 FAMILIES = (
     # One line for each file of cases.
     "corpus",
+    "lookups",
 )
 
 
