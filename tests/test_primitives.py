@@ -59,7 +59,7 @@ def call(on, name, arguments, put=None):
 
 
 def test_every_primitive_is_defined_and_tested():
-    names = {*COPYING, *PLANNING, *INDEXING, *COMPUTING, "ranked", "read_ints"}
+    names = {*COPYING, *PLANNING, *INDEXING, *COMPUTING, "rank_text", "ranked", "read_ints"}
     plumbing = {*vars(dispatch), *vars(devices), *vars(elementwise)}
     assert names == {*primitives.__all__} - plumbing - {*COMPOSITES}
     defined = inspect.getmembers(reference, inspect.isfunction)

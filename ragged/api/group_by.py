@@ -8,6 +8,7 @@ from ..arrays.ragged_array import RaggedArray, as_nested
 from ..basics.overrides import R, TakesOver, dispatching
 from ..core.nested import Nested
 from ..interop import categories
+from ..interop.arrow import pyarrow
 from ..ops import combinations, lists
 from ..ops.group_by import group_rows, select_groups
 from ..ops.indexing.selection import gather
@@ -21,8 +22,13 @@ def _each(given: Any) -> tuple[Any, ...]:
 
 
 def _values(column: Any) -> Nested:
+    dtype: Any = getattr(column, "dtype", None)
+    # pandas keeps its strings in Arrow memory, which is quicker to read than Python objects are.
+    is_in_arrow = type(dtype).__name__ == "StringDtype" and dtype.storage == "pyarrow"
+    if is_in_arrow and not column.isna().any():
+        return as_nested(pyarrow().array(column))
     # Python objects and NumPy's StringDType have no fixed size, so they go through a list.
-    if getattr(getattr(column, "dtype", None), "kind", None) in ("O", "T"):
+    if getattr(dtype, "kind", None) in ("O", "T"):
         array = as_buffer(column)
         if array.dtype.hasobject:
             array = lists.from_lists([array.tolist()], None, 1).data

@@ -21,7 +21,7 @@ from ..ops.concat import append
 from ..ops.foreign_arrays import first_rounded_whole_number
 from ..ops.inputs import as_data
 from ..ops.make_levels import checked_lengths
-from ..ops.text import as_text, text_dtype
+from ..ops.text import MANY_STRINGS, as_text, padded_text, text_dtype
 from ..primitives import CPU
 from . import fields, items
 
@@ -261,13 +261,34 @@ def _as_tensors(flat: np.ndarray, tensor: Any, rows: Level | None) -> Any:
 def _strings(leaf: Any, kind: str, label: str) -> np.ndarray:
     """Convert strings to NumPy's dtype kind "U" or "S", as `kind` says.
 
-    The strings are dictionary-encoded first, so only the distinct ones become Python objects.
+    Where each byte is one character, the bytes are padded directly. Other strings are
+    dictionary-encoded first, so only the distinct ones become Python objects.
     """
+    if (text := _padded_bytes(leaf, kind, label)) is not None:
+        return text
     coded = leaf if hasattr(leaf, "dictionary") else leaf.dictionary_encode()
     distinct = as_text(coded.dictionary.to_pylist(), kind, len(leaf), label)
     if not len(distinct):
         return np.zeros(len(leaf), distinct.dtype)
     return distinct[coded.indices.fill_null(0).to_numpy()]
+
+
+def _padded_bytes(leaf: Any, kind: str, label: str) -> np.ndarray | None:
+    """Convert many binary values or ASCII strings with no zero byte. Otherwise return None."""
+    pa = pyarrow()
+    if len(leaf) < MANY_STRINGS or hasattr(leaf, "dictionary"):
+        return None
+    try:
+        binary = leaf.cast(pa.large_binary()).fill_null(b"")
+    except pa.ArrowNotImplementedError:  # pyarrow 17 cannot cast the string views that Polars uses
+        return None
+    _, edges, flat = binary.buffers()
+    offsets = np.frombuffer(edges, np.int64, len(leaf) + 1, 8 * binary.offset)
+    used = np.frombuffer(flat or b"", np.uint8)[offsets[0] : offsets[-1]]
+    if not used.size or not used.min() or (kind == "U" and used.max() > 127):
+        return None
+    dtype = text_dtype(kind, int(np.diff(offsets).max()), len(leaf), label)
+    return padded_text(used, offsets - offsets[0], dtype)
 
 
 def _values(leaf: Any, dtype: DType, label: str) -> np.ndarray:

@@ -20,7 +20,7 @@ from ..core.nested import Nested
 from ..primitives import Buffer, cast, to_host
 from .checked_cast import DoesNotFit, converted
 from .foreign_arrays import refuse_mixed_table, refuse_nulls, refuse_sparse, to_numpy
-from .text import require_same_text
+from .text import from_short_strings, require_same_text
 
 _HOST_TYPES = (list, tuple, int, float, bool, range)
 
@@ -48,6 +48,8 @@ def as_buffer(x: Any) -> Buffer:
 
 def _from_list(x: Any) -> np.ndarray:
     """Convert a list as NumPy does, but raise if that changes an integer, a time or a string."""
+    if (array := from_short_strings(x)) is not None:
+        return array
     array = np.asarray(x)
     if array.dtype.kind in "mM":
         for each in x:

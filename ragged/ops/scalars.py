@@ -13,7 +13,7 @@ from ..basics.dtypes import FLOAT64, INT64, DType
 from ..primitives import read_ints, to_host
 from .checked_cast import DoesNotFit, common_dtype, converted
 from .inputs import require_fixed_size
-from .text import require_same_text
+from .text import from_short_strings, require_same_text
 
 _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
@@ -41,6 +41,8 @@ def from_scalars(items: list[Any], kinds: set[type], dtype: DType | None) -> np.
         and (ints := from_ints([items], np.array([0, len(items)]), dtype)) is not None
     ):
         return ints
+    if kinds == {str} and dtype is None and (text := from_short_strings(items)) is not None:
+        return text
     if any(issubclass(kind, _TIMES) for kind in kinds) or (
         dtype is not None and dtype.kind in "mM"
     ):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..basics.dtypes import INT64, is_time, require_arithmetic
-from ..primitives import CPU, Buffer, to_host
+from ..primitives import CPU, Buffer, rank_text, to_host
 from .checked_cast import common_dtype, converted
 
 
@@ -42,7 +42,7 @@ def ordered(data: Buffer, name: str, nat_least: bool = False) -> Buffer:
     if is_time(data.dtype):  # NaT is the least int64, so subtracting 1 wraps it to the greatest
         return reinterpreted(data, INT64) if nat_least else reinterpreted(data, INT64) - 1
     if is_text(data, name):
-        return np.unique(to_host(data), return_inverse=True)[1].reshape(data.shape)
+        return rank_text(to_host(data).ravel()).reshape(data.shape)
     require_arithmetic(data.dtype, name)
     return data
 

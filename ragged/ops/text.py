@@ -5,15 +5,19 @@ Arguments named `label` name the column in error messages.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from .. import primitives
 from ..basics.dtypes import DType
+from ..basics.layouts import Cut, Grid
 
 # NumPy pads every string to the longest, which suits keys and labels but not documents. A column is
 # refused if it exceeds both of these limits.
 _LONG_STRING, _MAX_PADDED_BYTES = 1000, 2**31
+MANY_STRINGS = 1000  # from this many, padding their characters beats converting them one by one
 
 
 def text_dtype(kind: str, width: int, count: int, label: str) -> DType:
@@ -34,9 +38,46 @@ def as_text(strings: list[Any], kind: str, count: int, label: str) -> np.ndarray
     `count` is the length of the column that will be built from them, for the memory check. It
     exceeds ``len(strings)`` if these are only the distinct values.
     """
-    array = np.array(strings, text_dtype(kind, max(map(len, strings), default=1), count, label))
+    dtype = text_dtype(kind, max(map(len, strings), default=1), count, label)
+    if kind == "U" and (array := from_short_strings(strings)) is not None:
+        return array
+    array = np.array(strings, dtype)
     require_same_text(strings, array, label)
     return array
+
+
+def from_short_strings(items: Sequence[Any]) -> np.ndarray | None:
+    """Convert many short ``str`` objects, such as ids, several times quicker than NumPy does.
+
+    The result is None for any other items, and if a string holds a zero character.
+    """
+    if len(items) < MANY_STRINGS or type(items[0]) is not str:
+        return None
+    try:
+        joined = "\0".join(items) + "\0"
+    except TypeError:
+        return None
+    encoding, dtype = ("ascii", "u1") if joined.isascii() else ("utf-32-le", "<u4")
+    characters = np.frombuffer(joined.encode(encoding, "surrogatepass"), dtype)
+    offsets = np.concatenate([[0], np.flatnonzero(characters == 0) + 1])
+    width = int(np.diff(offsets).max()) - 1
+    if len(offsets) != len(items) + 1 or width > _LONG_STRING:
+        return None
+    return padded_text(characters, offsets, text_dtype("U", width, len(items), "The input"))
+
+
+def padded_text(characters: np.ndarray, offsets: np.ndarray, dtype: DType) -> np.ndarray:
+    """Return each row of `characters` as one string of `dtype`, cut to the width of that dtype.
+
+    The characters are unsigned integers: code points for "U", or bytes for "S".
+    """
+    unit = np.dtype(np.uint32 if dtype.kind == "U" else np.uint8)
+    grid = Grid(len(offsets) - 1, dtype.itemsize // unit.itemsize)
+    # Autograd would intercept `primitives.pad`, but a tensor cannot hold strings.
+    size = primitives.size_class(grid.total)
+    pad = primitives.bind("pad", primitives.CPU, characters.dtype, (), size, grid.time_major)
+    padded = pad(characters, offsets, grid, np.zeros((), characters.dtype), Cut(grid.width))
+    return padded.astype(unit, copy=False).view(dtype).reshape(grid.rows)
 
 
 def require_same_text(given: list[Any], text: np.ndarray, label: str = "The input") -> None:

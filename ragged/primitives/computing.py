@@ -1,6 +1,7 @@
 """The primitives that do arithmetic or compare values: reductions, scans, sorting and searching.
 
-They accept the dtypes in ``dtypes.ARITHMETIC``. Row ``r`` is ``data[offsets[r]:offsets[r + 1]]``.
+Except for `rank_text`, they accept the dtypes in ``dtypes.ARITHMETIC``. Row ``r`` is
+``data[offsets[r]:offsets[r + 1]]``.
 """
 
 from __future__ import annotations
@@ -9,8 +10,8 @@ import numpy as np
 
 from ..basics.dtypes import DType
 from ..basics.layouts import Fold, Scan
-from .devices import Buffer
-from .dispatch import items_of, launcher
+from .devices import CPU, Buffer
+from .dispatch import bind, items_of, launcher, size_class
 
 
 def reduce(
@@ -91,7 +92,17 @@ def bincount(keys: Buffer, weights: Buffer | None, size: int) -> Buffer:
 
 def isin(data: Buffer, values: Buffer, invert: bool) -> Buffer:
     """Whether each element equals one of the 1-D `values`. Integers compare exactly."""
-    return launcher("isin", items_of(data, data.ndim), 0)(data, values, invert)
+    launch = launcher("isin", items_of(data, data.ndim), data.size + values.size)
+    return launch(data, values, invert)
+
+
+def rank_text(text: np.ndarray) -> np.ndarray:
+    """For each of NumPy's strings in the 1-D `text`, count the distinct strings that are less.
+
+    Strings are on the host and have no gradient, so this function calls `bind` directly: autograd
+    would intercept `launcher`.
+    """
+    return bind("rank_text", CPU, text.dtype, (), size_class(text.nbytes // 4))(text)
 
 
 def all_equal(x: Buffer, y: Buffer, equal_nan: bool) -> bool:

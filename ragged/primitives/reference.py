@@ -348,6 +348,11 @@ def isin(data: Items, values: Items, invert: bool) -> list[bool]:
     return [any(x == value for value in values) != invert for x in data]
 
 
+def rank_text(text: Items) -> Ints:
+    rank_of = {string: rank for rank, string in enumerate(sorted(set(text)))}
+    return [rank_of[string] for string in text]
+
+
 def all_equal(x: Items, y: Items, equal_nan: bool) -> bool:
     return all(a == b or (equal_nan and a != a and b != b) for a, b in zip(x, y, strict=True))
 

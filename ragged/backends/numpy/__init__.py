@@ -15,7 +15,7 @@ from .python_lists import read_ints
 from .reduce import reduce, softmax
 from .scan import scan
 from .selecting import compress, locate, number, pick, ranked, top
-from .sort import search_rows, sort
+from .sort import rank_text, search_rows, sort
 from .within_rows import reverse, shift, windows
 
 __all__ = [
@@ -46,6 +46,7 @@ __all__ = [
     "plan_rows",
     "plan_slices",
     "plan_spans",
+    "rank_text",
     "ranked",
     "read_ints",
     "realign",

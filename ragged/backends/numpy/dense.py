@@ -12,7 +12,7 @@ from .. import threads
 from ..host_memory import SMALLEST_POOLED, empty, empty_items
 from .runs import RAMP, opaque
 
-_FEW_VALUES = 16  # up to this many, comparing with each value is quicker than numpy.isin
+FEW_VALUES = 16  # up to this many, comparing with each value is quicker than looking items up
 _CACHED_ELEMENTS = 1 << 19
 
 
@@ -68,7 +68,7 @@ def bincount(keys: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndar
 
 
 def isin(data: np.ndarray, values: np.ndarray, invert: bool) -> np.ndarray:
-    if not 0 < len(values) <= _FEW_VALUES:
+    if not 0 < len(values) <= FEW_VALUES:
         return np.isin(data, values, invert=invert)
     test, combine = (np.not_equal, np.logical_and) if invert else (np.equal, np.logical_or)
     # NumPy compares an integer array with a Python int exactly, without converting the array.

@@ -18,6 +18,8 @@ from .length_groups import Group, by_length, in_turn
 from .runs import BLOCK
 
 _MANY_KEYS = 8  # from this many keys per row, one call for each row is quicker
+_MANY_STRINGS = 1000  # from this many, sorting by packed prefixes first is quicker
+_LONGEST_PREFIX = 128  # characters; each takes a pass over the strings
 
 
 def sort(
@@ -153,6 +155,42 @@ def _order(rows: np.ndarray, sort_in_place: Callable[[np.ndarray], object]) -> n
     sort_in_place(keys)
     keys &= (1 << bits) - 1
     return keys
+
+
+def rank_text(text: np.ndarray) -> np.ndarray:
+    if len(text) < _MANY_STRINGS:
+        return np.unique(text, return_inverse=True)[1]
+    # Integers sort much faster than strings. Sorting by the prefixes leaves the strings nearly in
+    # order, and NumPy's stable sort then needs only about one comparison for each.
+    order = _order(_prefixes(text)[None], np.ndarray.sort)[0]
+    in_order = text.take(order)
+    if (in_order[1:] < in_order[:-1]).any():
+        rest = in_order.argsort(kind="stable")
+        order, in_order = order.take(rest), in_order.take(rest)
+    ranks = np.zeros(len(text), INT64)
+    ranks[order[1:]] = (in_order[1:] != in_order[:-1]).cumsum()
+    return ranks
+
+
+def _prefixes(text: np.ndarray) -> np.ndarray:
+    """Pack the first characters of each string into an int64 that sorts as they do.
+
+    A position takes only the room that the range of its characters needs, so a prefix that all the
+    strings share takes none. The numbers leave room for an index.
+    """
+    characters = text.view(np.uint8 if text.dtype.kind == "S" else np.uint32).reshape(len(text), -1)
+    numbers, room = np.zeros(len(text), INT64), 1 << 63 - len(text).bit_length()
+    for strided in characters.T[:_LONGEST_PREFIX]:
+        column = strided.copy()
+        least = column.min()
+        choices = int(column.max() - least) + 1
+        if choices > room:
+            break
+        if choices > 1:
+            room //= choices
+            numbers *= choices
+            numbers += column - least
+    return numbers
 
 
 def search_rows(

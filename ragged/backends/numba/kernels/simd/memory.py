@@ -82,6 +82,26 @@ def _emit_load(builder: Any, base: Any, index: Any) -> Any:
     return builder.load(builder.gep(_pointer(builder, base, cgutils.intp_t), [index]))
 
 
+def _emit_load_unaligned(builder: Any, at: Any, word_bytes: Any) -> Any:
+    *cases, done = [builder.append_basic_block() for _ in range(5)]
+    choice = builder.switch(word_bytes, cases[0])
+    builder.position_at_end(done)
+    result = builder.phi(cgutils.intp_t)
+    for size, case in zip((1, 2, 4, 8), cases, strict=True):
+        choice.add_case(size, case)
+        builder.position_at_end(case)
+        word = builder.load(_pointer(builder, at, ir.IntType(8 * size)), align=1)
+        result.add_incoming(builder.zext(word, cgutils.intp_t), case)
+        builder.branch(done)
+    builder.position_at_end(done)
+    return result
+
+
+def _emit_compare_and_swap(builder: Any, at: Any, expected: Any, value: Any) -> Any:
+    pointer = _pointer(builder, at, cgutils.intp_t)
+    return builder.extract_value(builder.cmpxchg(pointer, expected, value, "monotonic"), 0)
+
+
 def _emit_store(builder: Any, base: Any, index: Any, value: Any) -> None:
     builder.store(value, builder.gep(_pointer(builder, base, cgutils.intp_t), [index]))
 
@@ -119,6 +139,11 @@ prevent_unrolling = _emitted(types.void(_int64), _emit_opaque)
 prevent_inlining = _emitted(types.void(_int64), _emit_noinline)
 load = _emitted(_int64(_int64, _int64), _emit_load)  # load(array, index), of an int64 array
 store = _emitted(types.void(_int64, _int64, _int64), _emit_store)
+# ``load_unaligned(address, word_bytes)`` returns a word, extended with zeros.
+load_unaligned = _emitted(_int64(_int64, _int64), _emit_load_unaligned)
+# ``compare_and_swap(address, expected, value)`` atomically stores `value` if the int64 there equals
+# `expected`. It returns the int64 that was there.
+compare_and_swap = _emitted(_int64(_int64, _int64, _int64), _emit_compare_and_swap)
 count_bits = _emitted(_int64(_int64), lambda builder, x: builder.ctpop(x))
 lowest_bit = _emitted(_int64(_int64), lambda b, x: b.cttz(x, cgutils.false_bit))  # 64 if x is 0
 memcpy = _emitted(types.void(_int64, _int64, _int64), _emit_memcpy)
