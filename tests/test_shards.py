@@ -246,7 +246,8 @@ def test_a_folder_of_the_first_release_opens(tmp_path):
     assert ragged.shards.open(tmp_path)[:].tolist() == [[[0], []], [[1], []]]
 
 
-def test_memory_does_not_grow_with_the_shards(sources, tmp_path, monkeypatch):
+def test_memory_does_not_grow_with_the_shards(sources, tmp_path, monkeypatch, force_host_backend):
+    force_host_backend("numpy")  # or kernels that load in the background would count as growth
     monkeypatch.setattr(ragged.api.dataset, "_MOST_MAPPED", 2)
 
     def peak(count):
