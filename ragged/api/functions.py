@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any, Literal, overload
+from collections.abc import Iterable, Mapping
+from functools import wraps
+from typing import Any, Literal, cast, overload
 
 import numpy as np
 
 from ..arrays.base import unwrap
 from ..arrays.ragged_array import DenseOrRagged, RaggedArray, as_nested, public
 from ..backends.cuda import DeviceArray
-from ..basics.overrides import R, TakesOver, dispatching
+from ..basics.overrides import F, R, TakesOver, dispatching
 from ..core.nested import Nested
 from ..interop import arrow, awkward, columns, torch
 from ..ops import concat, lists, positions
@@ -22,6 +23,7 @@ from ..ops.plan_cache import planned_once
 from ..primitives import CPU, device_name, transfer
 from ..typing import Dense
 from .dataset import Dataset, take_rows
+from . import dicts
 
 Mode = Literal["sum", "mean", "max"]
 
@@ -71,6 +73,8 @@ def _from_flat_storage(rows: Any) -> Nested | None:
 
 
 @overload
+def concatenate(arrays: Iterable[Mapping[str, Any]], axis: int = 0) -> dict[str, Any]: ...
+@overload
 def concatenate(arrays: Iterable[TakesOver[R]], axis: int = 0) -> R: ...
 @overload
 def concatenate(arrays: Iterable[Any], axis: int = 0) -> RaggedArray: ...
@@ -86,8 +90,19 @@ def concatenate(arrays: Iterable[Any], axis: int = 0) -> Any:
     RaggedArray([[2, 7], [], [2, 7], []], dtype=int64)
     >>> ragged.concatenate([101, a, 102], axis=1)
     RaggedArray([[101, 2, 7, 102], [101, 102]], dtype=int64)
+
+    Dicts with the same keys are joined field by field, and give a dict. A field may be ragged,
+    dense or another dict.
+
+    >>> part = {"user": np.array([70, 5]), "clicks": a}
+    >>> ragged.concatenate([part, part])["user"]
+    array([70,  5, 70,  5])
     """
-    return _concatenate(*arrays, axis=axis)
+    operands = tuple(arrays)
+    for x in operands:
+        if type(x) is not RaggedArray and isinstance(x, Mapping):
+            return dicts.concatenate(operands, axis)
+    return _concatenate(*operands, axis=axis)
 
 
 @dispatching
@@ -116,12 +131,25 @@ def to_device(x: Any, device: Any = "cuda", *, non_blocking: bool = False) -> An
     return data if stays else transfer(data, device_name(device), non_blocking)
 
 
+def _also_from_dicts(take: F) -> F:
+    """Handle a dict before `dispatching` does, because that does not look for tensors in dicts."""
+
+    @wraps(take)
+    def call(values: Any, indices: Any) -> Any:
+        return dicts.take(values, indices) if isinstance(values, Mapping) else take(values, indices)
+
+    return cast(F, call)
+
+
+@overload
+def take(values: Mapping[str, Any], indices: Any) -> dict[str, Any]: ...
 @overload
 def take(values: Any, indices: TakesOver[R]) -> R: ...
 @overload
 def take(values: TakesOver[R], indices: Any) -> R: ...
 @overload
 def take(values: Any, indices: Any) -> DenseOrRagged: ...
+@_also_from_dicts
 @dispatching
 def take(values: Any, indices: Any) -> Any:
     """Rows of a dense or ragged array. Negative indices count from the end.
@@ -133,6 +161,12 @@ def take(values: Any, indices: Any) -> Any:
     >>> table = np.array([[0.0, 0.5], [1.0, 1.5], [2.0, 2.5]])
     >>> ragged.take(table, ragged.array([[2, 0], []])).tolist()
     [[[2.0, 2.5], [0.0, 0.5]], []]
+
+    A dict of arrays with the same number of rows gives a dict, and may hold other dicts. The rows
+    are worked out once for all the fields that share a ``lod``, and their results share one too.
+
+    >>> ragged.take({"user": np.array([70, 5]), "clicks": ragged.array([[2, 7], []])}, [1, 0])
+    {'user': array([ 5, 70]), 'clicks': RaggedArray([[], [2, 7]], dtype=int64)}
     """
     if isinstance(values, Dataset):
         return take_rows(values, indices)

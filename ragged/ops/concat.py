@@ -103,6 +103,23 @@ def _bind_concatenate(
     return run
 
 
+def concatenate_dense(arrays: Sequence[Nested], axis: int) -> Nested:
+    """Join arrays that have no ragged axis. Their dtypes promote as those of ragged arrays do."""
+    typed = [x.data for x in arrays if not x.untyped]
+    if not typed:
+        return arrays[0]
+    require_one_device([x.device for x in typed])
+    index, shapes = axis_index(axis, typed[0].ndim), [x.shape for x in typed]
+    if len({(len(shape), shape[:index], shape[index + 1 :]) for shape in shapes}) > 1:
+        raise ValueError(
+            f"To join on axis {index} all other axes must match, but the shapes are "
+            f"{', '.join(map(str, dict.fromkeys(shapes)))}."
+        )
+    dtype = common_dtype(x.dtype for x in typed if x.size or x.dtype != FLOAT64)  # [] has no dtype
+    parts = [_cast_operand(x, dtype) for x in typed]
+    return Nested(_join_features(parts, index) if index else primitives.join(parts))
+
+
 def _dense_operand(x: Any) -> Buffer:
     if isinstance(x, (datetime.date, datetime.timedelta)):
         return from_scalars([x], {type(x)}, None).reshape(())

@@ -454,6 +454,6 @@ FUNCTIONS.update(
     _require_same_rows=_require_same_rows,
 )
 for _function in ("take", "expand", "embedding_bag", "_concatenate"):
-    FUNCTIONS[f"ragged.{_function}"] = getattr(ragged_functions, _function).__wrapped__
+    FUNCTIONS[f"ragged.{_function}"] = inspect.unwrap(getattr(ragged_functions, _function))
 containers.register_pytree(RaggedTensor)
 saving.allow_loading(RaggedTensor)
