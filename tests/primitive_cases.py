@@ -329,6 +329,27 @@ def rolling(d):
     return data, d.offsets, op, d.one(1, 2, 8, 32, 33, 500, HUGE), dtype
 
 
+def window_sizes(d):
+    edges = [-(2**63), -(2**63) + 1, -1, 0, 2**63 - 2, 2**63 - 1]
+    if d.flag():
+        pool = np.array(d.one(edges, range(-20, 20), range(3000)), "i8")
+        reach = np.array(d.one(0, 1, 7, 900, 2**63 - 1, 2**63, 2**64 - 2, 2**64 - 1), "u8")
+    else:
+        pool = np.array(d.one([-np.inf, -0.0, 0.0, 0.1, 0.3, 1e300, np.inf], range(40)), "f8")
+        reach = np.array(d.one(0.2, 1.0, 7.0, 1e300, np.inf))
+    keys = d.rng.choice(pool, d.total)
+    keys = keys[np.lexsort((keys, np.arange(d.rows).repeat(d.lengths)))]
+    return keys, d.offsets, reach.view(Fill)
+
+
+def reduce_windows(d):
+    data, offsets, op, _, dtype = rolling(d)
+    own = np.arange(d.total)
+    starts = np.maximum(own - d.rng.integers(0, d.one(1, 4, 70, 9000), d.total), 0)
+    sizes = own + 1 - np.maximum.accumulate(np.maximum(starts, offsets[:-1].repeat(d.lengths)))
+    return data, offsets, sizes, int(sizes.max(initial=1)), op, dtype
+
+
 def histograms(d):
     size = d.one(1, 5, 16, 100)
     data = spoiled(d, d.rng.integers(0, size, d.total), -1, size).astype(d.one("i1", "u2", "u8"))
@@ -349,11 +370,14 @@ COMPOSITES = {
     "plan_flags": lambda d: (d.rng.random(d.total) < d.one(0, 0.5, 1), d.offsets),
     "run_starts": lambda d: (d.values(), d.offsets),
     "ends_in_order": lambda d: (spoiled(d, d.offsets + d.one(0, 3), 0, -1, d.total),),
+    "is_permutation": lambda d: (spoiled(d, d.rng.permutation(d.total), 0, -1, d.total),),
     "end_items": lambda d: (d.items(d.total), d.offsets, d.fill(), d.flag()),
     "find": find,
     "pick": pick,
     "fill_gaps": fill_gaps,
     "rolling": rolling,
+    "window_sizes": window_sizes,
+    "reduce_windows": reduce_windows,
     "histograms": histograms,
     "sum_across": sum_across,
     "interpolate": interpolate,

@@ -199,7 +199,13 @@ CASES = {
         lambda x: x.t.fill_backward(x.t > 0.97),
         lambda x: np.nan_to_num(np.where(x.mask, np.nan, x.t).fill_backward()),
     ],
-    "rolling": [lambda x, op=op: x.t.rolling(2, op) for op in ("sum", "mean", "min", "max")],
+    "rolling": [
+        *(lambda x, op=op: x.t.rolling(2, op) for op in ("sum", "mean", "min", "max")),
+        *(
+            lambda x, op=op: x.t.rolling(6, op, by=x.ids.cumsum(x.axis))
+            for op in ("sum", "mean", "min", "max")
+        ),
+    ],
     "shuffle": along("shuffle", 1),
     "combinations": [*along("combinations"), lambda x: x.t.combinations(3)],
     "cartesian": [

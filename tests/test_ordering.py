@@ -79,6 +79,16 @@ def test_rows_that_threads_share(on, dtype, monkeypatch):
         check_sort(on, values_with_ties(sum(lengths), dtype), lengths)
 
 
+@pytest.mark.parametrize("on", ["numba"], indirect=True)
+@pytest.mark.parametrize(
+    ("dtype", "least"), [("i1", -128), ("i8", -(2**63)), ("i8", -9), ("u8", 2**63 - 9)]
+)
+def test_a_giant_row_of_integers_in_a_narrow_range(on, dtype, least, monkeypatch):
+    monkeypatch.setattr(numba_sort, "GIANT", 1000)
+    steps = np.random.default_rng(0).integers(0, 256, 2002).tolist()
+    check_sort(on, np.array([least + step for step in steps], dtype), [2, 2000])
+
+
 @given(rows=small_rows, k=st.integers(0, 4))
 def test_against_lists(on, rows, k):
     a = on.array(rows, "i4")

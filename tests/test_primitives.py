@@ -133,7 +133,7 @@ def test_the_rest_touch_nothing_outside_their_buffers(on, name, monkeypatch):
 def in_plain_python(name, arguments):
     """A composite's result from `reference`. An array has the dtype that a back end must give."""
     data, *rest = arguments
-    if name in ("plan_flags", "ends_in_order"):
+    if name in ("plan_flags", "ends_in_order", "is_permutation"):
         return defined(name, arguments)
     if name in ("pick", "end_items"):  # which only move items, so positions can stand for them
         fill_at = 3 if name == "pick" else 1
@@ -154,8 +154,8 @@ def in_plain_python(name, arguments):
                 defined(name, (np.arange(len(data)), offsets, column, reverse)), k
             ]
         return filled.view(data.dtype).reshape(data.shape)
-    if name in ("rolling", "sum_across"):
-        count = len(data) if name == "rolling" else rest[1]
+    if name in ("rolling", "reduce_windows", "sum_across"):
+        count = rest[1] if name == "sum_across" else len(data)
         result = np.empty((count, *data.shape[1:]), rest[-1])
         for k in np.ndindex(data.shape[1:]):
             column = np.s_[(slice(None), *k)]
@@ -174,11 +174,13 @@ def check_composite(on, name, arguments, got, seed):
     wanted = in_plain_python(name, arguments)
     if wanted is None:
         assert got is None, seed
+    elif name == "is_permutation":
+        assert got is wanted, seed
     elif name == "ends_in_order":
         assert got == wanted or max(got[0], wanted[0]) < 0, seed
     elif name == "plan_flags":
         assert (got.summary(), on.list(got.offsets)) == (wanted.summary(), wanted.offsets), seed
-    elif name in ("pick", "fill_gaps", "end_items"):
+    elif name in ("pick", "fill_gaps", "end_items", "window_sizes"):
         assert_same(on.host(got), wanted)
     else:
         terms = np.abs(np.nan_to_num(arguments[0].astype(float), posinf=0, neginf=0))

@@ -12,13 +12,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .. import primitives
 from ..arrays.base import unwrap
 from ..arrays.ragged_array import DenseOrRagged, RaggedArray
 from ..basics.dtypes import INT64
 from ..basics.overrides import dispatching
 from ..core.level import Level
 from ..core.nested import Nested, require_equal_levels
-from ..ops import group_by
 from ..ops.indexing.selection import select_rows
 from ..ops.inputs import as_data, as_vector, clip, whole_number
 from ..ops.make_levels import checked_lengths
@@ -243,11 +243,13 @@ def ungroup(grouped: RaggedArray, plan: RaggedArray) -> DenseOrRagged:
     """
     if not isinstance(grouped, RaggedArray) or not isinstance(plan, RaggedArray):
         raise TypeError("ungroup takes two RaggedArrays. For flat results, use plan.with_data.")
-    rows, inverse = plan._nested.data, None
-    if plan.ndim == 2 and (rows.dtype.kind in "iu" or not rows.size):
-        inverse = group_by.inverted(as_vector(rows, "plan"))
-    if inverse is None:
+    x, rows = grouped._nested, plan._nested.data
+    holds_indices = plan.ndim == 2 and (rows.dtype.kind in "iu" or not rows.size)
+    if not holds_indices or not primitives.is_permutation(order := as_vector(rows, "plan")):
         raise ValueError("A plan must hold every row's index exactly once. Use the whole plan.")
-    x: Nested = grouped._nested
     require_equal_levels(x.levels[:1], plan._nested.levels, "ungroup")
+    if len(x.levels) == 1:
+        places = primitives.transfer(order, x.data.device)
+        return grouped._result(Nested(primitives.scatter(x.data, places, order.size)))
+    inverse = primitives.scatter(primitives.arange(order.size, order.device), order, order.size)
     return grouped._result(select_rows(x.inside(0), inverse, permutation=True).apply(x.data))

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
 from typing import Any, Literal
 
+import numpy as np
+
 from ..ops import series
+from ..ops.rolling import rolling
 from .base import Base, D, E, Self, unwrap
 
 
@@ -40,13 +44,35 @@ class Series(Base[D, E]):
         return self._like(series.fill_gaps(self._nested, unwrap(missing), axis, True))
 
     def rolling(
-        self: Self, size: int, op: Literal["sum", "mean", "min", "max"], *, axis: int | None = None
+        self: Self,
+        size: float | timedelta | np.timedelta64,
+        op: Literal["sum", "mean", "min", "max", "count"],
+        *,
+        by: Any = None,
+        axis: int | None = None,
     ) -> Self:
         """Reduce the window of up to ``size`` items that ends at each item.
 
-        Time and memory do not grow with ``size``, and a value affects only its own windows.
+        A value affects only the windows that hold it. ``"count"`` gives the number of items in each
+        window, NaN included. Time and memory do not grow with ``size``.
 
-        >>> ragged.array([[2, 7], [], [5, 1, 8]]).rolling(2, "sum")
+        >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
+        >>> a.rolling(2, "sum")
         RaggedArray([[2, 9], [], [5, 6, 9]], dtype=int64)
+
+        ``by`` gives each item a number or a time, and must be sorted within each row, with no NaN
+        or NaT. A window then holds the items up to this one whose ``by`` is greater than this
+        item's ``by`` minus ``size``. Of the items that tie with this one, it holds only the earlier
+        ones. For times, ``size`` is a duration from NumPy, ``datetime`` or pandas, in any unit.
+        Integers and times are compared exactly, and floats in float64.
+
+        With ``by``, the compiled host kernels take the same time for any ``size``. NumPy, the GPU
+        and tensors take one more pass each time the longest window doubles.
+
+        >>> day = ragged.array([[1, 30], [], [1, 2, 8]])
+        >>> a.rolling(7, "sum", by=day)
+        RaggedArray([[2, 7], [], [5, 6, 9]], dtype=int64)
+        >>> a.rolling(np.timedelta64(1, "W"), "count", by=day.astype("datetime64[D]"))
+        RaggedArray([[1, 1], [], [1, 2, 2]], dtype=int64)
         """
-        return self._like(series.rolling(self._nested, size, op, axis))
+        return self._like(rolling(self._nested, size, op, unwrap(by), axis))

@@ -1,4 +1,4 @@
-"""Operations on neighbouring items of a row: differences, filling gaps and rolling windows."""
+"""Operations on neighbouring items of a row: differences, and filling gaps."""
 
 from __future__ import annotations
 
@@ -7,16 +7,13 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
-from ..basics.dtypes import BOOL, FLOAT64, INT64, is_float, is_time, require_arithmetic
+from ..basics.dtypes import BOOL, is_float, is_time
 from ..basics.layouts import Spans
-from ..core.nested import Nested, level_of, require_innermost
-from . import times
+from ..core.nested import Nested, level_of
 from .elementwise import apply_ufunc, one_for_each_item
 from .indexing.by_slice import plan_slices, slice_rows
 from .indexing.selection import select_rows, select_spans
-from .inputs import clip, whole_number
-from .reduce import float_dtype, sum_dtype
-from .sort_keys import as_times, ordered, reinterpreted, require_comparable
+from .sort_keys import require_comparable
 
 
 @np.errstate(all="ignore")
@@ -53,28 +50,3 @@ def fill_gaps(x: Nested, missing: Any, axis: int | None, backwards: bool) -> Nes
     if innermost:
         return Nested(filled, x.levels)
     return select_rows(x.inside(k), filled).under(like.levels).apply(data)
-
-
-def rolling(x: Nested, size: int, op: str, axis: int | None) -> Nested:
-    if op not in ("sum", "mean", "min", "max"):
-        raise ValueError(f"op must be 'sum', 'mean', 'min' or 'max', not {op!r}.")
-    require_innermost(x, axis, "rolling")
-    size, data = clip(whole_number(size, "size", 1)), x.data
-    offsets = x.levels[-1].on(data.device)
-    if op in ("min", "max"):
-        timed, least = is_time(data.dtype), op == "min"
-        keys = ordered(data, "rolling", least) if timed else data
-        require_arithmetic(keys.dtype, "rolling")
-        result = primitives.rolling(keys, offsets, op, size, keys.dtype)
-        return Nested(as_times(result, data, least) if timed else result, x.levels)
-    if data.dtype.kind != "m":
-        require_arithmetic(data.dtype, "rolling")
-        dtype = sum_dtype(data.dtype) if op == "sum" else float_dtype(data.dtype)
-        return Nested(primitives.rolling(data, offsets, op, size, dtype), x.levels)
-    totals = primitives.rolling(reinterpreted(data, INT64), offsets, "sum", size, INT64)
-    estimated = primitives.rolling(times.estimates(data), offsets, "sum", size, FLOAT64)
-    if op == "sum":
-        return Nested(times.checked(totals, estimated, "rolling", data.dtype), x.levels)
-    ones = primitives.full(data.shape, np.array(1), data.device)
-    sizes = primitives.rolling(ones, offsets, "sum", size, INT64)
-    return Nested(times.mean(totals, estimated, sizes, data.dtype), x.levels)

@@ -17,11 +17,14 @@ from .composites import (
     find,
     histograms,
     interpolate,
+    is_permutation,
     pick,
     plan_flags,
+    reduce_windows,
     rolling,
     run_starts,
     sum_across,
+    window_sizes,
 )
 from .computing import (
     all_equal,
@@ -111,6 +114,7 @@ __all__ = [
     "interpolate",
     "is_buffer",
     "is_capturing",
+    "is_permutation",
     "isin",
     "join",
     "locate",
@@ -129,6 +133,7 @@ __all__ = [
     "read_ints",
     "realign",
     "reduce",
+    "reduce_windows",
     "require_room",
     "reverse",
     "rolling",
@@ -149,5 +154,6 @@ __all__ = [
     "top",
     "transfer",
     "unpad",
+    "window_sizes",
     "windows",
 ]

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ..basics.dtypes import BOOL, FLOAT64, INT64, DType, is_float, is_time, neutral, widened
+from ..basics.dtypes import BOOL, FLOAT64, INT64, NAT, DType, is_float, is_time, neutral, widened
 from ..basics.layouts import HUGE, Cut, Grid, Packed, Plan
 from .bags import bag_spread
-from .computing import bincount, reduce, scan
+from .computing import bincount, reduce, scan, search_rows
 from .copying import gather, join, pad, shift, spread
 from .creating import arange, full
 from .devices import Buffer
@@ -26,6 +26,7 @@ from .planning import extremes, plan_lengths
 from .selecting import locate, number
 
 _TRUE = np.array(True)
+_COMBINE = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 
 @composite()
@@ -55,6 +56,14 @@ def ends_in_order(ids: Buffer) -> tuple[int, int]:
     fall = reduce("any", falls, arange(2, ids.device, falls.size), BOOL)
     # One call reads both ends and the check's result, so the host waits for a GPU only once.
     return extremes(join([ids[:1], ids[-1:], np.where(fall, -1, ids[:1])]))
+
+
+@composite()
+def is_permutation(indices: Buffer) -> bool:
+    """Return whether the int64 `indices` hold each number in ``range(len(indices))`` once."""
+    count = indices.size
+    uses = bincount(np.where((indices >= 0) & (indices < count), indices, count), None, count + 1)
+    return not count or extremes(uses[:count])[0] > 0
 
 
 @composite()
@@ -135,13 +144,70 @@ def rolling(data: Buffer, offsets: Buffer, op: Any, size: int, dtype: DType) -> 
     blocks = np.minimum(number(slots, offsets[:-1], size), spread(offsets[1:], slots))
     blocks = join([blocks, offsets[-1:]])
     ends = shift(scan(fold, values, blocks, working, 0.0, True), blocks, 1, rest)
-    combine = {"sum": np.add, "min": np.minimum, "max": np.maximum}[fold]
     with np.errstate(all="ignore"):
         starts = scan(fold, values, blocks, working, 0.0, False)
-        result = apply(combine, shift(ends, offsets, -size, rest), starts)
+        result = apply(_COMBINE[fold], shift(ends, offsets, -size, rest), starts)
         if op == "mean":
             sizes = np.minimum(number(Packed(offsets, total), 0, 1), size - 1).astype(working) + 1
             result = apply(np.divide, result, sizes.reshape((total, *[1] * (data.ndim - 1))))
+        return result.astype(dtype, copy=False)
+
+
+@composite()
+def window_sizes(keys: Any, offsets: Buffer, reach: np.ndarray) -> Buffer:
+    """Count, for each key, itself and the keys before it in its sorted row that are within `reach`.
+
+    `reach` is a host scalar. For int64 keys and times it is a uint64, and a key counts if it is at
+    least ``own - reach``. For float64 keys it is a float64, and a key counts if it is greater than
+    ``own - reach``, or equals ``own``.
+
+    A key that is NaN, NaT or less than the key before it gives 0. The later results for that row
+    are then unspecified, and the earlier ones are unspecified but positive.
+    """
+    is_valid = apply(np.equal, keys, keys)
+    keys = keys.view(INT64) if is_time(keys.dtype) else keys
+    is_valid = is_valid & apply(
+        np.greater_equal, keys, shift(keys, offsets, -1, neutral("max", keys.dtype))
+    )
+    if keys.dtype == INT64:
+        # The maximum keeps the difference within int64, so it is right even if `reach` wraps.
+        lowest = np.maximum(keys, NAT + int(reach)) - int(reach.view(INT64))
+        firsts = search_rows(keys, offsets, lowest, offsets, False)
+    else:
+        with np.errstate(all="ignore"):
+            firsts = search_rows(keys, offsets, keys - float(reach), offsets, True)
+        firsts = np.minimum(firsts, search_rows(keys, offsets, keys, offsets, False))
+    earlier = number(Packed(offsets, keys.size), 0, 1) - firsts
+    return np.where(is_valid, np.maximum(earlier, 0) + 1, 0)
+
+
+@composite(lambda data, offsets, sizes, longest, op, dtype: (op, dtype))
+def reduce_windows(
+    data: Buffer, offsets: Buffer, sizes: Buffer, longest: int, op: Any, dtype: DType
+) -> Buffer:
+    """Return the sum, mean, min or max of each item ``i`` and the ``sizes[i] - 1`` items before it.
+
+    Each window lies within one row, and starts no earlier than the window before it. `longest` is
+    the greatest of the `sizes`.
+
+    The items before ``i`` are covered by blocks of 1, 2, 4, ... items, one for each bit that is set
+    in their number. Nothing is subtracted, so a NaN or a huge value affects only its own windows.
+    """
+    combine, column = _COMBINE["sum" if op == "mean" else op], (sizes.size, *[1] * (data.ndim - 1))
+    result = blocks = cast(data, FLOAT64 if op == "mean" else widened(dtype))
+    earlier = sizes - 1
+    starts = arange(sizes.size, data.device) - earlier
+    with np.errstate(all="ignore"):
+        # Two passes use every kernel, so `warm_up` finds them all even if its windows are short.
+        for bit in range(max((longest - 1).bit_length(), 2)):
+            if half := (1 << bit) // 2:  # make blocks[i] the reduction of data[i : i + 2**bit]
+                blocks = join([apply(combine, blocks[:-half], blocks[half:]), blocks[-half:]])
+            covered = earlier & (1 << bit)
+            longer = apply(combine, gather(blocks, starts), result)
+            result = apply(np.where, (covered > 0).reshape(column), longer, result)
+            starts = starts + covered
+        if op == "mean":
+            result = apply(np.divide, result, sizes.astype(FLOAT64).reshape(column))
         return result.astype(dtype, copy=False)
 
 

@@ -61,7 +61,7 @@ def _rounds_differently(signature: Signature, size: int) -> bool:
         return is_float(signature.dtype) or signature.item_bytes > 4  # else the sums are exact
     if primitive in ("reduce", "scan"):
         return is_float(options[1])
-    if primitive in ("bag_sum", "rolling", "sum_across"):
+    if primitive in ("bag_sum", "reduce_windows", "rolling", "sum_across"):
         return is_float(options[0 if primitive == "bag_sum" else -1])
     if primitive == "ranked":  # 0.0 and -0.0 tie
         return is_float(signature.dtype)

@@ -406,6 +406,10 @@ def ends_in_order(ids: Ints) -> tuple[int, Any]:
     return (ids[0], ids[-1]) if ids == sorted(ids) and ids[0] >= 0 else (-1, ANY)
 
 
+def is_permutation(indices: Ints) -> bool:
+    return sorted(indices) == list(range(len(indices)))
+
+
 def run_starts(data: Items, offsets: Ints) -> list[bool]:
     def same(x: Any, y: Any) -> bool:
         return all(map(same, x, y)) if isinstance(x, list) else all_equal([x], [y], True)
@@ -443,6 +447,25 @@ def rolling(data: Items, offsets: Ints, op: Fold, size: int, dtype: Any) -> Item
 
     rows = _rows(data, offsets)
     return [folded(row[max(t + 1 - size, 0) : t + 1]) for row in rows for t in range(len(row))]
+
+
+def window_sizes(keys: Items, offsets: Ints, reach: float) -> Ints:
+    """The rows must be sorted, with no NaN."""
+
+    def is_near(key: Any, own: Any) -> bool:
+        return bool(key == own or (key > own - reach if type(own) is float else key >= own - reach))
+
+    rows = _rows(keys, offsets)
+    return [sum(is_near(x, own) for x in row[: t + 1]) for row in rows for t, own in enumerate(row)]
+
+
+def reduce_windows(
+    data: Items, offsets: Ints, sizes: Ints, longest: int, op: Fold, dtype: Any
+) -> Items:
+    return [
+        reduce(op, data[i + 1 - size : i + 1], [0, size], dtype, None, 0)[0]
+        for i, size in enumerate(sizes)
+    ]
 
 
 def histograms(data: Ints, offsets: Ints, size: int, weights: Items | None) -> list[Items] | None:

@@ -31,6 +31,7 @@ from . import (
     series,
     softmax,
     sort,
+    windows_by,
     within_rows,
 )
 from .call import Call
@@ -48,7 +49,7 @@ _BINDERS: dict[str, Any] = {
         hashing.isin, hashing.rank_text,
         histogram.bincount, histogram.histograms, histogram.sum_across,
         indices.ends_in_order, indices.extremes, indices.gather, indices.scatter,
-        indices.search_rows, indices.searchsorted,
+        indices.is_permutation, indices.search_rows, indices.searchsorted,
         interleave.interleave,
         numbering.locate, numbering.number, numbering.pick,
         packing.copy_spans, packing.spread, packing.unpad,
@@ -58,6 +59,7 @@ _BINDERS: dict[str, Any] = {
         ranks.interpolate, ranks.ranked, ranks.top,
         reduce.reduce, scan.scan, softmax.softmax, sort.sort,
         series.fill_gaps, series.rolling,
+        windows_by.reduce_windows, windows_by.window_sizes,
         within_rows.reverse, within_rows.shift, within_rows.windows,
     )
 }  # fmt: skip

@@ -47,6 +47,16 @@ def scatter(call: Call) -> Launcher:
     return launch
 
 
+def is_permutation(call: Call) -> Launcher:
+    count_distinct = call.kernel("indices.count_distinct")
+
+    def launch(indices: np.ndarray) -> bool:
+        count = len(indices)
+        return bool(count_distinct(np.zeros(count // 64 + 1, INT64), indices, count) == count)
+
+    return launch
+
+
 def searchsorted(call: Call) -> Launcher | None:
     if not call.large:
         return None

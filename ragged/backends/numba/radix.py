@@ -20,6 +20,8 @@ from .schedule import (
     row_shares,
 )
 
+_MOST_COUNTED = 1 << 18  # values; with more, a thread's counters do not stay in its cache
+
 
 def _key_masks(dtype: DType, descending: bool) -> np.ndarray:
     """Return the masks that turn an item's bits into its sort key.
@@ -44,6 +46,34 @@ def sort_rows(
         sort(out, data, starts, stops, order, *scratch, part.start, part.stop)
 
     threads.run_kernel(sort_part, row_shares(data, running_total(lengths)))
+
+
+def _first_places(counts: np.ndarray) -> np.ndarray:
+    """Find where each thread writes each digit: the output is ordered by digit, then by thread."""
+    return np.ascontiguousarray(counts.T.cumsum().reshape(counts.T.shape).T - counts)
+
+
+def argsort_by_counting(run: Compiled, out: np.ndarray, row: np.ndarray, descending: bool) -> bool:
+    """If the integers in `row` lie in a narrow range, write the indices that sort them to `out`.
+
+    Return whether they did. Such keys are usual in `group_by`. `run` is ``radix.by_counting``.
+    """
+    least, greatest, parts = row.min(), row.max(), threads.slices(len(row), row.nbytes)
+    digits = int(greatest) - int(least) + 1
+    if digits > min(_MOST_COUNTED, len(row) // len(parts)):
+        return False
+    origin, sign = (greatest, -1) if descending else (least, 1)
+
+    def each_part(places: np.ndarray, to: np.ndarray | int) -> None:
+        def run_part(i: int) -> None:
+            run(places[i], to, row, int(origin.astype(INT64)), sign, parts[i].start, parts[i].stop)
+
+        threads.run_kernel(run_part, range(len(parts)))
+
+    counts = np.zeros((len(parts), digits), INT64)
+    each_part(counts, 0)
+    each_part(_first_places(counts), out)
+    return True
 
 
 def sort_giant(run: Compiled, row: np.ndarray, descending: bool, with_indices: bool) -> np.ndarray:
@@ -76,7 +106,5 @@ def sort_giant(run: Compiled, row: np.ndarray, descending: bool, with_indices: b
     for number, shift in enumerate(shifts):
         counts = np.zeros((len(parts), 1 << RADIX_BITS), INT64)
         each_part(counts, shift, number % 2, False)
-        # Find where each thread writes each digit: the output is ordered by digit, then by thread.
-        places = counts.T.cumsum().reshape(counts.T.shape).T - counts
-        each_part(np.ascontiguousarray(places), shift, number % 2, True)
+        each_part(_first_places(counts), shift, number % 2, True)
     return (indices if with_indices else values)[len(shifts) % 2]

@@ -38,6 +38,8 @@ def sort(call: Call, descending: bool, indices: bool) -> Launcher | None:
     dtype = widened(call.dtype)
     short = call.kernel("sort.sort_short", dtype, descending, indices)
     radix_kernels = [call.kernel(f"radix.{x}", dtype.itemsize) for x in ("sort_rows", "one_pass")]
+    if indices and dtype.kind in "iu":
+        radix_kernels.append(call.kernel("radix.by_counting", dtype))
 
     def launch(data: np.ndarray, offsets: np.ndarray, longest: int, *_: bool) -> np.ndarray:
         keys, out = data.astype(dtype, copy=False), empty(data.shape, INT64 if indices else dtype)
@@ -86,6 +88,11 @@ def _sort_long(
         )
     for row, start, stop in zip(rows[giant], starts[giant], stops[giant], strict=True):
         keys = data[start:stop]
+        may_count = indices and data.dtype.kind in "iu"
+        if may_count and radix.argsort_by_counting(
+            radix_kernels[2], out[start:stop], keys, descending
+        ):
+            continue
         wide = indices and data.itemsize > 4 and not 0 <= keys.min() <= keys.max() < _TWO_DIGITS
         packs = wide and leaves_room_for_indices(keys)
         if not packs and (indices or data.itemsize < 4):

@@ -6,16 +6,19 @@ Except in `search_rows`, `first` and `last` bound the indices, keys or values th
 
 from __future__ import annotations
 
+from typing import Any
+
 from ....basics.dtypes import INT64, DType
 from .constants import LANES, SEARCH_COST
-from .decorators import Compiled
+from .decorators import Compiled, inlined
 from .runs import copy_item
 from .simd.arithmetic import bits, less
-from .simd.memory import count_bits, items_at, load, prefetch_ahead, store
+from .simd.memory import count_bits, items_at, load, on_stack, prefetch_ahead, store
 from .simd.vectors import address, read
 
 # `searchsorted` prefetches the values ahead only if successive results are closer than this.
 _NEAR = 384
+_TOGETHER = 8  # keys that `search_rows` looks for at once
 _STRETCH = 256  # values between prefetches
 
 
@@ -83,20 +86,55 @@ def search_rows(dtype: DType, right: bool) -> Compiled:
         for row in range(first, last):
             items = items_at(data + load(offsets, row) * size, dtype)
             length = load(offsets, row + 1) - load(offsets, row)
-            for i in range(
-                max(load(rows, row), begin // SEARCH_COST),
-                min(load(rows, row + 1), end // SEARCH_COST),
-            ):
-                key, low, left = items_at(keys, dtype)[i], 0, length
-                while left:  # no branch in this loop depends on a value
-                    half = left >> 1
-                    x, nan = items[low + half], key != key
-                    before = (x <= key) | nan if right else (x < key) | (nan & (x == x))
-                    low, left = low + before * (left - half), half
-                store(out, i, low)
+            i = max(load(rows, row), begin // SEARCH_COST)
+            stop = min(load(rows, row + 1), end // SEARCH_COST)
+            while i + _TOGETHER <= stop:
+                _search_together(out, items, length, items_at(keys, dtype), i, _TOGETHER, right)
+                i += _TOGETHER
+            while i < stop:
+                _search_together(out, items, length, items_at(keys, dtype), i, 1, right)
+                i += 1
 
     size = dtype.itemsize
     return search
+
+
+@inlined
+def _search_together(
+    out: int, items: Any, length: int, keys: Any, at: int, count: int, right: bool
+) -> None:
+    """Search one row for the `count` keys from `at`, in step, so that their reads overlap."""
+    lows, left = on_stack(0, _TOGETHER), length
+    for k in range(count):
+        lows[k] = 0
+    while left:  # no branch in this loop depends on a value
+        half = left >> 1
+        for k in range(count):
+            x, key = items[lows[k] + half], keys[at + k]
+            before = (x <= key) | (key != key) if right else (x < key) | ((key != key) & (x == x))
+            lows[k] += before * (left - half)
+        left = half
+    for k in range(count):
+        store(out, at + k, lows[k])
+
+
+def count_distinct() -> Compiled:
+    """Count the distinct numbers in ``range(count)`` among the `count` int64 `indices`.
+
+    `seen` is zeroed memory with one bit for each number, which is small enough to stay in cache.
+    """
+
+    def mark(seen: int, indices: int, count: int) -> int:
+        for i in range(count):
+            index = load(indices, i)
+            if 0 <= index < count:
+                store(seen, index >> 6, load(seen, index >> 6) | 1 << (index & 63))
+        found = 0
+        for word in range((count + 63) >> 6):
+            found += count_bits(load(seen, word))
+        return found
+
+    return mark
 
 
 def extremes(dtype: DType, ordered: bool) -> Compiled:

@@ -11,8 +11,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
+from ....basics.dtypes import DType
 from .constants import RADIX_BITS
 from .decorators import Compiled, inlined
 from .simd.memory import items_at, load, memcpy, store
@@ -99,5 +100,26 @@ def one_pass(size: int) -> Compiled:
     ) -> None:  # fmt: skip
         source, target = items_at(words, word), items_at(to, word)
         _pass(places, RADIX_BITS, shift, order, count, source, indices, target, indices_to, to != 0)
+
+    return run
+
+
+def by_counting(dtype: DType) -> Compiled:
+    """One thread's part of a counting sort, which needs a single digit for the whole integer key.
+
+    A key's digit is ``(key - origin) * sign``. This increments ``places[digit]`` for each key from
+    `first` to `last`. Unless `out` is 0, it also stores the key's index where that counter pointed.
+    """
+
+    def run(
+        places: int, out: int, data: int, origin: int, sign: int, first: int, last: int
+    ) -> None:
+        keys = items_at(data, dtype)
+        for i in range(first, last):
+            digit = int64(uint64(int64(keys[i])) - uint64(origin)) * sign
+            place = load(places, digit)
+            store(places, digit, place + 1)
+            if out:
+                store(out, place, i)
 
     return run
