@@ -221,6 +221,18 @@ BY_ROW = [
         'a.rolling(n, "mean")',
     ),
 ]
+BY_TIME = [
+    (
+        'g.rolling("7D", on="time").x.sum()',
+        'x.rolling_sum_by("time", "7d")',
+        'a.rolling(week, "sum", by=times)',
+    ),
+    (
+        'g.rolling("7D", on="time").x.count()',
+        'pl.len().rolling("time", period="7d")',
+        'a.rolling(week, "count", by=times)',
+    ),
+]
 AS_OF = 'a.pick(times.searchsorted(when, side="right") - 1, np.nan, wrap=False)'
 
 
@@ -399,6 +411,21 @@ def test_explode(seed):
     assert_equal(ragged.array(rows).data, lists.explode().drop_nulls())
 
 
+@SEEDS
+def test_windows_of_time(seed):
+    df = random_table(seed, range(5)).drop_duplicates(["user", "time"])  # Polars differs on ties
+    df = df.assign(time=pd.to_datetime(df.time, unit="D").dt.as_unit("us")).sort_values(
+        ["user", "time"]
+    )
+    _, plan = ragged.group_by(df["user"], order_by=df["time"])
+    names = ragged.take({"a": df["x"], "times": df["time"]}, plan)
+    names |= {"pl": pl, "x": X, "g": df.groupby("user"), "week": np.timedelta64(7, "D")}
+    for recipe in BY_TIME:
+        in_pandas, in_polars, got = (eval(code, names) for code in recipe)
+        assert_equal(got.data, in_pandas, recipe)
+        assert_equal(got.data, pl.from_pandas(df).select(out=in_polars.over("user"))["out"], recipe)
+
+
 def assert_as_of(got, df, asked):
     wanted = pd.merge_asof(asked, df, on="time", by="user")["x"]
     assert wanted.isna().any() and wanted.notna().any()
@@ -447,6 +474,7 @@ def test_an_as_of_join_of_two_tables(seed):
             [
                 *BY_USER,
                 *((f"ragged.ungroup({each[-1]}, plan)",) for each in BY_ROW),
+                *BY_TIME,
                 (AS_OF,),
                 ("a.data",),
             ],
