@@ -20,6 +20,7 @@ FAMILIES = (
     # One line for each file of cases.
     "corpus",
     "lookups",
+    "events",
 )
 
 
