@@ -9,6 +9,7 @@ from .api.convert import from_arrow, from_awkward, from_torch, to_torch
 from .api.functions import array, concatenate, embedding_bag, expand, take, to_device
 from .api.group_by import cartesian, group_by
 from .api.io import iter_parquet, load, read_parquet, save, write_parquet
+from .api.map_rows import map_rows
 from .api.warm_up import warm_up
 from .arrays.export import Varlen
 from .arrays.lod import LoD
@@ -49,6 +50,7 @@ __all__ = [
     "host_backend",
     "iter_parquet",
     "load",
+    "map_rows",
     "onnx",
     "pack",
     "padded",

@@ -21,6 +21,7 @@ FAMILIES = (
     "corpus",
     "lookups",
     "events",
+    "own_loops",
 )
 
 
