@@ -197,6 +197,14 @@ def test_arrays_made_in_the_function_do_not_overlap(either):
         map_rows(function, [1, -1])
 
 
+def test_small_vectors_use_scratch_memory(compiled):
+    def gap(n):
+        first, second = np.zeros(n), np.empty(1)
+        return np.int64(second.ctypes.data) - np.int64(first.ctypes.data)
+
+    assert map_rows(gap, [2, 4, 100]).tolist() == [16, 32, 800]
+
+
 class Picky(ValueError):
     def __init__(self, first, second):
         super().__init__(f"{first} and {second}")

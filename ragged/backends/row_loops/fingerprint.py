@@ -6,10 +6,10 @@ share machine code only if their code and all of those values are equal.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import dis
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,28 +34,36 @@ class _Identity:
         return type(other) is _Identity and other.value is self.value
 
 
-def fingerprint(function: Any) -> Hashable:
+def fingerprint(function: Any) -> object:
     if type(function) is not FunctionType:
         return _Identity(function)
     code, scope = function.__code__, function.__globals__
     names = names_in(code)
     values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).items()]
     values += [cell.cell_contents for cell in function.__closure__ or ()]
-    return code, tuple([_key(x, names) for x in values]), _keys_in(scope, names)
+    used = [(name, _key(scope[name], names.attributes)) for name in names.globals if name in scope]
+    return code, tuple([_key(x, names.attributes) for x in values]), frozenset(used)
+
+
+class Names(NamedTuple):
+    globals: frozenset[str]
+    attributes: frozenset[str]
 
 
 @lru_cache(256)
-def names_in(code: CodeType) -> tuple[str, ...]:
-    """The names of the globals and attributes that `code` and its inner functions use."""
-    inner = [name for x in code.co_consts if type(x) is CodeType for name in names_in(x)]
-    return tuple({*code.co_names, *inner})
+def names_in(code: CodeType) -> Names:
+    """The names that `code` and its inner functions read."""
+    steps = list(dis.get_instructions(code))
+    inner = [names_in(x) for x in code.co_consts if type(x) is CodeType]
+    globals_ = frozenset(x.argval for x in steps if x.opname == "LOAD_GLOBAL")
+    attributes = frozenset(x.argval for x in steps if x.opname in ("LOAD_ATTR", "LOAD_METHOD"))
+    return Names(
+        globals_.union(*[x.globals for x in inner]),
+        attributes.union(*[x.attributes for x in inner]),
+    )
 
 
-def _keys_in(scope: dict[str, Any], names: tuple[str, ...], outer: tuple[Any, ...] = ()) -> Any:
-    return tuple([(name, _key(scope[name], names, outer)) for name in names if name in scope])
-
-
-def _key(x: Any, names: tuple[str, ...], outer: tuple[Any, ...] = ()) -> Hashable:
+def _key(x: Any, attributes: frozenset[str], outer: tuple[Any, ...] = ()) -> object:
     """`outer` lists the modules through which `x` was reached, since modules may form a cycle."""
     kind = type(x)
     if kind in (int, bool, str, bytes):
@@ -63,10 +71,12 @@ def _key(x: Any, names: tuple[str, ...], outer: tuple[Any, ...] = ()) -> Hashabl
     if kind in (float, complex, slice, range):
         return kind, repr(x)  # unlike ==, this tells 0.0 from -0.0 and finds NaN equal to NaN
     if isinstance(x, ModuleType):
-        is_covered = x.__name__ in _CONSTANT_MODULES or x in outer
-        return x if is_covered else (x, _keys_in(vars(x), names, (*outer, x)))
+        if x.__name__ in _CONSTANT_MODULES or x in outer:
+            return x
+        names = sorted(attributes & vars(x).keys())
+        return x, tuple([(name, _key(vars(x)[name], attributes, (*outer, x))) for name in names])
     if isinstance(x, tuple):
-        return kind, tuple([_key(each, names, outer) for each in x])
+        return kind, tuple([_key(each, attributes, outer) for each in x])
     if isinstance(x, (np.ndarray, np.generic)):
         layout = x.dtype, x.shape, x.strides
         if x.nbytes <= _MOST_COPIED_BYTES and x.flags.forc:

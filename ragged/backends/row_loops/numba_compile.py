@@ -16,6 +16,7 @@ user's text is part of it. For one ragged argument and an array result, it reads
 If the function raises an exception, the caller finds the row in `state`. If an array does not fit
 in its buffer, the loop returns the row's arrays, and the caller continues with larger buffers.
 """
+# mypy: allow-untyped-decorators
 
 from __future__ import annotations
 
@@ -38,8 +39,8 @@ from . import Column, messages
 from .numba_scratch import ROW, USED, lending_state, with_scratch
 
 _INTEGERS = types.Array(types.int64, 1, "C")
-_SCALARS = (types.Number, types.Boolean, type(numba.typeof(np.datetime64(0, "s"))))
-_SCALARS += (type(numba.typeof(np.timedelta64(0, "s"))),)  # type: ignore[assignment]
+_TIMES = [type(numba.from_dtype(np.dtype(code))) for code in ("M8[s]", "m8[s]")]
+_SCALARS = (types.Number, types.Boolean, *_TIMES)
 
 
 class Result(NamedTuple):
@@ -180,7 +181,7 @@ def _checking_all_bounds() -> Iterator[None]:
 def _refuse_unchecked_indexing(compiled: Any) -> None:
     for overload in compiled.overloads.values():
         for step, signature in overload.type_annotation.calltypes.items():
-            operands = signature.args if signature else ()
+            operands: Sequence[Any] = signature.args if signature else ()
             if len(operands) > 1 and isinstance(operands[0], types.NumpyFlatType):
                 reason = "Numba does not check the bounds of x.flat[i]. Write x.ravel()[i]."
                 raise TypingError(reason, loc=step.loc)

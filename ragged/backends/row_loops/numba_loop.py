@@ -6,7 +6,7 @@ Ctrl-C. Each task collects its array results in buffers of its own, which are jo
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from time import perf_counter
@@ -41,14 +41,12 @@ class _Cached:
     seconds_per_work: float | None = None  # measured in the last call
 
 
-_cache: dict[Hashable, _Cached] = {}
+_cache: dict[object, _Cached] = {}
 
 
 def _cached(function: Any, arguments: Sequence[Column]) -> _Cached:
     forms = [
-        (x.dtype, x.ndim, offsets is None)
-        if type(x) is np.ndarray
-        else getattr(x, "dtype", type(x))
+        (type(x), getattr(x, "dtype", None), getattr(x, "ndim", 0), offsets is None)
         for x, offsets in arguments
     ]
     key = fingerprint(function), *forms
@@ -159,7 +157,7 @@ class _Task:
         state, start = np.empty(STATE_SIZE, INT64), perf_counter()
         state[ROW] = self.first
         try:
-            if any([result.ndim for result in loop.results]):
+            if any(result.ndim for result in loop.results):
                 self._collect_arrays(loop, state, inputs, outputs, levels)
             else:
                 loop.call(self.first, self.last, state, *inputs, *outputs)
@@ -188,7 +186,7 @@ class _Task:
         }
         self.pieces = {i: [] for i in buffers}
         while True:
-            targets = []
+            targets: list[np.ndarray] = []
             for i, output in enumerate(outputs):
                 targets += (buffers[i], output) if i in buffers else (output,)
             left_over = loop.call(row, last, state, *inputs, *targets)
@@ -230,7 +228,7 @@ def _raise_first_failure(tasks: list[_Task]) -> None:
 
 
 def _joined(tasks: list[_Task], result: int, offsets: np.ndarray) -> Column:
-    """Copy the pieces of an array result into one array, and make `offsets` count from its start."""
+    """Join the pieces of an array result, and make `offsets` count from the start of the whole."""
     pieces, total = [], 0
     for task in tasks:
         for first, last, items in task.pieces[result]:

@@ -2,9 +2,10 @@
 
 Allocating and freeing an array takes about as long as computing a tiny row. No array outlives its
 row, because the loop copies the results. So the function is compiled with a stand-in for the NumPy
-module, whose ``empty``, ``empty_like``, ``zeros`` and ``full`` take memory from the task's *state*, an int64
-array that the loop resets for each row. Arrays that do not fit there are allocated as usual.
+module, whose ``empty``, ``empty_like``, ``zeros`` and ``full`` take memory from the task's
+*state*, an int64 array that the loop resets for each row. Other arrays are allocated as usual.
 """
+# mypy: allow-untyped-decorators
 
 from __future__ import annotations
 
@@ -65,7 +66,8 @@ def _pointer(_: Any, address: Any) -> Any:
 
 @numba.njit(forceinline=True)
 def _take(length: int, dtype: Any, itemsize: int) -> Any:
-    if (address := _get_state(_KEY)) and 0 <= length <= _SCRATCH_BYTES:
+    address = _get_state(_KEY)
+    if address != 0 and length >= 0 and length <= _SCRATCH_BYTES:
         state = numba.carray(_pointer(address), STATE_SIZE, np.int64)
         start = state[USED]
         stop = start + (length * itemsize + 15 & -16)
@@ -83,14 +85,9 @@ def _filled(array: Any, value: Any) -> Any:
 
 
 def _vector_dtype(shape: Any, dtype: Any, default: Any) -> np.dtype[Any] | None:
-    """From the Numba types of a call's arguments, the dtype of a result that suits scratch memory."""
-    item = (
-        default
-        if is_nonelike(dtype)
-        else dtype.dtype
-        if isinstance(dtype, types.DTypeSpec)
-        else None
-    )
+    """From the arguments' Numba types, the result's dtype, or None unless it is a number vector."""
+    given = dtype.dtype if isinstance(dtype, types.DTypeSpec) else None
+    item = default if is_nonelike(dtype) else given
     is_vector = isinstance(shape, types.Integer) and isinstance(item, (types.Number, types.Boolean))
     return as_dtype(types.unliteral(item)) if is_vector else None
 
@@ -142,9 +139,9 @@ def with_scratch(function: Any) -> Any:
     if type(function) is not FunctionType:
         return function
     code, scope = function.__code__, function.__globals__
-    if _STAND_INS.keys().isdisjoint(names := names_in(code)):
+    if _STAND_INS.keys().isdisjoint((names := names_in(code)).attributes):
         return function
-    used = [name for name in (*names, "__name__", "__builtins__") if name in scope]
+    used = [name for name in (*names.globals, "__name__", "__builtins__") if name in scope]
     scope = {name: _NUMPY if scope[name] is np else scope[name] for name in used}
     copy = FunctionType(code, scope, None, function.__defaults__, function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
