@@ -205,6 +205,11 @@ def test_small_vectors_use_scratch_memory(compiled):
     assert map_rows(gap, [2, 4, 100]).tolist() == [16, 32, 800]
 
 
+def test_a_dtype_may_be_a_string(either):
+    result = map_rows(lambda n: np.zeros(n, "int32"), [2, 0])
+    assert (result.tolist(), result.dtype) == ([[0, 0], []], np.int32)
+
+
 class Picky(ValueError):
     def __init__(self, first, second):
         super().__init__(f"{first} and {second}")

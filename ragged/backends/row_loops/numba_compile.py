@@ -21,7 +21,7 @@ in its buffer, the loop returns the row's arrays, and the caller continues with 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -122,21 +122,29 @@ def compile_loop(function: Any, arguments: Sequence[Column]) -> Loop:
         else:
             row_texts.append(f"data{i}")
         row_types.append(kind)
+    typed = None
+    if (rewritten := with_scratch(function)) is not function:
+        with suppress(Exception):  # NumPy's functions take more forms than their stand-ins do
+            typed = _compile_function(rewritten, tuple(row_types))
     try:
-        compiled = _jitted(rewritten := with_scratch(function))
-        context = compiled.typingctx
-        context.refresh()
-        with nullcontext() if is_jitted(function) else _checking_all_bounds():
-            signature = numba.typeof(compiled).get_call_type(context, tuple(row_types), {})
-        if signature is None:
-            raise TypeError(f"None of its signatures takes {tuple(row_types)}.")
-        if not is_jitted(function):
-            _refuse_unchecked_indexing(compiled)
+        compiled, returned = typed or _compile_function(function, tuple(row_types))
     except Exception as error:
         raise messages.cannot_compile(source, error) from None
-    call = f"function({', '.join(row_texts)})"
-    loop = _loop_around(compiled, call, signature.return_type, inputs)
-    return loop if rewritten is function else loop._replace(call=lending_state(loop.call))
+    loop = _loop_around(compiled, f"function({', '.join(row_texts)})", returned, inputs)
+    return loop._replace(call=lending_state(loop.call)) if typed else loop
+
+
+def _compile_function(function: Any, row_types: tuple[Any, ...]) -> tuple[Any, Any]:
+    """Return the compiled function and the type of its result."""
+    compiled = _jitted(function)
+    compiled.typingctx.refresh()
+    with nullcontext() if is_jitted(function) else _checking_all_bounds():
+        signature = numba.typeof(compiled).get_call_type(compiled.typingctx, row_types, {})
+    if signature is None:
+        raise TypeError(f"None of its signatures takes {row_types}.")
+    if not is_jitted(function):
+        _refuse_unchecked_indexing(compiled)
+    return compiled, signature.return_type
 
 
 def _type_of(x: Any) -> Any:
