@@ -16,13 +16,7 @@ from ragged.primitives.numba_policy import loading_kernels
 
 from ..timing import duration, in_turns, once, progress
 
-FAMILIES = (
-    # One line for each file of cases.
-    "corpus",
-    "lookups",
-    "events",
-    "own_loops",
-)
+FAMILIES = ("own_loops", "events", "lookups", "corpus")
 
 
 class Job(NamedTuple):

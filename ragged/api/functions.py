@@ -22,8 +22,8 @@ from ..ops.inputs import as_data, whole_number
 from ..ops.plan_cache import planned_once
 from ..primitives import CPU, device_name, transfer
 from ..typing import Dense
-from .dataset import Dataset, take_rows
 from . import dicts
+from .dataset import Dataset, take_rows
 
 Mode = Literal["sum", "mean", "max"]
 

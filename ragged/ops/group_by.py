@@ -110,14 +110,3 @@ def from_unsorted_row_ids(x: Nested, row_ids: Any, n_rows: int | None) -> Nested
     order = sorting_order(ids)
     level = make_levels.from_row_ids(row_ids, n_rows, x.rows, x.data.device, gather(ids, order))
     return select_rows(x, order, permutation=True).under((level,)).apply(x.data).made_from(x)
-
-
-def inverted(order: Buffer) -> Buffer | None:
-    """The inverse of a permutation, or None if it is not one."""
-    count = order.size
-    uses = primitives.bincount(
-        np.where((order >= 0) & (order < count), order, count), None, count + 1
-    )
-    if count and not primitives.extremes(uses[:count])[0]:
-        return None
-    return primitives.scatter(primitives.arange(count, order.device), order, count)
