@@ -162,7 +162,8 @@ def new_bytes(result, a):
 
 def counted(operation, case):
     """The cost of a goal's operation or one in bench/operations.py, and that as `Limits`."""
-    data = case.floats if operation == "softmax" else case.data
+    source = OPERATIONS[operation].data if operation in OPERATIONS else "data"
+    data = case.floats if operation == "softmax" else getattr(case, source)
     a = ragged.RaggedArray(data, case.offsets).to_device()
     read = case.offsets.nbytes if operation == "positions" else a.nbytes
     if "mask" in operation:

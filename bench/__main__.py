@@ -14,7 +14,7 @@ from typing import Any
 
 import ragged
 
-from . import contest, datasets, device, growth, operations, peers, report, small, startup
+from . import contest, datasets, device, growth, operations, peers, pool, report, small, startup
 from .timing import machine
 
 SECTIONS = (
@@ -22,6 +22,7 @@ SECTIONS = (
     "small",
     "host",
     "operations",
+    "pool",
     "datasets",
     "tables",
     "pipelines",
@@ -44,6 +45,8 @@ def _measure(section: str, scale: float, asked_for: bool) -> Iterator[dict[str, 
         yield startup.run()
     elif section == "small":
         yield small.run(scale)
+    elif section == "pool":
+        yield pool.run(scale)
     elif section == "datasets":
         yield datasets.run(scale)
     elif section == "tables":

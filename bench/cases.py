@@ -11,7 +11,7 @@ import numpy as np
 
 import ragged
 
-from .workloads import workload
+from .workloads import VOCABULARY, workload
 
 OPERATIONS = (
     "reverse", "concat", "shift_left", "last_valid", "to_padded", "from_padded",
@@ -34,6 +34,16 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
 def ramps(offsets: np.ndarray) -> np.ndarray:
     """Each item's index in its row."""
     return np.arange(offsets[-1]) - offsets[:-1].repeat(np.diff(offsets))
+
+
+def middle(x: Any) -> int:
+    """The value that half of a workload's items exceed."""
+    return VOCABULARY // 2 if x.dtype.kind == "i" else 0
+
+
+def cut_length(a: Any) -> int:
+    """A length for head and tail that shortens many of the rows."""
+    return 64 if len(a.data) > 8 * len(a) else 2
 
 
 class Case:
@@ -62,6 +72,34 @@ class Case:
         return self.data if self.data.dtype == np.float32 else (self.data / 5000).astype(np.float32)
 
     @cached_property
+    def with_sevens(self) -> np.ndarray:
+        """The input of searches. Half of the rows have a 7, at a random position."""
+        rng, data = np.random.default_rng(2), self.data.copy()
+        rows = np.flatnonzero((self.lengths > 0) & (rng.random(self.rows) < 0.5))
+        data[self.offsets[rows] + rng.integers(0, self.lengths[rows])] = 7
+        return data
+
+    @cached_property
+    def is_seven(self) -> np.ndarray:
+        """The input of any."""
+        return self.with_sevens == 7
+
+    @cached_property
+    def not_seven(self) -> np.ndarray:
+        """The input of all."""
+        return self.with_sevens != 7
+
+    @cached_property
+    def runs(self) -> np.ndarray:
+        """Zeros and ones, whose runs are two items long on average."""
+        return (self.data > middle(self.data)).astype(self.data.dtype)
+
+    @cached_property
+    def factors(self) -> np.ndarray:
+        """The input of products. Its floats are near 1 and its integers odd, so none becomes 0."""
+        return self.data | 1 if self.data.dtype.kind == "i" else 1 + self.data / 4096
+
+    @cached_property
     def shuffle(self) -> np.ndarray:
         return np.random.default_rng(1).permutation(self.rows)
 
@@ -73,8 +111,11 @@ class Case:
         holes = (positions % 8 == 3).reshape(-1, *(1,) * (data.ndim - 1))
         rows = ragged.RaggedArray(data, self.offsets)
         return SimpleNamespace(
-            positive=data > 0,
+            high=data > middle(data),
             positions=positions,
+            index=positions * 7 % self.lengths.repeat(self.lengths),
+            cut=cut_length(rows),
+            sought=data + (data > middle(data)),
             row_ids=row_ids,
             middles=self.lengths // 2,
             holed=np.where(holes, -1 if integers else np.nan, data),

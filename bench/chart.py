@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from .cases import OPERATIONS
+from .peers import LOOPS
 from .peers import NAMES as PEERS
 from .workloads import LARGE
 
@@ -17,7 +18,7 @@ def draw(entries: list[dict[str, Any]], path: Path) -> None:
     panels = figure.subplots(1, len(LARGE), sharex=True, sharey=True)
     for panel, workload in zip(panels, LARGE, strict=True):
         own = [e for e in entries if e["workload"] == workload]
-        for name, marker in zip([*PEERS, "floor"], "*osD^vP|", strict=True):
+        for name, marker in zip([*PEERS, *LOOPS, "floor"], "*osD^vPx+|", strict=True):
             times = [(e, e["floor"] if name == "floor" else e["peers"].get(name)) for e in own]
             points = [
                 (t / e["ours"], OPERATIONS.index(e["operation"]))
@@ -40,6 +41,6 @@ def draw(entries: list[dict[str, Any]], path: Path) -> None:
         "Time as a multiple of ragged's. In the shaded part, the other is faster.", fontsize=10
     )
     figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
+        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False
     )
     figure.savefig(path, dpi=130)

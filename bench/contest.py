@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 import ragged
 from ragged.primitives.numba_policy import loading_kernels
 
-from . import operations
+from . import operations, row_functions
 from . import peers as all_peers
 from .cases import (
     OPERATIONS,
@@ -25,6 +25,7 @@ from .cases import (
     our_answer,
     our_call,
 )
+from .peers import LOOPS, numpy_
 from .timing import duration, floor, in_turns, once, peak_bytes, progress
 from .workloads import LARGE
 
@@ -33,7 +34,9 @@ Entry = dict[str, Any]
 _SLOW = 0.5  # seconds
 _TRIAL = 0.02  # of a large workload
 _CHEAP = 0.1  # seconds. A trial's fixed costs could hide the winner, so these always run in full
-_BUDGETS = {"host": 0.6, "operations": 0.25}  # seconds for the best peer and us to take turns
+# Seconds for the best peers and us to take turns.
+_BUDGETS = {"host": 1.0, "operations": 0.25, "pool": 0.4}
+MAP_ROWS = "map_rows"
 _COMPARED = 100_000  # values of a full-size answer
 
 
@@ -150,19 +153,38 @@ def best_idioms(
     return outcomes, [(name, call) for _, name, call in close]
 
 
+def _loops(case: Case) -> dict[str, dict[str, Callable[[], Any]]]:
+    """The loops that a user could write instead: for each kind, its call for each operation."""
+    from .peers import numba_  # imports Numba, whose threads are limited by now
+
+    plain = {threads: numba_.calls(case, threads) for threads in LOOPS}
+    return plain | {MAP_ROWS: row_functions.calls(case)}
+
+
 def _entry(
-    operation: str, case: Case, call: Any, wanted: Answer, field: Field, budget: float
+    operation: str,
+    case: Case,
+    call: Any,
+    wanted: Answer,
+    field: Field,
+    loops: dict[str, Any],
+    budget: float,
 ) -> Entry:
     outcomes, finalists = best_idioms(operation, field, wanted)
-    calls = [call, *(idiom for _, idiom in finalists)]
-    ours, *theirs = in_turns(*calls, budget=budget)
+    for name, loop in loops.items():
+        answer = our_answer if name == MAP_ROWS else numpy_.answer
+        if problem := disagreement(operation, answer(loop()), wanted, _COMPARED):
+            raise AssertionError(f"The {name} for {operation} gave {problem}")
+    finalists += loops.items()
+    ours, *theirs = in_turns(call, *(idiom for _, idiom in finalists), budget=budget)
     for (name, _), final in zip(finalists, theirs, strict=True):
-        outcomes[name] = min(final, outcomes[name])
+        outcomes[name] = min(final, outcomes.get(name, final))
     if ours < _SLOW / 2:  # as many turns as a peer, whose first was in `best_idioms`
         ours = min(ours, *in_turns(call, budget=0))
     return {
         "workload": case.name,
         "operation": operation,
+        **({MAP_ROWS: outcomes.pop(MAP_ROWS)} if MAP_ROWS in outcomes else {}),
         "rows": case.rows,
         "ours": ours,
         "peers": outcomes,
@@ -170,9 +192,11 @@ def _entry(
     }
 
 
-def _main_calls(case: Case, trial: Case) -> Iterator[tuple[str, Any, Answer, int, int]]:
+def _main_calls(
+    case: Case, trial: Case, names: Sequence[str]
+) -> Iterator[tuple[str, Any, Answer, int, int]]:
     """Each operation's call and answer, and the bytes that it must move and must write."""
-    for name in filter(case.has, OPERATIONS):
+    for name in filter(case.has, names):
         with loading_kernels():
             checked(name, our_call(name, trial), expected(name, trial))
             call = our_call(name, case)
@@ -182,20 +206,24 @@ def _main_calls(case: Case, trial: Case) -> Iterator[tuple[str, Any, Answer, int
         yield name, call, (data, offsets), necessary, data.nbytes + new_offsets
 
 
-def measure(section: str, case: Case, peers: dict[str, ModuleType]) -> list[Entry]:
+def measure(
+    section: str, case: Case, peers: dict[str, ModuleType], names: Sequence[str] = OPERATIONS
+) -> list[Entry]:
     trial = Case(case.name, _TRIAL * case.scale)
-    maker = "idioms" if section == "host" else "others"
+    maker = "others" if section == "operations" else "idioms"
 
     def idioms(of: Case) -> dict[str, Idioms]:
         return {name: getattr(p, maker)(of) for name, p in peers.items() if hasattr(p, maker)}
 
     field = Field(peers, idioms(case), idioms(trial))
     budget = _BUDGETS[section] * min(1, case.scale)
-    calls = _main_calls(case, trial) if section == "host" else operations.calls(case)
+    calls = operations.calls(case) if section == "operations" else _main_calls(case, trial, names)
+    loops = _loops(case) if section == "host" else {}
     entries = []
     with np.errstate(all="ignore"):
         for name, call, wanted, necessary, output in calls:
-            entry = _entry(name, case, call, wanted, field, budget)
+            its_loops = {kind: each[name] for kind, each in loops.items() if name in each}
+            entry = _entry(name, case, call, wanted, field, its_loops, budget)
             least = floor(necessary, budget / 6)
             entries.append(entry | {"floor": least, "output_bytes": output})
             progress(f"{case.name} {name}: {duration(entry['ours'])}")

@@ -11,7 +11,7 @@ import numpy as np
 import ragged
 from ragged.primitives.numba_policy import loading_kernels
 
-from .cases import TABLE, Answer, Case, our_answer
+from .cases import TABLE, Answer, Case, cut_length, middle, our_answer
 from .timing import progress
 from .workloads import LARGE
 
@@ -26,6 +26,7 @@ class Operation(NamedTuple):
     given: Callable[[Any], tuple[Any, ...]] = lambda a: (a,)  # the arguments, which are not timed
     reads: str = "all"  # of the first argument's data; or only those "kept", or "none"
     compared: int = 0  # which of several results
+    data: str = "data"  # the attribute of the `Case` that has the items
 
     def ours(self, a: Any) -> Any:
         return self.answer(self.call(*self.given(a)))
@@ -34,9 +35,9 @@ class Operation(NamedTuple):
         return result[self.compared] if isinstance(result, tuple) else result
 
 
-def _reduction(name: str, **options: Any) -> Operation:
+def _reduction(name: str, data: str = "data", **options: Any) -> Operation:
     return Operation(
-        lambda a: getattr(a, name)(axis=1, **options), lambda row: getattr(row, name)(0)
+        lambda a: getattr(a, name)(axis=1, **options), lambda row: getattr(row, name)(0), data=data
     )
 
 
@@ -55,10 +56,10 @@ def _discounted(row: np.ndarray) -> np.ndarray:
     return totals
 
 
-def _discounted_by_sign(row: np.ndarray) -> np.ndarray:
+def _discounted_if_high(row: np.ndarray) -> np.ndarray:
     totals = row.astype(float)
     for t in range(1, len(row)):
-        totals[t] += 0.5 * (row[t] > 0) * totals[t - 1]
+        totals[t] += 0.5 * (row[t] > middle(row)) * totals[t - 1]
     return totals
 
 
@@ -67,19 +68,27 @@ def _overlapping(row: np.ndarray) -> np.ndarray:
 
 
 def _masked(a: Any) -> tuple[Any, Any]:
-    return a, a > 0
+    return a, a > middle(a)
 
 
-def _filter(a: Any, mask: Any) -> Any:
-    return a[mask._like(mask._nested)]  # a new key, or its plan would be remembered
+def _select(a: Any, key: Any) -> Any:
+    return a[key._like(key._nested)]  # a new key, or its plan would be remembered
 
 
 def _indexed(a: Any) -> tuple[Any, Any]:
-    return a, a.positions()
+    return a, a.positions() * 7 % a.lengths[:, None]
 
 
-def _floats(a: Any) -> tuple[Any]:
-    return ((a / 5000).astype("float32") if a.dtype.kind == "i" else a,)
+def _at_index(row: np.ndarray) -> np.ndarray:
+    return row[np.arange(len(row)) * 7 % len(row)]
+
+
+def _high(row: np.ndarray) -> np.ndarray:
+    return row[row > middle(row)]
+
+
+def _with_length(a: Any) -> tuple[Any, int]:
+    return a, cut_length(a)
 
 
 def _holed(a: Any) -> tuple[Any, Any]:
@@ -89,17 +98,13 @@ def _holed(a: Any) -> tuple[Any, Any]:
     return np.where(holes, -1 if integers else np.nan, a), holes if integers else None
 
 
-def _scaled(row: np.ndarray) -> np.ndarray:
-    return row / 5000 if row.dtype.kind == "i" else row
-
-
 def _filled(row: np.ndarray) -> np.ndarray:
     t = np.arange(len(row))
     return row[t - (t % 8 == 3)]
 
 
-def _same(function: Callable[[Any], Any], needs: str = "") -> Operation:
-    return Operation(function, function, needs)
+def _same(function: Callable[[Any], Any], needs: str = "", data: str = "data") -> Operation:
+    return Operation(function, function, needs, data=data)
 
 
 OPERATIONS = {
@@ -108,11 +113,13 @@ OPERATIONS = {
     "slice(1, None, 2)": Operation(
         lambda a: a.slice(1, None, 2), lambda row: row[1::2], reads="kept"
     ),
-    "head(64)": Operation(lambda a: a.head(64), lambda row: row[:64], reads="kept"),
-    "tail(64)": Operation(lambda a: a.tail(64), lambda row: row[-64:], reads="kept"),
-    "a[a > 0]": Operation(_filter, lambda row: row[row > 0], "scalars", _masked),
-    "a[a.positions()]": Operation(lambda a, index: a[index], lambda row: row, "", _indexed),
-    "find": Operation(lambda a: a.find(7), lambda row: [*row, 7].index(7), "scalars"),
+    "head(n)": Operation(lambda a, n: a.head(n), None, given=_with_length, reads="kept"),
+    "tail(n)": Operation(lambda a, n: a.tail(n), None, given=_with_length, reads="kept"),
+    "a[a > middle]": Operation(_select, _high, "scalars", _masked),
+    "a[index]": Operation(_select, _at_index, "", _indexed),
+    "find": Operation(
+        lambda a: a.find(7), lambda row: [*row, 7].index(7), "scalars", data="with_sevens"
+    ),
     "repeat(2)": Operation(lambda a: a.repeat(2), None),
     "concatenate": Operation(lambda a: ragged.concatenate([a, a]), None),
     "expand": Operation(
@@ -125,7 +132,7 @@ OPERATIONS = {
         lambda a: a.chunk(64).flatten(2), lambda row: row, reads="none"
     ),
     "chunk(64, step=48), flatten": Operation(lambda a: a.chunk(64, 48).flatten(2), _overlapping),
-    "split(a > 0), flatten": Operation(
+    "split(a > middle), flatten": Operation(
         lambda a, mask: a.split(mask).flatten(2), lambda row: row, "scalars", _masked, "none"
     ),
     "pick(lengths // 2)": Operation(
@@ -139,8 +146,8 @@ OPERATIONS = {
         _shifted,
         given=lambda a: (a, a.positions() - 1),
     ),
-    "take_along_axis(positions)": Operation(
-        lambda a, index: np.take_along_axis(a, index, 1), lambda row: row, "scalars", _indexed
+    "take_along_axis(index)": Operation(
+        lambda a, index: np.take_along_axis(a, index, 1), _at_index, "scalars", _indexed
     ),
     "combinations of head(4)": Operation(
         lambda a: a.combinations(),
@@ -179,20 +186,25 @@ OPERATIONS = {
     ),
     "positions": Operation(lambda a: a.positions(), lambda row: np.arange(len(row)), reads="none"),
     "a + a": _same(lambda x: x + x),
-    "where": Operation(lambda a, mask: np.where(mask, a, 0), lambda row: row.clip(0), "", _masked),
-    "isin": _same(lambda x: np.isin(x, [2, 7]), "scalars"),
+    "where": Operation(
+        lambda a, mask: np.where(mask, a, 0), lambda row: row * (row > middle(row)), "", _masked
+    ),
+    "isin": _same(lambda x: np.isin(x, [2, 7]), "scalars", "with_sevens"),
     "astype": _same(lambda x: x.astype("float64")),
-    **{name: _reduction(name) for name in ("prod", "mean", "var", "std", "any", "all")},
+    "prod": _reduction("prod", "factors"),
+    **{name: _reduction(name) for name in ("mean", "var", "std")},
+    "any": _reduction("any", "is_seven"),
+    "all": _reduction("all", "not_seven"),
     **{name: _reduction(name, fill=0) for name in ("min", "max", "argmin", "argmax")},
-    "sum(where=a > 0)": Operation(
+    "sum(where=a > middle)": Operation(
         lambda a, mask: a.sum(axis=1, where=mask),
-        lambda row: row[row > 0].sum(),
+        lambda row: _high(row).sum(),
         "scalars",
         _masked,
     ),
-    "sum(weights=a > 0)": Operation(
+    "sum(weights=a > middle)": Operation(
         lambda a, mask: a.sum(axis=1, weights=mask),
-        lambda row: row[row > 0].sum(),
+        lambda row: _high(row).sum(),
         "scalars",
         _masked,
     ),
@@ -203,25 +215,20 @@ OPERATIONS = {
         "integers",
         lambda a: (a % len(TABLE), ragged.to_device(TABLE, a.device)),
     ),
-    "logsumexp": Operation(
-        lambda a: a.logsumexp(axis=1), lambda row: _log_total(_scaled(row)), "", _floats
-    ),
-    "cumprod": Operation(lambda a: a.cumprod(axis=1), lambda row: row.cumprod(0)),
+    "logsumexp": Operation(lambda a: a.logsumexp(axis=1), _log_total, data="floats"),
+    "cumprod": Operation(lambda a: a.cumprod(axis=1), lambda row: row.cumprod(0), data="factors"),
     "cumsum(reverse=True)": Operation(
         lambda a: a.cumsum(axis=1, reverse=True), lambda row: row[::-1].cumsum(0)[::-1]
     ),
     "cumsum(discount=0.5)": Operation(lambda a: a.cumsum(axis=1, discount=0.5), _discounted),
-    "cumsum(discount=(a > 0) / 2)": Operation(
+    "cumsum(discount=(a > middle) / 2)": Operation(
         lambda a, discount: a.cumsum(axis=1, discount=discount),
-        _discounted_by_sign,
+        _discounted_if_high,
         "scalars",
-        lambda a: (a, (a > 0) / 2),
+        lambda a: (a, (a > middle(a)) / 2),
     ),
     "log_softmax": Operation(
-        lambda a: a.log_softmax(axis=1),
-        lambda row: _scaled(row) - _log_total(_scaled(row)),
-        "",
-        _floats,
+        lambda a: a.log_softmax(axis=1), lambda row: row - _log_total(row), data="floats"
     ),
     "argsort": Operation(lambda a: a.argsort(), lambda row: row.argsort(kind="stable"), "scalars"),
     "topk(4)": Operation(lambda a: a.topk(4), lambda row: np.sort(row)[:-5:-1], "scalars"),
@@ -230,11 +237,13 @@ OPERATIONS = {
         lambda a: a.unique_consecutive(),
         lambda row: row[np.append(True, row[1:] != row[:-1])],
         "scalars",
+        data="runs",
     ),
     "run_lengths": Operation(
         lambda a: a.run_lengths(),
         lambda row: np.diff(np.flatnonzero(np.r_[True, row[1:] != row[:-1], True])),
         "scalars",
+        data="runs",
     ),
     "median": Operation(lambda a: a.median(axis=1), np.median, "scalars"),
     "quantile(0.9)": Operation(
@@ -255,7 +264,12 @@ OPERATIONS = {
         lambda a: a.rolling(8, "sum"),
         lambda row: [row[max(0, t - 7) : t + 1].sum(0) for t in range(len(row))],
     ),
-    "a.isin(a)": Operation(lambda a: a.isin(a), lambda row: row == row, "scalars"),
+    "b.isin(a)": Operation(
+        lambda b, a: b.isin(a),
+        lambda row: np.isin(row + (row > middle(row)), row),
+        "scalars",
+        lambda a: (a + (a > middle(a)), a),
+    ),
     "shuffle, sum": Operation(lambda a: a.shuffle(0).sum(axis=1), np.sum, "scalars"),
     "(a % 8).bincount(8)": Operation(
         lambda a: a.bincount(8),
@@ -269,24 +283,32 @@ OPERATIONS = {
 def _check(name: str, operation: Operation, case: Case, result: Any) -> None:
     if operation.on_a_row is None:
         return
+    data = getattr(case, operation.data)
     for row in np.flatnonzero(case.lengths)[:_CHECKED_ROWS].tolist():
         with np.errstate(all="ignore"):
-            wanted = operation.on_a_row(case.data[case.offsets[row] : case.offsets[row + 1]])
+            wanted = operation.on_a_row(data[case.offsets[row] : case.offsets[row + 1]])
         got = ragged.to_device(result[row : row + 1], "cpu")[0]
         np.testing.assert_allclose(got, wanted, 1e-3, 1e-3, err_msg=f"{case.name} {name}")
 
 
-def _checked(case: Case, device: str) -> Iterator[tuple[str, Operation, Any, Any]]:
-    """Each operation that suits the workload, with its arguments and its checked result."""
-    a = ragged.RaggedArray(ragged.to_device(case.data, device), case.offsets)
-    suits = {"": True, "scalars": a.ndim == 2, "integers": a.dtype.kind == "i"}
+def input_of(operation: Operation, case: Case, device: str = "cpu") -> Any:
+    return ragged.RaggedArray(ragged.to_device(getattr(case, operation.data), device), case.offsets)
+
+
+def _suited(case: Case, device: str) -> Iterator[tuple[str, Operation, Any]]:
+    """Each operation that suits the workload, with its arguments."""
+    suits = {"": True, "scalars": case.data.ndim == 1, "integers": case.data.dtype.kind == "i"}
     for name, operation in OPERATIONS.items():
         if suits[operation.needs]:
-            arguments = operation.given(a)
-            with loading_kernels():  # as a long run would have by now
-                result = operation.call(*arguments)
-            _check(name, operation, case, operation.answer(result))
-            yield name, operation, arguments, result
+            yield name, operation, operation.given(input_of(operation, case, device))
+
+
+def _checked(name: str, operation: Operation, case: Case, arguments: Any) -> Any:
+    """The operation's result. Drop it before timing: while it lives, its plan would be reused."""
+    with loading_kernels():  # as a long run would have by now
+        result = operation.call(*arguments)
+    _check(name, operation, case, operation.answer(result))
+    return result
 
 
 def _buffers(values: Any) -> list[np.ndarray]:
@@ -305,19 +327,22 @@ def _is_new(x: np.ndarray, others: list[np.ndarray]) -> bool:
 
 def calls(case: Case) -> Iterator[tuple[str, Any, Answer, int, int]]:
     """Each operation's call and answer, and the bytes that it must move and must write."""
-    for name, operation, arguments, result in _checked(case, "cpu"):
+    for name, operation, arguments in _suited(case, "cpu"):
+        result = _checked(name, operation, case, arguments)
         data, *rest = inputs = _buffers(arguments)
         answer = our_answer(operation.answer(result))
         written = sum(x.nbytes for x in _buffers(result) if _is_new(x, inputs))
         read = {"all": data.nbytes, "kept": answer[0].nbytes, "none": 0}[operation.reads]
         read += sum(x.nbytes for x in rest)
+        del result
         yield name, partial(operation.call, *arguments), answer, read + written, written
 
 
 def measure(case: Case, device: str, timer: Callable[[Any], float]) -> dict[str, float]:
     """Our times alone, as on a GPU."""
     times = {"A copy of the data": timer(ragged.to_device(case.data, device).copy)}
-    for name, operation, arguments, _ in _checked(case, device):
+    for name, operation, arguments in _suited(case, device):
+        _checked(name, operation, case, arguments)
         times[name] = timer(partial(operation.call, *arguments))
     return times
 

@@ -9,7 +9,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from . import goals
-from .peers import BY_HAND
+from .peers import BY_HAND, LOOPS
 from .small import FROM_LISTS
 from .startup import BACK_ENDS
 from .timing import duration
@@ -58,7 +58,7 @@ def _goals(listed: Iterable[goals.Goal]) -> str:
 def _rival(entry: dict[str, Any]) -> tuple[str, str]:
     peer = goals.best_peer(entry)
     return (
-        (f"{duration(peer[0])} {peer[1]}", f"{goals.speedup(entry):.1f}") if peer else ("none", "")
+        (f"{duration(peer[0])} {peer[1]}", f"{goals.speedup(entry):.2f}") if peer else ("none", "")
     )
 
 
@@ -122,7 +122,23 @@ def _contest(results: dict[str, Any]) -> list[str]:
 
 
 def host(results: dict[str, Any]) -> list[str]:
-    return [*_contest(results), _goals(goals.host(results["entries"]))]
+    rows = [
+        (e["workload"], f"`{e['operation']}`", *_our_forms(e),
+         *(duration(e["peers"][name]) for name in LOOPS))
+        for e in results["entries"]
+    ]  # fmt: skip
+    loops = _table(("Workload", "Operation", "The method", "`map_rows`", *LOOPS), rows)
+    outcomes = _goals(goals.host(results["entries"]))
+    return [*_contest(results), "### Beside a loop of your own", loops, outcomes]
+
+
+def _our_forms(entry: dict[str, Any]) -> tuple[str, str]:
+    return duration(entry["ours"]), duration(entry["map_rows"]) if "map_rows" in entry else ""
+
+
+def pool(results: dict[str, Any]) -> list[str]:
+    rows = [(e["workload"], f"{e['usual']:.1f}", f"{e['kept']:.1f}") for e in results["entries"]]
+    return [_table(("Workload", "As NumPy usually runs", "When NumPy keeps its pages"), rows)]
 
 
 def small(results: dict[str, Any]) -> list[str]:
@@ -243,14 +259,14 @@ def datasets(results: dict[str, Any]) -> list[str]:
 
 
 def tables(results: dict[str, Any]) -> list[str]:
-    entries, peers = results["entries"], ("Polars", "Awkward")
+    entries, peers = results["entries"], ("Polars", "Awkward", *LOOPS)
     rows = [
-        (e["operation"], duration(e["ours"]),
-         *(duration(e["peers"][name]) if name in e["peers"] else "" for name in peers),
-         _rival(e)[1])
+        (e["operation"], *_our_forms(e),
+         *(duration(e["peers"][name]) if name in e["peers"] else "" for name in peers))
         for e in entries
     ]  # fmt: skip
-    return [_table(("Job", "ragged", *peers, "Speed-up"), rows), _goals(goals.tables(entries))]
+    header = ("Job", "ragged, chained", "`map_rows`", *peers)
+    return [_table(header, rows), _goals(goals.tables(entries))]
 
 
 def training(results: dict[str, Any]) -> list[str]:
@@ -317,9 +333,11 @@ def headline(folder: Path) -> str:
             if (peer := goals.best_peer(e))
         ]
 
+    def steps(size: str) -> list[dict[str, Any]]:
+        return [e for e in saved("training") if e["workload"] == size]
+
     large = saved("host") + saved("operations")
     batches = [e for e in saved("small") if e["operation"] != FROM_LISTS]
-    steps = [e for e in saved("training") if e["workload"] != "call"]
     starts = [
         (s["empty"]["numpy"] / s["empty"][""], f"{s['name']} × {s['rounds']}")
         for s in saved("starting", "scripts")
@@ -327,8 +345,14 @@ def headline(folder: Path) -> str:
     kinds = {
         "Single operations, large workloads": speedups(large, "`{operation}` on {workload}"),
         "Single operations, only batches of 32 rows": speedups(batches, "`{operation}`"),
-        "Whole jobs on tables": speedups(saved("tables"), "{operation}"),
-        "Training steps, large and small": speedups(steps, "{operation}, {rows:,} rows"),
+        "Whole jobs as chained operations, over libraries": speedups(
+            [*map(goals.among_libraries, saved("tables"))], "{operation}"
+        ),
+        "Whole jobs in our quicker form, over Numba loops too": speedups(
+            [*map(goals.in_our_best_form, saved("tables"))], "{operation}"
+        ),
+        "Training steps, realistic size": speedups(steps("realistic"), "{operation}"),
+        "Training steps, 32 rows": speedups(steps("small"), "{operation}"),
         "A cold start, against ragged on NumPy alone": starts,
     }
     rows = [
@@ -348,6 +372,7 @@ def markdown(section: str, results: dict[str, Any]) -> str:
         "host": host,
         "device": device,
         "operations": operations,
+        "pool": pool,
         "datasets": datasets,
         "tables": tables,
         "pipelines": pipelines,

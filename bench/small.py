@@ -57,10 +57,9 @@ def _contestants(case: Case) -> dict[str, tuple[Call, list[Call], Callable[[Any]
     idioms = numpy_.idioms(case) | numpy_.others(case)
     for name in cases.OPERATIONS:
         found[name] = cases.our_call(name, case), idioms[name], our_answer
-    a = ragged.RaggedArray(case.data, case.offsets)
     for name, operation in operations.OPERATIONS.items():
         if name in idioms:
-            call = partial(operation.call, *operation.given(a))
+            call = partial(operation.call, *operation.given(operations.input_of(operation, case)))
             found[name] = call, idioms[name], lambda x, o=operation: our_answer(o.answer(x))
     return found
 

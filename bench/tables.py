@@ -1,11 +1,13 @@
-"""Whole jobs on tables, beside Polars and Awkward, with their answers compared.
+"""Whole jobs on tables, beside Polars, Awkward and a Numba loop, with their answers compared.
 
-A job yields its idioms, ours first. Each starts from columns in its library's own format.
+A job yields its idioms, beginning with our chain of operations and our `map_rows`.
+Each starts from columns in its library's own format.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import awkward as ak
@@ -16,9 +18,18 @@ import ragged
 from ragged import RaggedArray
 from ragged.primitives.numba_policy import loading_kernels
 
-from .timing import duration, progress, seconds, side_by_side
+from . import table_loops as loops
+from .contest import MAP_ROWS
+from .peers import numba_
+from .timing import duration, in_turns, progress
 
 Idioms = Iterator[tuple[str, Callable[[], Any]]]
+
+
+def _in_numba(loop: Callable[..., Any], job: Callable[[Any], Any]) -> Idioms:
+    """`job` takes the compiled loop, and does the rest."""
+    for name, compiled in numba_.compiled(loop).items():
+        yield name, partial(job, compiled)
 
 
 def _lists(a: RaggedArray) -> pl.Series:
@@ -59,7 +70,25 @@ def sessions(rng: np.random.Generator, scale: float) -> Idioms:
         grouped = ak.unflatten(times, sizes)
         return ak.sum(ak.unflatten(spent[order], sizes), axis=1), grouped[:, -1] - grouped[:, 0]
 
-    yield from (("ragged", ours), ("Polars", polars), ("Awkward", awkward))
+    ticks, gap_ticks = time.view(np.int64), int(gap.astype(np.int64))
+
+    def by_rows() -> Any:
+        _, plan = ragged.group_by(user, order_by=time)
+        columns = ragged.take(ticks, plan), ragged.take(spent, plan)
+        return [x.data for x in ragged.map_rows(loops.sessions_of, *columns, gap_ticks)]
+
+    def numba(loop: Any) -> Any:
+        order = user.argsort()
+        users = user[order]
+        offsets = np.flatnonzero(np.r_[True, users[1:] != users[:-1], True])
+        totals, lasted = np.zeros(count), np.empty(count, np.int64)
+        counts = np.empty(len(offsets) - 1, np.int64)
+        loop(totals, lasted, counts, order, offsets, ticks, spent, gap_ticks)
+        used = (offsets[:-1] - (counts.cumsum() - counts)).repeat(counts) + np.arange(counts.sum())
+        return totals[used], lasted[used]
+
+    yield from (("ragged", ours), (MAP_ROWS, by_rows), ("Polars", polars), ("Awkward", awkward))
+    yield from _in_numba(loops.sessions_loop, numba)
 
 
 def series(rng: np.random.Generator, scale: float) -> Idioms:
@@ -88,13 +117,27 @@ def series(rng: np.random.Generator, scale: float) -> Idioms:
         means = filled.list.eval(item.rolling_mean(60, min_samples=1))
         return means.explode(), filled.list.median()
 
-    yield from (("ragged", ours), ("Polars", by_window), ("Polars", by_lists))
+    def by_rows() -> Any:
+        means, medians = ragged.map_rows(loops.series_of, a)
+        return means.data, medians
+
+    def numba(loop: Any) -> Any:
+        results = np.empty(len(a.data)), np.empty(len(a))
+        loop(*results, a.data, a.offsets)
+        return results
+
+    yield from (("ragged", ours), (MAP_ROWS, by_rows), ("Polars", by_window), ("Polars", by_lists))
+    yield from _in_numba(loops.series_loop, numba)
 
 
 def _particles(rng: np.random.Generator, events: int, mean: float) -> dict[str, RaggedArray]:
     lengths = rng.poisson(mean, events)
     x = RaggedArray.from_lengths(rng.standard_normal(lengths.sum(), np.float32), lengths)
     return {"x": x, "y": x.with_data(rng.standard_normal(lengths.sum(), np.float32))}
+
+
+def _flat(fields: dict[str, RaggedArray]) -> tuple[np.ndarray, ...]:
+    return fields["x"].data, fields["y"].data, fields["x"].offsets
 
 
 def _records(fields: dict[str, RaggedArray]) -> ak.Array:
@@ -131,7 +174,16 @@ def closest_pairs(rng: np.random.Generator, scale: float) -> Idioms:
         pairs = frame.join(frame, on="event").filter(pl.col("index") < pl.col("index_right"))
         return [_nearest(pairs, "event", len(records))]
 
-    yield from (("ragged", ours), ("Awkward", awkward), ("Polars", polars))
+    def by_rows() -> Any:
+        return [ragged.map_rows(loops.closest_pair_of, *fields.values())]
+
+    def numba(loop: Any) -> Any:
+        out = np.empty(len(fields["x"]), np.float32)
+        loop(out, *_flat(fields))
+        return [out]
+
+    yield from (("ragged", ours), (MAP_ROWS, by_rows), ("Awkward", awkward), ("Polars", polars))
+    yield from _in_numba(loops.closest_pairs_loop, numba)
 
 
 def nested_products(rng: np.random.Generator, scale: float) -> Idioms:
@@ -152,7 +204,16 @@ def nested_products(rng: np.random.Generator, scale: float) -> Idioms:
     def polars() -> Any:
         return [_nearest(frames[0].join(frames[1], on="event"), "index", len(jets["x"].data))]
 
-    yield from (("ragged", ours), ("Awkward", awkward), ("Polars", polars))
+    def by_rows() -> Any:
+        return [ragged.map_rows(loops.nearest_leptons_of, *jets.values(), *leptons.values()).data]
+
+    def numba(loop: Any) -> Any:
+        out = np.empty_like(jets["x"].data)
+        loop(out, *_flat(jets), *_flat(leptons))
+        return [out]
+
+    yield from (("ragged", ours), (MAP_ROWS, by_rows), ("Awkward", awkward), ("Polars", polars))
+    yield from _in_numba(loops.nearest_leptons_loop, numba)
 
 
 def ranking(rng: np.random.Generator, scale: float) -> Idioms:
@@ -204,7 +265,17 @@ def ranking(rng: np.random.Generator, scale: float) -> Idioms:
             )
         )  # fmt: skip
 
-    yield from (("ragged", ours), ("Awkward", awkward), ("Polars", by_groups), ("Polars", by_lists))
+    def numba(loop: Any) -> Any:
+        results = np.empty(len(score)), np.empty(len(score))
+        loop(*results, score.data, gain.data, score.offsets)
+        return results
+
+    yield from (
+        ("ragged", ours),
+        (MAP_ROWS, lambda: ragged.map_rows(loops.ranking_of, score, gain)),
+    )
+    yield from (("Awkward", awkward), ("Polars", by_groups), ("Polars", by_lists))
+    yield from _in_numba(loops.ranking_loop, numba)
 
 
 JOBS = {
@@ -220,7 +291,6 @@ def measure(name: str, scale: float) -> dict[str, Any]:
     (_, ours), *idioms = JOBS[name](np.random.default_rng(0), scale)
     with loading_kernels():  # as a long run would have by now
         wanted = ours()
-    tried = []
     for peer, call in idioms:
         for got, right in zip(call(), wanted, strict=True):
             np.testing.assert_allclose(
@@ -230,12 +300,11 @@ def measure(name: str, scale: float) -> dict[str, Any]:
                 1e-6,
                 err_msg=f"{peer}: {name}",
             )
-        tried.append((seconds(call), peer, call))
-    tried.sort(key=lambda x: -x[0])
-    best, winner, call = tried[-1]
-    time, again = side_by_side(ours, call)
-    peers = {peer: outcome for outcome, peer, _ in tried} | {winner: min(best, again)}
-    return {"workload": "tables", "operation": name, "ours": time, "peers": peers}
+    time, *times = in_turns(ours, *(call for _, call in idioms), budget=6 * min(1, scale))
+    slowest_first = sorted(zip(times, (peer for peer, _ in idioms), strict=True), reverse=True)
+    peers = {peer: time for time, peer in slowest_first}
+    entry = {"workload": "tables", "operation": name, "ours": time}
+    return entry | {MAP_ROWS: peers.pop(MAP_ROWS), "peers": peers}
 
 
 def run(scale: float) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 
 NAMES = ("tokens", "events", "frames", "skewed", "batch")
 LARGE = NAMES[:4]
+VOCABULARY = 50_000
 
 
 def _lengths(name: str, rng: np.random.Generator, scale: float) -> np.ndarray:
@@ -32,6 +33,6 @@ def workload(name: str, scale: float = 1.0, seed: int = 0) -> tuple[np.ndarray, 
     rng = np.random.default_rng(seed)
     offsets = np.concatenate([[0], np.cumsum(_lengths(name, rng, scale).astype(np.int64))])
     if name in ("tokens", "batch"):
-        return rng.integers(0, 50_000, offsets[-1], dtype=np.int32), offsets
+        return rng.integers(0, VOCABULARY, offsets[-1], dtype=np.int32), offsets
     item = (80,) if name == "frames" else ()
     return rng.standard_normal((offsets[-1], *item), dtype=np.float32), offsets

@@ -11,10 +11,11 @@ from helpers import ROOT
 
 import ragged
 from bench import __main__ as command
-from bench import contest, device, goals, growth, operations, report, small, timing
+from bench import contest, device, goals, growth, operations, pool, report, small, timing
 from bench.cases import OPERATIONS, Case, disagreement, expected, our_answer, our_call
-from bench.peers import BY_HAND, by_index, numpy_
+from bench.peers import BY_HAND, LOOPS, by_index, numba_, numpy_
 from bench.workloads import NAMES
+from ragged.ops import plan_cache
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -29,7 +30,7 @@ def test_our_answers_pass_and_wrong_ones_do_not(name):
 @pytest.mark.parametrize("name", ["tokens", "frames"])
 def test_the_other_operations_are_checked_before_they_are_timed(name, on_numpy, monkeypatch):
     case = Case(name, 0.01)
-    assert operations.measure(case, "cpu", lambda _: 7.0)["tail(64)"] == 7.0
+    assert operations.measure(case, "cpu", lambda _: 7.0)["tail(n)"] == 7.0
     wrong = operations.Operation(lambda a: a.reverse(), lambda row: row)
     monkeypatch.setattr(operations, "OPERATIONS", {"reverse": wrong})
     with pytest.raises(AssertionError, match=f"{name} reverse"):
@@ -42,6 +43,7 @@ def on_numpy(monkeypatch, force_host_backend):
     force_host_backend("numpy")
     monkeypatch.setattr(contest, "in_turns", lambda *calls, **_: [7.0] * len(calls))
     monkeypatch.setattr(contest, "floor", lambda *_: 1.0)
+    monkeypatch.setattr(numba_, "compiled", lambda loop: dict.fromkeys(LOOPS, loop))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -77,6 +79,44 @@ def test_a_contest_is_saved_after_each_workload(section, on_numpy, tmp_path, mon
     assert "Not measured: events, frames, skewed." in text and "Left out" not in text
     assert text.index("### Tokens") < text.index("### Goals")
     assert (tmp_path / "headline.md").read_text(encoding="utf-8").count(BY_HAND) == 1
+
+
+@pytest.mark.parametrize("name", ["tokens", "events"])
+def test_no_timed_call_reuses_a_plan(name, on_numpy, monkeypatch):
+    def cached_plan(*arguments, cached_plan=plan_cache._cached_plan):
+        owner, plan = cached_plan(*arguments)
+        assert owner is None, operation
+        return owner, plan
+
+    monkeypatch.setattr(plan_cache, "_cached_plan", cached_plan)
+    operation = None
+    for operation, call, *_ in operations.calls(Case(name, 0.002)):  # noqa: B007
+        call()
+        call()
+
+
+@pytest.mark.parametrize("name", ["tokens", "events"])
+def test_masks_and_searches_go_both_ways(name):
+    case = Case(name, 0.01)
+    found = np.bincount(case.given.row_ids, case.is_seven) > 0
+    assert 0.4 < case.given.high.mean() < 0.6 and 0.4 < found.mean() < 0.6
+    assert 0.3 < (case.lengths > case.given.cut).mean() < 0.7
+
+
+@pytest.mark.parametrize("name", ["events", "frames", "skewed"])
+def test_the_loops_for_numba_are_right_in_python(name, on_numpy):
+    case = Case(name, 0.0002)
+    for operation, call in numba_.calls(case, LOOPS[0]).items():
+        if case.has(operation):
+            with np.errstate(all="ignore"):
+                answer = numpy_.answer(call())
+            assert disagreement(operation, answer, expected(operation, case)) is None, operation
+
+
+def test_the_pools_effect_is_reported(on_numpy, monkeypatch):
+    monkeypatch.setattr(contest, "best_idioms", lambda *_: ({BY_HAND: 21.0}, []))
+    entry = {"workload": "tokens", "usual": pool.measure("tokens", 0.002), "kept": 1.5}
+    assert report.pool({"entries": [entry]})[0].split()[-4:] == ["3.0", "|", "1.5", "|"]
 
 
 def test_a_hopeless_idiom_is_not_run_at_full_size(machine, monkeypatch):
@@ -124,10 +164,12 @@ def test_every_job_on_tables_agrees_with_its_peers_and_is_reported(on_numpy, mon
     pytest.importorskip("pyarrow")
     from bench import tables
 
-    monkeypatch.setattr(tables, "side_by_side", lambda *calls: [7.0] * len(calls))
-    monkeypatch.setattr(tables, "seconds", lambda _: 14.0)
+    def in_turns(*calls, **_):
+        return [4.0, 1.0] + [2.0] * (len(calls) - 2)
+
+    monkeypatch.setattr(tables, "in_turns", in_turns)
     results = tables.run(0.002)
-    assert all(entry["peers"] for entry in results["entries"])
+    assert [goal.worst for goal in goals.tables(results["entries"])] == [0.5, 2, 2]
     assert all(job in report.tables(results)[0] for job in tables.JOBS)
 
 

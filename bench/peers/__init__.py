@@ -12,6 +12,7 @@ import os
 from types import ModuleType
 
 BY_HAND = "NumPy by hand"
+ONE_THREAD, ALL_THREADS = LOOPS = "Numba loop", "Numba prange"  # in numba_.py; not libraries
 NAMES = {
     BY_HAND: "numpy_",
     "Polars": "polars_",
@@ -25,8 +26,8 @@ NAMES = {
 
 def limit_threads(threads: int) -> None:
     """Give every peer as many threads as we have. Call it before any is imported."""
-    for name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
-        os.environ[name] = str(threads)
+    for name in ("POLARS_MAX", "OMP_NUM", "NUMBA_NUM", "TF_NUM_INTRAOP"):
+        os.environ[f"{name}_THREADS"] = str(threads)
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 
 

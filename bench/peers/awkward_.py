@@ -54,9 +54,13 @@ def idioms(case: Case) -> Idioms:
 
 def others(case: Case) -> Idioms:
     given = case.given
-    a, positive, positions = (
-        ak.unflatten(x, case.lengths) for x in (case.data, given.positive, given.positions)
-    )
+    a, high, index, factors, runs, is_seven, not_seven = (
+        ak.unflatten(x, case.lengths)
+        for x in (
+            case.data, given.high, given.index, case.factors, case.runs, case.is_seven,
+            case.not_seven,
+        )
+    )  # fmt: skip
     heads = ak.unflatten(given.heads[0], np.diff(given.heads[1]))
 
     def packed(call: Any) -> list[Any]:
@@ -71,41 +75,41 @@ def others(case: Case) -> Idioms:
         return [lambda: ak.unzip(ak.to_packed(call()))[::-1]]
 
     def topk() -> Any:
-        index = ak.to_packed(ak.argsort(a, ascending=False)[:, :4])
-        return ak.to_packed(a[index]), index
+        best = ak.to_packed(ak.argsort(a, ascending=False)[:, :4])
+        return ak.to_packed(a[best]), best
 
     calls: Idioms = {
         "slice(1, None, 2)": packed(lambda: a[:, 1::2]),
-        "head(64)": packed(lambda: a[:, :64]),
-        "tail(64)": packed(lambda: a[:, -64:]),
-        "a[a > 0]": packed(lambda: a[positive]),
-        "a[a.positions()]": packed(lambda: a[positions]),
-        "take_along_axis(positions)": packed(lambda: a[positions]),
+        "head(n)": packed(lambda: a[:, : given.cut]),
+        "tail(n)": packed(lambda: a[:, -given.cut :]),
+        "a[a > middle]": packed(lambda: a[high]),
+        "a[index]": packed(lambda: a[index]),
+        "take_along_axis(index)": packed(lambda: a[index]),
         "repeat(2)": packed(lambda: a[np.arange(case.rows).repeat(2)]),
         "positions": [lambda: ak.local_index(a, axis=1)],
         "concatenate": packed(lambda: ak.concatenate([a, a])),
         "combinations of head(4)": pairs(lambda: ak.combinations(heads, 2)),
         "cartesian of head(4)": pairs(lambda: ak.cartesian([heads, heads])),
         "a + a": [lambda: a + a],
-        "where": [lambda: ak.where(positive, a, 0)],
+        "where": [lambda: ak.where(high, a, 0)],
         "astype": [lambda: ak.values_astype(a, float)],
     }
     if case.data.ndim > 1:  # it reduces across item axes through an index for every number
         return calls
     return calls | {
-        **{
-            name: reduced(getattr(ak, name))
-            for name in ("prod", "mean", "var", "std", "any", "all")
-        },
+        **{name: reduced(getattr(ak, name)) for name in ("mean", "var", "std")},
+        "prod": [lambda: ak.prod(factors, axis=1)],
+        "any": [lambda: ak.any(is_seven, axis=1)],
+        "all": [lambda: ak.all(not_seven, axis=1)],
         **{name: reduced(getattr(ak, name), 0) for name in ("min", "max", "argmin", "argmax")},
         "first_valid": [lambda: ak.fill_none(ak.firsts(a), 0)],
-        "sum(where=a > 0)": [lambda: ak.sum(a * positive, axis=1)],
-        "sum(weights=a > 0)": [lambda: ak.sum(a * positive, axis=1)],
+        "sum(where=a > middle)": [lambda: ak.sum(a * high, axis=1)],
+        "sum(weights=a > middle)": [lambda: ak.sum(a * high, axis=1)],
         "sum(axis=0)": [lambda: ak.sum(a, axis=0)],
         "diff": [lambda: a[:, 1:] - a[:, :-1]],
         "argsort": [lambda: ak.argsort(a)],
         "topk(4)": [topk],
-        "run_lengths": [lambda: ak.run_lengths(a)],
+        "run_lengths": [lambda: ak.run_lengths(runs)],
     }
 
 

@@ -160,7 +160,7 @@ def idioms(case: Case) -> Idioms:
 
 def _selections(case: Case, r: _Rows) -> Idioms:
     data, offsets, lengths, given = case.data, case.offsets, case.lengths, case.given
-    starts, total = offsets[:-1], len(data)
+    starts, total, n, sevens = offsets[:-1], len(data), given.cut, case.with_sevens
 
     def spans(firsts: np.ndarray, sizes: np.ndarray, step: int = 1) -> Answer:
         new = offsets_of(sizes)
@@ -177,7 +177,7 @@ def _selections(case: Case, r: _Rows) -> Idioms:
         return out, offsets
 
     def find() -> np.ndarray:
-        hits = np.append(np.flatnonzero(data == 7), total)
+        hits = np.append(np.flatnonzero(sevens == 7), total)
         return np.minimum(hits[hits.searchsorted(starts)] - starts, lengths)
 
     def diff() -> Answer:
@@ -215,7 +215,7 @@ def _selections(case: Case, r: _Rows) -> Idioms:
         return order, np.flatnonzero(np.r_[True, keys[1:] != keys[:-1], True])
 
     def gather() -> Answer:
-        return data.take(given.positions + starts.repeat(lengths), 0), offsets
+        return data.take(given.index + starts.repeat(lengths), 0), offsets
 
     def with_capacity() -> Answer:
         filler = np.zeros((64, *data.shape[1:]), data.dtype)
@@ -235,14 +235,14 @@ def _selections(case: Case, r: _Rows) -> Idioms:
             lambda: spans(starts + 1, lengths // 2, 2),
             *r.joined(lambda row: row[1::2]),
         ],
-        "head(64)": [lambda: spans(starts, lengths.clip(max=64)), *r.joined(lambda row: row[:64])],
-        "tail(64)": [
-            lambda: spans(np.maximum(starts, offsets[1:] - 64), lengths.clip(max=64)),
-            *r.joined(lambda row: row[-64:]),
+        "head(n)": [lambda: spans(starts, lengths.clip(max=n)), *r.joined(lambda row: row[:n])],
+        "tail(n)": [
+            lambda: spans(np.maximum(starts, offsets[1:] - n), lengths.clip(max=n)),
+            *r.joined(lambda row: row[-n:]),
         ],
-        "a[a > 0]": [lambda: keep(given.positive)],
-        "a[a.positions()]": [gather],
-        "take_along_axis(positions)": [gather],
+        "a[a > middle]": [lambda: keep(given.high)],
+        "a[index]": [gather],
+        "take_along_axis(index)": [gather],
         "find": [find],
         "repeat(2)": [
             lambda: spans(starts.repeat(2), lengths.repeat(2)),
@@ -272,8 +272,8 @@ def _selections(case: Case, r: _Rows) -> Idioms:
         "cartesian of head(4)": [cartesian],
         "group_by": [group_by],
         "a + a": [lambda: (data + data, offsets)],
-        "where": [lambda: (np.where(given.positive, data, 0), offsets)],
-        "isin": [lambda: ((data == 2) | (data == 7), offsets)],
+        "where": [lambda: (np.where(given.high, data, 0), offsets)],
+        "isin": [lambda: ((sevens == 2) | (sevens == 7), offsets)],
         "astype": [lambda: (data.astype(float), offsets)],
         "diff": [diff, *r.joined(lambda row: row[1:] - row[:-1])],
         "fill_forward": [lambda: fill(False)],
@@ -286,10 +286,10 @@ def _reductions(case: Case, r: _Rows) -> Idioms:
     wide, real = (data.dtype,) * 2 if data.dtype.kind == "f" else (np.int64, np.float64)
     counts = r.sizes.astype(real).reshape(r.column)
 
-    def reduce(ufunc: np.ufunc, fill: Any, dtype: Any = None) -> list[Any]:
+    def reduce(ufunc: np.ufunc, fill: Any, dtype: Any = None, items: Any = data) -> list[Any]:
         return [
-            lambda: r.dense(ufunc.reduceat(data, r.firsts, dtype=dtype), fill),
-            *r.each(lambda row: ufunc.reduce(row, 0, dtype), fill),
+            lambda: r.dense(ufunc.reduceat(items, r.firsts, dtype=dtype), fill),
+            *r.each(lambda row: ufunc.reduce(row, 0, dtype), fill, items),
         ]
 
     def mean() -> np.ndarray:
@@ -329,11 +329,11 @@ def _reductions(case: Case, r: _Rows) -> Idioms:
         np.add.accumulate(row, 0, wide, out)
         out[8:] -= out[:-8]
 
-    def by_steps(step: Callable[..., Any], dtype: Any) -> list[Any]:
+    def by_steps(step: Callable[..., Any], dtype: Any, items: Any = data) -> list[Any]:
         """A scan of every row at once, an item at a time."""
 
         def call() -> Answer:
-            out = data.astype(dtype)
+            out = items.astype(dtype)
             at, ends = r.firsts, r.firsts + r.sizes
             for _ in range(case.longest - 1):
                 going = at + 1 < ends
@@ -343,9 +343,9 @@ def _reductions(case: Case, r: _Rows) -> Idioms:
 
         return [call] * (case.name != "skewed")  # millions of steps
 
-    def scan(ufunc: np.ufunc, dtype: Any) -> list[Any]:
-        loop = r.into(lambda row, out: ufunc.accumulate(row, 0, dtype, out), dtype)
-        return loop + by_steps(lambda before, item, _: ufunc(before, item), dtype)
+    def scan(ufunc: np.ufunc, dtype: Any, items: Any = data) -> list[Any]:
+        loop = r.into(lambda row, out: ufunc.accumulate(row, 0, dtype, out), dtype, items)
+        return loop + by_steps(lambda before, item, _: ufunc(before, item), dtype, items)
 
     def across() -> np.ndarray:
         out = np.zeros((case.longest, *data.shape[1:]), wide)
@@ -358,22 +358,22 @@ def _reductions(case: Case, r: _Rows) -> Idioms:
         return np.bincount(bins, minlength=8 * case.rows)
 
     def weighted() -> np.ndarray:
-        return r.dense(np.add.reduceat(data * given.positive, r.firsts, dtype=wide))
+        return r.dense(np.add.reduceat(data * given.high, r.firsts, dtype=wide))
 
     scalars = data.ndim == 1
     return {
-        "prod": reduce(np.multiply, 1, wide),
+        "prod": reduce(np.multiply, 1, wide, case.factors),
         "min": reduce(np.minimum, 0),
         "max": reduce(np.maximum, 0),
-        "any": reduce(np.logical_or, False, bool),
-        "all": reduce(np.logical_and, True, bool),
+        "any": reduce(np.logical_or, False, bool, case.is_seven),
+        "all": reduce(np.logical_and, True, bool, case.not_seven),
         "mean": [lambda: r.dense(mean(), np.nan), *r.each(lambda row: row.mean(0), np.nan)],
         "var": [var, *r.each(lambda row: row.var(0), np.nan)],
         "std": [lambda: np.sqrt(var()), *r.each(lambda row: row.std(0), np.nan)],
         "argmin": [lambda: arg(np.minimum)] * scalars + r.each(lambda row: row.argmin(0)),
         "argmax": [lambda: arg(np.maximum)] * scalars + r.each(lambda row: row.argmax(0)),
-        "sum(where=a > 0)": [weighted],
-        "sum(weights=a > 0)": [weighted],
+        "sum(where=a > middle)": [weighted],
+        "sum(weights=a > middle)": [weighted],
         "sum(axis=0)": [lambda: np.bincount(ramps(offsets), data)] * scalars + r.loop(across),
         "embedding_bag(a % 1024), 16 wide": [
             lambda: r.dense(np.add.reduceat(TABLE.take(given.words, 0), r.firsts)),
@@ -384,7 +384,7 @@ def _reductions(case: Case, r: _Rows) -> Idioms:
             lambda: (x - r.spread(log_totals()), offsets),
             *r.into(lambda row, out: np.subtract(row, log_total(row), out=out), x=x),
         ],
-        "cumprod": scan(np.multiply, wide),
+        "cumprod": scan(np.multiply, wide, case.factors),
         "cummax": scan(np.maximum, data.dtype),
         "cummin": scan(np.minimum, data.dtype),
         "cumsum(reverse=True)": [
@@ -392,8 +392,8 @@ def _reductions(case: Case, r: _Rows) -> Idioms:
             *r.into(lambda row, out: np.add.accumulate(row[::-1], 0, wide, out[::-1]), wide),
         ],
         "cumsum(discount=0.5)": by_steps(lambda before, item, _: item + 0.5 * before, real),
-        "cumsum(discount=(a > 0) / 2)": by_steps(
-            lambda before, item, at: item + 0.5 * given.positive[at] * before, real
+        "cumsum(discount=(a > middle) / 2)": by_steps(
+            lambda before, item, at: item + 0.5 * given.high[at] * before, real
         ),
         "rolling(8, sum)": [rolling, *r.into(rolling_of, wide)],
         "(a % 8).bincount(8)": [bincount],
@@ -415,7 +415,7 @@ def _sorts(case: Case, r: _Rows) -> Idioms:
         return x[begins], new
 
     def run_lengths() -> Answer:
-        begins, new = runs(data)
+        begins, new = runs(case.runs)
         return np.diff(np.flatnonzero(begins), append=len(data)), new
 
     def sorted_by_loop() -> np.ndarray:
@@ -461,12 +461,15 @@ def _sorts(case: Case, r: _Rows) -> Idioms:
     def keyed(x: np.ndarray) -> np.ndarray:  # complex numbers sort by row, then by value
         return r.spread(np.arange(len(r.sizes))) + 1j * x
 
-    def isin_of(row: np.ndarray, out: np.ndarray) -> None:
-        known = np.sort(row)
-        np.equal(known.take(known.searchsorted(row), mode="clip"), row, out=out)
+    def isin_by_loop() -> Answer:
+        out = np.empty(len(data), bool)
+        for i, j in r.full_spans:
+            known, sought = np.sort(data[i:j]), given.sought[i:j]
+            np.equal(known.take(known.searchsorted(sought), mode="clip"), sought, out=out[i:j])
+        return out, offsets
 
     def isin() -> Answer:
-        known, sought = keyed(r.sorted()), keyed(data)
+        known, sought = keyed(r.sorted()), keyed(given.sought)
         return known.take(known.searchsorted(sought), mode="clip") == sought, offsets
 
     return {
@@ -476,7 +479,7 @@ def _sorts(case: Case, r: _Rows) -> Idioms:
         ],
         "topk(4)": [topk, *r.loop(topk_by_loop)],
         "unique": after_sorting(distinct),
-        "unique_consecutive": [lambda: distinct(data)],
+        "unique_consecutive": [lambda: distinct(case.runs)],
         "run_lengths": [run_lengths],
         "median": quantile(0.5),
         "quantile(0.9)": quantile(0.9),
@@ -484,7 +487,7 @@ def _sorts(case: Case, r: _Rows) -> Idioms:
             lambda: (keyed(given.sorted).searchsorted(keyed(data)) - r.spread(r.firsts), offsets),
             *r.loop(places),
         ],
-        "a.isin(a)": [isin, *r.into(isin_of, bool)],
+        "b.isin(a)": [isin, *r.loop(isin_by_loop)],
     }
 
 

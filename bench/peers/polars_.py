@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..cases import Answer, Case, Idioms
+from ..cases import Answer, Case, Idioms, middle
 from . import pyarrow_
 
 
@@ -38,12 +38,12 @@ def others(case: Case) -> Idioms:
         return pl.Series(pyarrow_.lists(data, offsets))
 
     given, item = case.given, pl.element()
-    a, positions, middles = lists(case.data), lists(given.positions), pl.Series(given.middles)
+    a, index, middles = lists(case.data), lists(given.index), pl.Series(given.middles)
     calls: Idioms = {
         "slice(1, None, 2)": [lambda: a.list.gather_every(2, 1)],
-        "head(64)": [lambda: a.list.head(64)],
-        "tail(64)": [lambda: a.list.tail(64)],
-        "a[a.positions()]": [lambda: a.list.gather(positions)],
+        "head(n)": [lambda: a.list.head(given.cut)],
+        "tail(n)": [lambda: a.list.tail(given.cut)],
+        "a[index]": [lambda: a.list.gather(index)],
         "repeat(2)": [lambda: a.gather(np.arange(case.rows).repeat(2))],
         "positions": [lambda: pl.int_ranges(a.list.len(), eager=True)],
         "concatenate": [lambda: pl.concat([a, a], rechunk=True)],
@@ -68,12 +68,12 @@ def others(case: Case) -> Idioms:
     return calls | {
         "shift_right": within(item.shift(1, fill_value=0)),
         "first_valid": reduced(a.list.first, 0),
-        "a[a > 0]": [lambda: a.list.filter(item > 0)],
-        "take_along_axis(positions)": calls["a[a.positions()]"],
+        "a[a > middle]": [lambda: a.list.filter(item > middle(case.data))],
+        "take_along_axis(index)": calls["a[index]"],
         "pick(lengths // 2)": reduced(lambda: a.list.get(middles, null_on_oob=True), 0),
         "a + a": [lambda: a + a],
-        "where": within(pl.when(item > 0).then(item).otherwise(0)),
-        "isin": within((item == 2) | (item == 7)),
+        "where": within(pl.when(item > middle(case.data)).then(item).otherwise(0)),
+        "isin": within((item == 2) | (item == 7), lists(case.with_sevens)),
         "astype": [lambda: a.cast(pl.List(pl.Float64))],
         "mean": reduced(a.list.mean, np.nan),
         "var": reduced(lambda: a.list.var(ddof=0), np.nan),
@@ -82,13 +82,13 @@ def others(case: Case) -> Idioms:
         "max": reduced(a.list.max, 0),
         "argmin": reduced(a.list.arg_min, 0),
         "argmax": reduced(a.list.arg_max, 0),
-        "any": [lambda: a.cast(pl.List(pl.Boolean)).list.any()],
-        "all": [lambda: a.cast(pl.List(pl.Boolean)).list.all()],
+        "any": [lists(case.is_seven).list.any],
+        "all": [lists(case.not_seven).list.all],
         "median": reduced(a.list.median, np.nan),
         "quantile(0.9)": reduced(lambda: a.list.agg(item.quantile(0.9, "linear")), np.nan),
         "logsumexp": reduced(lambda: x.list.agg(log_total), -np.inf),
         "log_softmax": within(item - log_total, x),
-        "cumprod": within(item.cum_prod()),
+        "cumprod": within(item.cum_prod(), lists(case.factors)),
         "cummax": within(item.cum_max()),
         "cummin": within(item.cum_min()),
         "cumsum(reverse=True)": within(item.cum_sum(reverse=True)),
@@ -99,7 +99,7 @@ def others(case: Case) -> Idioms:
         "argsort": within(item.arg_sort()),
         "topk(4)": [lambda: a.list.gather(a.list.eval(item.arg_sort(descending=True).head(4)))],
         "unique": [lambda: a.list.unique().list.sort()],
-        "run_lengths": within(item.rle().struct.field("len")),
+        "run_lengths": within(item.rle().struct.field("len"), lists(case.runs)),
     }
 
 

@@ -78,10 +78,11 @@ def idioms(case: Case, device: str = "cpu") -> Idioms:
 
 def others(case: Case) -> Idioms:
     given, bag = case.given, torch.nn.functional.embedding_bag
-    data, x, offsets, lengths, positive, positions = map(
+    data, x, offsets, lengths, high, index = map(
         torch.from_numpy,
-        (case.data, case.floats, case.offsets, case.lengths, given.positive, given.positions),
+        (case.data, case.floats, case.offsets, case.lengths, given.high, given.index),
     )
+    factors = torch.from_numpy(case.factors)
     total, sizes = len(data), case.lengths.tolist() if case.rows <= 1000 else None
     empty = (lengths == 0).reshape(-1, *(1,) * (data.ndim - 1))
 
@@ -93,11 +94,11 @@ def others(case: Case) -> Idioms:
         return per_row((x - _spread(most, lengths, total)).exp_(), "sum").log_().add_(most)
 
     def gather() -> Any:
-        return data.index_select(0, positions + _spread(offsets[:-1], lengths, total)), offsets
+        return data.index_select(0, index + _spread(offsets[:-1], lengths, total)), offsets
 
     calls: Idioms = {
-        "a[a.positions()]": [gather],
-        "take_along_axis(positions)": [gather],
+        "a[index]": [gather],
+        "take_along_axis(index)": [gather],
         "expand": [lambda: (_spread(lengths, lengths, total), offsets)],
         "positions": [
             lambda: (torch.arange(total) - _spread(offsets[:-1], lengths, total), offsets)
@@ -105,7 +106,7 @@ def others(case: Case) -> Idioms:
         "row_ids": [lambda: (torch.repeat_interleave(lengths, output_size=total), offsets)],
         "to_mask(64)": [lambda: torch.arange(64) < lengths[:, None]],
         "a + a": [lambda: (data + data, offsets)],
-        "where": [lambda: (torch.where(positive, data, 0), offsets)],
+        "where": [lambda: (torch.where(high, data, 0), offsets)],
         "astype": [lambda: (data.double(), offsets)],
         "logsumexp": [log_totals],
         "log_softmax": [lambda: (x - _spread(log_totals(), lengths, total), offsets)],
@@ -116,13 +117,13 @@ def others(case: Case) -> Idioms:
         def bags(mode: str, **options: Any) -> Any:
             return bag(every_item, table, offsets, mode=mode, include_last_offset=True, **options)
 
-        weights = positive.float()
-        calls["prod"] = [lambda: per_row(data, "prod")]
+        weights = high.float()
+        calls["prod"] = [lambda: per_row(factors, "prod")]
         calls["min"] = [lambda: per_row(data, "min").masked_fill_(empty, 0)]
         calls["max"] = [lambda: per_row(data, "max").masked_fill_(empty, 0), lambda: bags("max")]
         calls["mean"] = [lambda: bags("sum") / lengths[:, None]]
-        calls["sum(weights=a > 0)"] = [lambda: bags("sum", per_sample_weights=weights)]
-        calls["sum(where=a > 0)"] = calls["sum(weights=a > 0)"]
+        calls["sum(weights=a > middle)"] = [lambda: bags("sum", per_sample_weights=weights)]
+        calls["sum(where=a > middle)"] = calls["sum(weights=a > middle)"]
     else:
         words, embeddings = torch.from_numpy(given.words), torch.from_numpy(TABLE)
         starts = offsets[:-1].int()
@@ -131,23 +132,23 @@ def others(case: Case) -> Idioms:
         ]
     if sizes and data.ndim > 1:  # few enough rows for a loop, and wide enough to gain by it
 
-        def loop(name: str, function: Any, ragged: bool = False) -> None:
+        def loop(name: str, function: Any, ragged: bool = False, items: Any = data) -> None:
             def call() -> Any:
-                rows = [function(row) for row in data.split(sizes)]
+                rows = [function(row) for row in items.split(sizes)]
                 return (torch.cat(rows), offsets) if ragged else torch.stack(rows)
 
             calls.setdefault(name, []).append(call)
 
         loop("min", lambda row: row.amin(0))
         loop("max", lambda row: row.amax(0))
-        loop("prod", lambda row: row.prod(0))
+        loop("prod", lambda row: row.prod(0), items=factors)
         loop("argmin", lambda row: row.min(0).indices)
         loop("argmax", lambda row: row.max(0).indices)
         loop("var", lambda row: row.var(0, correction=0))
         loop("std", lambda row: row.std(0, correction=0))
         loop("logsumexp", lambda row: row.logsumexp(0))
         loop("log_softmax", lambda row: row.log_softmax(0), ragged=True)
-        loop("cumprod", lambda row: row.cumprod(0), ragged=True)
+        loop("cumprod", lambda row: row.cumprod(0), ragged=True, items=factors)
     return calls
 
 
