@@ -366,6 +366,47 @@ def headline(folder: Path) -> str:
     )
 
 
+# The README's jobs: what it calls each, its section and entry, and the peers that it is shown beside.
+# Without names, those are all the entry's peers.
+_HIGHLIGHTS = (
+    ("Embed 64 sentences with MiniLM", "models", "models", "MiniLM", ["padded"]),
+    ("Fine-tune distilgpt2 on 8 texts", "models", "models", "distilgpt2", ["padded"]),
+    ("Train a transformer layer on 16 sequences", "models", "models", "Transformer", ["padded"]),
+    ("Train a speech model (BiLSTM and CTC)", "models", "models", "Convolution", ["padded"]),
+    ("Pad 65,536 token sequences", "host", "tokens", "to_padded", []),
+    ("Cut a million events into sessions", "tables", "tables", "Sessions", ["Polars"]),
+    ("Count each user's events in the last 7 days", "pipelines", "pipelines", "7-day", []),
+    ("Closest pairs of particles, with `map_rows`", "tables", "tables", "Closest", [LOOPS[0]]),
+    ("The same, as a chain of array operations", "tables", "tables", "Closest", [LOOPS[0]]),
+    ("Read 12 million tokens from Parquet", "pipelines", "pipelines", "Read", []),
+    ("Turn 32 Python lists into a padded batch", "small", "batch", FROM_LISTS, []),
+    ("Sum each of 32 rows, with the backward pass", "training", "call", "sum", []),
+)
+_PLAIN_NAMES = {
+    "padded": "the same model, padded",
+    "index_add": "PyTorch's `index_add`",
+    LOOPS[0]: "a Numba loop on one thread",
+    LOOPS[1]: "a Numba loop on all threads",
+}
+
+
+def highlights(folder: Path) -> str:
+    """The README's table of jobs, from the results in a folder that has every section."""
+    rows = []
+    for title, section, workload, start, peers in _HIGHLIGHTS:
+        entries = json.loads((folder / f"{section}.json").read_text())["entries"]
+        e = next(
+            x for x in entries if x["workload"] == workload and x["operation"].startswith(start)
+        )
+        e["peers"] = {name: e["peers"][name] for name in peers or e["peers"]}
+        ours, (theirs, peer) = e["map_rows" if "map_rows" in title else "ours"], goals.best_peer(e)
+        verdict = (
+            f"{theirs / ours:.1f}× faster" if ours < theirs else f"**{ours / theirs:.1f}× slower**"
+        )
+        rows.append((title, duration(ours), _PLAIN_NAMES.get(peer, peer), verdict))
+    return _table(("Job", "ragged takes", "Compared with", "ragged is"), rows) + "\n"
+
+
 def markdown(section: str, results: dict[str, Any]) -> str:
     sections = {
         "small": small,

@@ -1,6 +1,7 @@
 """The benchmark's checks and reports, on tiny inputs. No test looks at a real time."""
 
 import json
+import re
 import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
@@ -409,11 +410,14 @@ def test_the_headline_gives_the_mean_and_the_worst_case(tmp_path):
     assert cells == ["2", "2.00", "0.50: `sum` on tokens, against A"]
 
 
-def test_the_readme_has_the_published_headline():
-    """After a run, paste bench/results/headline.md into the README's section on speed."""
-    headline = (ROOT / "bench/results/headline.md").read_text(encoding="utf-8")
-    assert headline == report.headline(ROOT / "bench/results")
-    assert headline in (ROOT / "README.md").read_text(encoding="utf-8")
+def test_the_readme_and_the_headline_have_the_published_figures():
+    """After a run, paste what `report.highlights` returns into the README's section on speed."""
+    results, readme = ROOT / "bench/results", (ROOT / "README.md").read_text(encoding="utf-8")
+    assert (results / "headline.md").read_text(encoding="utf-8") == report.headline(results)
+    table = report.highlights(results)
+    assert table in readme
+    for figure in re.findall(r"\d+\.\d× faster", readme):
+        assert figure in table
 
 
 @pytest.mark.cuda

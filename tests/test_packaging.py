@@ -49,4 +49,16 @@ def test_the_demonstration(gpu_line):
         "import runpy; runpy.run_module('ragged', run_name='__main__')", RAGGED_HOST_BACKEND=""
     )
     assert "[[7, 2], [], [8, 1, 5]]" in said and "Host back end: numba" in said and gpu_line in said
+    assert "The two batches are the same." in said
     assert ("GPU kernels are compiled by" in said) == ("same answer" in said)
+
+
+def test_the_demonstration_needs_only_numpy():
+    code = """
+        import runpy, sys
+        for name in ("numba", "llvmlite", "pyarrow", "torch", "ml_dtypes", "pycuda", "cuda"):
+            sys.modules[name] = None
+        runpy.run_module("ragged", run_name="__main__")
+        """
+    said = run_python(code, RAGGED_HOST_BACKEND="")
+    assert "Host back end: numpy" in said and "The two batches are the same." in said

@@ -38,7 +38,8 @@ def _reverse(out, data, offsets):
     for r in prange(len(offsets) - 1):
         source, target = data[offsets[r] : offsets[r + 1]], out[offsets[r] : offsets[r + 1]]
         for i in range(len(source)):
-            target[i] = source[len(source) - 1 - i]
+            # An unsigned index spares the check for a negative one, which would prevent SIMD.
+            target[i] = source[np.uint64(len(source) - 1 - i)]
 
 
 def _reverse_wide(out, data, offsets):
