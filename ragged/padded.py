@@ -1,9 +1,10 @@
 """Operators on batches that are already padded. They take and return dense arrays.
 
-They run on the host or a GPU. Batches are time-major by default, as in ONNX, except in
-``last_valid``. Below, ``T`` is the padded length, and ``L`` is ``lengths[b]``, the length of
-sequence ``b``, which must be from 0 to ``T``. ``lengths`` may be a one-level :class:`~ragged.LoD`.
-In an RNN's output, ``D`` is the number of directions and ``B`` is the batch size.
+They run on the host or a GPU. By default the time axis comes before the batch axis, as in ONNX,
+except in ``last_valid``. Below, ``T`` is the padded length, and ``L`` is ``lengths[b]``, the length
+of sequence ``b``, which must be from 0 to ``T``. ``lengths`` may be a one-level
+:class:`~ragged.LoD`. In an RNN's output, ``D`` is the number of directions and ``B`` is the batch
+size.
 """
 
 from __future__ import annotations
@@ -59,7 +60,9 @@ def _backward_flags(directions: int, reverse: bool) -> list[bool]:
 
 
 def reverse_sequence(x: Any, lengths: Any, *, batch_axis: int = 1, time_axis: int = 0) -> Dense:
-    """Reverse the first ``L`` steps of each sequence and leave the rest: ONNX's ReverseSequence.
+    """Reverse the first ``L`` steps of each sequence, and leave its padding unchanged.
+
+    This is ONNX's ``ReverseSequence``.
 
     >>> ragged.padded.reverse_sequence([[1, 2, 3], [4, 5, 6]], [2, 3], batch_axis=0, time_axis=1)
     array([[2, 1, 3],
@@ -69,9 +72,10 @@ def reverse_sequence(x: Any, lengths: Any, *, batch_axis: int = 1, time_axis: in
 
 
 def shift_sequence(x: Any, lengths: Any, *, batch_axis: int = 1, time_axis: int = 0) -> Dense:
-    """Move each sequence to the end, with zeros before: MIGraphX's ``rnn_var_sl_shift_sequence``.
+    """Move each sequence to the end of the time axis, and fill the steps before it with zeros.
 
-    ``out[t, b] = x[t - (T - L), b]`` for ``t >= T - L``.
+    This is MIGraphX's ``rnn_var_sl_shift_sequence``: ``out[t, b] = x[t - (T - L), b]`` for
+    ``t >= T - L``.
 
     >>> ragged.padded.shift_sequence([[1, 2, 3], [4, 5, 6]], [2, 3], batch_axis=0, time_axis=1)
     array([[0, 1, 2],
@@ -81,10 +85,11 @@ def shift_sequence(x: Any, lengths: Any, *, batch_axis: int = 1, time_axis: int 
 
 
 def shift_output(y: Any, lengths: Any, *, reverse: bool = False) -> Dense:
-    """Align an RNN's ``y[T, D, B, ...]`` to the start: MIGraphX's ``rnn_var_sl_shift_output``.
+    """Make every sequence in an RNN's output ``y[T, D, B, ...]`` start at step 0.
 
-    Direction ``d`` is *backward* if ``reverse`` or ``d == 1``, so a bidirectional RNN needs no
-    flag. ``out[t, d, b] = y[t + (T - L if backward else 0), d, b]`` for ``t < L``, else 0.
+    This is MIGraphX's ``rnn_var_sl_shift_output``. Direction ``d`` is *backward* if ``reverse`` or
+    ``d == 1``, so a bidirectional RNN needs no flag.
+    ``out[t, d, b] = y[t + (T - L if backward else 0), d, b]`` for ``t < L``, else 0.
 
     >>> y = np.array([[1, 4], [2, 5], [3, 6]]).reshape(3, 2, 1)
     >>> ragged.padded.shift_output(y, [2])[:, :, 0]
@@ -101,9 +106,11 @@ def shift_output(y: Any, lengths: Any, *, reverse: bool = False) -> Dense:
 
 
 def last_output(y: Any, lengths: Any, *, reverse: bool = False) -> Dense:
-    """The final states in an aligned ``y[T, D, B, ...]``: MIGraphX's ``rnn_var_sl_last_output``.
+    """The final states in an RNN's output ``y[T, D, B, ...]``, whose sequences start at step 0.
 
-    ``out[d, b] = y[0 if backward else L - 1, d, b]``, and 0 where ``L == 0``.
+    This is MIGraphX's ``rnn_var_sl_last_output``:
+    ``out[d, b] = y[0 if backward else L - 1, d, b]``, and 0 where ``L == 0``. :func:`shift_output`
+    says which directions are backward.
 
     >>> y = np.array([[1, 5], [2, 6], [0, 0]]).reshape(3, 2, 1)
     >>> ragged.padded.last_output(y, [2])

@@ -114,7 +114,8 @@ def save(parts: Iterable[Any], folder: Any) -> list[Path]:
     """Save each array or dict of ``parts`` as one shard, and return the shards' paths.
 
     ``parts`` may be a generator, and only one part is held at a time. The parts must have the same
-    names and axes, and the folder is replaced as safely as by :func:`map_shards`.
+    names and axes, and, as in :func:`map_shards`, the folder's earlier shards are replaced only
+    once all the new ones are written.
 
     >>> parts = (ragged.array([[n] * n, []]) for n in (1, 2))
     >>> paths = ragged.shards.save(parts, "counted")
@@ -154,20 +155,21 @@ def map_shards(
     client: Any = None,
     progress: bool = True,
 ) -> list[Path]:
-    """Save ``function(read_parquet([source], columns))`` for each source, and return the paths.
+    """Apply ``function`` to each source, save each result as one shard, and return the paths.
 
-    ``function`` must return an array or a dict of columns, with the same names and axes each time.
-    The fields of a nested dict are saved under dotted names, such as ``"events.time"``. Source
-    ``i`` becomes the shard ``folder/packed-0000i.arrow``. The folder's earlier shards are replaced
-    once all the new ones are written. An empty list of sources raises ``ValueError``, and a folder
-    that another run is writing raises ``RuntimeError``.
+    A source is a Parquet file, and ``function`` receives ``read_parquet([source], columns)``. It
+    must return an array or a dict of columns, with the same names and axes each time. The fields of
+    a nested dict are saved under dotted names, such as ``"events.time"``. Source ``i`` becomes the
+    shard ``folder/packed-0000i.arrow``. The folder's earlier shards are replaced once all the new
+    ones are written. An empty list of sources raises ``ValueError``, and a folder that another run
+    is writing raises ``RuntimeError``.
 
     A folder name such as ``year=2024`` in a source's path adds a column, which has the same type
     for every source.
 
     ``sources`` may also be a :class:`Dataset`, for a second pass. ``function`` then gets the rows
     of each of its shards, with the dataset's dtypes, after their checksums have been verified.
-    ``folder`` must not be the dataset's own.
+    ``folder`` must not be the dataset's own folder.
 
     A shard must fit in a worker's memory. With a Dask ``client``, each shard is one task,
     ``progress`` shows Dask's progress bar, and all workers must see the same files. If a worker
@@ -198,7 +200,7 @@ def open(folder: Any, *, verify: bool = False) -> Dataset:
 
     Indexing does not check the data's checksums, because that means reading all of it. With
     ``verify``, every shard is read once now, and a damaged one raises a ``ValueError`` that names
-    it. That works on the folders of every earlier release.
+    it. ``verify`` also works on folders that any earlier release wrote.
 
     >>> ragged.write_parquet("part.parquet", {"ids": ragged.array([[2, 7], [5]])})
     >>> paths = ragged.shards.map_shards(lambda x: x["ids"], ["part.parquet"] * 2, "twice")
@@ -213,7 +215,7 @@ def open(folder: Any, *, verify: bool = False) -> Dataset:
 
 
 def _ended(rows: RaggedArray, eos: Any) -> RaggedArray:
-    """Return `rows` with `eos` after each, in the same dtype, or unchanged if `eos` is None."""
+    """Return `rows` with `eos` appended to each row, in their dtype. None appends nothing."""
     if eos is None:
         return rows
     if not rows._nested.untyped:
@@ -270,7 +272,7 @@ def pack_shards(
     client: Any = None,
     progress: bool = True,
 ) -> list[Path]:
-    """Join ``columns`` row by row, cut rows to ``capacity``, pack them, and save each shard.
+    """Join ``columns`` row by row, pack the rows up to ``capacity``, and save the packs as shards.
 
     A *pack* is a group of rows with at most ``capacity`` items in all, as :func:`ragged.pack`
     chooses them. The work runs as in :func:`map_shards`, and all sources are read with one common

@@ -24,7 +24,7 @@ from ..ops.inputs import as_data, as_vector, clip, whole_number
 from ..ops.make_levels import checked_lengths
 from ..primitives import to_host
 
-_MAX_BUNDLES = 1 << 15  # see `balance`
+_MAX_BUNDLES = 1 << 15  # `balance` assigns about this many bundles when rows are very many
 
 
 def _lengths_at_most(lengths: Any, most: int, name: str) -> np.ndarray:
@@ -148,10 +148,11 @@ def _best_fit(lengths: np.ndarray, capacity: int) -> RaggedArray:
 
 
 def bucket(lengths: Any, max_items: int, *, seed: int | None = None) -> RaggedArray:
-    """Group rows of similar length, so that rows × longest is at most ``max_items`` in each.
+    """Group rows of similar length, so that each padded group has at most ``max_items`` slots.
 
-    The group with the longest rows comes first. With a ``seed``, the groups are shuffled, and so
-    are rows of equal length.
+    A group's number of slots is its number of rows times the length of its longest row. The group
+    with the longest rows comes first. With a ``seed``, the groups are shuffled, and so are rows of
+    equal length.
 
     >>> ragged.bucket([3, 8, 1, 3, 4], 9).tolist()
     [[1], [4, 0], [3, 2]]
@@ -199,8 +200,9 @@ def balance(costs: Any, parts: int, *, equal_counts: bool = False) -> RaggedArra
             f"costs must be finite and not negative, but costs[{row}] is {values[row]}."
         )
     order = (-values).argsort(kind="stable")
-    # The greedy assignment is a Python loop. To keep it short, very many rows are first dealt
-    # round-robin into bundles, which are then assigned whole. Each gets both costly and cheap rows.
+    # The greedy assignment is a Python loop. To keep it short when there are very many rows, the
+    # rows are first dealt round-robin into bundles, so that each bundle gets both costly and cheap
+    # rows. The loop then assigns whole bundles.
     bundles = parts * max(1, _MAX_BUNDLES // parts)
     rounds = len(order) // bundles if len(order) >= 2 * bundles else 0
     dealt, rest = order[: rounds * bundles].reshape(rounds, bundles), order[rounds * bundles :]

@@ -48,9 +48,9 @@ def from_arrow(x: Any, *, nulls: Nulls = "raise", fill: Any = None) -> RaggedOrF
     NumPy strings, dictionary columns are decoded, and decimals become float64, unless that would
     change a whole number. A time of day becomes a duration since midnight.
 
-    A table, a struct or lists of structs give a dict of arrays, which share a ``LoD`` where their
-    row lengths are equal. A column or field that has no variable-length lists becomes a NumPy
-    array. A map gives a dict of two ragged arrays, ``"key"`` and ``"value"``.
+    A table, a struct column or a column of lists of structs gives a dict of arrays, which share a
+    ``LoD`` where their row lengths are equal. A column or field that has no variable-length lists
+    becomes a NumPy array. A map gives a dict of two ragged arrays, ``"key"`` and ``"value"``.
 
     Null rows raise an error unless ``nulls="empty"``. Null items are replaced by ``fill``, which
     may be a dict by column or field. Without a ``fill``, a null float becomes NaN, a null time

@@ -30,16 +30,17 @@ from .convert import public_fields
 # How many shards a dataset keeps memory-mapped. Each costs a file descriptor, and memory for its
 # offsets.
 _MOST_MAPPED = 128
-# Up to this many rows from each shard, as in a shuffled batch, are quickest to copy one by one.
+# Copying rows one by one is quickest when a request averages at most this many rows per shard, as a
+# shuffled batch does.
 _FEW_ROWS_PER_SHARD = 32
 
 
 class _Visit(NamedTuple):
-    """Requested rows in ascending order, so that reading them maps each shard only once."""
+    """The requested rows, sorted by row number so that each shard is memory-mapped only once."""
 
-    places: np.ndarray  # in the request
+    places: np.ndarray  # each row's position in the caller's list of indices
     shards: np.ndarray
-    numbers: np.ndarray  # within those shards
+    numbers: np.ndarray  # each row's number within its shard
 
 
 def _take(x: Nested, rows: np.ndarray) -> Nested:
@@ -70,7 +71,7 @@ def _row_copier(x: Nested, dtype: DType) -> Callable[[int], Any]:
 
 
 def _joined(rows: list[Any], dtype: DType, is_ragged: bool) -> Nested:
-    """Return the column that consists of `rows`, which come from a `_row_copier`."""
+    """Join `rows`, which a `_row_copier` function returned, into one column."""
     if not is_ragged:
         return Nested(np.array(rows, dtype))
     offsets = offsets_of(rows)
@@ -104,8 +105,8 @@ class Dataset:
     """The rows of all the shards in a folder, in order. :func:`ragged.shards.open` creates it.
 
     An integer index returns one row. A slice or an array of indices returns a copy of those rows.
-    The result is an array, or a dict of arrays if dicts were saved. Its dtype can hold the items of
-    every shard.
+    The result is an array, or a dict of arrays if dicts were saved. Its dtype is the common dtype
+    of all the shards.
 
     >>> ragged.write_parquet("part.parquet", {"ids": ragged.array([[2, 7], [], [5]])})
     >>> paths = ragged.shards.map_shards(lambda table: table, ["part.parquet"], "saved")
@@ -145,7 +146,10 @@ class Dataset:
         return Dataset, (str(self._contents.folder),), self._contents.fingerprint
 
     def __setstate__(self, fingerprint: bytes) -> None:
-        """Refuse a folder that has changed. Pickles from earlier releases have no state."""
+        """Raise if the shards have changed since the dataset was pickled.
+
+        Pickles from earlier releases have no fingerprint, so this method is not called for them.
+        """
         if fingerprint != self._contents.fingerprint:
             raise shard_folder.rewritten_error(self._contents.folder)
 
@@ -187,7 +191,7 @@ class Dataset:
         return lengths
 
     def _in_range(self, key: Any) -> np.ndarray:
-        """Return the integers `key` as row numbers from 0, in an array of the same shape."""
+        """Bounds-check the indices `key`, and return them non-negative, in the same shape."""
         indices = as_integers(key, "indices", CPU)
         return to_host(by_index.wrapped(indices.reshape(-1), len(self), key)).reshape(indices.shape)
 
@@ -208,7 +212,7 @@ class Dataset:
         return _Visit(order, shards, rising - self._starts[shards])
 
     def _separate_rows(self, visit: _Visit) -> list[Any]:
-        """Return a list of the rows, each copied by itself."""
+        """Return a list with a separate copy of each row, in the order of the request."""
         rows: list[Any] = [None] * len(visit.places)
         mapped = self._shard
         for place, shard, number in zip(*[x.tolist() for x in visit], strict=True):
@@ -289,7 +293,8 @@ def shard_sources(
         names = [columns] if isinstance(columns, str) else list(columns)
         contents.require_columns(names)
         dtypes = {name: dtypes[name] for name in names}
-    # A shard with no rows may have other columns or axes, so no rows of the model stand in for it.
+    # A shard with no rows may have other columns or axes than the rest. It is replaced by an empty
+    # slice of `contents.model`, the first shard that has rows.
     return [
         ShardSource(contents.shard(number if rows else contents.model), rows, dtypes, only)
         for number, rows in enumerate(contents.rows)

@@ -1,8 +1,8 @@
 """`take` and `concatenate` on dicts of arrays, which may be nested.
 
-Each array in such a dict is a *field*. The fields of PyTorch are handled in one call, and the other
-fields in another. So a dense tensor beside a `RaggedTensor` stays a tensor, and a NumPy array of
-strings beside them stays an array.
+Each array in such a dict is a *field*. The fields that are PyTorch tensors are processed in one
+call, and the other fields in another. So when a dict mixes the two kinds, its tensors, dense or
+ragged, stay tensors, and a NumPy array (of strings, for example) stays an array.
 """
 
 from __future__ import annotations
@@ -47,8 +47,9 @@ def _by_library(
 ) -> dict[str, Any]:
     """Call ``function(names, option, *arrays)`` for the tensors, and again for the other fields.
 
-    `arrays` has each named field's array from every table in turn, and `function` returns a result
-    for each name. The results are arranged like the first table, whose keys all tables must have.
+    `arrays` holds the first named field from every table, then the second from every table, and so
+    on. `function` returns one result for each name. The results are arranged like the first table,
+    whose keys all tables must have.
     """
     named = list(_matching_fields(tables, None))
     results: dict[int, Any] = {}
@@ -117,7 +118,7 @@ def _concatenate_each(names: list[str], axis: int, *arrays: Any) -> tuple[Any, .
                 joined = concat.concatenate(operands, axis)
             else:
                 joined = concat.concatenate_dense(operands, axis)
-        if all(type(x) is Nested for x in operands):  # the same rows go in, so the same come out
+        if all(type(x) is Nested for x in operands):  # fields that shared offsets still share them
             rows = (len(joined.levels), joined.ndim, *(x.levels for x in operands))
             joined = Nested(joined.data, shared.setdefault(rows, joined.levels), joined.untyped)
         results.append(public(joined))

@@ -31,13 +31,15 @@ Mode = Literal["sum", "mean", "max"]
 def array(
     rows: Any, dtype: Any = None, *, levels: int | None = None, device: Any = None
 ) -> RaggedArray:
-    """A :class:`RaggedArray` from nested lists, other iterables, arrays or a column.
+    """Build a :class:`RaggedArray` from nested lists, other iterables, arrays or a column.
 
-    Every depth of lists below the first is a ragged level, unless ``levels`` says how many are. A
-    row given as an array is one level, and keeps its item axes. Empty lists do not affect the
-    dtype; with no items and no arrays it is float64. A value that the dtype
-    :ref:`cannot hold <coming-in>` is refused. The items are copied, except that an Arrow, Polars or
-    Hugging Face column is read as :func:`from_arrow` reads it.
+    The outermost list holds the rows, and each further depth of lists becomes a ragged axis. With
+    ``levels``, only that many depths are ragged, and deeper lists become fixed item axes. If a row
+    is given as an array, its first axis is ragged and its other axes are item axes.
+
+    Empty lists do not affect the dtype. If the input has no items and no arrays, the dtype is
+    float64. A value that the dtype :ref:`cannot hold <coming-in>` is refused. The items are copied,
+    except that an Arrow, Polars or Hugging Face column is read as :func:`from_arrow` reads it.
 
     >>> ragged.array([[2, 7], [], [5, 1, 8]])
     RaggedArray([[2, 7], [], [5, 1, 8]], dtype=int64)
@@ -81,9 +83,10 @@ def concatenate(arrays: Iterable[Any], axis: int = 0) -> RaggedArray: ...
 def concatenate(arrays: Iterable[Any], axis: int = 0) -> Any:
     """Join arrays along an axis. All other axes must match, and dtypes promote as in NumPy.
 
-    Axis 0 appends rows. A ragged axis joins row with row; on the innermost, an operand may also
-    be a scalar, or dense with shape ``(rows or 1, width, *item)``. An item axis joins features,
-    and needs equal LoDs.
+    On axis 0, the rows of each array follow those of the array before it. On a ragged axis,
+    corresponding rows are joined end to end. On the innermost ragged axis, an operand may also be a
+    scalar, or a dense array of shape ``(rows or 1, width, *item)``. On an item axis, the features
+    of corresponding items are joined, so the arrays must have the same row lengths.
 
     >>> a = ragged.array([[2, 7], []])
     >>> ragged.concatenate([a, a])
@@ -117,9 +120,10 @@ def to_device(
 @overload
 def to_device(x: Any, device: Any = "cuda", *, non_blocking: bool = False) -> Dense: ...
 def to_device(x: Any, device: Any = "cuda", *, non_blocking: bool = False) -> Any:
-    """A dense or ragged array on a GPU. Another library's device array is wrapped, not copied.
+    """Move a dense or ragged array to ``device``, which is a GPU by default.
 
-    ``non_blocking`` is as in :meth:`RaggedArray.to_device`.
+    Another library's array that is already on that GPU is wrapped, not copied. ``non_blocking`` is
+    as in :meth:`RaggedArray.to_device`.
 
     >>> ragged.to_device(np.array([2, 7]))
     DeviceArray([2, 7], dtype=int64, device='cuda:0')
@@ -132,7 +136,7 @@ def to_device(x: Any, device: Any = "cuda", *, non_blocking: bool = False) -> An
 
 
 def _also_from_dicts(take: F) -> F:
-    """Handle a dict before `dispatching` does, because that does not look for tensors in dicts."""
+    """Make `take` handle dicts first, because `dispatching` cannot see the tensors inside them."""
 
     @wraps(take)
     def call(values: Any, indices: Any) -> Any:
@@ -152,18 +156,20 @@ def take(values: Any, indices: Any) -> DenseOrRagged: ...
 @_also_from_dicts
 @dispatching
 def take(values: Any, indices: Any) -> Any:
-    """Rows of a dense or ragged array. Negative indices count from the end.
+    """Select rows of a dense or ragged array by index. Negative indices count from the end.
 
-    Ragged ``indices`` add their levels, ``[[values[i] for i in group] for group in indices]``,
-    which applies a batching plan and is also an embedding lookup. From a
-    :class:`~ragged.shards.Dataset`, only the rows that ``indices`` name are read.
+    With ragged ``indices``, the result is grouped as the indices are:
+    ``[[values[i] for i in group] for group in indices]``. Use this to apply a plan from
+    :func:`pack`, for example, or to look up embeddings. From a :class:`~ragged.shards.Dataset`,
+    only the rows that ``indices`` name are read.
 
     >>> table = np.array([[0.0, 0.5], [1.0, 1.5], [2.0, 2.5]])
     >>> ragged.take(table, ragged.array([[2, 0], []])).tolist()
     [[[2.0, 2.5], [0.0, 0.5]], []]
 
-    A dict of arrays with the same number of rows gives a dict, and may hold other dicts. The rows
-    are worked out once for all the fields that share a ``lod``, and their results share one too.
+    A dict of arrays with the same number of rows gives a dict, and may hold other dicts. For fields
+    that share a ``lod``, the new offsets are computed only once, and the results share a ``lod``
+    too.
 
     >>> ragged.take({"user": np.array([70, 5]), "clicks": ragged.array([[2, 7], []])}, [1, 0])
     {'user': array([ 5, 70]), 'clicks': RaggedArray([[], [2, 7]], dtype=int64)}
@@ -181,7 +187,10 @@ def expand(values: Any, like: TakesOver[R]) -> R: ...
 def expand(values: Any, like: RaggedArray) -> RaggedArray: ...
 @dispatching
 def expand(values: Any, like: Any) -> Any:
-    """Give each item of ``like`` its row's value. Ragged ``values`` name inner rows.
+    """Repeat each row's entry in ``values`` once for every item in that row of ``like``.
+
+    ``values`` may itself be ragged, with the same outer levels as ``like``. It then has one entry
+    for each sub-row at that depth.
 
     >>> ragged.expand([10, 20, 30], ragged.array([[2, 7], [], [5]]))
     RaggedArray([[10, 10], [], [30]], dtype=int64)
@@ -202,9 +211,11 @@ def embedding_bag(
 ) -> DenseOrRagged: ...
 @dispatching
 def embedding_bag(table: Any, ids: Any, *, weights: Any = None, mode: Mode = "sum") -> Any:
-    """``take(table, ids)`` reduced on its innermost ragged axis, without making those items.
+    """Look up ``ids`` in ``table``, and reduce each innermost row (a *bag*) as ``mode`` says.
 
-    An empty bag gives 0. ``weights`` are as in :meth:`RaggedArray.sum` and ``mean``.
+    The result equals the sum, mean or maximum of ``take(table, ids)`` on its innermost ragged axis,
+    but the looked-up items are never stored. An empty bag gives 0. ``weights`` are as in
+    :meth:`RaggedArray.sum` and ``mean``.
 
     >>> table = np.array([[0.0, 0.5], [1.0, 1.5], [2.0, 2.5]])
     >>> ragged.embedding_bag(table, ragged.array([[2, 0], []]), mode="mean").tolist()

@@ -17,7 +17,7 @@ from ..typing import Dense
 
 
 def _each(given: Any) -> tuple[Any, ...]:
-    """Return None, one column or a tuple of columns as a tuple."""
+    """Convert an argument that is None, one column or a tuple of columns to a tuple of columns."""
     return () if given is None else given if type(given) is tuple else (given,)
 
 
@@ -56,14 +56,15 @@ def group_by(keys: Any, *, order_by: Any = None, groups: Any = None) -> Any:
     Within a group, the row numbers are in input order, or stably sorted by ``order_by``.
     :func:`take` applies the plan to any column, and :func:`ungroup` undoes that.
 
-    Either argument may be a tuple of columns. If ``keys`` is a tuple, the distinct keys are a tuple
-    too. Keys need not be consecutive numbers, and may be times or, on the host, strings. NaN and
-    NaT form the last group. An ordered pandas ``Categorical``, a Polars ``Enum`` and an ordered
-    Arrow dictionary sort in the order of their categories.
+    ``keys`` and ``order_by`` may each be a tuple of columns. If ``keys`` is a tuple, the distinct
+    keys are a tuple too. Keys need not be consecutive numbers, and may be times or, on the host,
+    strings. NaN and NaT form the last group. An ordered pandas ``Categorical``, a Polars ``Enum``
+    and an ordered Arrow dictionary sort in the order of their categories.
 
-    With ``groups``, the result has one row for each of those keys instead, in their order, which
-    lines a table up with another. A group may repeat, and one that no key equals is empty. Keys
-    that are not among the groups are left out. :func:`ungroup` needs each key in exactly one group.
+    ``groups`` lists the keys to use in place of the distinct keys. The plan then has one row for
+    each entry of ``groups``, in that order, which is how to align one table with another. An entry
+    may repeat, and an entry that matches no key gives an empty row. Keys that are not in ``groups``
+    are left out. :func:`ungroup` needs each key in exactly one group.
 
     >>> users, plan = ragged.group_by([70, 5, 70], order_by=[2.0, 9.0, 1.0])
     >>> users, ragged.take(np.array([10, 11, 12]), plan)

@@ -14,9 +14,10 @@ from .convert import public_fields
 
 
 def save(path: Any, arrays: Any) -> None:
-    """Write an array, or a dict of ragged or dense columns of one length, as an Arrow IPC file.
+    """Write an array, or a dict of ragged or dense columns, as an Arrow IPC file.
 
-    An existing file at ``path`` is replaced only once the new one is complete.
+    The columns must have the same number of rows. An existing file at ``path`` is replaced only
+    once the new one is complete.
 
     >>> ragged.save("batch.arrow", {"ids": ragged.array([[2, 7], []]), "label": np.array([1, 0])})
     >>> ragged.load("batch.arrow")
@@ -99,11 +100,12 @@ def iter_parquet(
 
 
 def write_parquet(path: Any, columns: Mapping[str, Any]) -> None:
-    """Write a dict of ragged and dense columns of one length, each with its own type.
+    """Write a dict of ragged and dense columns, with equal numbers of rows, as a Parquet file.
 
-    A nested dict becomes a struct, inside the lists that its fields share. NaT becomes null, and
-    datetime64 in seconds becomes milliseconds, because Parquet has no unit of seconds. An existing
-    file at ``path`` is replaced only once the new one is complete. Every page gets a checksum.
+    Each column keeps its own type. A nested dict becomes a struct, or lists of structs if its
+    fields have the same row lengths. NaT becomes null, and datetime64 in seconds becomes
+    milliseconds, because Parquet has no unit of seconds. An existing file at ``path`` is replaced
+    only once the new one is complete. Every page gets a checksum.
 
     >>> ragged.write_parquet("out.parquet", {"user": ["a", "b"], "ids": ragged.array([[2, 7], []])})
     >>> ragged.read_parquet("out.parquet")

@@ -25,18 +25,19 @@ from ..primitives.numba_policy import host_backend
 
 @dispatching
 def map_rows(function: Callable[..., Any], *arguments: Any, dtype: Any = None) -> Any:
-    """Call ``function`` on each row, compiled by Numba and on all threads.
+    """Compile ``function`` with Numba, and call it on each row, using all threads.
 
-    For row ``i``, a ragged argument (of one level) gives that row as a read-only NumPy array, a
-    dense argument gives its entry ``i``, and a scalar gives itself. If ``function`` returns a
-    scalar, the result is dense. If it returns an array or a list, the result is ragged. If it
-    returns a tuple, the result is a tuple of those.
+    For row ``i``, ``function`` receives row ``i`` of each ragged argument as a read-only NumPy
+    array, entry ``i`` of each dense argument, and each scalar unchanged. A ragged argument must
+    have one level. If ``function`` returns a scalar, the result is dense. If it returns an array or
+    a list, the result is ragged. If it returns a tuple, the result is a tuple of those.
 
-    ``dtype`` converts the result, and refuses a value that it :ref:`cannot hold <coming-in>`. For a
-    tuple of results it may be a tuple, in which ``None`` keeps a result's dtype.
+    With ``dtype``, the result is converted, and a value that the dtype :ref:`cannot hold
+    <coming-in>` is an error. For a tuple of results, ``dtype`` may be a tuple too, in which
+    ``None`` leaves that result unconverted.
 
-    Indices are bounds-checked, and an exception names the first row that fails. Without Numba this
-    is a Python loop. It runs only on the host, and has no gradient. See
+    Indices are bounds-checked, and an exception names the first row that fails. If Numba is not
+    installed, the loop runs in Python. ``map_rows`` runs only on the host, and has no gradient. See
     :doc:`the tutorial </tutorials/own-loops>` for examples and the full rules.
 
     >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
@@ -95,7 +96,7 @@ def _column(x: Any) -> Column:
 
 
 def _on_host(data: Any) -> np.ndarray:
-    """Return `data` as a NumPy array, with float32 for the half floats, which Numba lacks."""
+    """Return `data` as a NumPy array. Half floats become float32, because Numba lacks them."""
     if type(data) is not np.ndarray:
         if data.device != CPU:
             raise TypeError(

@@ -31,9 +31,9 @@ def warm_up(
     For each of the ``dtypes``, the common kernels are loaded on ``device``: those that move, pad,
     select, reduce, scan and sort scalars. Without ``run``, the default is int32, int64 and float32.
 
-    Call it in a server before its first request, in an image's build, or in the parent of forked
-    workers. The host has no kernels without Numba. After it has run on a GPU, those calls need only
-    the kernel cache there, and no compiler.
+    Call ``warm_up`` in a server before its first request, while building a container image, or in
+    the parent of forked workers. Without Numba, the host has no kernels to load. Once ``warm_up``
+    has run on a GPU, the calls that it covered need only the kernel cache, and no CUDA compiler.
 
     >>> ragged.warm_up(run=lambda: ragged.array([[2, 7], []]).reverse())
     """
@@ -61,7 +61,7 @@ def _move(a: RaggedArray) -> None:
     a.to_padded(8, truncation_side="right")
     RaggedArray.from_padded(a.to_padded(), a.lengths)
     a.take([2, 1]).head(2)
-    a.concat(a).take(a.lengths * 0).head(2)[::-1]  # a GPU plans these rows itself
+    a.concat(a).take(a.lengths * 0).head(2)[::-1]  # on a GPU, kernels compute the offsets
     a[a.positions() > 0]
 
 

@@ -28,7 +28,7 @@ class Base(Operators, Generic[D, E]):
     _lod: LoD | None
     _shown: Buffer | None  # the view of the data that callers get
 
-    __ragged_dispatch__ = True  # tells a DeviceArray to leave mixed operations to us
+    __ragged_dispatch__ = True  # makes a DeviceArray's operators defer to this class
 
     @classmethod
     def _of(cls: type[Self], nested: Nested, lod: LoD | None = None) -> Self:
@@ -84,7 +84,7 @@ class Base(Operators, Generic[D, E]):
 
 
 def unwrap(x: Any) -> Any:
-    """A ragged array as `Nested`, a one-level LoD as its `Level`, and anything else as it is."""
+    """Return a ragged array's `Nested`, a one-level LoD's `Level`, or else `x` unchanged."""
     if x is None or type(x) is int:  # the commonest arguments; a failed isinstance is slow
         return x
     if isinstance(x, Base):

@@ -17,7 +17,7 @@ from .base import Base, D, E, Self
 
 
 class Varlen(NamedTuple):
-    """What :meth:`RaggedArray.varlen` returns.
+    """The arguments of variable-length attention, which :meth:`RaggedArray.varlen` returns.
 
     >>> ragged.array([[2, 7], [5]]).varlen().max_seqlen
     2
@@ -35,7 +35,9 @@ class Exporting(Base[D, E]):
     __slots__ = ()
 
     def varlen(self, max_rows: int | None = None) -> Varlen:
-        """The innermost rows as FlashAttention takes them, padded with empty rows to ``max_rows``.
+        """The innermost rows in the form that FlashAttention's variable-length functions take.
+
+        With ``max_rows``, empty rows are appended until there are that many rows.
 
         >>> ragged.array([[2, 7], [5]]).varlen(max_rows=3)
         Varlen(data=array([2, 7, 5]), cu_seqlens=array([0, 2, 3, 3], dtype=int32), max_seqlen=2)
@@ -45,7 +47,9 @@ class Exporting(Base[D, E]):
         return Varlen._make([self._data(), self._dense(offsets), levels[-1].longest])
 
     def to_arrow(self) -> Any:
-        """A ``pyarrow.LargeListArray`` on the same memory. Item axes are fixed-size lists.
+        """A ``pyarrow.LargeListArray`` that shares this array's memory.
+
+        Item axes become fixed-size lists.
 
         >>> ragged.array([[2, 7], []]).to_arrow().type
         LargeListType(large_list<item: int64>)
@@ -56,7 +60,7 @@ class Exporting(Base[D, E]):
         return self.to_arrow().__arrow_c_array__(requested_schema)
 
     def to_torch(self) -> Any:
-        """A jagged nested tensor on the same memory. Read-only data is copied.
+        """A jagged nested tensor that shares this array's memory. Read-only data is copied.
 
         >>> ragged.array([[2, 7], [5]]).to_torch().unbind()
         (tensor([2, 7]), tensor([5]))
@@ -72,7 +76,7 @@ class Exporting(Base[D, E]):
         return torch.to_packed_sequence(self._nested)
 
     def to_awkward(self) -> Any:
-        """An Awkward array on the same memory.
+        """An Awkward array that shares this array's memory.
 
         >>> ragged.array([[2, 7], []]).to_awkward()
         <Array [[2, 7], []] type='2 * var * int64'>

@@ -1,4 +1,4 @@
-"""`LoD`: the structure of a ragged array, apart from its values."""
+"""`LoD` (levels of detail): the row offsets of a ragged array, without its values."""
 
 from __future__ import annotations
 

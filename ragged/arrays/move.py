@@ -14,9 +14,10 @@ class Moving(Base[D, E]):
     __slots__ = ()
 
     def reverse(self: Self, *, axis: int | None = None) -> Self:
-        """Each row backwards: ``[row[::-1] for row in self]``.
+        """Reverse each row: ``[row[::-1] for row in self]``.
 
-        As in every sequence method, ``axis`` is a ragged axis, by default the innermost.
+        As in the other methods that move items, ``axis`` is a ragged axis, by default the
+        innermost.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).reverse()
         RaggedArray([[7, 2], [], [8, 1, 5]], dtype=int64)
@@ -24,7 +25,7 @@ class Moving(Base[D, E]):
         return self._like(move.reverse(self._nested, axis))
 
     def concat(self: Self, *others: Any, axis: int | None = None) -> Self:
-        """Join row with row: ``[x + y for x, y in zip(self, other)]``.
+        """Join corresponding rows end to end: ``[x + y for x, y in zip(self, other)]``.
 
         An operand may also be a scalar, or dense with shape ``(rows or 1, width, *item)``. See
         :func:`ragged.concatenate` for the other axes.
@@ -47,7 +48,9 @@ class Moving(Base[D, E]):
         return self._like(move.shift(self._nested, unwrap(n), unwrap(fill), axis, True))
 
     def shift_right(self: Self, n: Any = 1, fill: Any = 0, *, axis: int | None = None) -> Self:
-        """Move items towards the end, keeping each row's length.
+        """Move items ``n`` places towards the end, keeping each row's length.
+
+        ``fill`` takes the places at the start. The arguments are as in :meth:`shift_left`.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).shift_right([1, 1, 2])
         RaggedArray([[0, 2], [], [0, 0, 5]], dtype=int64)
@@ -82,15 +85,16 @@ class Moving(Base[D, E]):
         multiple_of: int = 1,
         time_major: bool = False,
     ) -> D:
-        """A dense ``[B, T, ...]`` array, or with ``time_major`` a C-contiguous ``[T, B, ...]``.
+        """Pad the rows with ``fill`` to one length, and return a dense ``[B, T, ...]`` array.
 
-        ``B`` is the number of rows. ``T`` is ``length``, or by default the longest row's length,
-        rounded up to a multiple of ``multiple_of``. A row longer than ``length`` is an error,
-        unless ``truncation_side`` names the end to drop so that the row fits ``length``.
+        With ``time_major``, the result is a C-contiguous ``[T, B, ...]`` array instead. ``B`` is
+        the number of rows. ``T`` is ``length``, or by default the longest row's length, rounded up
+        to a multiple of ``multiple_of``. A row longer than ``length`` is an error, unless
+        ``truncation_side`` names the end to drop so that the row fits ``length``.
 
         An array with several levels is padded on every level. ``length`` is then a tuple, in which
-        ``None`` means the longest row. The sides may be tuples too, and ``multiple_of`` applies
-        only to the innermost level.
+        ``None`` means the longest row. ``padding_side`` and ``truncation_side`` may be tuples too,
+        and ``multiple_of`` applies only to the innermost level.
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
         >>> a.to_padded()
@@ -127,11 +131,12 @@ class Moving(Base[D, E]):
         return self._dense(pad.pad(self._nested, length, 0, *sides, multiple_of, time_major, True))
 
     def with_capacity(self: Self, rows: int, items: int, fill: Any = 0) -> Self:
-        """A copy with exactly ``rows + 1`` rows and ``items`` items, whatever the batch.
+        """A copy that is padded to exactly ``rows + 1`` rows and ``items`` items.
 
-        The array's own rows come first, then empty rows, then one last row of ``fill`` that takes
-        the items left over. Every batch then has one shape, which CUDA graphs, JAX and XLA need.
-        The array must have one level, and it is a ``ValueError`` if it does not fit.
+        The array's own rows come first, then empty rows, then one last row with enough copies of
+        ``fill`` to bring the total to ``items``. Every batch then has one shape, which CUDA graphs,
+        JAX and XLA need. The array must have one level. If it has more than ``rows`` rows or
+        ``items`` items, the method raises ``ValueError``.
 
         >>> ragged.array([[2, 7], [5]]).with_capacity(3, 6, fill=-1)
         RaggedArray([[2, 7], [5], [], [-1, -1, -1]], dtype=int64)

@@ -1,6 +1,7 @@
 """The error for a NumPy function that does not take ragged arrays.
 
-Its advice repeats the caller's own call, with rows or flat items in place of the ragged arguments.
+The message shows the caller's own call rewritten in two ways that work: on each row, and on the
+flat items.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ def unsupported_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Ty
         written, by_keyword = [], False
         for key, x in given.items():
             by_keyword = by_keyword or key in kwargs or key == "axis"
-            if key != "axis":  # a row does not have the array's axes
+            if key != "axis":  # the array's axis numbers do not apply to a single row
                 value = replaced.get(key, repr(x) if type(x) in (bool, int, float, str) else key)
                 written.append(f"{key}={value}" if by_keyword else value)
         return f"{name}({', '.join(written)})"
@@ -48,7 +49,7 @@ def unsupported_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Ty
 
 
 def _positional_names(function: Any, count: int) -> list[str]:
-    """Return the names of the first `count` parameters, or numbered ones where there are none."""
+    """Return the names of the first `count` parameters. Unnamed ones are x1, x2 and so on."""
     names = []
     with suppress(ValueError):  # before NumPy 2.4, functions written in C have no signature
         parameters = inspect.signature(function).parameters.values()

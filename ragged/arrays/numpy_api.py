@@ -25,7 +25,7 @@ class NumpyApi(Base[D, E]):
     __slots__ = ()
 
     def astype(self: Self, dtype: Any, copy: bool = True) -> Self:
-        """The same rows with items converted as NumPy converts them.
+        """Convert the items to ``dtype`` as NumPy's ``astype`` does, keeping the rows.
 
         >>> ragged.array([[2, 7], []]).astype("float32")
         RaggedArray([[2., 7.], []], dtype=float32)
@@ -220,7 +220,7 @@ def _stack(arrays: Any, axis: int = 0) -> Nested:
 
 @dispatching
 def array_equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
-    """Whether two arrays have the same rows and equal items.
+    """Whether two arrays have the same row lengths and equal items.
 
     >>> ragged.array_equal(ragged.array([[2, 7], []]), ragged.array([[2], [7]]))
     False

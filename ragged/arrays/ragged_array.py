@@ -65,9 +65,10 @@ class Methods(
 class RaggedArray(Methods[Dense, "DenseOrRagged"]):
     """Rows of different lengths, as flat ``data`` and the ``offsets`` where rows begin.
 
-    Row ``i`` is ``data[offsets[i]:offsets[i + 1]]``. Offsets start at 0, never decrease and end
-    at ``len(data)``. ``data`` may be on the host or a GPU, and is not copied if it is contiguous,
-    aligned and in native byte order. If it is itself ragged, the result has one more level.
+    Row ``i`` is ``data[offsets[i]:offsets[i + 1]]``. Offsets start at 0, never decrease and end at
+    ``len(data)``. ``data`` may be on the host or a GPU, and is not copied if it is contiguous,
+    aligned and in native byte order. If ``data`` is itself a ragged array, the offsets group its
+    rows, and the result has one more level.
 
     >>> a = ragged.RaggedArray(np.array([2, 7, 5, 1, 8]), [0, 2, 2, 5])
     >>> a
@@ -101,7 +102,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
 
     @classmethod
     def from_lod(cls: type[Self], data: Any, lod: LoD | Sequence[Any]) -> Self:
-        """Give ``data`` a :class:`LoD`, or a list of offset lists, outermost first.
+        """Cut ``data`` into rows by a :class:`LoD`, or by a list of offset lists, outermost first.
 
         >>> ragged.RaggedArray.from_lod([2, 7, 5, 1, 8], [[0, 2, 3], [0, 2, 2, 5]])
         RaggedArray([[[2, 7], []], [[5, 1, 8]]], dtype=int64)
@@ -119,9 +120,10 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
     def from_row_ids(
         cls: type[Self], data: Any, row_ids: Any, n_rows: int | None = None, *, sorted: bool = True
     ) -> Self:
-        """Put each item in the row that ``row_ids`` names.
+        """Build an array in which item ``data[i]`` belongs to row ``row_ids[i]``.
 
         The ids must not decrease, unless ``sorted=False``. Items keep their order within a row.
+        ``n_rows`` is the number of rows, by default one more than the greatest id.
 
         >>> ragged.RaggedArray.from_row_ids([2, 7, 5], [0, 0, 2], n_rows=4)
         RaggedArray([[2, 7], [], [5], []], dtype=int64)
@@ -151,7 +153,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         padding_side: Side | Sequence[Side] = "right",
         time_major: bool = False,
     ) -> Self:
-        """Drop the padding of a ``[B, T, ...]`` array, or with ``time_major`` a ``[T, B, ...]``.
+        """Remove the padding from a ``[B, T, ...]`` array (``[T, B, ...]`` with ``time_major``).
 
         ``lengths`` gives each row's length, from 0 to ``T``. It may also be a :class:`LoD`, which
         inverts :meth:`to_padded` for any number of levels. Alternatively, ``mask`` marks the items
@@ -237,7 +239,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
 
     @property
     def nbytes(self) -> int:
-        """The size of the data and of all offsets.
+        """The size in bytes of the data and of all offsets.
 
         >>> ragged.array([[2, 7], []], "int32").nbytes
         32
@@ -303,7 +305,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         return lists.to_lists(self._nested)
 
     def copy(self: Self) -> Self:
-        """The same rows over a copy of the data.
+        """A new array with the same rows and its own copy of the data.
 
         >>> a = ragged.array([[2, 7], []])
         >>> np.shares_memory(a.copy().data, a.data)
@@ -313,7 +315,9 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         return self._like(Nested(data.copy(), self._nested.levels_for_copy(data.device)))
 
     def with_data(self: Self, data: Any) -> Self:
-        """The same rows over other data, of any dtype, item shape or device.
+        """An array with these row lengths and other flat ``data``.
+
+        ``data`` must have the same number of items, but may have any dtype, item shape or device.
 
         >>> a = ragged.array([[2, 7], [], [5]])
         >>> a.with_data([0.5, 1.5, 2.5])
@@ -327,13 +331,14 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         return self._of(inner.under(self._nested.levels), None if inner.levels else self.lod)
 
     def to_device(self: Self, device: Any = "cuda", *, non_blocking: bool = False) -> Self:
-        """The array on ``"cuda"``, ``"cuda:N"`` or ``"cpu"``. No copy if it is already there.
+        """Copy the array to ``"cuda"``, ``"cuda:N"`` or ``"cpu"``, unless it is already there.
 
         For host data, ``"cuda"`` means the thread's current GPU. For data that is already on a GPU,
         it means that GPU.
 
-        An upload of over 64 KiB from pinned memory waits, so that you may reuse that memory. With
-        ``non_blocking`` it does not, and you must leave the data unchanged until the GPU has it.
+        When it uploads over 64 KiB from pinned memory, the method waits for the copy to finish, so
+        that you may reuse that memory. With ``non_blocking`` it returns without waiting, and you
+        must leave the data unchanged until the GPU has copied it.
 
         >>> ragged.array([[2, 7], []]).to_device()
         RaggedArray([[2, 7], []], dtype=int64, device='cuda:0')
@@ -343,7 +348,7 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
         return self if target == here else self._like(self._nested.to(target, non_blocking))
 
     def to_host(self: Self) -> Self:
-        """The array on the host. No copy if it is already there.
+        """Copy the array to the host, unless it is already there.
 
         >>> ragged.array([[2, 7], []]).to_host().device
         'cpu'
@@ -354,7 +359,10 @@ class RaggedArray(Methods[Dense, "DenseOrRagged"]):
 if TYPE_CHECKING:
 
     class DenseOrRagged(RaggedArray, Dense):  # type: ignore[misc, override]
-        """A result that is ragged if any level is left. It is typed with both kinds' members."""
+        """A result that is ragged if it has a level left, and dense otherwise.
+
+        Type checkers see the members of both kinds of array.
+        """
 
         shape: Any
 

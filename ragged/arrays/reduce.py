@@ -37,12 +37,17 @@ class Reducing(Base[D, E]):
         where: Any = None,
         weights: Any = None,
     ) -> E:
-        """The total of everything, or along the innermost ragged axis or an item axis.
+        """The sum along ``axis``, or by default of all elements.
 
-        Every reduction takes these arguments, and gives NumPy's dtype. ``keepdims`` leaves a fixed
-        axis of size 1, which broadcasts against the array. ``fill`` is the result for an empty row,
-        which for a sum is 0 by default. ``where`` is a ragged mask: only the items where it is true
-        count, and a row with no such item counts as empty.
+        On the innermost ragged axis, the result has one sum for each row. On axis 0 or an outer
+        ragged axis, the items at the same position in different rows are added. ``axis`` may also
+        be an item axis.
+
+        Every reduction takes ``axis``, ``keepdims``, ``fill`` and ``where``, and returns the same
+        dtype as NumPy's function. ``keepdims`` leaves a fixed axis of size 1, which broadcasts
+        against the array. ``fill`` is the result for an empty row, which for a sum is 0 by default.
+        ``where`` is a ragged mask: only the items where it is true count, and a row with no such
+        item counts as empty.
 
         ``weights``, here and in :meth:`mean`, is a ragged array with one scalar for each item.
 
@@ -76,7 +81,9 @@ class Reducing(Base[D, E]):
         where: Any = None,
         weights: Any = None,
     ) -> E:
-        """The mean; NaN for an empty row. With ``weights``, it divides by their sum.
+        """The mean; NaN for an empty row.
+
+        With ``weights``, the result is the weighted sum divided by the sum of the weights.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).mean(axis=1)
         array([4.5, nan, 5. ])
@@ -92,7 +99,7 @@ class Reducing(Base[D, E]):
         fill: Any = None,
         where: Any = None,
     ) -> E:
-        """The variance, dividing by the length less ``ddof``; NaN for an empty row.
+        """The variance, with the length minus ``ddof`` as its divisor; NaN for an empty row.
 
         >>> ragged.array([[2, 4], [], [5]]).var(axis=1)
         array([ 1., nan,  0.])
@@ -123,7 +130,7 @@ class Reducing(Base[D, E]):
         fill: Any = None,
         where: Any = None,
     ) -> E:
-        """The least item. An empty row is an error unless there is a ``fill``.
+        """The smallest item. An empty row is an error unless you pass a ``fill``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).min(axis=1, fill=-1)
         array([ 2, -1,  1])
@@ -138,7 +145,7 @@ class Reducing(Base[D, E]):
         fill: Any = None,
         where: Any = None,
     ) -> E:
-        """The greatest item. An empty row is an error unless there is a ``fill``.
+        """The largest item. An empty row is an error unless you pass a ``fill``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).max(axis=1, fill=-1)
         array([ 7, -1,  9])
@@ -153,7 +160,9 @@ class Reducing(Base[D, E]):
         fill: Any = None,
         where: Any = None,
     ) -> E:
-        """The index in its row of the first least item. An empty row needs a ``fill``.
+        """The index of the smallest item within its row, or of the first if several tie.
+
+        An empty row is an error unless you pass a ``fill``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).argmin(axis=1, fill=-1)
         array([ 0, -1,  1])
@@ -168,7 +177,9 @@ class Reducing(Base[D, E]):
         fill: Any = None,
         where: Any = None,
     ) -> E:
-        """The index in its row of the first greatest item. An empty row needs a ``fill``.
+        """The index of the largest item within its row, or of the first if several tie.
+
+        An empty row is an error unless you pass a ``fill``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 9]]).argmax(axis=1, fill=-1)
         array([ 1, -1,  2])
@@ -244,7 +255,9 @@ class Reducing(Base[D, E]):
         fill: Any = None,
         where: Any = None,
     ) -> E:
-        """As :meth:`median`, at one ``q`` from 0 to 1, by NumPy's linear method.
+        """The quantile ``q``, a single number from 0 to 1, by NumPy's linear interpolation.
+
+        As in :meth:`median`, the result is NaN if a row is empty or holds a NaN.
 
         >>> ragged.array([[2, 6], [5, 1, 8]]).quantile(0.25, axis=1)
         array([3., 3.])
@@ -253,7 +266,7 @@ class Reducing(Base[D, E]):
         return self._result(result) if type(result) is Nested else result
 
     def cummax(self, axis: int | None = None, *, reverse: bool = False) -> E:
-        """The greatest item so far. NaN spreads, as in ``numpy.maximum.accumulate``.
+        """The running maximum. NaN propagates, as in ``numpy.maximum.accumulate``.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).cummax(axis=1)
         RaggedArray([[2, 7], [], [5, 5, 8]], dtype=int64)
@@ -261,7 +274,7 @@ class Reducing(Base[D, E]):
         return self._result(scan.scan("max", self._nested, axis, reverse))
 
     def cummin(self, axis: int | None = None, *, reverse: bool = False) -> E:
-        """The least item so far.
+        """The running minimum. NaN propagates, as in :meth:`cummax`.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).cummin(axis=1)
         RaggedArray([[2, 2], [], [5, 1, 1]], dtype=int64)
@@ -269,7 +282,7 @@ class Reducing(Base[D, E]):
         return self._result(scan.scan("min", self._nested, axis, reverse))
 
     def cumsum(self, axis: int | None = None, *, reverse: bool = False, discount: Any = None) -> E:
-        """Running totals along an axis or, as in NumPy, of everything flattened.
+        """Running totals along ``axis``, or by default over all elements flattened, as in NumPy.
 
         ``discount`` is one number or a ragged array, and gives
         ``y[t] = x[t] + discount[t] * y[t - 1]``. With ``reverse``, totals run from the end. No
@@ -292,9 +305,10 @@ class Reducing(Base[D, E]):
         return self._result(scan.scan("prod", self._nested, axis, reverse))
 
     def softmax(self: Self, *, axis: int | None = None, where: Any = None) -> Self:
-        """The softmax of each row, without overflow. With item axes, ``axis`` must be given.
+        """The softmax of each row, computed without overflow.
 
-        With ``where``, only the true items count, and the others give 0.
+        If the array has item axes, you must pass ``axis``. With the ragged mask ``where``, only the
+        items where it is true count, and the others give 0.
 
         >>> ragged.array([[900.0, 900.0], [], [-5.0]]).softmax()
         RaggedArray([[0.5, 0.5], [], [1.]], dtype=float64)

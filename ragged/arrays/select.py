@@ -21,10 +21,12 @@ class Selecting(Base[D, E]):
     def __getitem__(self, key: Any) -> Any:
         """Index as NumPy and lists would. ``a[i]`` and ``a[i:j]`` are views of ``data``.
 
-        A ragged mask filters inside rows. Ragged integers pick inside rows:
+        A ragged mask keeps the items of each row where it is true. A ragged array of integers
+        selects items from the corresponding rows:
         ``[[row[j] for j in js] for row, js in zip(a, key)]``. A ragged key with fewer levels than
-        the array selects whole sub-rows. Dense integers always pick whole rows, even in the shape
-        ``(rows, 1)`` that ``argmax`` gives with ``keepdims``; for items, use :meth:`pick`.
+        the array selects whole sub-rows. A dense array of integers always selects whole rows, even
+        if it has the shape ``(rows, 1)`` that ``argmax`` gives with ``keepdims``. To select one
+        item from each row, use :meth:`pick`.
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
         >>> a[[2, 0]].tolist(), a[:, 1:].tolist(), a[a > 4].tolist()
@@ -36,7 +38,9 @@ class Selecting(Base[D, E]):
         return self._result(getitem.index(self._nested, parts, key))
 
     def take(self, indices: Any) -> E:
-        """The rows at ``indices``. Ragged indices add their levels; see :func:`ragged.take`.
+        """The rows at ``indices``.
+
+        With ragged ``indices``, the rows are grouped as the indices are. See :func:`ragged.take`.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).take([-1, 0])
         RaggedArray([[5, 1, 8], [2, 7]], dtype=int64)
@@ -52,7 +56,9 @@ class Selecting(Base[D, E]):
         *,
         axis: int | None = None,
     ) -> Self:
-        """``[row[start:stop:step] for row in self]``. ``start`` and ``stop`` may be per-row.
+        """Slice each row: ``[row[start:stop:step] for row in self]``.
+
+        ``start`` and ``stop`` may each be one integer, or one for each row.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).slice([0, 0, 1], -1)
         RaggedArray([[2], [], [1]], dtype=int64)
@@ -62,7 +68,9 @@ class Selecting(Base[D, E]):
         )
 
     def head(self: Self, n: Any, *, axis: int | None = None) -> Self:
-        """At most the first ``n`` items of each row. ``n`` may be per-row.
+        """The first ``n`` items of each row, or the whole row if it is shorter.
+
+        ``n`` is one integer, or one for each row.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).head(1)
         RaggedArray([[2], [], [5]], dtype=int64)
@@ -70,7 +78,9 @@ class Selecting(Base[D, E]):
         return self._like(by_slice.head(self._nested, unwrap(n), axis))
 
     def tail(self: Self, n: Any, *, axis: int | None = None) -> Self:
-        """At most the last ``n`` items of each row. ``n`` may be per-row, and 0 keeps nothing.
+        """The last ``n`` items of each row, or the whole row if it is shorter.
+
+        ``n`` is one integer, or one for each row. Unlike ``row[-0:]``, an ``n`` of 0 keeps nothing.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).tail([0, 1, 2])
         RaggedArray([[], [], [1, 8]], dtype=int64)
@@ -86,7 +96,9 @@ class Selecting(Base[D, E]):
         return self._selected(by_index.repeat(self._nested, unwrap(counts)))
 
     def flatten(self, axis: int | None = None) -> E:
-        """Merge a ragged axis into the axis before it, or with no axis give ``data``. No copy.
+        """Merge the ragged ``axis`` into the axis before it, without copying the data.
+
+        With no ``axis``, the result is the flat ``data``.
 
         >>> a = ragged.array([[[2, 7], []], [[5], [1, 8]]])
         >>> a.flatten(1).tolist(), a.flatten(2).tolist()
@@ -95,11 +107,10 @@ class Selecting(Base[D, E]):
         return self._result(split_merge.flatten(self._nested, axis))
 
     def chunk(self: Self, size: int, step: int | None = None, *, axis: int | None = None) -> Self:
-        """Cut each row into pieces of at most ``size``: one more level, and no copy.
+        """Cut each row into pieces of at most ``size`` items. The result has one more level.
 
-        With ``step``, pieces begin every ``step`` items, until one reaches the row's end. If
-        ``step`` differs from ``size``, the items are copied, because the pieces overlap or leave
-        gaps.
+        With ``step``, pieces begin every ``step`` items, until one reaches the row's end. The items
+        are copied only if ``step`` differs from ``size``, because the pieces overlap or leave gaps.
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
         >>> a.chunk(2).tolist(), a.chunk(2, step=1).tolist()
@@ -108,9 +119,10 @@ class Selecting(Base[D, E]):
         return self._like(split_merge.chunk(self._nested, size, step, axis))
 
     def split(self: Self, starts: Any, *, axis: int | None = None) -> Self:
-        """Cut rows before each item where ragged ``starts`` is true: one more level, and no copy.
+        """Cut each row into pieces, starting a new piece wherever the mask ``starts`` is true.
 
-        A row's first item always begins a piece, and an empty row has none.
+        ``starts`` is ragged, with one flag for each item. A row's first item always begins a piece,
+        and an empty row has no pieces. The result has one more level, and the data is not copied.
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
         >>> a.split(a > 6).tolist()
@@ -121,12 +133,13 @@ class Selecting(Base[D, E]):
     def pick(
         self, index: Any, fill: Any = None, *, wrap: bool = True, axis: int | None = None
     ) -> E:
-        """``row[index]``, for an ``index`` that is one integer, one for each row, or ragged.
+        """Select ``row[index]`` from each row.
 
-        A ragged ``index`` lists any number of positions for each row, and the result has its rows.
-        An index that is out of range raises ``IndexError``, or gives ``fill`` if one was passed.
-        A negative index counts from the row's end. With ``wrap=False`` it is out of range, so
-        that -1 can mean "no match".
+        ``index`` is one integer, one for each row, or a ragged array. A ragged ``index`` lists any
+        number of positions for each row, and the result has the row lengths of ``index``. An index
+        that is out of range raises ``IndexError``, or gives ``fill`` if one was passed. A negative
+        index counts from the row's end. With ``wrap=False`` it is out of range, so that -1 can mean
+        "no match".
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
         >>> a.pick(a.argmin(axis=1, fill=0), fill=-1)
@@ -139,9 +152,10 @@ class Selecting(Base[D, E]):
     def windows(
         self: Self, size: int, *, start: int = 0, fill: Any = 0, axis: int | None = None
     ) -> Self:
-        """Item ``t`` becomes ``row[t + start : t + start + size]``, filled outside the row.
+        """Replace item ``t`` of each row with the window ``row[t + start : t + start + size]``.
 
-        The window becomes the first item axis. On an outer ragged axis, it becomes a new level.
+        Positions before the row's start or after its end hold ``fill``. The window becomes the
+        first item axis. On an outer ragged axis, it becomes a new level.
 
         >>> ragged.array([[2, 7], [], [5]]).windows(3, start=-1)
         RaggedArray([[[0, 2, 7], [2, 7, 0]], [], [[0, 5, 0]]], dtype=int64)
@@ -149,10 +163,11 @@ class Selecting(Base[D, E]):
         return self._like(move.windows(self._nested, size, start, unwrap(fill), axis))
 
     def combinations(self: Self, n: int = 2, *, axis: int | None = None) -> tuple[Self, ...]:
-        """``itertools.combinations(row, n)``, unzipped into ``n`` arrays. ``n`` is at most 64.
+        """The combinations of ``n`` items from each row, as ``itertools.combinations`` gives them.
 
-        For indices, call this method on the result of :meth:`positions`. If the result would not
-        fit in memory, the method raises ``MemoryError`` before computing it.
+        The result is ``n`` arrays: the first item of each combination, the second, and so on. ``n``
+        is at most 64. For indices, call this method on the result of :meth:`positions`. If the
+        result would not fit in memory, the method raises ``MemoryError`` before computing it.
 
         >>> x, y = ragged.array([[2], [5, 1, 8]]).combinations()
         >>> x.tolist(), y.tolist()

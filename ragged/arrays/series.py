@@ -1,4 +1,4 @@
-"""The methods that treat each row as a series."""
+"""The `RaggedArray` methods that treat each row as a time series: diff, fill and rolling."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Series(Base[D, E]):
     __slots__ = ()
 
     def diff(self: Self, *, axis: int | None = None) -> Self:
-        """``row[1:] - row[:-1]``, so each row with items is one shorter.
+        """The differences ``row[1:] - row[:-1]``. Each non-empty row becomes one item shorter.
 
         >>> ragged.array([[2, 7], [], [5, 1, 8]]).diff()
         RaggedArray([[5], [], [-4, 7]], dtype=int64)
@@ -24,10 +24,10 @@ class Series(Base[D, E]):
         return self._like(series.diff(self._nested, axis))
 
     def fill_forward(self: Self, missing: Any = None, *, axis: int | None = None) -> Self:
-        """Replace each NaN, NaT or ``missing`` item with the nearest valid item before it.
+        """Replace each missing item with the nearest valid item before it in its row.
 
-        If ``missing`` is given, it alone says which items to replace. An item with no valid item
-        before it in its row is unchanged.
+        By default, NaN and NaT are missing. If you pass the mask ``missing``, only the items where
+        it is true are replaced. An item with no valid item before it in its row is unchanged.
 
         >>> ragged.array([[2, np.nan], [np.nan, 1]]).fill_forward().tolist()
         [[2.0, 2.0], [nan, 1.0]]
@@ -51,7 +51,7 @@ class Series(Base[D, E]):
         by: Any = None,
         axis: int | None = None,
     ) -> Self:
-        """Reduce the window of up to ``size`` items that ends at each item.
+        """For each item, apply ``op`` to the window of up to ``size`` items that ends there.
 
         A value affects only the windows that hold it. ``"count"`` gives the number of items in each
         window, NaN included. Time and memory do not grow with ``size``.
@@ -61,13 +61,14 @@ class Series(Base[D, E]):
         RaggedArray([[2, 9], [], [5, 6, 9]], dtype=int64)
 
         ``by`` gives each item a number or a time, and must be sorted within each row, with no NaN
-        or NaT. A window then holds the items up to this one whose ``by`` is greater than this
-        item's ``by`` minus ``size``. Of the items that tie with this one, it holds only the earlier
-        ones. For times, ``size`` is a duration from NumPy, ``datetime`` or pandas, in any unit.
-        Integers and times are compared exactly, and floats in float64.
+        or NaT. The window of item ``i`` then holds each item ``j <= i`` for which
+        ``by[j] > by[i] - size``. So it never holds a later item, even one with the same ``by``. For
+        times, ``size`` is a duration from NumPy, ``datetime`` or pandas, in any unit. Integers and
+        times are compared exactly, and floats in float64.
 
-        With ``by``, the compiled host kernels take the same time for any ``size``. NumPy, the GPU
-        and tensors take one more pass each time the longest window doubles.
+        With ``by``, the compiled host kernels take the same time for any ``size``. On the NumPy
+        back end, on the GPU and with PyTorch tensors, each doubling of the longest window costs one
+        more pass over the data.
 
         >>> day = ragged.array([[1, 30], [], [1, 2, 8]])
         >>> a.rolling(7, "sum", by=day)

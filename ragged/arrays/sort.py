@@ -1,4 +1,4 @@
-"""The methods that sort, search and count within rows."""
+"""The `RaggedArray` methods that sort, search and count within rows."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ class Ordering(Base[D, E]):
     __slots__ = ()
 
     def sort(self: Self, descending: int = False, *, axis: int | None = None) -> Self:
-        """A new array with each row of scalars sorted. It is stable, with NaN last either way.
+        """Return a new array with each row sorted. The items must be scalars.
+
+        The sort is stable, and puts NaN last in both ascending and descending order.
 
         Pass ``descending`` and ``axis`` by keyword, because PyTorch takes the axis first. A 0 or 1
         passed by position is read as ``descending``, with a warning, and any other integer as the
@@ -40,7 +42,10 @@ class Ordering(Base[D, E]):
     def topk(
         self: Self, k: Any, largest: int = True, *, axis: int | None = None
     ) -> tuple[Self, Self]:
-        """The ``k`` greatest or least values of each row, fewer in short rows, and their indices.
+        """The ``k`` largest values of each row, and their indices.
+
+        With ``largest=False``, they are the smallest. A row with fewer than ``k`` items gives all
+        of its items.
 
         >>> values, indices = ragged.array([[7], [], [5, 1, 8]]).topk(2)
         >>> values.tolist(), indices.tolist()
@@ -52,7 +57,7 @@ class Ordering(Base[D, E]):
         return self._like(values), self._like(indices)
 
     def shuffle(self: Self, seed: int, *, axis: int | None = None) -> Self:
-        """Each row in a random order.
+        """Put the items of each row in a random order.
 
         The order depends only on ``seed`` and the offsets, so it is the same on every back end.
 
@@ -70,7 +75,9 @@ class Ordering(Base[D, E]):
         self: Self, return_counts: Literal[True], *, axis: int | None = None
     ) -> tuple[Self, Self]: ...
     def unique(self, return_counts: bool = False, *, axis: int | None = None) -> Any:
-        """The distinct values of each row, sorted, and if asked their counts. NaNs count as one.
+        """The distinct values of each row, in sorted order. All NaNs count as one value.
+
+        With ``return_counts``, the result is a pair: the values, and how often each occurs.
 
         >>> ragged.array([[7, 2, 7], []]).unique()
         RaggedArray([[2, 7], []], dtype=int64)
@@ -99,9 +106,9 @@ class Ordering(Base[D, E]):
     ) -> E:
         """The positions at which ``values`` would be inserted to keep each sorted row in order.
 
-        ``values`` is ragged, with a row of values for each row; or one value for each row; or one
-        for all. For an as-of lookup, pass ``side="right"``, subtract 1, and give the result to
-        :meth:`pick` with a ``fill`` and ``wrap=False``, because -1 then means "no match".
+        ``values`` is a single value, one value for each row, or a ragged array with any number of
+        values for each row. For an as-of lookup, pass ``side="right"``, subtract 1, and give the
+        result to :meth:`pick` with a ``fill`` and ``wrap=False``, because -1 then means "no match".
 
         >>> ragged.array([[2, 7], [1, 5, 8]]).searchsorted(ragged.array([[7], [0, 6]]))
         RaggedArray([[1], [0, 2]], dtype=int64)
@@ -119,7 +126,7 @@ class Ordering(Base[D, E]):
         return self._like(search.isin_rows(self._nested, unwrap(other), axis))
 
     def find(self, value: Any, *, axis: int | None = None) -> E:
-        """The index of the first match in each row, or the row's length if there is none.
+        """The index of the first ``value`` in each row, or the row's length if there is none.
 
         ``value`` is one item, or one for each row, in shape ``(rows, 1, *item)``.
 
