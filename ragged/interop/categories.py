@@ -1,6 +1,7 @@
-"""Reads the order of an ordered categorical column, which is not the order of its values.
+"""Reads the category order of an ordered categorical column, so that `group_by` can sort by it.
 
-Such a column is an ordered pandas Categorical, a Polars Enum or an ordered Arrow dictionary.
+That order may differ from the sort order of the values themselves. Such a column is an ordered
+pandas Categorical, a Polars Enum or an ordered Arrow dictionary.
 """
 
 from __future__ import annotations
@@ -34,7 +35,11 @@ def ranks(x: Any) -> np.ndarray | None:
 
 
 def _arrow_ranks(column: Any) -> np.ndarray:
-    """Each chunk has its own dictionary, and the longest must contain the others in their order."""
+    """Return the `ranks` of an ordered Arrow dictionary column.
+
+    Each chunk has its own dictionary. The longest dictionary gives the order, and must contain the
+    values of every other dictionary in the same order.
+    """
     pa = pyarrow()
     chunks = [(chunk.dictionary.to_pylist(), chunk.indices) for chunk in column.chunks]
     categories: list[Any] = max((own for own, _ in chunks), key=len, default=[])

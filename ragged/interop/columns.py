@@ -122,7 +122,7 @@ def _from_pandas(series: Any) -> Any:
     if series.dtype != object or leaf_of(column.type) == column.type:
         return column
     leaf, missing = leaf_of(column.type), series.isna().to_numpy()
-    if pa.types.is_temporal(leaf) and not pa.types.is_time(leaf):  # Python's have no nanoseconds
+    if pa.types.is_temporal(leaf) and not pa.types.is_time(leaf):  # times of day lose nothing
         rows = to_arrow(from_lists(series[~missing].tolist(), None, None))
         return rows.take(pa.array(np.cumsum(~missing) - 1, mask=missing))
     return column

@@ -48,7 +48,7 @@ def flat(x: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def enclosing(name: str) -> Iterator[str]:
-    """Yield a dotted name, and then each shorter name that ends before one of its dots."""
+    """Yield a dotted name and then the names that enclose it: ``a.b.c``, ``a.b``, ``a``."""
     yield name
     while "." in name:
         name = name.rpartition(".")[0]
@@ -81,7 +81,10 @@ def sharing_levels(x: Fields) -> Fields:
 
 
 def require_one_length(columns: Collection[tuple[str, Nested]]) -> None:
-    """Check pairs of a name and a column. They are pairs because dotted names may repeat."""
+    """Raise unless the columns have string names and the same number of rows.
+
+    `columns` holds (name, column) pairs instead of being a dict, because dotted names may repeat.
+    """
     names = [name for name, _ in columns]
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"Column names must be strings, not {names}.")
@@ -103,7 +106,7 @@ def fill_for(fill: Any, name: str | None) -> Any:
 
 
 def _entry(x: Mapping[str, Any], name: str) -> Any:
-    """Return the leaf of `x` with a dotted name, or `_ABSENT`, without visiting the others."""
+    """Return the leaf of `x` that has the dotted `name`, or `_ABSENT`, without a full search."""
     for key in enclosing(name):
         found = x.get(key, _ABSENT)
         if key == name and found is not _ABSENT and not isinstance(found, Mapping):

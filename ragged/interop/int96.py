@@ -1,7 +1,8 @@
-"""Refuses the INT96 times, which Spark and Hive write to Parquet, that nanoseconds cannot hold.
+"""Detects Parquet INT96 timestamps, which Spark and Hive write, that overflow in nanoseconds.
 
 pyarrow reads INT96 as int64 nanoseconds, and silently wraps a time outside the years 1677 to 2262.
-Such columns have no statistics, so they are read again in milliseconds, which never wrap.
+INT96 columns have no minimum and maximum in the file's metadata. So the check reads them again in
+milliseconds, which never wrap, and compares the two readings.
 """
 
 from __future__ import annotations
@@ -20,9 +21,10 @@ _WRAP = 2**64 // _MILLION  # in milliseconds, about 584 years
 
 
 def _has_negative_clock_times(file: Any) -> bool:
-    """Whether the writer was pyarrow before 23, which gave times before 1970 a negative clock time.
+    """Whether `file` was written by a pyarrow older than version 23.
 
-    Such a time reads correctly in nanoseconds, and one wrap too late in milliseconds.
+    Those versions stored a time before 1970 with a negative time of day. Such a time reads
+    correctly in nanoseconds, but `_WRAP` too late in milliseconds.
     """
     writer = re.match(r"parquet-cpp\S* version (\d+)", file.metadata.created_by or "")
     return writer is not None and int(writer[1]) < 23
@@ -43,9 +45,10 @@ def _times(array: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
 def require_in_range(
     file: Any, reader: Callable[..., Any], stored: Sequence[str], names: Sequence[str]
 ) -> None:
-    """Raise if one of the dotted `names` would wrap. `stored` are the columns that hold them.
+    """Raise if a field in `names` holds an INT96 time that overflows in nanoseconds.
 
-    `file` is pyarrow's fragment, and `reader` opens it as a ``ParquetFile`` with given options.
+    `names` are dotted names, and `stored` are the file's columns that hold them. `file` is
+    pyarrow's fragment, and `reader` opens it as a ``ParquetFile`` with given options.
     """
     columns, wanted = set(stored), set(names)
     paths = [

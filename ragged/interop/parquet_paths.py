@@ -26,11 +26,11 @@ def _is_local(path: Any) -> bool:
 
 
 def _expand_glob(pattern: str) -> list[str]:
-    """Return the sorted matches, without a writer's own files, like ``_SUCCESS`` or ``_temporary``.
+    """Return the sorted matches, without marker files such as ``_SUCCESS`` or ``_temporary``.
 
-    As in a folder, a name that starts with an underscore is skipped with all that is below it,
-    unless the pattern spells out the underscore or the name is a partition key. `glob` itself
-    treats a leading dot in this way.
+    As when pyarrow lists a folder, a name that starts with an underscore is skipped with all that
+    is below it, unless the pattern spells out the underscore or the name is a partition key. `glob`
+    itself treats a leading dot in this way.
     """
     expanded = os.path.expanduser(pattern)
     parts = Path(expanded).parts
@@ -73,7 +73,10 @@ def source(path: Any) -> Any:
 
 
 def keys_of(path: str) -> dict[str, str | None]:
-    """Return the text of each partition key in a file's path. The innermost of one name counts."""
+    """Return the text of each partition key in a file's path.
+
+    If a key appears in several folders' names, the innermost folder gives its value.
+    """
     folders = path.replace(os.sep, "/").split("/")[:-1]
     pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
     return {name: None if text == _NULL_KEY else text for name, text in pairs}
@@ -89,7 +92,7 @@ def key_types(paths: Iterable[str]) -> dict[str, Any]:
 
 
 def _key_type(texts: set[str | None]) -> Any:
-    """Return int32 if each text is a different number, which 007 and 07 are not, or else string."""
+    """Return int32 if the texts parse as distinct integers (007 and 07 do not), or else string."""
     pa = pyarrow()
     try:
         numbers = pa.array(list(texts), pa.string()).cast(pa.int32())

@@ -87,7 +87,7 @@ class Contents:
         self.folder = folder
         self.rows: list[int] = []
         self.checksums: list[int] = []
-        self.model = 0  # the first shard that has rows
+        self.model = 0  # the number of the first shard with rows, which the others must match
         form = None
         dtypes: dict[str, dict[DType, bool]] = {}
         for number in range(count):

@@ -1,4 +1,4 @@
-"""Converts between Arrow's structs and tables and dicts of arrays.
+"""Converts Arrow's structs and tables to dicts of arrays, and back.
 
 A struct's *members* are its Arrow fields. A *dotted name*, such as ``"events.time"``, names a field
 inside a column. `nulls` and `fill` are the options of `ragged.from_arrow`.
@@ -32,9 +32,10 @@ def field_names(members: Any, outer: str | None = None) -> Iterator[str]:
 
 
 def routes(members: Any) -> dict[str, list[str]]:
-    """Map the dotted name of each column and field to the names that it consists of.
+    """Map the dotted name of each column and field to its path, a list of member names.
 
-    A name may itself contain dots. Where that allows two readings, the longer outer name wins.
+    A name may itself contain dots. If two paths then have the same dotted name, the path with the
+    longer outer name is chosen.
     """
     found = {}
     for member in sorted(members, key=lambda member: len(member.name)):

@@ -1,4 +1,7 @@
-"""Activations that depend on an axis. Those that treat all elements alike are in pointwise.py."""
+"""Handlers for the activations that depend on an axis: ``glu``, ``gumbel_softmax`` and ``prelu``.
+
+Activations that treat every element alike are in pointwise.py.
+"""
 
 from __future__ import annotations
 

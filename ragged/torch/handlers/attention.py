@@ -1,4 +1,8 @@
-"""Scaled dot-product attention, in which a query sees only the keys of its own row."""
+"""Scaled dot-product attention on ragged tensors. A query sees only the keys of its own row.
+
+Where PyTorch's variable-length kernel applies, nothing is padded. Otherwise rows of similar length
+are padded together as a *length class*, and PyTorch's dense attention runs once for each class.
+"""
 
 from __future__ import annotations
 
@@ -84,7 +88,11 @@ def attend(
 
 
 def _checked_rows(query: Any, key: Any, value: Any) -> list[Any]:
-    """The ragged ones among `query` and `key`, or only one of them if they have the same rows."""
+    """Check the inputs, and return the ragged tensors whose lengths decide the length classes.
+
+    That is ``[query, key]`` if both are ragged and do not share offsets, and otherwise a list of
+    just the first ragged input.
+    """
     ragged: list[Any] = [x for x in (query, key, value) if isinstance(x, Parts)]
     for x in ragged:
         if x._moved_by < 0 or ragged_axis(x) != x.ndim - 2:
@@ -107,7 +115,10 @@ def _checked_rows(query: Any, key: Any, value: Any) -> list[Any]:
 
 
 def _grouped(plan: LengthClasses, x: Any, operand: int, like: Any) -> Sequence[Tensor]:
-    """`x` as one ``(rows, *heads, steps, d)`` for each class. `like` is a ragged input."""
+    """Split `x` into one dense ``(rows, *heads, steps, d)`` tensor for each length class.
+
+    `like` is one of the ragged inputs, against which a dense `x` is checked.
+    """
     if isinstance(x, Parts):
         return [padded.movedim(1, -2) for padded in plan.pad(x._values, operand)]
     rows, ndim = sum(plan.counts), like._values.ndim + 1

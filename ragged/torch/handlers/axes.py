@@ -1,7 +1,8 @@
-"""Helpers for handlers that take a ``dim``: which kind of axis it is, and where it is in the data.
+"""Helpers that classify a ragged tensor's axis ``dim``, and find it in the tensor's flat data.
 
 The flat data always has the items on its axis 0, followed by the item axes in order. A transpose
-that moves the innermost ragged axis changes only the tensor's `_moved_by`.
+that moves the innermost ragged axis leaves the data alone, and records in the tensor's `_moved_by`
+how many places that axis has moved.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from .table import ON_EACH_ROW
 
 
 def axis_of(t: Any, dim: int, new_axes: int = 0) -> int:
-    """`dim` counted from the front. `new_axes` is 1 for a call that inserts an axis."""
+    """Return `dim` as a non-negative axis. `new_axes` is 1 for a call that inserts an axis."""
     dim, ndim = operator.index(dim), t.ndim + new_axes
     if not -ndim <= dim < ndim:
         axis_index(dim, ndim)  # raises

@@ -1,4 +1,7 @@
-"""Batch, group and instance normalisation of ``(B, C, None)``, by the real items' statistics."""
+"""Batch, group and instance normalisation of ragged tensors of shape ``(B, C, None)``.
+
+The statistics come from the real items only, so no padding distorts them.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from .table import handles
 
 
 def _channels(name: str, t: Any) -> int:
-    """The size of axis 1, which must be fixed. It is also axis 1 of the flat data."""
+    """Check that axis 1 is a fixed axis, and return its size. It is axis 1 of the flat data too."""
     if len(t._offsets) != 1 or t._moved_by < 1:
         raise ValueError(
             f"{name} needs its channels on axis 1, as in shape (B, C, None), not {t.shape}. For "
@@ -31,7 +34,10 @@ def _batch_norm(input: Any, *arguments: Any, **options: Any) -> Any:
 def _by_own_statistics(
     t: Any, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The normalised data in float32 or wider, and each row's mean and variance in each group."""
+    """Normalise each row of `t` by its own mean and variance in each group of channels.
+
+    Return the normalised flat data, in float32 or wider, and those means and variances.
+    """
     if not t.dtype.is_floating_point:
         raise TypeError(f"Normalising needs floats, not {t.dtype}. Convert them with t.float().")
     shape = t._values.shape
@@ -88,7 +94,7 @@ def _instance_norm(
 
 
 def _update(running: Tensor | None, of_rows: Tensor, counted: Tensor, momentum: float) -> None:
-    """Move a running statistic towards its mean over the `counted` rows, if there are any."""
+    """Move `running` towards the mean of `of_rows` over the `counted` rows, if there are any."""
     if running is not None:
         changes = torch.where(counted, of_rows - running, 0)
         running.add_(momentum * changes.sum(0) / counted.sum().clamp_min(1))

@@ -1,4 +1,4 @@
-"""Convolutions along the rows of ``(B, C, None)``. Each row has its own zero padding."""
+"""1-D convolutions along the ragged axis of ``(B, C, None)``. Each row has its own zero padding."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def _conv1d(
     groups: int = 1,
 ) -> Any:
     span, step = _span("conv1d", input, weight, bias, dilation), single("stride", stride, 1)
-    if isinstance(padding, str):  # PyTorch refuses any other name than "same" and "valid"
+    if isinstance(padding, str):  # PyTorch refuses any string other than "same" and "valid"
         added = span - 1 if padding == "same" else 0
     else:
         added = 2 * single("padding", padding, 0)

@@ -1,4 +1,8 @@
-"""The connectionist temporal classification (CTC) loss."""
+"""The connectionist temporal classification (CTC) loss, for ragged inputs or ragged targets.
+
+Rows of similar length are padded together as a *length class*, and PyTorch's dense loss runs once
+for each class.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,8 @@ from ..length_classes import Policy, length_classes
 from ..wrap_arguments import Parts
 from .table import handles
 
-# PyTorch's kernels skip padding, so the classes only have to bound the memory.
+# PyTorch's kernels skip padding, so padding costs little time. The length classes can be wide, as
+# they only have to limit memory use.
 _POLICY = Policy(2, float("inf"), 1024)
 
 
@@ -28,7 +33,7 @@ def _ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
 ) -> Tensor:
-    """Ragged `log_probs` are ``(B, None, C)``, or time-major as PyTorch's dense ones are."""
+    """Ragged `log_probs` have shape ``(B, None, C)``, or ``(None, B, C)`` like PyTorch's own."""
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"reduction must be 'none', 'mean' or 'sum', not {reduction!r}.")
     log_probs, targets = _as_ragged(log_probs, targets, input_lengths, target_lengths)
@@ -50,7 +55,7 @@ def _ctc_loss(
 
 
 def _as_ragged(log_probs: Any, targets: Any, input_lengths: Any, target_lengths: Any) -> Any:
-    """Both arguments as ragged tensors that hold only the steps and labels which count."""
+    """Return `log_probs` and `targets` as ragged tensors, cut to the given lengths."""
     kind: Any = type(log_probs if isinstance(log_probs, Parts) else targets)
     if log_probs.ndim != 3 or log_probs.shape[2] is None:
         raise ValueError(f"ctc_loss needs log_probs of shape (B, None, C), not {log_probs.shape}.")

@@ -1,7 +1,11 @@
 """``torch.einsum``, rewritten as an equation on the flat data.
 
 The *row letters* of a ragged operand name its batch axis and its ragged axes, outermost first. In
-the rewritten equation, one letter for the flat items replaces them.
+the rewritten equation, one letter for the flat items replaces them. A *term* is an operand's
+letters paired with its tensor.
+
+In the functions below, `rows` is the row letters, `flat` is the terms of the ragged operands' flat
+data, `dense` is the terms of the dense operands, and `like` is a ragged operand.
 """
 
 from __future__ import annotations
@@ -51,13 +55,17 @@ def einsum(equation: Any, *operands: Any) -> Any:
 
 
 def _keep_rows(flat: list[Term], dense: list[Term], rows: str, items: str, like: Any) -> Any:
-    """The flat result of an equation whose output has the ragged axes and the axes `items`."""
+    """Compute the flat result of an equation whose output keeps the ragged axes.
+
+    `items` is the letters of the output's item axes.
+    """
     batch, step = rows[0], rows[-1]
     terms, limits = list(flat), [items, *[letters for letters, _ in flat]]
     for letters, x in dense:
         terms.append(_with_batch_letter(letters, x, rows, like, limits))
-    # The terms that still have the batch letter are matrices, each too large to repeat for every
-    # item. Until they are used up, bring in the term that leaves the fewest axes.
+    # A term that still has the batch letter holds one matrix for each row, which is too large to
+    # repeat for every item. While any such term remains, contract the first term with whichever
+    # other term leaves the fewest axes.
     while any([batch in letters for letters, _ in terms]):
         (ours, a), *others = terms
         kept = [
@@ -75,7 +83,11 @@ def _keep_rows(flat: list[Term], dense: list[Term], rows: str, items: str, like:
 
 
 def _sum_along_rows(flat: list[Term], dense: list[Term], rows: str, output: str, like: Any) -> Any:
-    """Multiply the ragged operands and sum each row. Then bring in the dense operands."""
+    """Compute an equation that sums over the innermost ragged axis.
+
+    The ragged operands are multiplied and summed in each row, and that result is then contracted
+    with the dense operands.
+    """
     items = _kept(_letters_of(flat), output + _letters_of(dense), rows)
     missing = [len(_without(items, letters)) for letters, _ in flat]
     if min(missing):  # an outer product for each item could be far larger than the operands
@@ -116,8 +128,9 @@ def _with_batch_letter(
 ) -> Term:
     """If a dense operand has the batch letter, put that axis first.
 
-    Each row's entry is also repeated for that row's items, if it has no more axes than one of
-    `limits`, which are the letters of tensors that exist for each item anyway.
+    If it is cheap to do so, also repeat each row's entry for every item of that row. `limits` holds
+    the letters of the output and of each ragged operand, which are stored for every item anyway.
+    Repeating is cheap if one of them has all of the entry's letters.
     """
     if rows[0] not in letters:
         return letters, x
@@ -136,7 +149,7 @@ def _with_batch_letter(
 
 
 def row_letters(letters: str, t: Any) -> str:
-    """Of the `letters` for the axes of `t`, those of its batch axis and its ragged axes."""
+    """Given the `letters` of all axes of `t`, return those of its batch axis and ragged axes."""
     innermost = ragged_axis(t)
     outer = [c for axis, c in enumerate(letters) if axis != innermost and not is_item_axis(t, axis)]
     return "".join(outer) + letters[innermost]
@@ -147,7 +160,7 @@ def _letters_of(terms: list[Term]) -> str:
 
 
 def _kept(letters: str, needed: str, rows: str) -> str:
-    """The `letters` of item axes that are `needed`, once each."""
+    """Return the item-axis letters in `letters` that are also in `needed`, without repeats."""
     letters = _without(letters, rows)
     return "".join([c for i, c in enumerate(letters) if c in needed and c not in letters[:i]])
 

@@ -1,4 +1,4 @@
-"""Functions of integer ids: embeddings, bags of embeddings and one-hot vectors.
+"""Handlers for ragged integer ids: ``embedding``, ``embedding_bag`` and ``one_hot``.
 
 As on a dense batch, ``scale_grad_by_freq`` counts the ids of the whole batch, and ``one_hot``
 infers its number of classes from the whole batch.

@@ -1,4 +1,7 @@
-"""Selecting elements by a tensor of indices or flags that has the same axes."""
+"""``gather``, ``take_along_dim`` and ``masked_select`` on ragged tensors.
+
+Each selects elements by a tensor of indices or bools that has the same axes as the input.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ _broadcast = pointwise(torch.broadcast_tensors)
 
 
 def flat_indices(t: Any, rows: Tensor, positions: Tensor, message: str) -> Tensor:
-    """The indices in the flat data of `positions` in the innermost `rows` of `t`.
+    """Convert `positions` within the innermost `rows` of `t` to indices into its flat data.
 
     A position outside its row raises with `message`. The check does not wait for a GPU.
     """
@@ -29,7 +32,7 @@ def flat_indices(t: Any, rows: Tensor, positions: Tensor, message: str) -> Tenso
 
 
 def _gather_broadcast(values: Tensor, axis: int, index: Tensor) -> Tensor:
-    """``torch.take_along_dim``, which would itself fix the number of items in a compiled graph."""
+    """Like ``torch.take_along_dim``, which makes ``torch.compile`` specialise on the item count."""
     sizes = [
         -1 if i == axis else values.shape[i] if index.shape[i] == 1 else index.shape[i]
         for i in range(values.ndim)
@@ -77,7 +80,7 @@ def _take_along_dim(input: Any, indices: Any, dim: int | None = None) -> Any:
     if not is_item_axis(input, dim):
         return _along_rows(input, indices, wraps=True)
     values, axis = input._values, data_axis(input, dim, "take_along_dim")
-    flat = flat_operand(indices, input.with_data(values.narrow(axis, 0, 1)))  # any size fits `axis`
+    flat = flat_operand(indices, input.with_data(values.narrow(axis, 0, 1)))  # `axis` may differ
     flat = torch.where(flat < 0, flat + values.shape[axis], flat)
     return input.with_data(_gather_broadcast(values, axis, flat))
 
@@ -87,7 +90,7 @@ def _gather(input: Any, dim: int, index: Any, *, sparse_grad: bool = False) -> A
     _check_index("gather", input, index, dim)
     values = input._values
     if not is_item_axis(input, dim):
-        for axis in range(1, values.ndim):  # gather does not broadcast, and ignores the excess
+        for axis in range(1, values.ndim):  # gather ignores values beyond the index's shape
             values = values.narrow(axis, 0, index.shape[axis + 1])
         return _along_rows(input.with_data(values), index, wraps=False)
     if isinstance(index, Tensor):

@@ -1,6 +1,7 @@
-"""``t[key]`` and ``dense[t]``, and the functions that are other spellings of a key.
+"""Indexing with ragged tensors: ``t[key]``, ``dense[t]``, ``select`` and ``index_select``.
 
-A *part* is one entry of a tuple key.
+A key that touches only item axes is applied to the flat data. Other keys go to the indexing code of
+`RaggedArray`. A *part* is one entry of a tuple key.
 """
 
 from __future__ import annotations
@@ -42,7 +43,10 @@ def _axes_used(part: Any) -> int:
 
 
 def _item_parts(t: Any, key: tuple[Any, ...]) -> tuple[list[Any], list[Any]] | None:
-    """The parts before and after the innermost ragged axis, if `key` touches only item axes."""
+    """Split `key` into its parts for the item axes before and after the innermost ragged axis.
+
+    Return None unless `key` indexes only item axes.
+    """
     spare = t.ndim - sum([_axes_used(part) for part in key])
     if spare < 0 or sum([part is ... for part in key]) > 1:
         return None
@@ -108,7 +112,8 @@ def _getitem(input: Any, key: Any) -> Any:
     arrays = [part for part in after if _is_array(part)]
     has_one_array = len(arrays) == 1 and _axes_used(arrays[0]) == 1
     if has_one_array and not (before or input._moved_by or torch.compiler.is_compiling()):
-        # This takes any library's array, and checks the indices before a GPU uses them.
+        # The array method accepts any library's index array, and bounds-checks the indices before a
+        # GPU uses them.
         return _index_as_array(input, key)
     return _index_items(input, before, after)
 

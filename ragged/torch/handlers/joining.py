@@ -1,4 +1,4 @@
-"""Joining tensors, and repeating one."""
+"""Joining and repeating ragged tensors: ``cat``, ``stack``, ``expand``, ``repeat`` and ``tile``."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .table import ON_EACH_ROW, handles
 
 
 def _has_a_dtype(x: Any) -> bool:
-    """Whether `x` is a tensor that takes part in promotion, which one made from [] does not."""
+    """Whether `x` is a tensor that counts in dtype promotion. A tensor made from [] does not."""
     if isinstance(x, Parts):
         return not x._untyped
     return isinstance(x, Tensor) and not (x.ndim == 1 and x.shape[0] == 0)
@@ -97,7 +97,10 @@ def _repeated(t: Any, counts: tuple[int, ...]) -> Any:
 
 @handles(Tensor.repeat, moved=True)
 def _repeat(input: Any, *counts: Any, **options: Any) -> Any:
-    """As :meth:`ragged.RaggedArray.repeat`, given one count or one for each row. Else PyTorch's."""
+    """Repeat rows, given one count or one for each row, as :meth:`ragged.RaggedArray.repeat` does.
+
+    Given one count for each axis, this is PyTorch's ``repeat``.
+    """
     if "repeats" in options:
         return _repeated(input, tuple(options["repeats"]))
     sizes = sizes_given(counts)

@@ -1,4 +1,4 @@
-"""Layers that transform each item on its own: linear maps and layer norms."""
+"""Layers that transform each item of a ragged tensor on its own: linear maps and layer norms."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .table import handles
 @handles(functional.linear)
 def _linear(input: Any, weight: Any, bias: Any = None) -> Any:
     require_item_axes("linear", input, 1)
-    if bias is not None and bias.ndim >= input._values.ndim:  # it reaches the ragged axis
+    if bias is not None and bias.ndim >= input._values.ndim:  # it broadcasts over the ragged axis
         result = _linear(input, weight)
         return result + bias.to(result.dtype)
     return input.with_data(functional.linear(input.data, weight, bias))

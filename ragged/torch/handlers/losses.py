@@ -1,4 +1,7 @@
-"""Loss functions. Each runs on the flat data, so "mean" is over the real items of the batch."""
+"""PyTorch's loss functions on ragged tensors.
+
+Each runs on the flat data, so ``reduction="mean"`` averages over all the real items of the batch.
+"""
 
 from __future__ import annotations
 
@@ -50,7 +53,7 @@ def _elementwise_loss(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _l1_loss(input: Tensor, target: Tensor, weight: Tensor | None = None, **options: Any) -> Tensor:
-    """``l1_loss``, with the weight applied here because PyTorch also loses it when compiling."""
+    """Compute ``l1_loss`` and apply `weight` here, because PyTorch drops it when compiling."""
     if weight is None:
         return functional.l1_loss(input, target, **options)
     if options.get("size_average") is not None or options.get("reduce") is not None:
@@ -65,10 +68,10 @@ def _l1_loss(input: Tensor, target: Tensor, weight: Tensor | None = None, **opti
 
 
 def _class_loss(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A handler for a loss over classes.
+    """Return a handler for a classification loss: ``cross_entropy`` or ``nll_loss``.
 
-    The classes are the last axis, as in (B, None, C). If the ragged axis has been moved behind
-    them, they are where PyTorch expects them, as in (B, C, None).
+    The classes are the last axis, as in (B, None, C). If a transpose has moved the ragged axis
+    after them, the classes are axis 1, where PyTorch expects them, as in (B, C, None).
     """
     name = function.__name__
 

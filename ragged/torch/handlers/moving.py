@@ -1,4 +1,4 @@
-"""``flip``, ``roll`` and ``pad``, which work along rows as well as on item axes."""
+"""``flip``, ``roll`` and ``pad`` on ragged tensors, within each row or along an item axis."""
 
 from __future__ import annotations
 
@@ -57,7 +57,10 @@ def _roll(input: Any, shifts: Any, dims: Any = None) -> Any:
 
 
 def _sources(positions: Tensor, length: Any, mode: str) -> Tensor:
-    """Where padding in this `mode` takes each position from. Too wide a pad gives no valid one."""
+    """Return the position that each of `positions` is copied from, when padding in this `mode`.
+
+    If the padding is too wide for `length`, some of the results are out of range.
+    """
     if mode == "reflect":
         early, late = -positions, 2 * length - 2 - positions
     elif mode == "circular":

@@ -1,7 +1,8 @@
-"""The function behind ``nn.MultiheadAttention``, and so behind PyTorch's transformer layers.
+"""Handles ``multi_head_attention_forward``, which PyTorch's attention layers call.
 
-It takes its inputs time first, as ``(None, B, E)``. A module with ``batch_first=True`` transposes
-them before the call, and transposes the result back.
+That function implements ``nn.MultiheadAttention``, and so PyTorch's transformer layers too. It
+takes its inputs with the time axis first, as ``(None, B, E)``. A module with ``batch_first=True``
+transposes them before the call, and transposes the result back.
 """
 
 from __future__ import annotations
@@ -101,5 +102,5 @@ def _appended(x: Any, item: Tensor) -> Any:
 
 @handles(mask_is_left_aligned, moved=True, dense_input=True)
 def _check_padding_mask(*arguments: Any) -> None:
-    """In evaluation, ``nn.TransformerEncoder`` shows its mask to this before any layer runs."""
+    """Refuse a padding mask. In eval mode, ``nn.TransformerEncoder`` checks its mask here first."""
     raise mask_refusal("src_key_padding_mask")

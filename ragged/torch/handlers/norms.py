@@ -1,4 +1,7 @@
-"""Norms, and the functions that divide by one, along rows or over item axes."""
+"""Vector and matrix norms, ``normalize`` and ``cosine_similarity`` on ragged tensors.
+
+They reduce within each row, or over item axes.
+"""
 
 from __future__ import annotations
 
@@ -90,11 +93,11 @@ def _normalize(input: Any, p: float = 2, dim: Any = 1, eps: Any = None) -> Any:
 def _cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: Any = None) -> Any:
     def unit(t: Any) -> Any:
         length = _vector_norm(t, 2, dim, True)
-        # As in PyTorch, the gradient takes no account of the lower limit.
+        # As in PyTorch, the gradient ignores the clamping of the norm to `eps`.
         return t / (length + (length.clamp_min(eps) - length).detach())
 
     eps = 1e-8 if eps is None else eps
-    zeros = torch.zeros_like(x1.detach() + x2.detach())  # the norms come after broadcasting
+    zeros = torch.zeros_like(x1.detach() + x2.detach())  # broadcast before taking the norms
     a, b = [converted("cosine_similarity", x + zeros) for x in (x1, x2)]
     if on_data(a, dim) > 0:
         return a.with_data(functional.cosine_similarity(a._values, b._values, on_data(a, dim), eps))

@@ -1,4 +1,4 @@
-"""PyTorch's sorting, ``topk``, medians and quantiles, along rows or an item axis."""
+"""PyTorch's sorts, ``topk``, medians and quantiles, within ragged rows or along an item axis."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from .table import ON_EACH_ROW
 
 
 def _axis(name: str, t: Any, dim: int) -> int:
-    """The axis of the flat data, which is 0 along rows."""
+    """Return the axis of the flat data for `dim`. The innermost ragged axis gives 0."""
     axis = on_data(t, dim)
     if axis < 0:
         raise ValueError(
@@ -37,8 +37,9 @@ def _axis(name: str, t: Any, dim: int) -> int:
 def _sorted_rows(t: Any, descending: bool = False) -> tuple[Tensor, Tensor]:
     """The flat values and indices of a stable sort along rows, in which NaN is the greatest.
 
-    It sorts all items by value and then by row. Unlike the package's kernel, that takes items of
-    any shape, and needs no length on the host, so a graph can hold it.
+    All items are sorted by value, and then stably by row. Unlike the package's own sort kernel,
+    this method takes items of any shape. It also needs no row length on the host, so it can be part
+    of a ``torch.compile`` graph.
     """
     x, starts = t._values, positions(t)[1]
     by_value = x.detach().argsort(dim=0, descending=descending, stable=True)
@@ -71,7 +72,7 @@ def topk(input: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool =
 
 
 def _at(rows: Any, x: Tensor, places: Tensor) -> Tensor:
-    """From flat data `x`, the element at each row's `places`."""
+    """Return the element at position ``places[i]`` of each row ``i``, from the flat data `x`."""
     starts = rows._offsets[0][:-1][(slice(None), *[None] * (x.ndim - 1))]
     return x.gather(0, (starts + places).expand(-1, *x.shape[1:]))
 
@@ -120,8 +121,8 @@ def quantile(
 
 def _row_quantiles(rows: Any, q: Any, interpolation: str) -> Tensor:
     x, last = _sorted_rows(rows)[0], sizes(rows, []) - 1
-    x = torch.cat([x, x.new_zeros((1, *x.shape[1:]))])  # for a last row that is empty to read
-    # A NaN is last in its sorted row, and is the result.
+    x = torch.cat([x, x.new_zeros((1, *x.shape[1:]))])  # an empty last row reads this zero
+    # A row that holds a NaN must give NaN, so take its last item, which is where NaN sorts.
     ranks = torch.where(fold("any", rows.isnan(), []), last, last.to(x.dtype) * q).clamp_min(0)
     if interpolation in ("linear", "midpoint"):
         shares = ranks.frac() if interpolation == "linear" else torch.full_like(ranks, 0.5)
@@ -132,8 +133,9 @@ def _row_quantiles(rows: Any, q: Any, interpolation: str) -> Tensor:
     return result.masked_fill(last < 0, torch.nan)
 
 
-# The kernels of an array's sort and quantile need the longest length, which a graph does not know.
-# These give the same results by way of PyTorch's functions.
+# The kernels behind `RaggedArray.sort` and `quantile` need the longest row's length, which is
+# unknown inside a torch.compile graph. The two functions below compute the same results with
+# PyTorch's operations.
 
 
 def array_sort_in_a_graph(name: str, t: Any, dim: Any = None, descending: Any = False) -> Any:
@@ -141,7 +143,7 @@ def array_sort_in_a_graph(name: str, t: Any, dim: Any = None, descending: Any = 
     if not (descending and t.dtype.is_floating_point):
         values, indices = sort(t, dim, bool(descending))
         return values if name == "sort" else indices
-    values, indices = sort(t.neg(), dim)  # which leaves NaN last
+    values, indices = sort(t.neg(), dim)  # unlike a descending sort, this leaves NaN last
     return values.neg() if name == "sort" else indices
 
 
@@ -149,4 +151,4 @@ def array_quantile_in_a_graph(t: Any, q: float, dim: int, keepdim: bool) -> Any:
     linear, lower, higher = [
         quantile(t, q, dim, keepdim, interpolation=each) for each in ("linear", "lower", "higher")
     ]
-    return torch.where(linear.isnan(), lower + higher, linear)  # beside an infinity, that infinity
+    return torch.where(linear.isnan(), lower + higher, linear)  # next to an infinity, return it

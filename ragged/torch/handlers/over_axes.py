@@ -1,7 +1,9 @@
-"""Helpers for reductions and scans: several axes at once, and PyTorch's rules for dtypes.
+"""Helpers for reducing and scanning ragged tensors, with PyTorch's rules for axes and dtypes.
 
-Over item axes, PyTorch's own function runs on the flat data. Along rows, a handler works on a
-tensor of one ragged axis, here always named `rows`, and `reduced` restores the other axes.
+To reduce only item axes, PyTorch's own function runs on the flat data. To reduce a ragged axis, the
+handler is given a tensor that has just one ragged axis, always named `rows` here, and `reduced`
+puts the outer axes back on the result. `items` lists the item axes that are reduced too, numbered
+as axes of the flat data.
 """
 
 from __future__ import annotations
@@ -36,7 +38,7 @@ _FLOAT32_UNDER_AUTOCAST = {
 
 
 def handles_dim(*functions: Any, **accepts: bool) -> Callable[[Any], Any]:
-    """`handles`, for functions that also take ``axis`` and ``keepdims``, as PyTorch's do."""
+    """Like `handles`, but also accept ``axis`` and ``keepdims`` for ``dim`` and ``keepdim``."""
 
     def register(handler: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any, **options: Any) -> Any:
@@ -55,7 +57,7 @@ def in_pytorchs_words(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def converted(name: str, t: Any, dtype: Any = None) -> Any:
-    """`t` as PyTorch's function `name` converts its input: to `dtype`, or else as autocast says."""
+    """Cast `t` as PyTorch's function `name` casts its input: to `dtype`, or else by autocast."""
     if dtype is not None:
         return t.to(dtype)
     if t.dtype in _HALVES:
@@ -66,7 +68,7 @@ def converted(name: str, t: Any, dtype: Any = None) -> Any:
 
 
 def widened(t: Any) -> Any:
-    """`t` in at least float32 if it holds floats, so that a result is rounded only once."""
+    """Convert half floats to float32, so that a result is rounded only once."""
     return t.float() if t.dtype in _HALVES else t
 
 
@@ -75,7 +77,7 @@ def is_integral(t: Any) -> bool:
 
 
 def axes_of(t: Any, dim: Any) -> list[int]:
-    """The axes that `dim` names, in order. None and an empty tuple name them all."""
+    """Return the axes that `dim` names, sorted. None and an empty tuple mean all axes."""
     dims = [] if dim is None else dim if isinstance(dim, (tuple, list)) else [dim]
     axes = sorted([axis_of(t, each) for each in dims])
     if len(set(axes)) < len(axes):
@@ -84,19 +86,23 @@ def axes_of(t: Any, dim: Any) -> list[int]:
 
 
 def on_data(t: Any, dim: int) -> int:
-    """The axis of the flat data for `dim`: 0 along the innermost rows, and negative across them."""
+    """Return the axis of the flat data for `dim`.
+
+    The result is positive for an item axis, 0 for the innermost ragged axis, and negative for the
+    batch axis or an outer ragged axis.
+    """
     return axis_of(t, dim) - len(t._offsets)
 
 
 def wrapped(t: Any, result: Any) -> Any:
-    """Give the rows of `t` to a flat result, or to each member of a named tuple of them."""
+    """Wrap a flat result, or each member of a named tuple of them, with the offsets of `t`."""
     if isinstance(result, Tensor):
         return t.with_data(result)
     return type(result)([t.with_data(x) for x in result])
 
 
 def _with_levels(t: Any, values: Tensor, start: int, stop: int) -> Any:
-    """`values` under the levels of `t` from `start` up to `stop`, or dense if there are none."""
+    """Wrap `values` with ``t._offsets[start:stop]``. With no offsets, return it as it is."""
     if start == stop:
         return values
     levels = None if is_dynamo_compiling() or t._levels is None else t._levels[start:stop]
@@ -104,7 +110,7 @@ def _with_levels(t: Any, values: Tensor, start: int, stop: int) -> Any:
 
 
 def rows_along(t: Any, axis: int) -> Any:
-    """A tensor of one ragged axis, which is ragged `axis` of `t` merged with those inside it."""
+    """View `t` with one ragged axis: its ragged `axis`, merged with the ragged axes inside it."""
     depth = len(t._offsets)
     if axis == depth:
         return t if depth == 1 else _with_levels(t, t._values, depth - 1, depth)
@@ -146,7 +152,7 @@ def reduced(
 
 
 def for_each_row(t: Any, result: Tensor, keepdim: bool, axis: int) -> Any:
-    """Give the outer levels of `t` to a `result` with one entry for each row on ragged `axis`."""
+    """Wrap `result`, which has one entry per row on ragged `axis`, in the outer offsets of `t`."""
     if keepdim:
         result = result[(slice(None), *[None] * (len(t._offsets) + 1 - axis))]
     return _with_levels(t, result, 0, axis - 1)
@@ -165,7 +171,11 @@ def dense_reduction(name: str) -> Callable[[Tensor, list[int], bool], Tensor]:
 
 
 def fold(name: str, rows: Any, items: list[int]) -> Tensor:
-    """An `along_rows` for a reduction that can be done in stages, such as a sum."""
+    """Reduce the item axes `items`, and then each row.
+
+    This serves as the `along_rows` of `reduced` for a reduction that can be done in stages, such as
+    a sum.
+    """
     if items:
         rows = rows.with_data(dense_reduction(name)(rows._values, items, True))
     return ARRAY_METHODS[name](rows, 1)
@@ -187,7 +197,7 @@ def power(x: Tensor, exponent: float) -> Tensor:
 
 
 def without_empty_rows(name: str, method: str, t: Any, axis: int, **options: Any) -> Any:
-    """Call an array method that refuses empty rows, with advice that suits PyTorch's `name`."""
+    """Call an array `method` that refuses empty rows, and reword the error for PyTorch's `name`."""
     try:
         return ARRAY_METHODS[method](t, axis, **options)
     except ValueError as error:

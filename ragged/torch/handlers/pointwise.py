@@ -1,4 +1,4 @@
-"""Functions and operators that treat each element on its own, and so apply to the flat data."""
+"""Elementwise functions and operators on ragged tensors. They run directly on the flat data."""
 
 from __future__ import annotations
 
@@ -58,7 +58,11 @@ _CONVERSIONS = """
 
 
 def pointwise(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
-    """A handler that calls `function` on flat data. The result has the deepest operand's rows."""
+    """Return a handler that calls `function` on the operands' flat data.
+
+    The result has the rows of the operand with the most ragged axes. With `reflected`, the
+    arguments are reversed, as for ``__radd__``.
+    """
 
     def handler(*arguments: Any, **options: Any) -> Any:
         deepest: Any = None
@@ -109,7 +113,7 @@ def flat_operand(x: Any, like: Any) -> Any:
             return x._values
         x = x._unmoved()
     elif isinstance(x, Tensor):
-        if x.ndim < like._values.ndim - abs(like._moved_by):  # it meets only trailing item axes
+        if x.ndim < like._values.ndim - abs(like._moved_by):  # it spans only trailing item axes
             return x
         if like._moved_by:
             x = _dense_unmoved(x, like)
@@ -192,5 +196,5 @@ OPERATORS = {
     f"__r{name}__": pointwise(getattr(operator, f"__{name}__"), reflected=True)
     for name in _BINARY_OPERATORS.split()
 }
-"""The handlers of operators. They go by name, because PyTorch has several objects for each one."""
+"""The operators' handlers, keyed by name because PyTorch has several functions for each."""
 OPERATORS["__rdiv__"] = OPERATORS["__rtruediv__"]

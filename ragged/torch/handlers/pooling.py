@@ -1,4 +1,4 @@
-"""Pooling along the rows of ``(B, C, None)``."""
+"""1-D max, average and adaptive pooling along the ragged axis of ``(B, C, None)``."""
 
 from __future__ import annotations
 

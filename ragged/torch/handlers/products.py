@@ -1,4 +1,4 @@
-"""``matmul``, ``bmm`` and ``@``. All but the simplest are rewritten as a call of ``einsum``."""
+"""``matmul``, ``bmm`` and ``@`` on ragged tensors. All but the simplest cases call ``einsum``."""
 
 from __future__ import annotations
 
@@ -23,11 +23,12 @@ def matmul(input: Any, other: Any) -> Any:
     is_ragged_times_dense = isinstance(input, Parts) and isinstance(other, Tensor)
     if is_ragged_times_dense and not input._moved_by:
         require_item_axes("matmul", input, 1)
-        if other.ndim <= 2 or other.ndim < input._values.ndim:  # it meets only item axes
+        if other.ndim <= 2 or other.ndim < input._values.ndim:  # it spans only item axes
             return input.with_data(input.data @ other)
         rows, width = input._offsets[0].shape[0] - 1, input._values.shape[-1]
         if input.ndim == other.ndim == 3 and other.shape[:2] == (rows, width):
-            # The most common case does not pay for writing and parsing an equation.
+            # A fast path for the commonest case, one matrix for each row, which skips building and
+            # parsing an einsum equation.
             return input._like(times_own_matrix(input, ("k", input._values), ("kn", other), "n"))
     return _as_einsum(input, other)
 
@@ -89,7 +90,10 @@ def _matmul_operator(input: Any, other: Any) -> Any:
 
 
 def _in_the_order_that_fits(w: Tensor, t: Any) -> Any:
-    """For versions of ``torch.compile`` that pass both ``t @ w`` and ``w @ t`` as ``w @ t``."""
+    """Multiply in whichever order the shapes allow, and raise if they allow both.
+
+    Some versions of ``torch.compile`` dispatch both ``t @ w`` and ``w @ t`` as ``w @ t``.
+    """
     if ragged_axis(t) == t.ndim - 1:
         return matmul(w, t)
     if not is_item_axis(t, -2) or t.shape[-2] != w.shape[-1]:

@@ -1,4 +1,4 @@
-"""Questions about a tensor's shape and dtype, and new dense tensors of the same kind."""
+"""Methods that report a ragged tensor's shape or dtype, and factories such as ``new_zeros``."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ _FACTORIES = (Tensor.new_zeros, Tensor.new_ones, Tensor.new_empty, Tensor.new_fu
 def _size(input: Any, dim: int | None = None) -> Any:
     """The shape, or the size of one axis. The size of a ragged axis is None."""
     size = input.shape if dim is None else input.shape[axis_of(input, dim)]
-    # Such a module would take None as its batch size, and fail before it reached a handler.
+    # A recurrent module without batch_first would use None as its batch size, and fail before it
+    # reached a handler. Raise a clear error here instead.
     if size is None and not is_dynamo_compiling() and is_called_by_a_recurrent_module():
         raise ValueError(NEEDS_BATCH_FIRST)
     return size
@@ -45,7 +46,10 @@ def _on_the_data(name: str) -> Callable[..., Any]:
 
 
 def _factory(name: str) -> Callable[..., Any]:
-    """A handler that makes a dense tensor, or one with the same rows if the size has a None."""
+    """Return a handler for a method such as ``new_zeros``.
+
+    The result is dense, unless the size contains None. It is then ragged, with the input's rows.
+    """
 
     def handler(input: Any, *arguments: Any, **options: Any) -> Any:
         if "size" in options:

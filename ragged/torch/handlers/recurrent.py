@@ -1,7 +1,8 @@
-"""``nn.LSTM``, ``nn.GRU`` and ``nn.RNN`` on ``(B, None, C)``.
+"""``nn.LSTM``, ``nn.GRU`` and ``nn.RNN`` on ragged tensors of shape ``(B, None, C)``.
 
-A GPU runs the whole layer on a packed batch, in one call. On the CPU, that call is several times
-slower than dense ones, so there each layer and direction runs in dense stages.
+On a GPU, the whole module runs in one call, on the layout of a ``PackedSequence``. On the CPU, that
+call is several times slower than calls on dense batches. So there, each layer and direction runs in
+*stages*: ranges of time steps that each form a dense batch. See time_steps.py.
 """
 
 from __future__ import annotations
@@ -21,7 +22,8 @@ NEEDS_BATCH_FIRST = (
     "A recurrent layer takes a RaggedTensor only with batch_first=True, in shape (B, None, C)."
 )
 
-# Each call of the CPU's LSTM kernel copies the weights, so a little padding saves time.
+# Each call of the CPU's LSTM kernel copies the weights, so allowing this many padded slots in a
+# stage saves time by making fewer calls.
 _LSTM_SPARE_SLOTS = 48
 _SATURATED = 30_000.0  # fits in float16, and its sigmoid is exactly 1 in float64
 
@@ -42,7 +44,10 @@ class _Network(NamedTuple):
 def _packed(
     net: _Network, values: Tensor, lengths: np.ndarray, states: Sequence[Tensor]
 ) -> tuple[Tensor, Tensor, Sequence[Tensor]]:
-    """The flat outputs, the rows that ran, and those rows' final states."""
+    """Run the network in one call, on the layout of a ``PackedSequence``.
+
+    Return the flat outputs, the indices of the non-empty rows, and those rows' final states.
+    """
     steps = TimeSteps(lengths, values.device, 0)
     hx = net.hx([state.index_select(1, steps.order) for state in states])
     batch_sizes = torch.from_numpy(steps.batch_sizes)  # PyTorch reads them on the host
@@ -53,7 +58,7 @@ def _packed(
 def _in_stages(
     net: _Network, values: Tensor, lengths: np.ndarray, states: Sequence[Tensor]
 ) -> tuple[Tensor, Tensor, Sequence[Tensor]]:
-    """The same as `_packed`."""
+    """Run each layer and direction in dense stages, and return the same results as `_packed`."""
     spare_slots = _LSTM_SPARE_SLOTS if net.function is torch.lstm else 0
     steps = TimeSteps(lengths, values.device, spare_slots)
     states = [state.index_select(1, steps.order) for state in states]

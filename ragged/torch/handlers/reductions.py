@@ -1,4 +1,7 @@
-"""PyTorch's reductions. The methods that share a name with an array's are in ``same_names.py``."""
+"""PyTorch's reductions on ragged tensors, such as ``torch.sum``, ``torch.var`` and ``torch.max``.
+
+The tensor methods that `RaggedArray` also has, such as ``t.sum``, are in same_names.py.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +35,11 @@ from .table import HANDLERS, ON_EACH_ROW, handles
 def _reduce(
     name: str, t: Any, dim: Any, keepdim: bool, along_rows: Any, dense: Any = None, **options: Any
 ) -> Any:
-    """`reduced`, or for one axis across rows, the array method, which goes by position."""
+    """Call `reduced`, unless `dim` is just the batch axis or one outer ragged axis.
+
+    For those axes the array method is used, which combines the items at the same position in each
+    row.
+    """
     axes = axes_of(t, dim)
     if len(axes) == 1 and axes[0] < len(t._offsets):
         return ARRAY_METHODS[name](t, axes[0], keepdims=keepdim, **options)
@@ -44,7 +51,7 @@ def _in_stages(name: str) -> Callable[..., Any]:
         t = converted(name, input, dtype)
         if name in ("any", "all"):
             dtype = torch.uint8 if t.dtype == torch.uint8 else torch.bool
-            if isinstance(dim, (tuple, list)) and not dim:  # for these two it names no axis
+            if isinstance(dim, (tuple, list)) and not dim:  # here, dim=() reduces nothing
                 return (t != 0).to(dtype)
         elif is_integral(t) and name == "logsumexp":
             t = t.to(torch.get_default_dtype())
@@ -129,14 +136,15 @@ def _with_mean(spread: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def extreme(name: str, rows: Any, items: list[int]) -> Tensor:
-    """An `along_rows` for "min" or "max", in which equal extremes share the gradient."""
+    """The "min" or "max" of each row and its item axes `items`. Tied values share the gradient."""
     values = rows._values.detach()
     inner = dense_reduction(name)(values, items, True) if items else values
     best = without_empty_rows(name, name, rows.with_data(inner), 1)
     if not (rows.requires_grad and torch.is_grad_enabled()):
         return best
     ties = rows.with_data(values) == best[:, None]
-    # These add nothing to `best`, even where it is infinite, but they carry the gradient.
+    # Adding `zeros` leaves the value of `best` unchanged, even where it is infinite, but sends the
+    # gradient to the tied items.
     zeros = (rows - best.nan_to_num(0, 0, 0)[:, None]).where(ties, 0)
     return best + (fold("sum", zeros, items) / fold("sum", ties, items)).to(best.dtype)
 
@@ -169,7 +177,7 @@ def _position_of_extreme(name: str) -> Callable[..., Any]:
 
 
 def _min_or_max(name: str) -> Callable[..., Any]:
-    """``torch.min`` and ``torch.max`` take no axis, an axis, or a second tensor."""
+    """The handler of ``torch.min`` or ``torch.max``, which take no axis, an axis or a tensor."""
 
     def handler(input: Any, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
         if other is not None or isinstance(dim, (Parts, Tensor)):
@@ -198,7 +206,7 @@ def _allclose(input: Any, other: Any, *arguments: Any, **options: Any) -> bool:
 
 @handles(torch.equal, Tensor.equal, moved=True, dense_input=True)
 def _equal(input: Any, other: Any) -> bool:
-    """Whether both have the same rows and the same items."""
+    """Whether the two tensors have the same row lengths and equal items."""
     if not (isinstance(input, Parts) and isinstance(other, Parts)):
         raise TypeError(f"equal compares a RaggedTensor only with another. {ON_EACH_ROW}")
     a: Any = input

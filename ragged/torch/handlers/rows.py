@@ -1,4 +1,8 @@
-"""Taking a tensor apart into its rows, for iteration and ``unbind(0)``."""
+"""Splits a ragged tensor into its rows, for iteration and ``unbind(0)``.
+
+Most of this file keeps ``dense[t]`` working. PyTorch iterates over an index that looks like a short
+sequence, and would treat each row of `t` as the index for one axis. See `iterate`.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +42,10 @@ def each_row(t: Any) -> tuple[Any, ...]:
 
 @cache
 def _passes_the_original_key() -> bool:
-    """Whether ``dense[key]`` gives an override `key` itself. Older releases give ``tuple(key)``."""
+    """Whether ``dense[key]`` passes `key` itself to ``__torch_function__``.
+
+    Older PyTorch releases pass ``tuple(key)`` instead.
+    """
 
     class Probe(Tensor):
         @classmethod
@@ -89,9 +96,11 @@ def _caller_is_indexing() -> bool:
 def iterate(t: Any) -> Iterator[Any]:
     """An iterator over the rows.
 
-    With few rows, PyTorch evaluates ``dense[t]`` as ``dense[tuple(t)]``, unless a member of that
-    tuple overrides ``__torch_function__``. So the first row of a possible index does. Older
-    releases pass the tuple even then, so there the tuple is made to hold only `t` itself.
+    If `t` has few rows, PyTorch evaluates ``dense[t]`` as ``dense[tuple(t)]``, unless a member of
+    that tuple overrides ``__torch_function__``. So if `t` could be an index, its first row is
+    yielded as an `_IndexRow`, which has that override. Older PyTorch releases pass the tuple
+    instead of `t` even then. On those releases, when the caller is indexing, the iterator yields
+    only `t` itself.
     """
     if not _passes_the_original_key() and _caller_is_indexing():
         return iter([t])

@@ -2,7 +2,8 @@
 
 A call that the array's method accepts keeps the array's meaning, and warns if PyTorch would give
 something else. The methods also take PyTorch's other arguments, such as ``dtype`` and a tuple for
-``dim``. They enter the table directly, since `handles` would cost the commonest calls a frame.
+``dim``. They are added to `HANDLERS` directly, because the wrapper from `handles` would slow the
+commonest calls by one more Python call.
 """
 
 from __future__ import annotations
@@ -50,7 +51,7 @@ def _dim(arguments: Any, options: dict[str, Any]) -> Any:
 
 
 def _named(names: tuple[str, ...], arguments: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """All the arguments by PyTorch's keywords, where the positional ones have these `names`."""
+    """Return all arguments as a dict by PyTorch's keywords. `names` are the positional ones."""
     options = in_pytorchs_words(options)
     if len(arguments) > len(names) or any([name in options for name in names[: len(arguments)]]):
         raise TypeError(f"The positional arguments are {', '.join(names)}. Give each only once.")
@@ -78,10 +79,10 @@ def _same_meaning(name: str, *positional: str) -> Method:
             and "dtype" not in options
             and "weights" not in options
             and not is_autocast_enabled()
-            and name != "prod"  # the only one that autocast converts on the CPU too
+            and name != "prod"  # the only one of these that CPU autocast converts
         ):
             return array_method(self, *arguments, **options)
-        if "softmax" in name and len(arguments) == 1:  # an array's method lets the position win
+        if "softmax" in name and len(arguments) == 1:  # a positional dim overrides a keyword
             options = {k: x for k, x in options.items() if k not in ("dim", "axis")}
         options = _named(positional, arguments, options)
         if isinstance(dim, (tuple, list)):
@@ -97,7 +98,10 @@ def _same_meaning(name: str, *positional: str) -> Method:
 
 
 def _weighted(array_method: Method, t: Any, dtype: Any, weights: Any, **options: Any) -> Any:
-    """In PyTorch, integers take the dtype of the floats beside them. NumPy would give float64."""
+    """Call a weighted sum or mean with PyTorch's dtype promotion.
+
+    In PyTorch, integers combined with floats take the floats' dtype. NumPy would give float64.
+    """
     if is_integral(t) != is_integral(weights) and not (t._untyped or weights._untyped):
         floats = weights if is_integral(t) else t
         dtype, working = dtype or floats.dtype, torch.promote_types(floats.dtype, torch.float32)
@@ -107,7 +111,7 @@ def _weighted(array_method: Method, t: Any, dtype: Any, weights: Any, **options:
 
 
 def _without_indices(name: str) -> Method:
-    """``min``, ``max``, ``cummin``, ``cummax`` and ``median``."""
+    """Build ``min``, ``max``, ``cummin``, ``cummax`` or ``median``, which return no indices."""
     message = _only_values(name)
     if name == "median":
         message = (
@@ -134,7 +138,7 @@ def _without_indices(name: str) -> Method:
 
 
 def _spread(name: str) -> Method:
-    """``var`` and ``std``."""
+    """Build ``var`` or ``std``, which divide by n by default, as the array's methods do."""
     message = (
         f"t.{name} of a RaggedTensor divides by n, where PyTorch divides by n - 1. Write "
         f"t.{name}(..., correction=0) for n, or t.{name}(..., correction=1) for n - 1."
@@ -189,7 +193,10 @@ def _array_quantile(t: Any, q: Any, dim: Any = None, keepdim: bool = False, **op
 
 
 def _dim_and_flag(name: str, flag: str, arguments: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """The keywords for a call on scalar items. A lone argument may be the `flag` or the axis."""
+    """Return the arguments of ``sort``, ``argsort`` or ``topk`` on scalar items, as keywords.
+
+    `flag` is "descending" or "largest". A single positional argument may be that flag or the axis.
+    """
     if len(arguments) != 1 or flag in options:
         options = _named(("dim", flag, "sorted"), arguments, options)
     else:
@@ -198,12 +205,16 @@ def _dim_and_flag(name: str, flag: str, arguments: Any, options: dict[str, Any])
         options[flag], options["dim"] = flag_and_axis(
             name, options[flag], options.get("dim"), _warn
         )
-    options.pop("sorted" if name == "topk" else "stable", None)  # the result is always so
+    options.pop("sorted" if name == "topk" else "stable", None)  # always sorted and stable anyway
     return options
 
 
 def _sorting(name: str) -> Method:
-    """``sort`` and ``argsort``. An array refuses item axes, so with those the call is PyTorch's."""
+    """Build ``sort`` or ``argsort``.
+
+    `RaggedArray` cannot sort items that have axes of their own, so for those the arguments have
+    PyTorch's meaning.
+    """
 
     def method(self: Any, *arguments: Any, **options: Any) -> Any:
         has_axis = "axis" in options

@@ -1,4 +1,4 @@
-"""PyTorch's scans, softmax and ``diff``, along rows or an item axis."""
+"""PyTorch's scans, softmax and ``diff`` on ragged tensors, within rows or along an item axis."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def positions(t: Any) -> tuple[Tensor, Tensor]:
 
 
 def _running_extreme(name: str) -> Callable[..., Any]:
-    """``torch.cummin`` and ``torch.cummax`` also give indices, and choose the last of a tie."""
+    """The handler of ``torch.cummin`` or ``cummax``. Of tied items, the last gives the index."""
 
     def handler(input: Any, dim: int) -> Any:
         x = input._values

@@ -1,4 +1,7 @@
-"""Changing a tensor's shape without changing the order of its elements."""
+"""Reshaping ragged tensors: ``view``, ``reshape``, ``flatten``, ``squeeze`` and their relatives.
+
+None of these changes the order of the elements.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,11 @@ def sizes_given(arguments: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def with_items(t: Any, values: Tensor, dim: int | None = None) -> Any:
-    """`t` with other `values`, in which item axes may have been added or removed at `dim`."""
+    """Return a tensor with the rows of `t` and the flat data `values`.
+
+    If `values` has gained or lost item axes, `dim` is the axis of `t` where that happened. It
+    decides whether a transposed ragged axis changes its position.
+    """
     moved_by = ragged_axis(t) - len(t._offsets)
     if dim is not None and axis_of(t, dim) < ragged_axis(t):
         moved_by += values.ndim - t._values.ndim
@@ -30,13 +37,13 @@ def with_items(t: Any, values: Tensor, dim: int | None = None) -> Any:
 
 
 def with_longer_rows(t: Any, values: Tensor, factor: int) -> Any:
-    """`t` with other `values`, which have `factor` items in place of each of its own."""
+    """Return `t` with the flat data `values`, which has `factor` items for each item of `t`."""
     offsets = (*t._offsets[:-1], t._offsets[-1] * factor)
     return t._of(values, offsets, None, t._moved_by)
 
 
 def _inferred(sizes: Sequence[int], elements: int) -> list[int]:
-    """`sizes` with a -1 replaced. PyTorch cannot infer it from flat data that has no items."""
+    """Replace a -1 in `sizes` with its real size, which PyTorch cannot infer from empty data."""
     known = prod([size for size in sizes if size != -1])
     return [elements // known if size == -1 and known else size for size in sizes]
 
@@ -93,7 +100,10 @@ def _view(input: Any, *sizes: Any, size: Any = None, dtype: Any = None) -> Any:
 
 @handles(torch.reshape, Tensor.reshape, moved=True)
 def _reshape(input: Any, *sizes: Any, shape: Any = None) -> Any:
-    """A ragged axis is None or -1. A shape with no None that starts with -1 gives flat data."""
+    """Reshape the tensor. In the new shape, give a ragged axis as None or -1.
+
+    A shape that starts with -1 and has no None gives a dense tensor of the flat data.
+    """
     return _reshaped(input, sizes_given(sizes if shape is None else shape), "reshape")
 
 
@@ -139,7 +149,10 @@ def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
 
 @handles(Tensor.flatten, moved=True)
 def _flatten_method(input: Any, *arguments: Any, **options: Any) -> Any:
-    """As :meth:`ragged.RaggedArray.flatten`, given no axis or one ragged axis. Else PyTorch's."""
+    """Flatten as :meth:`ragged.RaggedArray.flatten` does, given no axis or one ragged axis.
+
+    With any other arguments, this is PyTorch's ``flatten``.
+    """
     if "start_dim" in options or "end_dim" in options or len(arguments) > 1:
         return flatten(input, *arguments, **options)
     dim = arguments[0] if arguments else None

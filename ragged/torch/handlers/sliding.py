@@ -1,4 +1,8 @@
-"""Runs a dense layer that slides a window along ``(B, C, None)``, and so changes the lengths."""
+"""Runs a dense convolution or pooling layer along the ragged axis of ``(B, C, None)``.
+
+Rows of similar length are padded together as a *length class*, and the layer runs once for each
+class. Each row of the output is then cut to the length that the row would give alone.
+"""
 
 from __future__ import annotations
 
@@ -16,11 +20,12 @@ from ...core.level import Level
 from ..length_classes import Policy, length_classes
 from ..levels import tensor_of
 
-# The work is linear in the width, so long rows are padded too, to make fewer calls.
+# Unlike attention, these layers take time linear in the padded width. So even long rows are padded
+# together, which makes fewer calls.
 _ON_THE_CPU = Policy(1.25, float("inf"), 512)
 
-# Results with equal lengths share one level. Adding them then compares no offsets, and later layers
-# reuse one plan.
+# Results with equal row lengths share one `Level` of offsets. Adding two such results then needs no
+# comparison of offsets, and later layers reuse the cached length classes.
 _levels_by_lengths: WeakValueDictionary[bytes, Level] = WeakValueDictionary()
 
 
@@ -35,7 +40,7 @@ def require_channels_first(name: str, t: Any) -> None:
 
 
 def single(name: str, size: Any, least: int) -> int:
-    """A size that PyTorch takes as an integer, or as a sequence of one integer."""
+    """Check and return `size`, which PyTorch accepts as an integer or a sequence of one integer."""
     sizes = size if isinstance(size, (tuple, list)) else [size]
     if len(sizes) != 1 or operator.index(sizes[0]) < least:
         raise ValueError(f"{name} must be one integer of at least {least}, not {size}.")
@@ -49,10 +54,11 @@ def slide(
     valid_width: int,
     fill: float = 0,
 ) -> list[Any]:
-    """Each result of `layer` on the rows of `t`, cut to their `new_lengths`.
+    """Run `layer` on the rows of `t`, and return its outputs with rows cut to `new_lengths`.
 
-    `fill` follows each row, and must not change the steps that are kept. `valid_width` is any input
-    width that the layer accepts. Empty rows stay empty, as do rows with a new length below 1.
+    Rows are padded at the end with `fill`, which must not affect the output steps that are kept.
+    `valid_width` is any input width that the layer accepts. Empty rows stay empty, as do rows with
+    a new length below 1.
     """
 
     def kept(lengths: np.ndarray) -> np.ndarray:

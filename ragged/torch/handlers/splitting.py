@@ -1,4 +1,4 @@
-"""Cutting a tensor into parts along an item axis, or along its axis of rows."""
+"""``chunk``, ``split``, ``unbind`` and ``narrow`` on a ragged tensor's batch axis or item axes."""
 
 from __future__ import annotations
 
@@ -36,9 +36,10 @@ def _chunk(input: Any, chunks: int, dim: int = 0) -> Any:
 
 @handles(Tensor.chunk, moved=True)
 def _chunk_method(input: Any, *arguments: Any, **options: Any) -> Any:
-    """As :meth:`ragged.RaggedArray.chunk`, wherever that accepts the call. Else PyTorch's.
+    """Chunk as :meth:`ragged.RaggedArray.chunk` does, if that method accepts the arguments.
 
-    A positive second argument is the step. To cut item axis 2, write ``t.chunk(n, dim=2)``.
+    Otherwise this is PyTorch's ``chunk``. A positive second argument is read as the array method's
+    ``step``, not as ``dim``. To cut item axis 2, write ``t.chunk(n, dim=2)``.
     """
     if "size" in options or "step" in options or "axis" in options:
         is_pytorchs = False
@@ -58,7 +59,10 @@ def _split(tensor: Any, split_size_or_sections: Any, dim: int = 0) -> Any:
 
 @handles(Tensor.split, moved=True)
 def _split_method(input: Any, *arguments: Any, **options: Any) -> Any:
-    """As :meth:`ragged.RaggedArray.split`, given ragged flags. Given sizes, it is PyTorch's."""
+    """Split as :meth:`ragged.RaggedArray.split` does, given a ragged mask.
+
+    Given sizes, this is PyTorch's ``split``.
+    """
     if "split_size" in options:
         return _split(input, options.pop("split_size"), **options)
     if arguments and not isinstance(arguments[0], (Parts, RaggedArray)):

@@ -1,4 +1,7 @@
-"""`HANDLERS`, the table of supported functions, and the errors for all others."""
+"""`HANDLERS`, which maps PyTorch's functions to their implementations for ragged tensors.
+
+This file also builds the errors for the functions that have no handler.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from ..wrap_arguments import Parts, moved_error
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 HANDLERS: dict[Any, Callable[..., Any]] = {}
-"""The handler of each PyTorch function. One for ``Tensor.name`` is also the method ``t.name``."""
+"""Each PyTorch function's handler. The handler of ``Tensor.name`` is also the method ``t.name``."""
 
 
 def handles(
@@ -20,8 +23,9 @@ def handles(
 ) -> Callable[[Handler], Handler]:
     """Decorate a handler, which takes the same arguments as each of PyTorch's `functions`.
 
-    The options state what it accepts. With `moved`, a tensor's ragged axis may have been moved by a
-    transpose. With `dense_input`, the first argument need not be a ragged tensor.
+    The options state what the handler accepts, and other calls raise before they reach it. With
+    `moved`, a tensor's ragged axis may have been moved by a transpose. With `dense_input`, the
+    first argument need not be a ragged tensor.
     """
 
     def register(handler: Handler) -> Handler:

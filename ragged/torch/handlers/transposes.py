@@ -1,4 +1,8 @@
-"""Reordering axes. The innermost ragged axis may move among the item axes, without a copy."""
+"""Reordering the axes of a ragged tensor: ``permute``, ``transpose`` and ``movedim``.
+
+The innermost ragged axis may move among the item axes. That copies no data, and only changes the
+tensor's `_moved_by`.
+"""
 
 from __future__ import annotations
 

@@ -1,8 +1,12 @@
-"""Gives a model, for the length of one call, an attention that stays within each packed row.
+"""Temporarily replaces a Hugging Face model's attention with one that keeps packed rows apart.
 
-A model's config names two functions: one builds the mask, and the other attends. Our mask is a
-`Pattern`, a few values that stand for the matrix. The model hands it to each layer, so a layer that
-is run again in the backward pass still knows its rows.
+The rows of a batch are *packed* end to end into one sequence, so a query must see only the keys of
+its own row. A model's config names two functions: one builds the attention mask, and the other
+computes attention. This module replaces both for the duration of a call.
+
+The replacement mask is a `Pattern`, which describes the mask matrix without building it. The model
+passes it to each layer, so a layer that gradient checkpointing runs again in the backward pass
+still knows where the rows end.
 """
 
 from __future__ import annotations
@@ -23,8 +27,9 @@ from torch import Tensor, nn
 from ..handlers.attention import attend
 from ..ragged_tensor import RaggedTensor
 
-# Models pass these on to their attention, and its result does not depend on them. The mask, and
-# not `is_causal` or `sliding_window`, decides what a query sees, as in the model's own attention.
+# Keyword arguments that models pass to their attention function, and that are safe to ignore. That
+# includes `is_causal` and `sliding_window`, because the mask decides which keys a query sees, as it
+# does in the model's own attention.
 _IRRELEVANT = frozenset(
     {
         *("is_causal", "sliding_window", "position_ids", "cache_position", "deterministic"),
@@ -44,7 +49,7 @@ _OWN_MIXING = (
 
 
 class PackingError(ValueError):
-    """The model would not give packed rows the results that they have alone."""
+    """Packing would change the model's results, compared with running each row alone."""
 
     @classmethod
     def because(cls, reason: str) -> PackingError:
@@ -65,12 +70,16 @@ class PackedCall:
 
 @dataclass(frozen=True)
 class Pattern:
-    """Which keys each query sees. `window` is as in `attend`."""
+    """Replaces an attention mask, and says which keys each query sees.
+
+    `window` is as in `attend`. `is_exact` is whether `is_causal` and `window` reproduce the model's
+    own mask.
+    """
 
     call: PackedCall
     is_causal: bool
     window: int | None
-    is_exact: bool  # checked only on use, as a model may build a mask that no layer takes
+    is_exact: bool  # checked only on use, as a model may build a mask that no layer uses
 
     @classmethod
     def __torch_function__(cls, *args: Any, **kwargs: Any) -> Any:
@@ -86,18 +95,23 @@ _current: ContextVar[PackedCall | None] = ContextVar("packed_call", default=None
 
 
 def _transformers() -> Any:
-    """Imported by name, so that type checkers do not spend minutes on reading it."""
+    """Import transformers dynamically, so that type checkers do not spend minutes reading it."""
     return import_module("transformers")
 
 
 def _pattern_of(call: PackedCall, sees: Callable[..., Tensor], size: int | None) -> Pattern:
-    """The pattern of a mask function, which tells from two positions whether one sees the other."""
+    """Work out the `Pattern` of the transformers mask function `sees`.
+
+    ``sees(batch, head, query, key)`` tells whether a query position may attend to a key position.
+    `size` is the model's sliding window, or None.
+    """
     zero, one = torch.arange(2, device="cpu")
     is_causal = not sees(zero, zero, zero, one)
-    # In transformers, a window to both sides does not count the query itself.
+    # In transformers, the size of a bidirectional window does not count the query itself.
     window = size if size is None or is_causal else size + 1
 
-    # Each query is checked where a pattern can have an edge, which takes linear time.
+    # To take linear time, compare the pattern with `sees` only at the keys where a pattern can
+    # change: beside the query, at the ends of its window, and at the ends of the sequence.
     length = max(call.rows.max_length, 2 * (window or 1)) + 2
     reach = window or length
     steps = [0, 1, reach - 1, reach, length]
@@ -141,7 +155,7 @@ def _packed_attention(
     scaling: float | None = None,
     **others: Any,
 ) -> Tensor:
-    """Attention from ``(1, heads, tokens, d)`` to ``(1, tokens, heads, d)``."""
+    """Attend within each row, from ``(1, heads, tokens, d)`` to ``(1, tokens, heads, d)``."""
     pattern, call = attention_mask, attention_mask.call
     if not pattern.is_exact:
         raise PackingError.because("its attention is not full, causal or a sliding window")
@@ -165,7 +179,11 @@ def _packed_attention(
 
 @cache
 def _register(own: str | None) -> str:
-    """The name of our two functions, for a model whose `own` attention has that name."""
+    """Register `_attention` and `_mask` with transformers, and return their registered name.
+
+    `own` names the model's original attention implementation, which calls that are not packed still
+    use.
+    """
     name = f"ragged_{own}"
     _transformers().AttentionInterface.register(name, partial(_attention, own or "eager"))
     _transformers().AttentionMaskInterface.register(name, partial(_mask, own or "eager"))
@@ -173,7 +191,7 @@ def _register(own: str | None) -> str:
 
 
 _lock = threading.Lock()
-_originals: dict[tuple[int, str], tuple[Any, int]] = {}  # with the number of calls under way
+_originals: dict[tuple[int, str], tuple[Any, int]] = {}  # (original value, calls in progress)
 
 
 @contextmanager
@@ -206,7 +224,10 @@ def _our_attention(configs: Sequence[Any]) -> Iterator[None]:
 
 
 def _checkpointing(configs: Sequence[Any], checkpoint: Callable[..., Any]) -> Callable[..., Any]:
-    """`checkpoint`, changed to use our attention in the backward pass too, after the call's end."""
+    """Wrap `checkpoint`, so that layers recomputed in the backward pass use packed attention too.
+
+    The backward pass runs after `call_packed` has restored the model's own attention.
+    """
 
     def with_our_attention(layer: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         with _our_attention(configs):
@@ -218,7 +239,7 @@ def _checkpointing(configs: Sequence[Any], checkpoint: Callable[..., Any]) -> Ca
 
 
 def call_packed(model: nn.Module, rows: RaggedTensor, arguments: dict[str, Any]) -> Any:
-    """``model(**arguments)``, where the one sequence in the arguments is made of these `rows`."""
+    """Call ``model(**arguments)``, whose single sequence consists of `rows` joined end to end."""
     modules = list(model.modules())
     found = {id(x): x for module in modules if (x := vars(module).get("config")) is not None}
     configs = [x for x in found.values() if isinstance(x, _transformers().PretrainedConfig)]

@@ -1,4 +1,8 @@
-"""Turns ragged inputs into the arguments of one packed call."""
+"""Checks the ragged inputs of a Hugging Face model, and runs the model on them *packed*.
+
+Packing joins all the rows end to end, as a batch of one sequence. The position ids restart at each
+row, and attention.py keeps attention within each row.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +37,7 @@ def token_ids(model: nn.Module, input_ids: Any) -> RaggedTensor:
 
 
 def checked_inputs(ids: RaggedTensor, inputs: dict[str, Any]) -> dict[str, Any]:
-    """The model's other inputs. Those with a value for each token become ragged tensors."""
+    """Check the inputs other than `ids`, and convert per-token inputs to ragged tensors."""
     checked = {}
     for name, x in inputs.items():
         if x is None or (name in _REFUSED and isinstance(x, int) and not x):
@@ -70,7 +74,8 @@ def _positions(model: nn.Module, ids: RaggedTensor) -> RaggedTensor:
     """The position ids that the model would give to each row alone."""
     for module in model.modules():
         if hasattr(type(module), "create_position_ids_from_input_ids"):
-            # RoBERTa and its kin count on from the id of the padding token, and skip that token.
+            # RoBERTa and similar models number the positions from `padding_idx + 1`, and do not
+            # count padding tokens.
             padding: Any = module.padding_idx
             counted = (ids != padding).long()
             return counted.cumsum(dim=-1) * counted + padding
@@ -80,12 +85,16 @@ def _positions(model: nn.Module, ids: RaggedTensor) -> RaggedTensor:
 def run_packed(
     model: nn.Module, ids: RaggedTensor, inputs: dict[str, Any], shifts_labels: bool = False
 ) -> Any:
-    """The model's own output for all rows as one sequence, which has at least one token."""
+    """Run the model on all rows joined into one sequence, and return its output unchanged.
+
+    If the rows have no tokens at all, the model runs on one placeholder token.
+    """
     if shifts_labels and "labels" in inputs:
-        # Or the last token of each row would be trained to predict the first of the next.
+        # Ignore each row's first label. Otherwise the last token of a row would be trained to
+        # predict the first token of the next row.
         labels = inputs["labels"].shift_left().shift_right(fill=IGNORED_LABEL)
         inputs = inputs | {"labels": labels}
-    if not len(ids.data):  # models cannot run on no tokens, so they get one that has no label
+    if not len(ids.data):  # a model needs at least one token, so pass one with an ignored label
         ids = tensor([[0]], device=ids.device)
         inputs = {
             name: ids + IGNORED_LABEL if name.endswith("labels") else x

@@ -1,4 +1,8 @@
-"""Finds out whether a model gives packed rows the results that they have alone."""
+"""Tests whether a Hugging Face model can run on *packed* rows, joined into one sequence.
+
+The probe runs three short rows of random tokens through the model, first packed and then each row
+alone, and compares the results.
+"""
 
 from __future__ import annotations
 
@@ -50,12 +54,14 @@ def probe(model: Any) -> Findings:
         _check_for_leaks(model, ids, names)
         unplaced = run_packed(model, ids, {"position_ids": ids * 0})
         for name in names:
-            # A model that ignores position_ids is suspect, and gets no allowance for its dtype.
+            # If zeroing position_ids changes nothing, the model may take its positions from
+            # elsewhere. Use the strict float32 tolerance then, whatever its dtype.
             is_suspect = torch.equal(unplaced[name], packed[name])
             tolerance = _FLOAT32_TOLERANCE if is_suspect else _tolerance(packed[name])
             wanted = torch.cat([x[name] for x in alone], dim=1)
             _check_against_alone(name, packed[name], wanted, tolerance)
-        # A model with a feature that only its eager attention has does not support "sdpa".
+        # A model declares no support for "sdpa" when its attention has a feature that only its
+        # eager implementation provides.
         if not model._supports_sdpa:
             raise PackingError.because("its attention is more than scaled dot-product attention")
         if "logits" not in names:
@@ -64,7 +70,7 @@ def probe(model: Any) -> Findings:
 
 
 def _check_settings(model: Any) -> None:
-    """Refuse what acts only on long sequences, and so would pass the probe."""
+    """Refuse settings that take effect only on long sequences, which the short probe would miss."""
     if model.config.is_encoder_decoder or model.main_input_name != "input_ids":
         raise PackingError.because("its input is not one sequence of token ids")
     for module in model.modules():
@@ -118,7 +124,11 @@ def _is_per_token(packed: Any, alone: list[Any], name: str) -> bool:
 
 
 def _check_for_leaks(model: Any, ids: RaggedTensor, names: list[str]) -> None:
-    """Fill the outer rows with NaN, which shows even a leak that is smaller than rounding."""
+    """Raise if the first or last row affects the middle row's outputs.
+
+    The embeddings of those two rows are set to NaN, which reveals even a leak that is smaller than
+    rounding error.
+    """
     middle = ids.row_ids().data == 1
 
     def spoil(module: nn.Module, args: Any, embedded: Tensor) -> Tensor:
@@ -134,7 +144,7 @@ def _check_for_leaks(model: Any, ids: RaggedTensor, names: list[str]) -> None:
 
 
 def _tolerance(model_output: Tensor) -> float:
-    """The relative error that rounding can explain. A GPU may multiply float32 in 10 bits."""
+    """The relative error that rounding can explain. A GPU may use TF32, with a 10-bit mantissa."""
     least = _FLOAT32_TOLERANCE if model_output.device.type == "cpu" else 1e-2
     return max(torch.finfo(model_output.dtype).eps ** 0.5, least)
 
@@ -152,7 +162,8 @@ def _probe_labels(model: Any, ids: RaggedTensor, logits: Tensor) -> tuple[bool, 
     """Whether the model's loss is a cross-entropy over tokens, and whether it shifts the labels."""
     if logits.ndim != 3:
         return False, False
-    # With a single label, the loss shows which token the model has scored against it.
+    # Give the model a single label. The loss then shows whose logits were compared with that label:
+    # those of the token at the same position, or those of the token before it.
     row, place = ids.data[: _LENGTHS[0]], 2
     scores = logits[0].float().log_softmax(1)
     label = int((scores[place] - scores[place - 1]).abs().argmax())

@@ -1,4 +1,4 @@
-"""`padding_free`, and the module that it returns."""
+"""`padding_free`, which wraps a Hugging Face model to take ragged token ids without padding."""
 
 from __future__ import annotations
 
@@ -36,7 +36,8 @@ class PaddingFree(nn.Module):
         inputs = checked_inputs(ids, {"labels": labels, **inputs})
         packed = run_packed(self.model, ids, inputs, self._findings.shifts_labels)
 
-        # Any other output, such as `pooler_output`, would describe all rows as one.
+        # Any other output, such as `pooler_output`, would treat all the rows as one sequence, so it
+        # is dropped.
         names = [*_LOSSES, *self._findings.per_token, "hidden_states"]
         output = type(packed)(**{name: packed[name] for name in packed if name in names})
         for name in self._findings.per_token:
@@ -57,17 +58,20 @@ def padding_free(model: nn.Module) -> PaddingFree:
 
     Call the module with ``input_ids``, and optionally ``labels`` and other inputs that have a value
     for each token, such as ``token_type_ids``. Each may be a :class:`RaggedTensor`, an array or a
-    tokenizer's lists, and each innermost row is one example. Labels are not shifted, as usual.
+    tokenizer's lists, and each innermost row is one example. As usual in transformers, pass the
+    labels unshifted.
 
     The result is the model's usual output, in which ``last_hidden_state``, ``logits`` and
-    ``hidden_states`` are ragged, and ``loss`` is that of the padded batch. Outputs for a whole
-    sequence, such as ``pooler_output``, are left out.
+    ``hidden_states`` are ragged, and ``loss`` equals the loss that the padded batch would give.
+    Outputs for a whole sequence, such as ``pooler_output``, are left out.
 
-    The module holds the model as its ``model``, and shares its parameters. The model's own calls,
-    ``generate`` and its gradient checkpointing work as before. It needs transformers 5.
+    The wrapper keeps the original model in its ``model`` attribute, and shares its parameters.
+    Calling the original model, its ``generate`` and its gradient checkpointing all work as before.
+    ``padding_free`` needs transformers 5.
 
-    Wrapping runs a few tokens through the model, packed and alone. It raises a ``ValueError``,
-    which gives the reason, for a model that packing would make wrong:
+    The wrapper *packs* the rows, which means joining them into one sequence. To test that,
+    ``padding_free`` runs a few short rows through the model, both packed and one at a time. It
+    raises a ``ValueError``, which gives the reason, for a model whose results packing would change:
 
     - one that mixes tokens outside transformers' ``AttentionInterface``, as Bloom and Mamba do;
     - one whose attention has soft-capping, sinks, a position bias or chunks;
