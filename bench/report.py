@@ -366,8 +366,8 @@ def headline(folder: Path) -> str:
     )
 
 
-# The README's jobs: what it calls each, its section and entry, and the peers that it is shown beside.
-# Without names, those are all the entry's peers.
+# For each of the README's jobs: its title there; the section, workload and start of the name of its
+# entry; and the peers that it is compared with, or no names for all of them.
 _HIGHLIGHTS = (
     ("Embed 64 sentences with MiniLM", "models", "models", "MiniLM", ["padded"]),
     ("Fine-tune distilgpt2 on 8 texts", "models", "models", "distilgpt2", ["padded"]),

@@ -100,9 +100,14 @@ def _fits(value: Any, out: Any, used: int) -> Any:
 
 @numba.njit(forceinline=True)
 def _append(value: Any, out: Any, used: int) -> Any:
-    target = _rows_of(out, used, used + len(value)).flat
-    for i, x in enumerate(value.flat):
-        target[i] = x
+    target = _rows_of(out, used, used + len(value))
+    if value.ndim == 1:  # `flat` is slow for a strided view, such as a reversed row
+        for i in range(len(value)):
+            target[i] = value[i]
+    else:
+        flat = target.flat
+        for i, x in enumerate(value.flat):
+            flat[i] = x
     return used + len(value)
 
 

@@ -2,15 +2,17 @@
 
 The rows are divided into *tasks* of a few milliseconds. Python runs between tasks, so it notices
 Ctrl-C. Each task collects its array results in buffers of its own, which are joined at the end.
+A result often has the lengths of an argument. So the tasks' first buffers are adjacent parts of one
+array of that size, and if they all fill exactly, that array is the result and nothing is copied.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +33,6 @@ _MOST_TASKS = 4096
 _TASKS_AT_FIRST, _WORK_AT_FIRST = 256, 1 << 16  # until the function's speed is known
 _MOST_TRIAL_ROWS, _TRIAL_SHARE = 16, 256  # a trial does at most 1/256 of the work
 _SLOW_TRIAL = 2e-4  # seconds
-_MOST_GUESSED_BYTES = 1 << 22  # for a task's first buffer
 
 
 @dataclass(slots=True)
@@ -75,27 +76,52 @@ def run(function: Any, arguments: Sequence[Column], rows: int) -> Any:
     outputs = [
         empty((rows + 1,), INT64) if x.ndim else empty((rows,), x.dtype) for x in loop.results
     ]
+    room = _room_for(loop, arguments, rows)
     tasks, speed, first = [], cached.seconds_per_work, 0
     if speed is not None and (first := _trial_rows(levels, rows, work)):
         tasks.append(_Task(0, first))
-        tasks[0].run(loop, inputs, outputs, levels)
+        tasks[0].run(loop, inputs, outputs, room)
         _raise_first_failure(tasks)
         if tasks[0].seconds > _SLOW_TRIAL + speed * work / _TRIAL_SHARE:
             speed = None  # these arguments take much longer than those of the last call
     if (count := _task_count(speed, work)) == 1:
         tasks.append(_Task(first, rows))
-        tasks[-1].run(loop, inputs, outputs, levels)
+        tasks[-1].run(loop, inputs, outputs, room)
     else:
         edges = [first, *(x for x in _edges(levels, rows, work, count) if x > first)]
         tasks += (shared := [_Task(*ends) for ends in pairwise(edges)])
-        _run_tasks(shared, loop, inputs, outputs, levels)
+        _run_tasks(shared, loop, inputs, outputs, room)
     _raise_first_failure(tasks)
     cached.seconds_per_work = sum([task.seconds for task in tasks]) / work
     columns = [
-        _joined(tasks, i, outputs[i]) if result.ndim else Column(outputs[i])
+        _joined(tasks, i, outputs[i], room.arrays[i]) if result.ndim else Column(outputs[i])
         for i, result in enumerate(loop.results)
     ]
     return tuple(columns) if loop.returns_tuple else columns[0]
+
+
+class _Room(NamedTuple):
+    """Where the tasks first write their array results."""
+
+    start_of: Callable[[int], int]  # gives the index in `arrays` at which a row's part begins
+    arrays: dict[int, np.ndarray]  # for each array result
+
+
+def _room_for(loop: Loop, arguments: Sequence[Column], rows: int) -> _Room:
+    """Make room for as many items as the first ragged argument has.
+
+    If that would take over twice the argument's memory, there is room for one item for each row.
+    """
+    arrays = {i: result for i, result in enumerate(loop.results) if result.ndim}
+    start_of: Callable[[int], int] = int
+    if arrays:
+        data, offsets = next((x for x in arguments if x.offsets is not None), arguments[0])
+        widest = max([x.dtype.itemsize for x in arrays.values()])
+        if offsets is not None and widest * len(data) <= 2 * data.nbytes:
+            start_of = offsets.item
+    # Wide items have an unknown shape as yet, so they get an array that nothing fits.
+    shapes = {i: (start_of(rows),) if x.ndim == 1 else (0,) * x.ndim for i, x in arrays.items()}
+    return _Room(start_of, {i: empty(shapes[i], x.dtype) for i, x in arrays.items()})
 
 
 def _trial_rows(levels: list[np.ndarray], rows: int, work: int) -> int:
@@ -123,7 +149,7 @@ def _edges(levels: list[np.ndarray], rows: int, work: int, count: int) -> list[i
     return sorted({0, rows, *candidates[nearest].tolist()})
 
 
-def _run_tasks(tasks: list[_Task], loop: Loop, *buffers: list[Any]) -> None:
+def _run_tasks(tasks: list[_Task], loop: Loop, *buffers: Any) -> None:
     failed_rows: list[int] = []
 
     def run_task(task: _Task) -> None:
@@ -143,22 +169,22 @@ def _run_tasks(tasks: list[_Task], loop: Loop, *buffers: list[Any]) -> None:
 class _Task:
     """The rows ``range(first, last)``, and what the function returned or raised for them."""
 
-    __slots__ = ("failure", "first", "item_shapes", "last", "pieces", "seconds")
+    __slots__ = ("failure", "first", "item_shapes", "last", "outgrew_room", "pieces", "seconds")
 
     def __init__(self, first: int, last: int) -> None:
-        self.first, self.last, self.seconds = first, last, 0.0
+        self.first, self.last, self.seconds, self.outgrew_room = first, last, 0.0, False
         self.failure: tuple[Exception, int] | None = None
         self.item_shapes: list[tuple[int, ...]] | None = None  # of the first row's arrays
         # For each array result: the items of consecutive ranges of rows, as (first, last, items).
         # The offsets that were written for a range count from the start of its items.
         self.pieces: dict[int, list[tuple[int, int, np.ndarray]]] = {}
 
-    def run(self, loop: Loop, inputs: list[Any], outputs: list[Any], levels: list[Any]) -> None:
+    def run(self, loop: Loop, inputs: list[Any], outputs: list[Any], room: _Room) -> None:
         state, start = np.empty(STATE_SIZE, INT64), perf_counter()
         state[ROW] = self.first
         try:
-            if any(result.ndim for result in loop.results):
-                self._collect_arrays(loop, state, inputs, outputs, levels)
+            if room.arrays:
+                self._collect_arrays(loop, state, inputs, outputs, room)
             else:
                 loop.call(self.first, self.last, state, *inputs, *outputs)
         except Exception as error:
@@ -166,24 +192,11 @@ class _Task:
         self.seconds = perf_counter() - start
 
     def _collect_arrays(
-        self,
-        loop: Loop,
-        state: np.ndarray,
-        inputs: list[Any],
-        outputs: list[Any],
-        levels: list[Any],
+        self, loop: Loop, state: np.ndarray, inputs: list[Any], outputs: list[Any], room: _Room
     ) -> None:
         row, last = self.first, self.last
-        # Results are often no longer than the arguments. Wide items have an unknown shape as yet,
-        # so their first buffer is one that nothing fits.
-        guess = max([last - row, *[x.item(last) - x.item(row) for x in levels]])
-        buffers = {
-            i: np.empty(min(guess, _MOST_GUESSED_BYTES // dtype.itemsize), dtype)
-            if ndim == 1
-            else np.empty((0,) * ndim, dtype)
-            for i, (dtype, ndim) in enumerate(loop.results)
-            if ndim
-        }
+        own = slice(room.start_of(row), room.start_of(last))
+        buffers = {i: array[own] for i, array in room.arrays.items()}
         self.pieces = {i: [] for i in buffers}
         while True:
             targets: list[np.ndarray] = []
@@ -197,7 +210,7 @@ class _Task:
                     self.pieces[i].append((row, stop, buffer[: outputs[i][stop]]))
             if left_over is None:
                 return
-            shapes = [x.shape[1:] for x in left_over]
+            self.outgrew_room, shapes = True, [x.shape[1:] for x in left_over]
             _require_item_shapes(shapes, self.item_shapes or shapes)
             self.item_shapes, row = shapes, stop + 1
             for i, items in zip(self.pieces, left_over, strict=True):
@@ -205,8 +218,8 @@ class _Task:
                 self.pieces[i].append((stop, row, items))
                 so_far = sum([len(piece[2]) for piece in self.pieces[i]])
                 expected = so_far * (last - row) // (row - self.first)
-                room = min(expected + expected // 4, 8 * so_far) + min(guess, 256)
-                buffers[i] = np.empty((room, *items.shape[1:]), items.dtype)
+                size = min(expected + expected // 4, 8 * so_far) + min(last - row, 256)
+                buffers[i] = np.empty((size, *items.shape[1:]), items.dtype)
 
 
 def _require_item_shapes(shapes: list[tuple[int, ...]], first: list[tuple[int, ...]]) -> None:
@@ -227,18 +240,21 @@ def _raise_first_failure(tasks: list[_Task]) -> None:
             raise messages.in_row(*task.failure) from None
 
 
-def _joined(tasks: list[_Task], result: int, offsets: np.ndarray) -> Column:
+def _joined(tasks: list[_Task], result: int, offsets: np.ndarray, room: np.ndarray) -> Column:
     """Join the pieces of an array result, and make `offsets` count from the start of the whole."""
     pieces, total = [], 0
     for task in tasks:
         for first, last, items in task.pieces[result]:
             pieces.append((first, last, items, total))
             total += len(items)
-    data, offsets[0] = empty((total, *items.shape[1:]), items.dtype), 0
+    shape, offsets[0] = (total, *items.shape[1:]), 0
+    is_in_place = shape == room.shape and not any([task.outgrew_room for task in tasks])
+    data = room if is_in_place else empty(shape, items.dtype)
 
     def copy(piece: tuple[int, int, np.ndarray, int]) -> None:
         first, last, items, start = piece
-        data[start : start + len(items)] = items
+        if not is_in_place:
+            data[start : start + len(items)] = items
         if start:
             offsets[first + 1 : last + 1] += start
 
