@@ -15,6 +15,7 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+from diagrams import draw_levels
 from docutils import nodes
 from sphinx.util.docutils import SphinxDirective
 
@@ -62,7 +63,7 @@ class Drawing(Shown):
     def show(self, code, names, folder):
         from matplotlib import pyplot
 
-        exec(code, {**names, "plt": pyplot})
+        exec(code, {**names, "plt": pyplot, "draw_levels": draw_levels})
         path = folder / f"{Path(self.env.docname).name}-{self.lineno}.png"
         pyplot.savefig(path, dpi=130)
         pyplot.close("all")
