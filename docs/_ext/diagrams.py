@@ -37,6 +37,8 @@ def draw_levels(array, row_names):
             label = ", ".join(str(offset) for offset in offsets[edges == x])
             ax.text(x, y - 0.2, label, ha="center", va="center", weight="bold")
             ax.vlines(x, y - 0.7, y - 0.38, color="grey", linewidth=1)
-        ax.text(-0.3, y - 0.2, f"level {level}" if depth > 1 else "offsets", ha="right", va="center")
+        ax.text(
+            -0.3, y - 0.2, f"level {level}" if depth > 1 else "offsets", ha="right", va="center"
+        )
     ax.set(xlim=(-1.2, items + 0.2), ylim=(-0.05, 1.2 * depth + 0.85))
     ax.axis("off")
