@@ -451,3 +451,23 @@ def test_the_gpu_is_refused(gpu):
     for arguments in ((gpu.array(ROWS), 1), (A, gpu(np.arange(5)))):
         with pytest.raises(TypeError, match=r'"Your own kernel" in docs/tutorials/gpu\.md'):
             map_rows(head, *arguments)
+
+
+@pytest.mark.parametrize("change", [0, -1, 1])
+def test_results_that_nearly_have_the_arguments_lengths(on_host, change):
+    """Results of the argument's lengths are written in place. Two rows here trade an item."""
+
+    def doubled(row, extra):
+        out = np.full(len(row) + extra, -1)
+        for i in range(min(len(row), len(out))):
+            out[i] = 2 * row[i]
+        return out
+
+    rows = [list(range(n % 5 + 1)) for n in range(600)]
+    extra = np.zeros(len(rows), int)
+    extra[[7, 500]] = change, -change
+    wanted = [
+        [*(2 * x for x in row), -1][: len(row) + n] for row, n in zip(rows, extra, strict=True)
+    ]
+    for _ in range(2):  # the first call is cut into more tasks than later ones
+        assert ragged.map_rows(doubled, ragged.array(rows), extra).tolist() == wanted

@@ -117,7 +117,6 @@ def _best_fit(lengths: np.ndarray, capacity: int) -> RaggedArray:
     # for the current length, least room first. `tight` holds the others, with the room negated so
     # that the most room comes first.
     roomy: list[tuple[int, int, int]] = []
-    #
     tight: list[tuple[int, int, int]] = []
     steps: list[tuple[int, int, int]] = []  # (first group, number of groups, rows added to each)
     opened = 0

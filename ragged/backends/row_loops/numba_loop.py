@@ -248,7 +248,7 @@ def _joined(tasks: list[_Task], result: int, offsets: np.ndarray, room: np.ndarr
             pieces.append((first, last, items, total))
             total += len(items)
     shape, offsets[0] = (total, *items.shape[1:]), 0
-    is_in_place = shape == room.shape and not any([task.outgrew_room for task in tasks])
+    is_in_place = shape == room.shape and not any(task.outgrew_room for task in tasks)
     data = room if is_in_place else empty(shape, items.dtype)
 
     def copy(piece: tuple[int, int, np.ndarray, int]) -> None:
