@@ -116,8 +116,9 @@ def test_the_loops_for_numba_are_right_in_python(name, on_numpy):
 
 def test_the_pools_effect_is_reported(on_numpy, monkeypatch):
     monkeypatch.setattr(contest, "best_idioms", lambda *_: ({BY_HAND: 21.0}, []))
-    entry = {"workload": "tokens", "usual": pool.measure("tokens", 0.002), "kept": 1.5}
-    assert report.pool({"entries": [entry]})[0].split()[-4:] == ["3.0", "|", "1.5", "|"]
+    assert pool.measure("tokens", 0.002) == [(7.0, 21.0)] * 6
+    monkeypatch.setattr(pool, "_in_a_new_process", lambda _, __, kept: [(2, 3 if kept else 6)] * 6)
+    assert report.pool(pool.run(1))[0].split()[-4:] == ["3.0", "|", "1.5", "|"]
 
 
 def test_a_hopeless_idiom_is_not_run_at_full_size(machine, monkeypatch):
