@@ -213,9 +213,9 @@ def test_a_nan_stays_in_its_row(name):
         rows = rows_of(case(batch.ragged()))
         return rows[0], [*rows[1:], *(x[LENGTHS[0] :] for x in gradients(rows, flat))]
 
-    spoiled, others = later_rows(torch.nan)
-    torch.testing.assert_close(others, later_rows(1.0)[1])
-    assert spoiled.isnan().any()
+    (spoiled, others), (clean, wanted) = later_rows(torch.nan), later_rows(1.0)
+    torch.testing.assert_close(others, wanted)
+    assert not torch.equal(spoiled, clean)  # PyTorch's CPU kernel may give zeros for a NaN query
 
 
 def test_checkpointing():
