@@ -208,3 +208,16 @@ def test_tensors_coming_in_are_refused_if_a_value_does_not_fit(value, dtype):
     for rows in ([row], row[None], ragged.torch.tensor([row]), [[value]]):
         with pytest.raises(ValueError, match="does not fit"):
             ragged.torch.tensor(rows, dtype)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "amax(axis=1, fill=0)", "amin(axis=1, fill=0)", "nansum(1, fill=0)", "unbind(2, fill=0)",
+        "median(axis=1, mistake=0)", "split(2, mistake=0)", "chunk(2, -1, mistake=0)", "narrow(2)",
+        "quantile(dim=1)",
+    ],
+)  # fmt: skip
+def test_a_wrong_argument_names_the_method_that_was_called(call):
+    with pytest.raises(TypeError, match=rf"(^|\.){call.partition('(')[0]}\(\) "):
+        eval(f"t.{call}", {"t": frames()})

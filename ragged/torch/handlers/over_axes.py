@@ -18,7 +18,7 @@ from torch.compiler import is_dynamo_compiling
 
 from ..array_methods import ARRAY_METHODS
 from .axes import axis_of
-from .table import ON_EACH_ROW, handles
+from .table import ON_EACH_ROW, handles, renamed
 
 _HALVES = (torch.float16, torch.bfloat16)
 _FLOAT32_UNDER_AUTOCAST = {
@@ -41,14 +41,19 @@ def handles_dim(*functions: Any, **accepts: bool) -> Callable[[Any], Any]:
     """Like `handles`, but also accept ``axis`` and ``keepdims`` for ``dim`` and ``keepdim``."""
 
     def register(handler: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any, **options: Any) -> Any:
-            return handler(*arguments, **in_pytorchs_words(options))
-
-        call.__doc__ = handler.__doc__
-        handles(*functions, **accepts)(call)
+        for function in functions:
+            handles(function, **accepts)(_taking_axis(renamed(handler, function.__name__)))
         return handler
 
     return register
+
+
+def _taking_axis(handler: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*arguments: Any, **options: Any) -> Any:
+        return handler(*arguments, **in_pytorchs_words(options))
+
+    call.__doc__ = handler.__doc__
+    return call
 
 
 def in_pytorchs_words(options: dict[str, Any]) -> dict[str, Any]:

@@ -130,7 +130,7 @@ def _without_indices(name: str) -> Method:
         if "axis" not in options and (dim is not None or name == "median"):
             _warn(message)
         options = _named(("dim", "keepdim"), arguments, options)
-        if name == "median":
+        if name == "median" and all([option in ("dim", "keepdim") for option in options]):
             return _array_quantile(self, 0.5, **options)
         return ARRAY_METHODS[name](self, **options)
 
@@ -176,6 +176,8 @@ def _diff(self: Any, *arguments: Any, **options: Any) -> Any:
 
 def _quantile(self: Any, *arguments: Any, **options: Any) -> Any:
     options = _named(("q", "dim", "keepdim"), arguments, options)
+    if "q" not in options:
+        raise TypeError("quantile() needs the argument q, a number from 0 to 1.")
     if "interpolation" in options or isinstance(options.get("q"), Tensor):
         return _function("quantile", self, **options)
     return _array_quantile(converted("quantile", self), **options)

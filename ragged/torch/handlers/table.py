@@ -6,7 +6,8 @@ This file also builds the errors for the functions that have no handler.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from types import FunctionType
+from typing import Any, TypeVar, cast
 
 import torch
 
@@ -31,14 +32,29 @@ def handles(
     def register(handler: Handler) -> Handler:
         for function in functions:
             HANDLERS[function] = _checked(handler, function.__name__, moved, dense_input)
-        return handler
+        return cast(Handler, renamed(handler, functions[0].__name__))  # other handlers may call it
 
     return register
+
+
+def renamed(handler: Any, name: str) -> Callable[..., Any]:
+    """Return a copy of `handler` that Python calls `name` in its errors about wrong arguments.
+
+    It is a copy because one handler may serve several of PyTorch's functions.
+    """
+    copy = FunctionType(
+        handler.__code__, handler.__globals__, name, handler.__defaults__, handler.__closure__
+    )
+    copy.__qualname__, copy.__kwdefaults__ = name, handler.__kwdefaults__
+    copy.__doc__ = handler.__doc__
+    return copy
 
 
 def _checked(
     handler: Callable[..., Any], name: str, moved: bool, dense_input: bool
 ) -> Callable[..., Any]:
+    named_handler = renamed(handler, name)
+
     def call(*arguments: Any, **options: Any) -> Any:
         if options.pop("out", None) is not None:
             raise TypeError(NO_OUT)
@@ -49,7 +65,7 @@ def _checked(
                 for each in x if isinstance(x, (list, tuple)) else (x,):
                     if isinstance(each, Parts) and each._moved_by:
                         raise moved_error(each)
-        return handler(*arguments, **options)
+        return named_handler(*arguments, **options)
 
     call.__name__, call.__doc__ = name, handler.__doc__
     return call
