@@ -221,3 +221,18 @@ def test_tensors_coming_in_are_refused_if_a_value_does_not_fit(value, dtype):
 def test_a_wrong_argument_names_the_method_that_was_called(call):
     with pytest.raises(TypeError, match=rf"(^|\.){call.partition('(')[0]}\(\) "):
         eval(f"t.{call}", {"t": frames()})
+
+
+def test_habits_from_padded_batches_are_shown_the_ragged_call():
+    ids, t = tensor([[2, 2, 7], [5]]), frames()
+    lstm = torch.nn.LSTM(4, 2, batch_first=True)
+    for call, remedy in [
+        (lambda: torch.unique(ids), "t.unique()"),
+        (lambda: torch.unique_consecutive(ids), "t.unique_consecutive()"),
+        (lambda: torch.nn.utils.rnn.pack_padded_sequence(ids, [3, 1]), "t.to_packed_sequence()"),
+        (lambda: lstm(t.transpose(1, 2)), "t.transpose(1, 2)"),
+    ]:
+        with pytest.raises((TypeError, ValueError)) as caught:
+            call()
+        assert remedy in str(caught.value)
+        eval(remedy, {"t": t.mT if "transpose" in remedy else ids})

@@ -19,7 +19,8 @@ from ..time_steps import TimeSteps
 from .table import handles
 
 NEEDS_BATCH_FIRST = (
-    "A recurrent layer takes a RaggedTensor only with batch_first=True, in shape (B, None, C)."
+    "A recurrent layer takes a RaggedTensor only with batch_first=True, in shape (B, None, C). "
+    "For (B, C, None), as a convolution returns it, pass t.transpose(1, 2)."
 )
 
 # Each call of the CPU's LSTM kernel copies the weights, so allowing this many padded slots in a

@@ -83,6 +83,12 @@ _ADVICE = {
     "backward": "Reduce it to a scalar first, as in t.sum().backward().",
     "item": "Use t.tolist(), or reduce it to a scalar first.",
     "values": "The flat items are t.data.",
+    "unique": "For the distinct items of each row, call the method, t.unique().",
+    "unique_consecutive": "To collapse the repeats in each row, call t.unique_consecutive().",
+    "_pack_padded_sequence": (
+        "Pass it directly to a recurrent layer that has batch_first=True. If you need a "
+        "PackedSequence, call t.to_packed_sequence()."
+    ),
     "T": "Name the axes, as in t.transpose(1, 2).",
 }
 
