@@ -160,6 +160,16 @@ def test_bad_keys(sources, tmp_path):
     assert [row["ids"].tolist() for row in rows] == rows_of(sources)
 
 
+def test_a_column_name_or_a_list_of_batches_is_explained(tmp_path):
+    ragged.shards.save([{"ids": ragged.array([[2, 7], [5]])}], tmp_path)
+    dataset = ragged.shards.open(tmp_path)
+    with pytest.raises(TypeError, match=r"dataset\[:100\]\['ids'\]"):
+        dataset["ids"]
+    assert dataset[:100]["ids"].tolist() == [[2, 7], [5]]
+    with pytest.raises(IndexError, match="batch_size=None"):
+        dataset.__getitems__([[0, 1]])  # as a DataLoader with its default batch_size of 1 does
+
+
 def test_shards_of_different_dtypes(sources, tmp_path):
     results = iter(
         {"x": ragged.array(x, dtype), "name": names}

@@ -129,6 +129,10 @@ class Dataset:
             return self._public(self._rows(np.arange(*key.indices(len(self)))))
         if isinstance(key, tuple):
             raise IndexError("Shards are indexed by row only. Select rows, then index the result.")
+        if isinstance(key, str):
+            raise TypeError(
+                f"Shards are indexed by row only. Select rows first, as in dataset[:100][{key!r}]."
+            )
         indices = self._row_numbers(key)
         if not indices.ndim:
             return self._separate_rows(self._visit(indices[None]))[0]
@@ -199,7 +203,10 @@ class Dataset:
         """Like `_in_range`, for a key that must be one integer or a list of them."""
         indices = self._in_range(key)
         if indices.ndim > 1:
-            raise IndexError(f"The indices must have one axis, not shape {indices.shape}.")
+            raise IndexError(
+                f"The indices must have one axis, not shape {indices.shape}. If they come from a "
+                "DataLoader whose sampler yields whole batches, give it batch_size=None."
+            )
         return indices
 
     def _public(self, columns: dict[str, Nested]) -> Any:
