@@ -471,3 +471,10 @@ def test_results_that_nearly_have_the_arguments_lengths(on_host, change):
     ]
     for _ in range(2):  # the first call is cut into more tasks than later ones
         assert ragged.map_rows(doubled, ragged.array(rows), extra).tolist() == wanted
+
+
+def test_a_list_of_uneven_rows_must_be_converted_first():
+    for rows in (ROWS, list(A)):
+        with pytest.raises(ValueError, match=r"Convert it with ragged\.array"):
+            map_rows(lambda a, b: len(a) + len(b), A, rows)
+    assert map_rows(lambda a, b: len(a) + len(b), A, [[1, 2]] * 5).tolist() == [4, 2, 5, 2, 3]

@@ -6,6 +6,7 @@ import importlib
 import sys
 from collections.abc import Callable
 from functools import cache
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,11 @@ def _column(x: Any) -> Column:
         return Column(x)
     if isinstance(x, RaggedArray):
         nested = x._nested
+    elif type(x) in (list, tuple) and _has_uneven_rows(x):
+        raise ValueError(
+            "map_rows reads a list as a dense array, but this list's rows differ in length. "
+            "Convert it with ragged.array first."
+        )
     elif type(x) in (int, float, bool, complex) or getattr(x, "ndim", None) == 0:
         return Column(_on_host(as_data(x, 0))[()])
     elif not isinstance(x, (dict, set)) and (hasattr(x, "__len__") or hasattr(x, "__dlpack__")):
@@ -93,6 +99,12 @@ def _column(x: Any) -> Column:
             "array first: a.flatten(1) makes each inner row a row, and a.flatten(2) joins them."
         )
     return Column(data, levels[0].on_host() if levels else None)
+
+
+def _has_uneven_rows(rows: Any) -> bool:
+    if not rows or not (isinstance(rows[0], (list, tuple)) or getattr(rows[0], "ndim", 0)):
+        return False
+    return len(set(map(length_hint, rows))) > 1
 
 
 def _on_host(data: Any) -> np.ndarray:
