@@ -53,8 +53,9 @@ class Series(Base[D, E]):
     ) -> Self:
         """For each item, apply ``op`` to the window of up to ``size`` items that ends there.
 
-        A value affects only the windows that hold it. ``"count"`` gives the number of items in each
-        window, NaN included. Time and memory do not grow with ``size``.
+        A value affects only the windows that hold it. NaN is not skipped, so to leave it out of a
+        sum, apply ``numpy.nan_to_num`` first. ``"count"`` gives the number of items in each window,
+        NaN included. Time and memory do not grow with ``size``.
 
         >>> a = ragged.array([[2, 7], [], [5, 1, 8]])
         >>> a.rolling(2, "sum")
