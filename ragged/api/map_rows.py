@@ -102,9 +102,9 @@ def _column(x: Any) -> Column:
 
 
 def _has_uneven_rows(rows: Any) -> bool:
-    if not rows or not (isinstance(rows[0], (list, tuple)) or getattr(rows[0], "ndim", 0)):
-        return False
-    return len(set(map(length_hint, rows))) > 1
+    first = rows[0] if rows else None
+    is_row = isinstance(first, (list, tuple)) or getattr(first, "ndim", 0) > 0
+    return is_row and len(set(map(length_hint, rows))) > 1
 
 
 def _on_host(data: Any) -> np.ndarray:
