@@ -22,6 +22,7 @@ from ..host_memory import empty
 from .call import Call, narrowed
 from .columns import block_of, looked_up
 from .kernels.constants import (
+    SPREAD_BATCH,
     SPREAD_CHUNK,
     identity_of,
 )
@@ -116,11 +117,12 @@ def bag_spread(call: Call, has_ids: bool) -> Launcher:
 
         def add_part(first: int, last: int) -> None:
             """Compute ``out[first:last]``. One thread owns the range, so it adds in input order."""
-            out[first:last] = 0
+            out[first:last].view(np.uint8).fill(0)  # NumPy uses memset only for bytes
             span = 0 if dtype == FLOAT64 else last - first
             most = min(span, len(ids) // SPREAD_CHUNK)
-            scratch = np.empty(most * (width + 1) + span)
-            kernel(*arguments, ids, len(ids), len(totals), first, last, most, scratch)
+            scratch, lists = np.empty(most * (width + 1) + span), np.empty(3 * SPREAD_BATCH)
+            positions = len(totals) if offsets is None else offsets.item(-1)
+            kernel(*arguments, ids, positions, first, last, most, scratch, lists)
 
         if has_ids:
             split_range(add_part, (), count, (count + len(ids)) * item)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ....basics.dtypes import FLOAT32, FLOAT64, INT64, DType, widened
 from .columns import AHEAD, CHUNK, prefetch_in_order, prefetch_lookup
-from .constants import LANES, SPREAD_CHUNK, identity_of, lanes_for
+from .constants import LANES, SPREAD_BATCH, SPREAD_CHUNK, identity_of, lanes_for
 from .decorators import Compiled
 from .runs import run_at
 from .simd.arithmetic import add, divide, multiply, total
@@ -156,50 +156,66 @@ def add_at(dtype: DType) -> Compiled:
     """Add ``weights[t] * totals[row]`` to ``out[ids[t]]`` for each position ``t`` of each row.
 
     Every thread reads all `count` ids, and handles those in ``range(low, high)``. If `offsets` is
-    0, each of the `rows` rows has one position.
+    0, each row has one position. A thread reads `SPREAD_BATCH` ids at a time, and first copies its
+    own, with their rows and weights, to the three `lists` of that length.
 
     A float32 entry moves into a float64 total after every `SPREAD_CHUNK` additions. Only such
     frequent ids get a total, so a large table needs no float64 copy. `scratch` holds up to `most`
     totals and the id of each, and then, for each id, its total's slot and a count of its additions.
     """
     # `drifts` means that long sums lose precision, and so need the float64 totals.
-    size, one, drifts = dtype.itemsize, dtype.type(1), dtype == FLOAT32
+    size, zero, one, drifts = dtype.itemsize, dtype.type(0), dtype.type(1), dtype == FLOAT32
 
     def add_at(
         out: int, totals: int, offsets: int, weights: int, width: int, ids: int, count: int,
-        rows: int, low: int, high: int, most: int, scratch: int,
+        low: int, high: int, most: int, scratch: int, lists: int,
     ) -> None:  # fmt: skip
-        item, t, used = width * size, 0, 0
+        item, t, row, used, n = width * size, 0, 0, 0, lanes(zero)
         owners, rest = items_at(scratch + 8 * most * width, INT64), scratch + 8 * most * (width + 1)
         slots, counts = items_at(rest - 4 * low, _INT32), rest + 4 * (high - low) - low
+        keys, rows = items_at(lists, INT64), items_at(lists + 8 * SPREAD_BATCH, INT64)
+        factors, left = items_at(lists + 16 * SPREAD_BATCH, dtype), width % n
         # Once an id has a slot, its count of additions never falls below SPREAD_CHUNK.
         additions = items_at(counts, _BYTE)
         for key in range(low, high if drifts else low):
             additions[key] = 0
-        for row in range(rows):
-            own = items_at(totals + row * item, dtype)
-            stop = load(offsets, row + 1) if offsets else row + 1
+        while t < count:
+            # A branch on whether an id is this thread's would often be mispredicted.
+            found, stop = 0, min(t + SPREAD_BATCH, count)
             while t < stop:
-                if width > 1 and low <= load(ids, min(t + AHEAD, count - 1)) < high:
-                    prefetch_lookup(out, item, items_at(ids, INT64), t, count, item)
-                    if drifts:
-                        prefetch(counts + load(ids, min(t + AHEAD, count - 1)))
+                while offsets and load(offsets, row + 1) <= t:
+                    row += 1
                 key = load(ids, t)
-                if low <= key < high:
-                    to = items_at(out + key * item, dtype)
-                    w = items_at(weights, dtype)[t] if weights else one
-                    for k in range(width):
-                        to[k] += w * own[k]
+                keys[found], rows[found] = key, row if offsets else t
+                factors[found] = items_at(weights, dtype)[t] if weights else one
+                found, t = found + int((low <= key) & (key < high)), t + 1
+            for i in range(found):
+                key, w = keys[i], factors[i]
+                to, own = (
+                    items_at(out + key * item, dtype),
+                    items_at(totals + rows[i] * item, dtype),
+                )
+                if width == 1:
+                    to[0] += w * own[0]
+                else:
+                    prefetch_lookup(out, item, keys, i, found, item)
                     if drifts:
-                        additions[key] = added = additions[key] + 1
-                        if not added % SPREAD_CHUNK:
-                            is_new, additions[key] = added == SPREAD_CHUNK, SPREAD_CHUNK
-                            if is_new:
-                                slots[key], owners[used], used = used, key, used + 1
-                            whole = items_at(scratch + 8 * width * slots[key], FLOAT64)
-                            for k in range(width):
-                                whole[k], to[k] = (0.0 if is_new else whole[k]) + to[k], 0
-                t += 1
+                        prefetch(counts + keys[min(i + AHEAD, found - 1)])
+                    for at in range(0, width - left, n):
+                        x = multiply(read(own, at, n, zero), w)
+                        write(to, at, n, add(read(to, at, n, zero), x))
+                    if left:
+                        x = multiply(read(own, width - left, left, zero), w)
+                        write(to, width - left, left, add(read(to, width - left, left, zero), x))
+                if drifts:
+                    additions[key] = added = additions[key] + 1
+                    if not added % SPREAD_CHUNK:
+                        is_new, additions[key] = added == SPREAD_CHUNK, SPREAD_CHUNK
+                        if is_new:
+                            slots[key], owners[used], used = used, key, used + 1
+                        whole = items_at(scratch + 8 * width * slots[key], FLOAT64)
+                        for k in range(width):
+                            whole[k], to[k] = (0.0 if is_new else whole[k]) + to[k], 0
         for slot in range(used):
             to = items_at(out + owners[slot] * item, dtype)
             for k in range(width):

@@ -20,6 +20,7 @@ SEARCH_COST = 64  # a binary search takes about as long as copying this many byt
 PART_FIELDS = 5  # int64s that describe one part of `interleave`
 RADIX_BITS = 11  # bits in a radix sort's digit; shorter rows use 8, which needs fewer counters
 NARROW_ROLLING = 32  # rolling windows up to this many items are quickest to compute directly
+SPREAD_BATCH = 2048  # ids that a thread looks through, before it adds those that are its own
 SPREAD_CHUNK = 64  # float32 additions to one table entry, before they move into a float64 total
 LONGEST_RANK_SORTED = 16  # rows up to this long are sorted by counting each item's rank
 
