@@ -16,6 +16,7 @@ from ...basics.layouts import (
 from ..binding import Launcher
 from .call import Call, Compiled
 from .fills import pattern_of, whole_item
+from .kernels.constants import LINE
 from .schedule import (
     ROW_COST,
     split_range,
@@ -23,6 +24,7 @@ from .schedule import (
 )
 
 _COLUMN_BYTES = 256  # bytes to write in one time step before moving to the next
+_STREAM_FROM = 1 << 23  # bytes; a smaller result may stay in the cache until it is read
 _TRUE, _ZERO = (pattern_of(np.array(value), ())[0] for value in (True, False))
 
 
@@ -33,13 +35,15 @@ def _write_rows(write: Compiled, out: np.ndarray, item: int, grid: Grid, *rest: 
 
 
 def _write_columns(
-    write: Compiled, out: np.ndarray, item: int, rows: int, width: int, *rest: object
-) -> None:
+    write: Compiled, out: np.ndarray, item: int, rows: int, width: int, *rest: object,
+    whole_steps: bool = False,
+) -> None:  # fmt: skip
     """Run `write` on threads to fill a time-major grid, whose shape is ``(width, rows)``.
 
-    The threads divide the rows or the time steps, whichever are more numerous.
+    The threads divide the rows or the time steps, whichever are more numerous. With
+    `whole_steps`, a thread writes all of its rows at one time step before it moves to the next.
     """
-    rows_at_once = 256 if width <= 32 else max(4, _COLUMN_BYTES // item)
+    rows_at_once = rows if whole_steps else 256 if width <= 32 else max(4, _COLUMN_BYTES // item)
 
     def write_part(first: int, last: int) -> None:
         ranges = (first, last, 0, width) if rows >= width else (0, rows, first, last)
@@ -97,6 +101,7 @@ def mask(call: Call, time_major: bool) -> Launcher | None:
 
 def realign(call: Call, time_major: bool, moves: tuple[Move, ...]) -> Launcher:
     item, word = call.item_bytes, call.word_bytes
+    is_wide = item >= LINE  # neighbouring rows share few cache lines, so memory order is quickest
 
     def kernel_for(move: Move) -> Compiled:
         if time_major:
@@ -109,11 +114,14 @@ def realign(call: Call, time_major: bool, moves: tuple[Move, ...]) -> Launcher:
 
     def launch(padded: np.ndarray, grid: Grid, offsets: np.ndarray, _: object) -> np.ndarray:
         out, rows = call.empty(padded.shape, padded.dtype), len(offsets) - 1
+        streams = out.nbytes >= _STREAM_FROM and not (out.ctypes.data | item) % LINE
         for group, (move, write) in enumerate(zip(moves, writers, strict=True)):
             ends = move == "to_start", move == "to_end"
             if time_major:
                 rest = (padded, offsets, *ends, np.zeros(item, np.uint8), group * rows, grid.rows)
-                _write_columns(write, out, item, rows, grid.width, *rest)
+                _write_columns(
+                    write, out, item, rows, grid.width, *rest, streams, whole_steps=is_wide
+                )
             else:
                 sliding = () if move == "reverse" else (*ends, _ZERO)
                 _write_rows(write, out, item, grid, padded, padded.nbytes, offsets, *sliding)

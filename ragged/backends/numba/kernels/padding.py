@@ -15,9 +15,10 @@ use this form to avoid a branch.
 
 from __future__ import annotations
 
+from .constants import LINE
 from .decorators import Compiled
 from .runs import copy_item, copy_run, fill_run, stride_items, stride_words
-from .simd.memory import branchless_if, load, prefetch
+from .simd.memory import branchless_if, fence, load, prefetch, stream_line
 
 
 def pad_rows() -> Compiled:
@@ -147,12 +148,13 @@ def realign_columns(word_bytes: int, reverse: bool) -> Compiled:
     """Do the work of `slide_rows` or, if `reverse`, of `reverse_rows` on a time-major grid.
 
     The grid has `rows` rows in all, and `offsets` describes those from row `origin` onwards.
-    `zeros` is the address of one zeroed item, not a fill pattern as in `slide_rows`.
+    `zeros` is the address of one zeroed item, not a fill pattern as in `slide_rows`. With
+    `streams`, items are whole cache lines, and are written past the cache.
     """
 
     def write(
         out: int, item: int, width: int, data: int, offsets: int, from_end: int, to_end: int,
-        zeros: int, origin: int, rows: int,
+        zeros: int, origin: int, rows: int, streams: int,
         batch: int, low: int, last: int, first_step: int, last_step: int,
     ) -> None:  # fmt: skip
         item = word_bytes or item
@@ -167,7 +169,13 @@ def realign_columns(word_bytes: int, reverse: bool) -> Compiled:
                     else:
                         source = column + (j + (width - length & -from_end)) * rows * item
                         source = branchless_if((j >= 0) & (j < length), source, zeros)
-                    copy_item(out + (t * rows + origin + row) * item, source, item, word_bytes)
+                    to = out + (t * rows + origin + row) * item
+                    if streams and not word_bytes:
+                        for done in range(0, item, LINE):
+                            stream_line(to + done, source + done)
+                    else:
+                        copy_item(to, source, item, word_bytes)
             low = high
+        fence(0)
 
     return write
