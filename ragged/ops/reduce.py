@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .. import primitives
+from ..basics.checks import require_one_device
 from ..basics.dtypes import (
     BOOL,
     FLOAT64,
@@ -277,7 +278,11 @@ def as_weights(weights: Any, x: Nested, items: DType) -> tuple[Buffer, DType]:
     if type(weights) is not Nested or any(size != 1 for size in weights.data.shape[1:]):
         raise ValueError("weights must be ragged, with one scalar for each item.")
     require_arithmetic(weights.data.dtype, "weights")
-    flat = one_for_each_item(weights, x, "weights").reshape(x.levels[-1].total)
+    if weights.levels == x.levels and weights.data.ndim == 1:  # reshapes would slow autograd
+        require_one_device([x.data.device, weights.data.device])
+        flat = weights.data
+    else:
+        flat = one_for_each_item(weights, x, "weights").reshape(x.levels[-1].total)
     dtype = sum_dtype(
         items if weights.untyped else np.multiply.resolve_dtypes((items, flat.dtype, None))[2]
     )
@@ -292,6 +297,8 @@ def _reduce_weighted(name: Fold, view: AxisAsRows, flags: Buffer | None, weights
     each, dtype = as_weights(weights, view.source, data.dtype)
     if name == "mean" and not is_float(dtype):
         each, dtype = each.astype(FLOAT64), FLOAT64
+    if name == "sum" and flags is None:
+        return primitives.bag_sum(data, view.offsets, None, each, dtype)
     column = each.reshape((view.level.total, *[1] * (data.ndim - 1)))
     if flags is not None:
         column = masked("sum", flags, column)

@@ -28,8 +28,8 @@ def _holds_tensors(rows: Any) -> bool:
 
 def _from_tensors(rows: Any) -> RaggedTensor:
     """Join rows that are tensors, ragged tensors, or lists of such rows."""
-    shapes = [row.shape for row in rows if isinstance(row, torch.Tensor)]
-    if len(shapes) == len(rows) and all(shapes):
+    are_tensors = all(issubclass(kind, torch.Tensor) for kind in set(map(type, rows)))
+    if are_tensors and all(shapes := [row.shape for row in rows]):
         pieces = list(rows)
         dtypes_differ = len({row.dtype for row in rows}) > 1
         if dtypes_differ or (max(map(len, shapes)) > 1 and len({x[1:] for x in shapes}) > 1):

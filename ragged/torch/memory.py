@@ -27,7 +27,7 @@ def torch_dtype(dtype: DType) -> torch.dtype:
 
 
 def to_buffer(tensor: torch.Tensor, unwrapped: bool = False) -> np.ndarray | DeviceArray:
-    """Copied only if it is not contiguous."""
+    """A buffer on the tensor's memory, or on a copy if the tensor is not contiguous."""
     if not unwrapped and (func_transform_is_active() or is_func_wrapper(tensor)):
         while internals.is_grad_wrapper(tensor):
             tensor = internals.unwrap(tensor)
