@@ -31,6 +31,7 @@ class Wrapped(Operators):
         ndim: int
         size: int
         nbytes: int
+        is_contiguous: bool
 
         def plain(self) -> Any: ...
         def to(self, device: str) -> Self: ...

@@ -19,12 +19,13 @@ from ..basics.wrapped import Wrapped
 from ..core.form import Form, bound
 from ..core.level import Level
 from ..core.nested import Nested, level_of
-from ..primitives import Buffer, transfer
+from ..primitives import CPU, Buffer, transfer
 from .fills import NUMBERS, as_fill, fill_values, is_variable, require_empty_fill, with_fill
 from .indexing.selection import select_rows, spread
 from .inputs import as_data, clip, per_row_count, whole_number
 
 _EMPTY_SUB_ROW = np.array(-1, np.int64)
+_POOLED_GRADIENT = 1 << 22  # bytes; a smaller gradient is quicker from PyTorch's own indexing
 _TRUE, _FALSE = np.array(True), np.array(False)
 
 Move = Callable[[Buffer, Buffer, np.ndarray], Buffer]
@@ -115,6 +116,13 @@ def _bind_end_item(
     )
 
 
+def _is_worth_gathering(padded: Buffer) -> bool:
+    """Whether to read `padded` with `gather`, which takes no strided input, instead of indexing."""
+    if isinstance(padded, Wrapped):  # a large gradient then gets its memory from the host's pool
+        return padded.is_contiguous and padded.device == CPU and padded.nbytes >= _POOLED_GRADIENT
+    return not isinstance(padded, np.ndarray)  # a device array is never strided
+
+
 def last_steps(padded: Buffer, grid: Grid, level: Level, fill: Any) -> Buffer:
     """The last item of each row of a padded batch, which may be strided."""
     device, item = padded.device, padded.shape[2:]
@@ -123,7 +131,7 @@ def last_steps(padded: Buffer, grid: Grid, level: Level, fill: Any) -> Buffer:
         return end_item(Nested(no_items, (level,)), fill, 1, True).data
     rows, lengths = primitives.arange(grid.rows, device), level.lengths(device)
     steps = np.maximum(lengths - 1, 0)
-    if not isinstance(padded, (np.ndarray, Wrapped)):  # a device array, which is never strided
+    if _is_worth_gathering(padded):
         flat = padded.reshape((grid.total, *item))
         items = primitives.gather(flat, rows * grid.pitch + steps * grid.stride, True)
     else:

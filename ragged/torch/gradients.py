@@ -348,6 +348,12 @@ def compress(g: Any, out: Any, data: Any, flags: Any, count: int) -> Gradients:
 
 
 @_rule()
+def where(g: Any, out: Any, flags: Any, x: Any, constant: Any) -> Gradients:
+    """Only large CPU tensors come here. For others, `Tracked` calls ``torch.where``."""
+    return {1: lambda: p.apply(np.where, flags, g, _constant(0, g))}
+
+
+@_rule()
 def bincount(g: Any, out: Any, keys: Any, weights: Any, size: int) -> Gradients:
     return {1: lambda: p.gather(g, keys)}
 

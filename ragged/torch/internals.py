@@ -64,6 +64,9 @@ is_func_wrapper = _find("_functorch.is_functorch_wrapped_tensor", lambda tensor:
 is_batched = _find("_functorch.is_batchedtensor", lambda tensor: False)
 """Whether the tensor is a wrapper that ``vmap`` made."""
 
+is_batched_gradient = _find("_functorch.is_legacy_batchedtensor", lambda tensor: True)
+"""Returns False unless the tensor may be a wrapper that ``is_grads_batched=True`` made."""
+
 is_grad_wrapper = _find("_functorch.is_gradtrackingtensor", lambda tensor: False)
 """Whether the tensor is a wrapper that ``grad``, ``vjp`` or ``jvp`` made."""
 
@@ -101,6 +104,9 @@ has_pre_dispatch_mode = partial(
 
 proxy_mode = _find("fx.experimental.proxy_tensor.get_proxy_mode", lambda: None, torch)
 """Returns None unless ``make_fx`` is tracing."""
+
+NATIVE_LIBRARY = torch._C.__file__
+"""The path of the extension module, which is linked to PyTorch's OpenMP runtime."""
 
 CHECKPOINT_OPERATOR = "tag_activation_checkpoint"
 """The name of what ``torch.compile`` calls in place of ``torch.utils.checkpoint.checkpoint``."""

@@ -18,6 +18,9 @@ from ..backends.dlpack import dtype_of_tensor
 from ..basics.dtypes import DType
 from ..basics.signature_cache import by_signature
 from ..basics.wrapped import Wrapped
+from ..primitives import CPU
+from ..primitives.dispatch import launcher, thread
+from ..primitives.numba_policy import LARGE
 from .internals import DataDependentOutputException, func_transform_is_active, is_fake
 from .memory import to_buffer, to_tensor, torch_dtype
 
@@ -94,6 +97,11 @@ class Tracked(Wrapped):
     def nbytes(self) -> int:  # type: ignore[override]
         return self.size * self.dtype.itemsize
 
+    @property
+    def is_contiguous(self) -> bool:  # type: ignore[override]
+        """Whether a primitive can read the tensor with no copy. False while it is being traced."""
+        return not self.traced and self.tensor.is_contiguous()
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -161,8 +169,26 @@ class Tracked(Wrapped):
         like = _first_recorded(args)
         if like is None:
             return np.where(*map(_plain, args))
+        if _is_large_masking(*args):
+            return launcher("where", like, like.size, True, False)(*args)
         dtype = np.result_type(getattr(args[1], "dtype", 0), getattr(args[2], "dtype", 0))
         return _call_in_torch(torch.where, args, (_BOOL, dtype, dtype), like)
+
+
+def _is_large_masking(flags: Any, x: Any, y: Any) -> bool:
+    """Whether ``where`` puts a constant in a large CPU tensor, which the host's kernel does faster.
+
+    PyTorch's kernel takes a branch for each element.
+    """
+    return (
+        getattr(thread.layer, "runs_kernels", False)
+        and type(x) is Tracked
+        and x.size >= LARGE
+        and x.device == CPU
+        and type(y) is np.ndarray
+        and (y.shape, y.dtype) == ((), x.dtype)
+        and (flags.shape, flags.dtype) == (x.shape, _BOOL)
+    )
 
 
 def _first_recorded(operands: Any) -> Tracked | None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from ..internals import reflect_compiled_matmul
+from ..pooled_products import product
 from ..row_products import times_own_matrix
 from ..wrap_arguments import Parts
 from .axes import is_item_axis, ragged_axis, require_item_axes
@@ -24,7 +25,7 @@ def matmul(input: Any, other: Any) -> Any:
     if is_ragged_times_dense and not input._moved_by:
         require_item_axes("matmul", input, 1)
         if other.ndim <= 2 or other.ndim < input._values.ndim:  # it spans only item axes
-            return input.with_data(input.data @ other)
+            return input.with_data(product(input.data, other))
         rows, width = input._offsets[0].shape[0] - 1, input._values.shape[-1]
         if input.ndim == other.ndim == 3 and other.shape[:2] == (rows, width):
             # A fast path for the commonest case, one matrix for each row, which skips building and
