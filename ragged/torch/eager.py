@@ -110,6 +110,8 @@ def _run(primitive: str, like: Any, elements: int, options: Any, *arguments: Any
 
 
 class _Eager:
+    runs_kernels = True  # unlike the layer that traces, so it needs no operator for a primitive
+
     # Returns `_run` with its first four arguments filled in, at the cost of no Python frame.
     launcher = staticmethod(partial(partial, _run))
 

@@ -105,9 +105,6 @@ has_pre_dispatch_mode = partial(
 proxy_mode = _find("fx.experimental.proxy_tensor.get_proxy_mode", lambda: None, torch)
 """Returns None unless ``make_fx`` is tracing."""
 
-NATIVE_LIBRARY = torch._C.__file__
-"""The path of the extension module, which is linked to PyTorch's OpenMP runtime."""
-
 CHECKPOINT_OPERATOR = "tag_activation_checkpoint"
 """The name of what ``torch.compile`` calls in place of ``torch.utils.checkpoint.checkpoint``."""
 
