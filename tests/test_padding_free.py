@@ -423,3 +423,11 @@ def test_distilgpt2_in_loss_and_gradients():
     ids = random_rows([5, 0, 7, 1], below=50_000)
     loss = padding_free(model)(ids, labels=ids).loss
     assert_agree([loss], [padded_loss(model, ids, ids)], lowest, rtol=1e-3, atol=1e-3)
+
+
+def test_the_wrapper_points_to_the_models_own_attributes():
+    wrapped = ragged.torch.padding_free(tiny("bert"))
+    with pytest.raises(AttributeError, match=r"use \.model\.save_pretrained"):
+        wrapped.save_pretrained("unused")
+    with pytest.raises(AttributeError, match="object has no attribute 'mistyped'"):
+        wrapped.mistyped()

@@ -151,6 +151,16 @@ def test_it_is_a_pytree_and_pickles():
     assert pickle.loads(pickle.dumps(t)).tolist() == NESTED
 
 
+def test_collate_takes_a_whole_batch_and_numpys_strings():
+    columns = {"ids": ragged.array([[2, 7], []]), "user": np.array(["al", "bo"]), "n": np.arange(2)}
+    rows = [{name: column[i] for name, column in columns.items()} for i in range(2)]
+    for batch in map(ragged.torch.collate, (columns, rows)):
+        assert batch["ids"].tolist() == [[2, 7], []] and batch["user"] == ["al", "bo"]
+        assert torch.equal(batch["n"], torch.arange(2))
+    with pytest.raises(ValueError, match="The field 'when' cannot be collated"):
+        ragged.torch.collate([{"when": np.array(["2024-01-01"], "M8[D]")}])
+
+
 def test_collate_crosses_workers_by_shared_memory():
     examples = [({"ids": row, "name": "x"}, np.float32(len(row))) for row in EXAMPLE]
     loader = torch.utils.data.DataLoader(examples, 3, collate_fn=collate, num_workers=1)

@@ -94,7 +94,7 @@ def _flat_operand(x: Any, like: Nested, ndim: int, name: str) -> Any:
         raise ValueError(
             f"{name} cannot line up shapes {like.shape} and {x.shape}. Axes match from the right, "
             "and a ragged axis matches only an equal one or a fixed 1. For one value per row, use "
-            "keepdims=True or values[:, None]."
+            "keepdims=True or values[:, None]. For one value per wide item, use values[..., None]."
         )
     require_equal_levels(like.levels[:own], x.levels, name)
     if own == depth:

@@ -112,6 +112,8 @@ def as_integers(x: Any, name: str, device: str | None = None) -> Buffer:
         exact = np.array(x, object)
         if all(isinstance(each, (int, np.integer)) for each in exact.flat):
             return np.array([clip(int(each)) for each in exact.flat], INT64).reshape(exact.shape)
+    if type(x) is slice:
+        raise TypeError(f"{name} must be integers, not a slice. Use range(start, stop).")
     if kind not in "iu" and (values.size or kind not in "fO"):  # an empty list reads as floats
         raise TypeError(
             f"{name} must be integers, not {values.dtype}. Convert them first, as with astype(int)."

@@ -24,24 +24,35 @@ def _is_text(rows: Any) -> bool:
     return isinstance(rows, (str, bytes))
 
 
-def collate(examples: Sequence[Any]) -> Any:
+def _collate_field(name: Any, column: Any) -> Any:
+    try:
+        return collate(column)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"The field {name!r} cannot be collated: {error}") from error
+
+
+def collate(examples: Sequence[Any] | Mapping[Any, Any]) -> Any:
     """A ``collate_fn``: sequences become a :class:`RaggedTensor`, and scalars a tensor.
 
-    Dicts and tuples are collated field by field, and strings stay in a list.
+    Dicts and tuples are collated field by field, and strings stay in a list. ``examples`` may also
+    be a whole batch, such as the dict of columns that indexing a dataset with a list returns.
 
     >>> ragged.torch.collate([{"ids": [2, 7], "label": 1}, {"ids": [5], "label": 0}])
     {'ids': RaggedTensor([[2, 7], [5]], dtype=torch.int64), 'label': tensor([1, 0])}
     """
     if isinstance(examples, (RaggedArray, RaggedTensor)):
         return tensor(examples)
+    if isinstance(examples, Mapping):  # a whole batch, which a dataset read in one call
+        return {name: _collate_field(name, column) for name, column in examples.items()}
     examples = list(examples)
     first = examples[0] if examples else []
     if isinstance(first, Mapping):
-        return {name: collate([example[name] for example in examples]) for name in first}
+        return {name: _collate_field(name, [x[name] for x in examples]) for name in first}
     if isinstance(first, tuple):
         fields = [collate(field) for field in zip(*examples, strict=True)]
         return getattr(type(first), "_make", tuple)(fields)
-    if not hasattr(first, "shape") and _is_text(examples):
+    if isinstance(first, (str, bytes)) or (not hasattr(first, "shape") and _is_text(examples)):
         return examples
     is_sequence = isinstance(first, Sequence) or bool(getattr(first, "shape", ()))
     return tensor(examples) if is_sequence else default_collate(examples)

@@ -23,6 +23,17 @@ class PaddingFree(nn.Module):
         self.model = model
         self.training = model.training
 
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if not hasattr(self.__dict__.get("_modules", {}).get("model"), name) or name[0] == "_":
+                raise
+        raise AttributeError(
+            f"The wrapper from padding_free has no {name!r}. The original model is its attribute "
+            f"'model', so use .model.{name}."
+        )
+
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(
         self, input_ids: Any, labels: Any = None, *, return_dict: bool = True, **inputs: Any
