@@ -105,6 +105,11 @@ def _sum_along_rows(flat: list[Term], dense: list[Term], rows: str, output: str,
 
 
 def _contract(terms: list[Term], output: str) -> Any:
+    # If opt_einsum is installed, PyTorch orders three or more operands by their sizes, and a graph
+    # would then be compiled again for every batch. So a graph takes two operands at a time.
+    while len(terms) > 2 and torch.compiler.is_compiling():
+        letters = _kept(_letters_of(terms[:2]), output + _letters_of(terms[2:]), "")
+        terms = [(letters, _contract(terms[:2], letters)), *terms[2:]]
     inputs = ",".join([letters for letters, _ in terms])
     return torch.einsum(inputs + "->" + output, *[x for _, x in terms])
 
