@@ -15,11 +15,25 @@ from .constants import LANES, identity_of
 from .decorators import Compiled, inlined
 from .folds import max_run, min_run
 from .runs import run_at
-from .simd.arithmetic import add, bits, choose, greater, greatest, higher, least, less, lower
-from .simd.memory import branchless_if, items_at, load, on_stack, prefetch_beyond, store
+from .simd.arithmetic import (
+    add,
+    bits,
+    choose,
+    equal,
+    greater,
+    greatest,
+    higher,
+    least,
+    less,
+    lower,
+    unequal,
+)
+from .simd.memory import branchless_if, count_bits, items_at, load, on_stack, prefetch_beyond, store
 from .simd.vectors import address, append, ramp, read, repeated, write
 
 _FIRST_PASS_LANES = 2 * LANES  # the number of lanes in the first pass of `top`
+_MOST_COUNTED = 4 * LANES  # `top` orders up to this many candidates by counting their ranks
+_COUNTED_ROOM = _MOST_COUNTED + LANES  # `append` writes a whole vector
 
 
 @inlined
@@ -33,11 +47,13 @@ def top(dtype: DType, descending: bool) -> Compiled:
 
     `kept` holds the offsets of the result's rows, which give each row's k, and `most` is the
     greatest k. A first pass finds the best item that each SIMD lane sees. The k-th best of those is
-    a threshold that few items reach, and only those items go through an insertion sort.
+    a threshold that few items reach, and only those *candidates* are put in order. Counting their
+    ranks needs no branch on a value. An insertion sort takes over if they are many, or hold a NaN.
     """
     worst, size = identity_of("max" if descending else "min", dtype), dtype.itemsize
     int32 = np.int32
     better, loses, worst_of = (higher, less, least) if descending else (lower, greater, greatest)
+    beats = greater if descending else less
     positions, finest = np.dtype(int32), identity_of("min" if descending else "max", dtype)
 
     def choose_from(
@@ -46,6 +62,7 @@ def top(dtype: DType, descending: bool) -> Compiled:
     ) -> None:  # fmt: skip
         best, passed = items_at(scratch, dtype), items_at(scratch + 8 * most, positions)
         lane_values, worsts = on_stack(worst, _FIRST_PASS_LANES), repeated(worst, _FIRST_PASS_LANES)
+        values, by_rank = on_stack(worst, _COUNTED_ROOM), on_stack(int32(0), _MOST_COUNTED)
         for row in range(first, last):
             start, stop = run_at(starts, stops, longest, row)
             items, length = items_at(data + start * size, dtype), stop - start
@@ -70,7 +87,16 @@ def top(dtype: DType, descending: bool) -> Compiled:
                 own = min(length - at, LANES)
                 # One bit is set for each of the `own` lanes whose item reaches the threshold.
                 passing = ~bits(loses(x, threshold)) & (1 << own) - 1
+                append(values, min(candidates, _MOST_COUNTED), x, passing)
                 candidates = append(passed, candidates, add(ramp(x), int32(at)), passing)
+            rivals = read(values, 0, candidates, repeated(worst, _MOST_COUNTED))
+            if candidates <= _MOST_COUNTED and not bits(unequal(rivals, rivals)):
+                for i in range(candidates):
+                    earlier_ties = bits(equal(rivals, values[i])) & (1 << i) - 1
+                    by_rank[count_bits(bits(beats(rivals, values[i])) | earlier_ties)] = passed[i]
+                for i in range(count):
+                    store(found, i, by_rank[i])
+                continue
             for i in range(candidates):
                 x = items[passed[i]]
                 if i < count or _is_before(x, best[count - 1], descending):
