@@ -23,7 +23,7 @@ from .inputs import whole_number
 from .plan_cache import for_each_field
 
 MOST_COMBINED = 64
-_SURELY_FITS = 1 << 24  # bytes
+_SURELY_FITS = 1 << 30  # bytes
 
 
 def _is_surely_small(factors: list[Level], *arrays: Nested) -> bool:
@@ -60,10 +60,11 @@ class _Choices(NamedTuple):
     """The tuples of a result, stored as runs in which only the last member varies.
 
     In run ``r``, member ``j`` is the item at ``chosen[j][r]``, and the last member counts up from
-    ``starts[r]``. The rows of `runs` give the length of each run.
+    ``starts[r]``. The rows of `runs` give the length of each run. None in `chosen` means that
+    there is a run for each item, in which the member is that item.
     """
 
-    chosen: list[Buffer]
+    chosen: list[Buffer | None]
     starts: Buffer
     runs: Level
 
@@ -73,11 +74,16 @@ class _Choices(NamedTuple):
         If `indices` is None, every item of `inner` is repeated.
         """
         if inner.levels:
-            assert indices is not None
-            return select_rows(inner, spread(indices, self.runs)).apply(inner.data)
+            return select_rows(inner, self.repeated_indices(indices)).apply(inner.data)
         return Nested(
             spread(inner.data if indices is None else gather(inner.data, indices), self.runs)
         )
+
+    def repeated_indices(self, indices: Buffer | None) -> Buffer:
+        """Return the index of one member of every tuple. `indices` is its entry in `chosen`."""
+        if indices is None:
+            return primitives.number(self.runs.packed(self.starts.device), 1, 0)
+        return spread(indices, self.runs)
 
     def spanned(self, inner: Nested) -> Nested:
         """Return the last member of every tuple."""
@@ -93,7 +99,7 @@ def combinations(x: Nested, n: int, axis: int | None) -> list[Nested]:
     def plan() -> tuple[Level, _Choices]:
         if not _is_surely_small([source] * n, x):
             _require_room(_binomials(source, n, device), [inner] * n, "combinations")
-        return _choose(source.on(device), n)
+        return _choose(source, device, n)
 
     level, choices = for_each_field(plan, source, ("combinations", n, device), x)
     parts = [*(choices.repeated(inner, each) for each in choices.chosen), choices.spanned(inner)]
@@ -109,24 +115,25 @@ def _binomials(level: Level, n: int, device: str) -> Buffer:
     return counts
 
 
-def _choose(offsets: Buffer, n: int) -> tuple[Level, _Choices]:
+def _choose(source: Level, device: str, n: int) -> tuple[Level, _Choices]:
     """Return the level and the tuples of all combinations of `n` items in each row.
 
-    Each step extends every partial combination by each later item that leaves enough items for the
-    remaining steps.
+    Every item starts a partial combination. Each step extends these by each later item that leaves
+    enough items for the remaining steps.
     """
-    chosen: list[Buffer] = []
-    starts, stops, edges = offsets[:-1], offsets[1:], None
-    for left in reversed(range(n)):
-        counts = apply(np.subtract, stops, starts)
-        runs = Level.of(primitives.plan_lengths(np.maximum(counts - left, 0) if left else counts))
-        own = runs.on(offsets.device)
-        edges = own if edges is None else gather(own, edges)
-        if left:
-            chosen = [*(spread(each, runs) for each in chosen), span_indices(starts, runs)]
-            starts, stops = apply(np.add, chosen[-1], 1), spread(stops, runs)
-    assert edges is not None
-    return Level(edges, runs.total), _Choices(chosen, starts, runs)
+    edges = source.on(device) if n > 1 else source.on(device).copy()  # a level owns its offsets
+    choices = _Choices([], edges[:-1], source)
+    later = source.lengths(device)  # for each run, the items from its start to the end of its row
+    for left in reversed(range(n - 1)):
+        chosen: list[Buffer | None] = [None]
+        if choices.chosen:
+            last = span_indices(choices.starts, choices.runs)
+            chosen = [*map(choices.repeated_indices, choices.chosen), last]
+        starts = span_indices(apply(np.add, choices.starts, 1), choices.runs)
+        later = span_indices(apply(np.subtract, later, 1), choices.runs, -1)
+        runs = Level.of(primitives.plan_lengths(np.maximum(later - left, 0) if left else later))
+        choices, edges = _Choices(chosen, starts, runs), gather(runs.on(device), edges)
+    return Level(edges, choices.runs.total), choices
 
 
 def cartesian(x: Nested, y: Nested, nested: bool) -> list[Nested]:
@@ -146,7 +153,9 @@ def cartesian(x: Nested, y: Nested, nested: bool) -> list[Nested]:
             _require_room(counts, [left, right], "cartesian")
         runs = Level.of(primitives.plan_lengths(spread(lengths, ours)))
         offsets = runs.on(device) if nested else gather(runs.on(device), ours.on(device))
-        return Level(offsets, runs.total), _Choices([], spread(theirs.on(device)[:-1], ours), runs)
+        return Level(offsets, runs.total), _Choices(
+            [None], spread(theirs.on(device)[:-1], ours), runs
+        )
 
     level, choices = for_each_field(plan, ours, (ref(theirs), bool(nested), device), x, theirs)
     levels = stacked((*(x.levels if nested else x.levels[:-1]), level))
