@@ -309,7 +309,7 @@ def pick(d):
     lengths = d.lengths if rows is None else d.lengths.repeat(np.diff(rows))
     picks = d.rng.integers(-lengths, np.maximum(lengths, 1))
     picks = spoiled(d, picks, d.longest, -d.longest - 1, 2**63 - 1, -(2**63))
-    return d.items(d.total), d.offsets, picks, rows, d.one(None, d.fill() if rows is None else None)
+    return d.items(d.total), d.offsets, picks, rows, d.one(None, d.fill())
 
 
 def find(d):

@@ -2,7 +2,7 @@
 
 A fill never changes the array's dtype. A *constant* fill is a scalar or one item, and the
 primitives write it directly. A *variable* fill is a PyTorch tensor or has a value for each row, and
-is applied afterwards by `with_fill`.
+is applied afterwards by `primitives.with_fill`.
 """
 
 from __future__ import annotations
@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from ..basics.checks import require_within_reach
-from ..basics.dtypes import ARITHMETIC, DType, is_float, name_of
+from ..basics.dtypes import DType, is_float, name_of
 from ..basics.signature_cache import by_signature
 from ..basics.wrapped import Wrapped
 from ..core.nested import Nested
-from ..primitives import CPU, Buffer, apply, to_host, transfer
+from ..primitives import Buffer, to_host, transfer
+from ..primitives import with_fill as with_fill
 from .checked_cast import converted
 from .inputs import as_buffer, as_data
 from .scalars import from_scalars
@@ -110,19 +111,6 @@ def fill_values(fill: Any, data: Buffer, rows: int | None) -> Buffer:
     else:
         values = as_fill(to_host(given), dtype, given.shape)
     return transfer(values.reshape((given.shape[0], *own)) if each else values, data.device)
-
-
-def with_fill(kept: Buffer, data: Buffer, values: Buffer) -> Buffer:
-    """Return `data` where `kept` is true, and `values` elsewhere.
-
-    The axes of `kept` match the leading axes of `data`.
-    """
-    flags = kept.reshape((*kept.shape, *[1] * (data.ndim - kept.ndim)))
-    if data.device == CPU or name_of(data.dtype) in ARITHMETIC:
-        return apply(np.where, flags, data, values)
-    # On a GPU, `where` supports only numeric dtypes, so other items are selected as bytes.
-    ours, theirs = (transfer(x, data.device)[..., None].view("u1") for x in (data, values))  # type: ignore[union-attr]
-    return np.where(flags[..., None], ours, theirs).view(data.dtype).reshape(data.shape)
 
 
 def require_empty_fill(fill: Any) -> None:

@@ -68,7 +68,7 @@ from .devices import (
     transfer,
 )
 from .dispatch import as_scalar, bind, checks_later, size_class, thread
-from .elementwise import apply, bind_elementwise, cast
+from .elementwise import apply, bind_elementwise, cast, with_fill
 from .planning import (
     extremes,
     nonzero,
@@ -156,4 +156,5 @@ __all__ = [
     "unpad",
     "window_sizes",
     "windows",
+    "with_fill",
 ]

@@ -19,9 +19,9 @@ from .bags import bag_spread
 from .computing import bincount, reduce, scan, search_rows
 from .copying import gather, join, pad, shift, spread
 from .creating import arange, full
-from .devices import Buffer
+from .devices import Buffer, transfer
 from .dispatch import composite
-from .elementwise import apply, cast
+from .elementwise import apply, cast, with_fill
 from .planning import extremes, plan_lengths
 from .selecting import locate, number
 
@@ -99,14 +99,18 @@ def pick(
     """Return the items at positions `picks` within the rows. Negative positions count from the end.
 
     `rows` are the offsets of `picks`; None means one pick for each row. A position out of range
-    makes the whole result None, unless there is a `fill` to use instead. A fill is allowed only
-    when `rows` is None.
+    makes the whole result None, unless there is a `fill` to use instead.
     """
     edges = arange(offsets.size, data.device) if rows is None else rows
     flat = locate(offsets, picks, edges)
-    if fill is not None:
+    if fill is None:
+        return None if flat.size and extremes(flat)[0] < 0 else gather(data, flat, rows is None)
+    if rows is None:
         return shift(data, offsets, flat - offsets[:-1], fill, Packed(edges, flat.size))
-    return None if flat.size and extremes(flat)[0] < 0 else gather(data, flat, rows is None)
+    if not data.shape[0]:  # there is no item 0 to stand in for the positions out of range
+        return shift(data, offsets, 0, fill, Packed(rows, flat.size))
+    items = gather(data, np.maximum(flat, 0))
+    return with_fill(flat >= 0, items, transfer(fill, data.device) if fill.ndim else fill)
 
 
 @composite(lambda data, offsets, gaps, reverse: (gaps.ndim == 1, reverse))

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..backends.numpy import elementwise
+from ..basics.dtypes import ARITHMETIC, name_of
 from . import numba_policy
-from .devices import CPU, Buffer, is_buffer
+from .devices import CPU, Buffer, is_buffer, transfer
 from .dispatch import bind
 
 
@@ -54,3 +55,17 @@ def bind_elementwise(function: Any, device: str, size: int | None) -> Any:
 def cast(values: Buffer, dtype: Any) -> Buffer:
     """Convert `values` as ``astype`` does, but skip the copy if they already have `dtype`."""
     return values if values.dtype == dtype else apply(np.ndarray.astype, values, dtype)
+
+
+def with_fill(kept: Buffer, data: Buffer, values: Buffer) -> Buffer:
+    """Return `data` where `kept` is true, and `values` elsewhere.
+
+    The axes of `kept` match the leading axes of `data`.
+    """
+    flags = kept.reshape((*kept.shape, *[1] * (data.ndim - kept.ndim)))
+    if (data.device == CPU and not data.dtype.names) or name_of(data.dtype) in ARITHMETIC:
+        return apply(np.where, flags, data, values)
+    # Other items are selected as bytes. On a GPU, `where` supports only numeric dtypes, and on the
+    # host it would drop the padding between a record's fields.
+    ours, theirs = (transfer(x, data.device)[..., None].view("u1") for x in (data, values))  # type: ignore[union-attr]
+    return np.where(flags[..., None], ours, theirs).view(data.dtype).reshape(data.shape)

@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -12,18 +14,49 @@ import numpy as np
 
 from ... import primitives
 from ...basics.layouts import HUGE
+from ...basics.signature_cache import by_signature
+from ...core.form import Form, bound
 from ...core.level import Level
 from ...core.nested import Nested, axis_index, level_of, outer_axis_error, require_equal_levels
-from ...primitives import Buffer, arange, transfer
-from ..fills import as_fill, fill_values, is_variable, require_empty_fill, with_fill
+from ...primitives import CPU, Buffer, apply, arange, transfer
+from ..fills import NUMBERS, as_fill, fill_values, is_variable, require_empty_fill, with_fill
 from ..inputs import as_integers, per_row
 from ..positions import row_ids
 from .by_index import picked, within_rows, wrapped
 from .selection import gather, select_rows, spread
 
+_PAST_THE_END = np.array(HUGE)  # of any row
+
 
 def pick(x: Nested, index: Any, fill: Any, wrap: bool, axis: int | None) -> Nested:
-    k = level_of(x, axis, "pick")
+    is_plain = type(index) is np.ndarray and type(fill) in NUMBERS
+    return bound(_bind_pick, x, is_plain, wrap, axis)(x, index, fill)
+
+
+@by_signature
+def _bind_pick(
+    form: Form, is_plain: bool, wrap: bool, axis: int | None
+) -> Callable[[Nested, Any, Any], Nested]:
+    """`is_plain` means that the index is a NumPy array and the fill is a Python number."""
+    k, dtype = level_of(form, axis, "pick"), form.dtype
+    with_any_arguments = partial(_pick, k, wrap)
+    if not (is_plain and wrap) or k < form.depth - 1 or form.device != CPU:
+        return with_any_arguments
+    launch = form.launcher(primitives.pick, True)
+
+    def one_from_each_row(x: Nested, index: np.ndarray, fill: Any) -> Nested:
+        level = x.levels[k]
+        if index.shape != (level.count,) or not x.data.size:  # the kernels need an item
+            return with_any_arguments(x, index, fill)
+        picks = as_integers(index, "index")
+        return Nested(
+            launch(x.data, level.on(CPU), picks, None, as_fill(fill, dtype)), x.levels[:k]
+        )
+
+    return one_from_each_row
+
+
+def _pick(k: int, wrap: bool, x: Nested, index: Any, fill: Any) -> Nested:
     level, data, levels = x.levels[k], x.data, x.levels[:k]
     rows = None  # divides the picks between the rows, unless each row has one
     if type(index) is Nested:
@@ -38,25 +71,27 @@ def pick(x: Nested, index: Any, fill: Any, wrap: bool, axis: int | None) -> Nest
     if isinstance(picks, int):
         picks = primitives.full((level.count,), np.array(picks), device)
     if not wrap:
-        picks = np.where(picks < 0, HUGE, picks)  # past the end of any row
+        picks = apply(np.where, apply(np.less, picks, 0), _PAST_THE_END, picks)
     picks = transfer(picks, device)
     if fill is None:
         return picked(x, k, picks, rows, index)
+    levels = levels if rows is None else (*levels, rows)
     if k < len(x.levels) - 1:
         require_empty_fill(fill)
         edges = arange(level.count + 1, device) if rows is None else rows.on(device)
         flat = primitives.locate(level.on(device), picks, edges)
-        levels = levels if rows is None else (*levels, rows)
         return select_rows(x.inside(k), flat, holes=True).under(levels).apply(data)
     offsets, picks = level.on(data.device), transfer(picks, data.device)
-    if rows is not None:
-        return Nested(_pick_many(data, offsets, picks, rows, fill), (*levels, rows))
+    edges = None if rows is None else rows.on(data.device)
     if not is_variable(fill, data):
         value = as_fill(fill, data.dtype, data.shape[1:])
-        return Nested(primitives.pick(data, offsets, picks, None, value), levels)
-    found = primitives.locate(offsets, picks, arange(level.count + 1, data.device)) >= 0
-    items = primitives.pick(data, offsets, picks, None, np.zeros((), data.dtype))
-    return Nested(with_fill(found, items, fill_values(fill, items, level.count)), levels)
+        return Nested(primitives.pick(data, offsets, picks, edges, value), levels)
+    items = primitives.pick(data, offsets, picks, edges, np.zeros((), data.dtype))
+    values = fill_values(fill, items, level.count)
+    if rows is not None and values.ndim == data.ndim:
+        values = spread(values, rows)
+    edges = arange(level.count + 1, data.device) if edges is None else edges
+    return Nested(with_fill(primitives.locate(offsets, picks, edges) >= 0, items, values), levels)
 
 
 def _rows_of_index(x: Nested, k: int, index: Nested) -> Level | None:
@@ -76,21 +111,6 @@ def _rows_of_index(x: Nested, k: int, index: Nested) -> Level | None:
             f"pick needs the same number of rows in each array, not {x.rows} and {index.rows}."
         )
     return index.levels[k] if many else None
-
-
-def _pick_many(data: Buffer, offsets: Buffer, picks: Buffer, rows: Level, fill: Any) -> Buffer:
-    """Return the items at `picks`, or `fill` where a pick is out of range.
-
-    `rows` divides `picks` into one group for each row of the data.
-    """
-    flat = primitives.locate(offsets, picks, rows.on(data.device))
-    if data.shape[0]:
-        items = gather(data, np.maximum(flat, 0))
-    else:  # there is no item 0 to stand in, so each pick reads an empty row of its own
-        empty = primitives.full((picks.size + 1,), np.array(0), data.device)
-        items = primitives.pick(data, empty, picks, None, np.zeros((), data.dtype))
-    values = fill_values(fill, items, rows.count)
-    return with_fill(flat >= 0, items, spread(values, rows) if values.ndim == data.ndim else values)
 
 
 def take_along_axis(x: Nested, indices: Any, axis: int) -> Nested:
