@@ -22,7 +22,7 @@ RADIX_BITS = 11  # bits in a radix sort's digit; shorter rows use 8, which needs
 NARROW_ROLLING = 32  # rolling windows up to this many items are quickest to compute directly
 SPREAD_BATCH = 2048  # ids that a thread looks through, before it adds those that are its own
 SPREAD_CHUNK = 64  # float32 additions to one table entry, before they move into a float64 total
-LONGEST_RANK_SORTED = 16  # rows up to this long are sorted by counting each item's rank
+LONGEST_RANK_SORTED = 32  # rows up to this long are sorted by counting each item's rank
 
 
 def lanes_for(block: int) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ....basics.dtypes import FLOAT64, DType
-from .constants import LANES, identity_of
+from .constants import LANES, LONGEST_RANK_SORTED, identity_of
 from .decorators import Compiled, inlined
 from .folds import max_run, min_run
 from .runs import run_at
@@ -19,7 +19,6 @@ from .simd.arithmetic import (
     add,
     bits,
     choose,
-    equal,
     greater,
     greatest,
     higher,
@@ -28,11 +27,12 @@ from .simd.arithmetic import (
     lower,
     unequal,
 )
-from .simd.memory import branchless_if, count_bits, items_at, load, on_stack, prefetch_beyond, store
+from .simd.memory import branchless_if, items_at, load, on_stack, prefetch_beyond, store
 from .simd.vectors import address, append, ramp, read, repeated, write
+from .sort import rank_among
 
 _FIRST_PASS_LANES = 2 * LANES  # the number of lanes in the first pass of `top`
-_MOST_COUNTED = 4 * LANES  # `top` orders up to this many candidates by counting their ranks
+_MOST_COUNTED = LONGEST_RANK_SORTED  # candidates that `top` orders by counting their ranks
 _COUNTED_ROOM = _MOST_COUNTED + LANES  # `append` writes a whole vector
 
 
@@ -53,7 +53,6 @@ def top(dtype: DType, descending: bool) -> Compiled:
     worst, size = identity_of("max" if descending else "min", dtype), dtype.itemsize
     int32 = np.int32
     better, loses, worst_of = (higher, less, least) if descending else (lower, greater, greatest)
-    beats = greater if descending else less
     positions, finest = np.dtype(int32), identity_of("min" if descending else "max", dtype)
 
     def choose_from(
@@ -92,8 +91,7 @@ def top(dtype: DType, descending: bool) -> Compiled:
             rivals = read(values, 0, candidates, repeated(worst, _MOST_COUNTED))
             if candidates <= _MOST_COUNTED and not bits(unequal(rivals, rivals)):
                 for i in range(candidates):
-                    earlier_ties = bits(equal(rivals, values[i])) & (1 << i) - 1
-                    by_rank[count_bits(bits(beats(rivals, values[i])) | earlier_ties)] = passed[i]
+                    by_rank[rank_among(rivals, values[i], i, descending)] = passed[i]
                 for i in range(count):
                     store(found, i, by_rank[i])
                 continue

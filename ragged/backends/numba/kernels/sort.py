@@ -11,13 +11,20 @@ from typing import Any
 import numpy as np
 
 from ....basics.dtypes import INT64, DType
-from .constants import (
-    LONGEST_RANK_SORTED,
-)
+from .constants import LONGEST_RANK_SORTED, identity_of
 from .decorators import Compiled, inlined
-from .simd.memory import items_at, load, on_stack
+from .simd.arithmetic import bits, equal, greater, less, unequal
+from .simd.memory import count_bits, items_at, load, on_stack
+from .simd.vectors import read, repeated
 
 _TINY = 5  # rows of up to this many items are sorted in a fixed number of steps
+
+
+@inlined
+def rank_among(rivals: Any, x: Any, lane: int, descending: bool) -> int:
+    """Return where a stable sort puts `x`, which is in `lane` of `rivals`. No lane may be NaN."""
+    ahead = bits(greater(rivals, x)) if descending else bits(less(rivals, x))
+    return count_bits(ahead | bits(equal(rivals, x)) & (1 << lane) - 1)
 
 
 def sort_short(dtype: DType, descending: bool, indices: bool) -> Compiled:
@@ -26,7 +33,7 @@ def sort_short(dtype: DType, descending: bool, indices: bool) -> Compiled:
     If `indices`, the result holds positions in the row instead of values. Ranks are counted by
     comparing every pair of items, so that no branch depends on a value.
     """
-    result = INT64 if indices else dtype
+    result, worst = INT64 if indices else dtype, identity_of("max" if descending else "min", dtype)
 
     def sort(out: int, data: int, offsets: int, first: int, last: int) -> None:
         to, items, end = items_at(out, result), items_at(data, dtype), load(offsets, last)
@@ -36,7 +43,16 @@ def sort_short(dtype: DType, descending: bool, indices: bool) -> Compiled:
             if length <= _TINY and start + _TINY <= end:
                 _place_by_rank(to, items, start, length, _TINY, descending, indices)
             elif length <= LONGEST_RANK_SORTED:
-                _place_by_rank(to, items, start, length, length, descending, indices)
+                rivals = read(items, start, length, repeated(worst, LONGEST_RANK_SORTED))
+                if bits(unequal(rivals, rivals)):  # a NaN
+                    _place_by_rank(to, items, start, length, length, descending, indices)
+                    continue
+                for i in range(length):
+                    rank = rank_among(rivals, items[start + i], i, descending)
+                    if indices:
+                        to[start + rank] = i
+                    else:
+                        to[start + rank] = items[start + i]
 
     return sort
 
