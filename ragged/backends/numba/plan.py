@@ -35,7 +35,8 @@ def _planner(call: Call, name: str) -> Callable[..., Plan[np.ndarray]]:
         rows = len(starts)
         offsets = allocate((rows + 1,), INT64)
         offsets[0] = 0
-        if ROW_COST * rows < threads.SHARED_FROM:
+        # Planning a row takes about a nanosecond, and threads must be woken for both passes.
+        if ROW_COST * rows < 4 * threads.SHARED_FROM:
             measure(offsets, starts, *arguments, 0, rows)
             summary = to_offsets(offsets, 0, 0, rows) if rows else (0, 0, 0)
         else:
