@@ -103,7 +103,7 @@ def concatenate(arrays: Iterable[Any], axis: int = 0) -> Any:
     """
     operands = tuple(arrays)
     for x in operands:
-        if type(x) is not RaggedArray and isinstance(x, Mapping):
+        if type(x) not in (RaggedArray, int) and isinstance(x, Mapping):
             return dicts.concatenate(operands, axis)
     return _concatenate(*operands, axis=axis)
 

@@ -25,7 +25,7 @@ def dispatching(function: F) -> F:
 
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
-        for x in (*arguments, *options.values()):
+        for x in (*arguments, *options.values()) if options else arguments:
             if take_over := getattr(x, "__ragged_function__", None):
                 return take_over(function, arguments, options)
         return function(*arguments, **options)

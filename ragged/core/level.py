@@ -161,6 +161,13 @@ class Level:
         """Make a level from the `offsets` of these rows in another order, reusing the counts."""
         return Level(offsets, self.total, self._extremes)
 
+    def lengthened(self, offsets: Buffer, total: int) -> Level:
+        """Make a level from the `offsets` of these rows, after all have grown by one amount."""
+        if self._extremes is None or not self.count:
+            return Level(offsets, total)
+        (shortest, longest), added = self._extremes, (total - self.total) // self.count
+        return Level(offsets, total, (shortest + added, longest + added))
+
     def bounds(self, first: int, last: int) -> tuple[int, int]:
         """Return ``offsets[first]`` and ``offsets[last]``, fetching only those two from a GPU."""
         offsets = self._copies[self.home]

@@ -193,16 +193,17 @@ def _join_rows(
 ) -> Nested:
     """Join row with row on the innermost ragged axis."""
     parts: list[Part[Buffer]] = []
-    device, total = like.data.device, 0
+    device, total, ragged = like.data.device, 0, 0
     for x in operands:
         if type(x) is Nested:
             parts.append((x.data, x.levels[-1].packed(device)))
-            total += x.levels[-1].total
+            total, ragged = total + x.levels[-1].total, ragged + 1
         else:
             parts.append(_dense_part(x, like, dtype))
             total += parts[-1][1].total
     data, offsets = interleave(parts)
-    return Nested(data, (*like.levels[:-1], Level(offsets, total)))
+    level = like.levels[-1].lengthened(offsets, total) if ragged == 1 else Level(offsets, total)
+    return Nested(data, (*like.levels[:-1], level))
 
 
 def _join_sub_rows(arrays: Sequence[Nested], k: int) -> Nested:

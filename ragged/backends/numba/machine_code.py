@@ -16,7 +16,7 @@ _METH_FASTCALL = 0x80
 # The parts of the C API that compiled code calls.
 _PYTHON_FUNCTIONS = (
     "PyErr_BadArgument", "PyErr_Occurred", "PyEval_RestoreThread", "PyEval_SaveThread",
-    "PyList_GetItem", "PyLong_AsLongLong", "PyLong_AsLongLongAndOverflow", "PyType_IsSubtype",
+    "PyLong_AsLongLong", "PyLong_AsLongLongAndOverflow", "PyType_IsSubtype",
     "Py_BuildValue",
 )  # fmt: skip
 

@@ -56,11 +56,12 @@ def pick(call: Call, one_for_each_row: bool) -> Launcher:
         if not len(data):
             return NotImplemented
         # `call.large` ignores the picks, which may far outnumber the items, so avoid `call.empty`.
-        out, missed = empty((len(picks), *shape), data.dtype), np.zeros(1, INT64)
+        out = empty((len(picks), *shape), data.dtype)
+        missed = np.zeros(1, INT64) if fill is None else None
         if_missed = data if fill is None else whole_item(fill, shape)
         arguments = out, data, item, offsets, picks, rows, if_missed, missed
         start = int if rows is None else rows.item
         write_shares(write, arguments, start, len(offsets) - 1, item, out.nbytes)
-        return None if fill is None and missed.item() else out
+        return None if missed is not None and missed.item() else out
 
     return launch

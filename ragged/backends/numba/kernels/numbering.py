@@ -71,7 +71,7 @@ def locate() -> Compiled:
 def pick(word_bytes: int, one_each: bool) -> Compiled:
     """Copy the item at each pick. A pick outside its row gets `fill` and sets ``missed[0]`` to 1.
 
-    If `one_each`, each row has exactly one pick, and `rows` is ignored.
+    `missed` may be None. If `one_each`, each row has exactly one pick, and `rows` is ignored.
     """
 
     def write(
@@ -94,7 +94,7 @@ def pick(word_bytes: int, one_each: bool) -> Compiled:
                 copy_item(out + t * item, source, item, word_bytes)
                 misses |= not inside
                 prevent_unrolling(t)
-        if misses:
+        if misses and missed:
             store(missed, 0, 1)
 
     return write

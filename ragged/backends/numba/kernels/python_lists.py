@@ -16,6 +16,8 @@ from .simd.memory import items_at, load, on_stack
 from .simd.vectors import address
 
 _TYPE_FIELD = object.__basicsize__ // 8 - 1  # an object's header ends with its type
+# The next fields of a list are those that PyList_GET_SIZE and PyList_GET_ITEM read.
+_SIZE_FIELD, _ITEMS_FIELD = _TYPE_FIELD + 1, _TYPE_FIELD + 2
 
 
 def _c_function(name: str) -> Any:
@@ -28,7 +30,7 @@ def _c_function(name: str) -> Any:
     return intrinsic(lambda _, a, b: (types.int64(types.int64, types.int64), generate))
 
 
-_list_item, _as_int64 = _c_function("PyList_GetItem"), _c_function("PyLong_AsLongLongAndOverflow")
+_as_int64 = _c_function("PyLong_AsLongLongAndOverflow")
 
 
 def copy_ints(dtype: DType) -> Compiled:
@@ -43,12 +45,12 @@ def copy_ints(dtype: DType) -> Compiled:
     def copy(out: int, offsets: int, rows: int, count: int, list_type: int, int_type: int) -> int:
         to, overflowed = items_at(out, dtype), on_stack(np.int32(0), 1)
         for row in range(count):
-            items, start = _list_item(rows, row), load(offsets, row)
+            items, start = load(load(rows, _ITEMS_FIELD), row), load(offsets, row)
             length = load(offsets, row + 1) - start
-            if load(items, _TYPE_FIELD) != list_type or load(items, _TYPE_FIELD + 1) != length:
+            if load(items, _TYPE_FIELD) != list_type or load(items, _SIZE_FIELD) != length:
                 return 0
             for t in range(length):
-                item = _list_item(items, t)
+                item = load(load(items, _ITEMS_FIELD), t)
                 if load(item, _TYPE_FIELD) != int_type:
                     return 0
                 value = _as_int64(item, address(overflowed, 0))
