@@ -78,8 +78,8 @@ def _pick(k: int, wrap: bool, x: Nested, index: Any, fill: Any) -> Nested:
     levels = levels if rows is None else (*levels, rows)
     if k < len(x.levels) - 1:
         require_empty_fill(fill)
-        edges = arange(level.count + 1, device) if rows is None else rows.on(device)
-        flat = primitives.locate(level.on(device), picks, edges)
+        groups = arange(level.count + 1, device) if rows is None else rows.on(device)
+        flat = primitives.locate(level.on(device), picks, groups)
         return select_rows(x.inside(k), flat, holes=True).under(levels).apply(data)
     offsets, picks = level.on(data.device), transfer(picks, data.device)
     edges = None if rows is None else rows.on(data.device)
