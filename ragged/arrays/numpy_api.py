@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -56,29 +55,6 @@ class NumpyApi(Base[D, E]):
         if type(result) is not Nested:
             return result
         return self._of(result) if result.levels else result.data
-
-
-def _operator(ufunc: np.ufunc, through_numpy: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a binary operator that skips NumPy's search for overrides where there can be none."""
-
-    @wraps(through_numpy)
-    def operator(self: NumpyApi[Any, Any], other: Any) -> Any:
-        kind = type(other)
-        if kind is type(self) or kind is int or kind is float:
-            return self.__array_ufunc__(ufunc, "__call__", self, other)
-        return through_numpy(self, other)
-
-    return operator
-
-
-for _name, _ufunc in {
-    "__add__": np.add, "__sub__": np.subtract, "__mul__": np.multiply,
-    "__truediv__": np.true_divide, "__floordiv__": np.floor_divide, "__mod__": np.remainder,
-    "__and__": np.bitwise_and, "__or__": np.bitwise_or, "__xor__": np.bitwise_xor,
-    "__eq__": np.equal, "__ne__": np.not_equal, "__lt__": np.less, "__le__": np.less_equal,
-    "__gt__": np.greater, "__ge__": np.greater_equal,
-}.items():  # fmt: skip
-    setattr(NumpyApi, _name, _operator(_ufunc, getattr(NumpyApi, _name)))
 
 
 def _method(name: str) -> Callable[..., Any]:
