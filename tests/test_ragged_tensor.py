@@ -246,3 +246,11 @@ def test_habits_from_padded_batches_are_shown_the_ragged_call():
             call()
         assert remedy in str(caught.value)
         eval(remedy, {"t": t.mT if "transpose" in remedy else ids})
+
+
+def test_saving_as_an_array_says_how(tmp_path):
+    t = ragged.torch.tensor([[2, 7], []])
+    with pytest.raises(TypeError, match=r"Pass its to_array\(\)"):
+        ragged.shards.save([{"ids": t}], tmp_path / "shards")
+    ragged.save(tmp_path / "rows", t.to_array())
+    assert ragged.load(tmp_path / "rows").tolist() == [[2, 7], []]

@@ -31,6 +31,8 @@ def save(path: Any, arrays: Any) -> None:
                 f"{fields.label(name)} is a dict, but save takes arrays. Give each of its fields "
                 "a name of its own, or use write_parquet."
             )
+        if hasattr(column, "__ragged_dispatch__"):
+            raise TypeError("save takes arrays, not a RaggedTensor. Pass its to_array().")
     storage.save(path, {name: as_nested(column) for name, column in columns.items()}, single)
 
 
