@@ -87,6 +87,21 @@ def test_threads_work_after_fork_and_at_exit():
     assert run_python(code, RAGGED_NUM_THREADS="3") == "0\n999999\n"
 
 
+def test_calls_that_ask_for_kernels_at_exit():
+    code = """
+        import atexit, time, numpy, ragged
+        a = ragged.RaggedArray(numpy.arange(10**6), [0, 10**6])
+
+        @atexit.register
+        def work():
+            end = time.monotonic() + 0.5  # long enough for a loop to ask for its kernel
+            while time.monotonic() < end:
+                a.reverse()
+            print(a.reverse().data[0])
+        """
+    assert run_python(code, RAGGED_HOST_BACKEND="") == "999999\n"
+
+
 def test_calls_from_many_threads(on):
     a = on.rows(np.arange(3000, dtype="i4"), [3] * 1000)
     with ThreadPoolExecutor(4) as pool:

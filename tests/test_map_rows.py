@@ -413,7 +413,10 @@ def test_after_fork(compiled):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-def test_ctrl_c_stops_a_long_call(compiled):
+def test_ctrl_c_stops_a_long_call(compiled, request):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+
     def slow(steps):
         x = 0.5
         for _ in range(steps):

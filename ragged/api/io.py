@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..arrays.ragged_array import as_nested
+from ..arrays.ragged_array import RaggedArray, as_nested
 from ..interop import fields, parquet, storage, structs
 from ..ops.inputs import whole_number
 from ..primitives import CPU
@@ -31,7 +31,7 @@ def save(path: Any, arrays: Any) -> None:
                 f"{fields.label(name)} is a dict, but save takes arrays. Give each of its fields "
                 "a name of its own, or use write_parquet."
             )
-        if hasattr(column, "__ragged_dispatch__"):
+        if hasattr(column, "__ragged_dispatch__") and not isinstance(column, RaggedArray):
             raise TypeError("save takes arrays, not a RaggedTensor. Pass its to_array().")
     storage.save(path, {name: as_nested(column) for name, column in columns.items()}, single)
 

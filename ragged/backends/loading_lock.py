@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -42,7 +42,8 @@ def lock() -> threading.RLock:
         # Numba imports these two, whose fork hooks take locks too. Hooks run in the reverse of the
         # order in which they were registered, and ours must run first.
         for module in ("logging", "concurrent.futures.thread"):
-            importlib.import_module(module)
+            with suppress(RuntimeError):  # the second cannot be imported once Python is exiting
+                importlib.import_module(module)
         os.register_at_fork(
             before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
         )

@@ -31,7 +31,8 @@ class Loader:
     def request(self, request: Request) -> None:
         with self._lock:
             self._requests[request] = None
-            if self._thread is None and not self._stopped:
+            # Once Python is exiting, it is too late to arrange for a new thread to be stopped.
+            if self._thread is None and not self._stopped and threading.main_thread().is_alive():
                 loading_lock.lock()  # registers its fork hooks before the thread imports anything
                 thread = threading.Thread(target=self._serve, name="ragged-loader", daemon=True)
                 with suppress(RuntimeError):  # if no thread can start, calls stay on NumPy
