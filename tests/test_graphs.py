@@ -70,6 +70,9 @@ def assert_same(ours, theirs):
     if isinstance(theirs, tuple):
         for pair in zip(ours, theirs, strict=True):
             assert_same(*pair)
+    elif isinstance(theirs, dict):
+        assert list(ours) == list(theirs)
+        assert_same(tuple(ours.values()), tuple(theirs.values()))
     elif isinstance(theirs, (ragged.torch.RaggedTensor, ragged.RaggedArray)):
         assert ours.lod.tolist() == theirs.lod.tolist() and ours.max_length == theirs.max_length
         np.testing.assert_allclose(ours.data.tolist(), theirs.data.tolist(), rtol=1e-5, atol=1e-6)
