@@ -400,9 +400,9 @@ def highlights(folder: Path) -> str:
         )
         e["peers"] = {name: e["peers"][name] for name in peers or e["peers"]}
         ours, (theirs, peer) = e["map_rows" if "map_rows" in title else "ours"], goals.best_peer(e)
-        verdict = (
-            f"{theirs / ours:.1f}× faster" if ours < theirs else f"**{ours / theirs:.1f}× slower**"
-        )
+        factor = round(max(ours, theirs) / min(ours, theirs), 1)
+        verdict = f"{factor}× faster" if ours < theirs else f"**{factor}× slower**"
+        verdict = "as fast" if factor == 1 else verdict
         rows.append((title, duration(ours), _PLAIN_NAMES.get(peer, peer), verdict))
     return _table(("Job", "ragged takes", "Compared with", "ragged is"), rows) + "\n"
 
