@@ -21,7 +21,7 @@ from ragged.primitives.numba_policy import loading_kernels
 from . import table_loops as loops
 from .contest import MAP_ROWS
 from .peers import numba_
-from .timing import duration, in_turns, progress
+from .timing import best_of_each_peer, in_turns, measure_each
 
 Idioms = Iterator[tuple[str, Callable[[], Any]]]
 
@@ -301,15 +301,10 @@ def measure(name: str, scale: float) -> dict[str, Any]:
                 err_msg=f"{peer}: {name}",
             )
     time, *times = in_turns(ours, *(call for _, call in idioms), budget=6 * min(1, scale))
-    slowest_first = sorted(zip(times, (peer for peer, _ in idioms), strict=True), reverse=True)
-    peers = {peer: time for time, peer in slowest_first}
+    peers = best_of_each_peer(idioms, times)
     entry = {"workload": "tables", "operation": name, "ours": time}
     return entry | {MAP_ROWS: peers.pop(MAP_ROWS), "peers": peers}
 
 
 def run(scale: float) -> dict[str, Any]:
-    entries = []
-    for name in JOBS:
-        entries.append(measure(name, scale))
-        progress(f"{name}: {duration(entries[-1]['ours'])}")
-    return {"backend": ragged.host_backend(), "entries": entries}
+    return measure_each(JOBS, measure, scale)

@@ -9,7 +9,7 @@ import statistics
 import sys
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
@@ -143,6 +143,23 @@ def side_by_side(*calls: Callable[[], Any], most_rounds: int = 7) -> list[float]
 
 def progress(text: str) -> None:
     print(f"[{time.monotonic() - _STARTED:4.0f} s] {text}", file=sys.stderr, flush=True)
+
+
+def measure_each(
+    titles: Iterable[str], measure: Callable[[str, float], dict[str, Any]], scale: float
+) -> dict[str, Any]:
+    """The results of a section that has one entry for each title."""
+    entries = []
+    for title in titles:
+        entries.append(measure(title, scale))
+        progress(f"{title}: {duration(entries[-1]['ours'])}")
+    return {"backend": ragged.host_backend(), "entries": entries}
+
+
+def best_of_each_peer(idioms: Iterable[tuple[str, Any]], times: list[float]) -> dict[str, float]:
+    """The least time of each peer's idioms. An idiom is a peer's name and a call."""
+    slowest_first = sorted(zip(times, (peer for peer, _ in idioms), strict=True), reverse=True)
+    return {peer: time for time, peer in slowest_first}
 
 
 def duration(value: float) -> str:

@@ -19,7 +19,7 @@ from torch.profiler import ProfilerActivity, profile
 import ragged
 from ragged.primitives.numba_policy import loading_kernels
 
-from ..timing import duration, in_turns, once, progress
+from ..timing import best_of_each_peer, duration, in_turns, measure_each, once, progress
 
 FAMILIES = ("attention", "products", "speech", "pretrained")
 
@@ -70,8 +70,4 @@ def measure(title: str, scale: float) -> dict[str, Any]:
 
 
 def run(scale: float) -> dict[str, Any]:
-    entries = []
-    for title in cases():
-        entries.append(measure(title, scale))
-        progress(f"{title}: {duration(entries[-1]['ours'])}")
-    return {"backend": ragged.host_backend(), "entries": entries}
+    return measure_each(cases(), measure, scale)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import ragged
 from ragged.primitives.numba_policy import loading_kernels
 
-from ..timing import duration, in_turns, once, progress
+from ..timing import best_of_each_peer, duration, in_turns, measure_each, once, progress
 
 FAMILIES = ("own_loops", "events", "lookups", "corpus")
 
@@ -45,19 +45,14 @@ def measure(title: str, scale: float) -> dict[str, Any]:
             first_times.append(time)
         budget = scale * min(max(1.5, 3 * sum(first_times)), 8)
         ours, *theirs = in_turns(job.ours, *(call for _, call in job.peers), budget=budget)
-    slowest_first = sorted(zip(theirs, (name for name, _ in job.peers), strict=True), reverse=True)
     return {
         "workload": "pipelines",
         "operation": title,
         "goal": job.goal,
         "ours": ours,
-        "peers": {name: time for time, name in slowest_first},
+        "peers": best_of_each_peer(job.peers, theirs),
     }
 
 
 def run(scale: float) -> dict[str, Any]:
-    entries = []
-    for title in cases():
-        entries.append(measure(title, scale))
-        progress(f"{title}: {duration(entries[-1]['ours'])}")
-    return {"backend": ragged.host_backend(), "entries": entries}
+    return measure_each(cases(), measure, scale)
