@@ -424,3 +424,7 @@ def markdown(section: str, results: dict[str, Any]) -> str:
     }
     parts = sections[section](results)
     return "\n\n".join([_machine(results), *parts]) + "\n"
+
+
+if __name__ == "__main__":
+    print(highlights(Path("bench/results")), end="")

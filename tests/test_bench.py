@@ -359,7 +359,9 @@ def test_every_training_job_agrees_with_its_peers_and_is_reported(training):
     ]
     for entry in entries:
         # These two need only PyTorch's dense operations, so they have no excuse.
-        assert entry["peers"]["Padding"] == entry["peers"].get("index_add", 7.0) == 7.0, entry
+        assert entry["peers"]["Padding"] == 7.0, entry
+        if entry["operation"] != "Last padded step":  # whose input is never flat
+            assert entry["peers"]["index_add"] == 7.0, entry
     calls = [training.measure(name, "call", 1) for name in training.CALLS]
     mean, each, small, single = goals.training(entries + calls)
     assert list(single.values.values()) == [1, 1, 1]
@@ -412,7 +414,7 @@ def test_the_headline_gives_the_mean_and_the_worst_case(tmp_path):
 
 
 def test_the_readme_and_the_headline_have_the_published_figures():
-    """After a run, paste what `report.highlights` returns into the README's section on speed."""
+    """After a run, paste what `python -m bench.report` prints into the README's section on speed."""
     results, readme = ROOT / "bench/results", (ROOT / "README.md").read_text(encoding="utf-8")
     assert (results / "headline.md").read_text(encoding="utf-8") == report.headline(results)
     table = report.highlights(results)
