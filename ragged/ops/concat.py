@@ -193,16 +193,18 @@ def _join_rows(
 ) -> Nested:
     """Join row with row on the innermost ragged axis."""
     parts: list[Part[Buffer]] = []
-    device, total, ragged = like.data.device, 0, 0
+    device, total, ragged_count = like.data.device, 0, 0
     for x in operands:
         if type(x) is Nested:
             parts.append((x.data, x.levels[-1].packed(device)))
-            total, ragged = total + x.levels[-1].total, ragged + 1
+            total, ragged_count = total + x.levels[-1].total, ragged_count + 1
         else:
             parts.append(_dense_part(x, like, dtype))
             total += parts[-1][1].total
     data, offsets = interleave(parts)
-    level = like.levels[-1].lengthened(offsets, total) if ragged == 1 else Level(offsets, total)
+    level = (
+        like.levels[-1].lengthened(offsets, total) if ragged_count == 1 else Level(offsets, total)
+    )
     return Nested(data, (*like.levels[:-1], level))
 
 

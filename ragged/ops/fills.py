@@ -19,7 +19,6 @@ from ..basics.signature_cache import by_signature
 from ..basics.wrapped import Wrapped
 from ..core.nested import Nested
 from ..primitives import Buffer, to_host, transfer
-from ..primitives import with_fill as with_fill
 from .checked_cast import converted
 from .inputs import as_buffer, as_data
 from .scalars import from_scalars

@@ -19,8 +19,8 @@ from ..basics.wrapped import Wrapped
 from ..core.form import Form, bound
 from ..core.level import Level
 from ..core.nested import Nested, level_of
-from ..primitives import CPU, Buffer, transfer
-from .fills import NUMBERS, as_fill, fill_values, is_variable, require_empty_fill, with_fill
+from ..primitives import CPU, Buffer, transfer, with_fill
+from .fills import NUMBERS, as_fill, fill_values, is_variable, require_empty_fill
 from .indexing.selection import select_rows, spread
 from .inputs import as_data, clip, per_row_count, whole_number
 

@@ -19,8 +19,8 @@ from ..basics.signature_cache import by_signature
 from ..core.form import Form, bound
 from ..core.level import Level
 from ..core.nested import Nested
-from ..primitives import Buffer, to_host
-from .fills import NUMBERS, as_fill, fill_values, is_variable, with_fill
+from ..primitives import Buffer, to_host, with_fill
+from .fills import NUMBERS, as_fill, fill_values, is_variable
 from .indexing.by_mask import kept
 from .indexing.by_slice import head, tail
 from .indexing.selection import gather

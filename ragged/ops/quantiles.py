@@ -12,9 +12,9 @@ from .. import primitives
 from ..basics.dtypes import FLOAT64, NAT, is_time, require_arithmetic
 from ..core.level import Level
 from ..core.nested import Nested
-from ..primitives import Buffer
+from ..primitives import Buffer, with_fill
 from . import times
-from .fills import fill_values, with_fill
+from .fills import fill_values
 from .indexing.by_mask import kept
 from .indexing.selection import gather
 from .reduce import float_dtype

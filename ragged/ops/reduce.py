@@ -30,10 +30,10 @@ from ..basics.layouts import Fold
 from ..basics.signature_cache import by_signature
 from ..core.form import Form, bound
 from ..core.nested import Nested
-from ..primitives import Buffer, cast, to_host
+from ..primitives import Buffer, cast, to_host, with_fill
 from . import times
 from .elementwise import one_for_each_item
-from .fills import NUMBERS, as_fill, fill_values, is_variable, with_fill
+from .fills import NUMBERS, as_fill, fill_values, is_variable
 from .indexing.selection import spread
 from .reduce_outer import Across, flat_sum, is_flat_sum, is_outer
 from .resolve_axis import AxisAsRows, along, axis_of_data

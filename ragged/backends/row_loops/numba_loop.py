@@ -113,7 +113,7 @@ def _room_for(loop: Loop, arguments: Sequence[Column], rows: int) -> _Room:
     If that would take over twice the argument's memory, there is room for one item for each row.
     """
     arrays = {i: result for i, result in enumerate(loop.results) if result.ndim}
-    start_of: Callable[[int], int] = int
+    start_of: Callable[[int], int] = int  # with one item for each row, row r begins at index r
     if arrays:
         data, offsets = next((x for x in arguments if x.offsets is not None), arguments[0])
         widest = max([x.dtype.itemsize for x in arrays.values()])

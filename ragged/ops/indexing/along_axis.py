@@ -18,8 +18,8 @@ from ...basics.signature_cache import by_signature
 from ...core.form import Form, bound
 from ...core.level import Level
 from ...core.nested import Nested, axis_index, level_of, outer_axis_error, require_equal_levels
-from ...primitives import CPU, Buffer, apply, arange, transfer
-from ..fills import NUMBERS, as_fill, fill_values, is_variable, require_empty_fill, with_fill
+from ...primitives import CPU, Buffer, apply, arange, transfer, with_fill
+from ..fills import NUMBERS, as_fill, fill_values, is_variable, require_empty_fill
 from ..inputs import as_integers, per_row
 from ..positions import row_ids
 from .by_index import picked, within_rows, wrapped
