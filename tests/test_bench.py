@@ -414,7 +414,7 @@ def test_the_headline_gives_the_mean_and_the_worst_case(tmp_path):
 
 
 def test_the_readme_and_the_headline_have_the_published_figures():
-    """After a run, paste what `python -m bench.report` prints into the README's section on speed."""
+    """After a run, paste what `python -m bench.report` prints into the README."""
     results, readme = ROOT / "bench/results", (ROOT / "README.md").read_text(encoding="utf-8")
     assert (results / "headline.md").read_text(encoding="utf-8") == report.headline(results)
     table = report.highlights(results)

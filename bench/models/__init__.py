@@ -19,7 +19,7 @@ from torch.profiler import ProfilerActivity, profile
 import ragged
 from ragged.primitives.numba_policy import loading_kernels
 
-from ..timing import best_of_each_peer, duration, in_turns, measure_each, once, progress
+from ..timing import in_turns, measure_each, once
 
 FAMILIES = ("attention", "products", "speech", "pretrained")
 

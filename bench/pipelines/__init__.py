@@ -11,10 +11,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-import ragged
 from ragged.primitives.numba_policy import loading_kernels
 
-from ..timing import best_of_each_peer, duration, in_turns, measure_each, once, progress
+from ..timing import best_of_each_peer, in_turns, measure_each, once
 
 FAMILIES = ("own_loops", "events", "lookups", "corpus")
 
